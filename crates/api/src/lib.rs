@@ -1,0 +1,1 @@
+//! The HTTP protocols: decode, call the catalog once, encode.

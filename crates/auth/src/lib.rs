@@ -1,0 +1,1 @@
+//! SigV4, tokens and policy evaluation.

@@ -1,0 +1,1 @@
+//! Buckets, namespaces, tables, views and principals: authorises and commits.

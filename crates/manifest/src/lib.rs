@@ -1,0 +1,1 @@
+//! Iceberg manifest lists and manifests, and the Avro containers that hold them.

@@ -1,0 +1,1 @@
+//! Iceberg table and view documents: parse, check, update, serialise.

@@ -1,0 +1,1 @@
+//! Keys over blobs: put, get, list, multipart, trash, reclaim.

@@ -1,0 +1,1 @@
+//! Scan planning: which data and delete files a filter needs.

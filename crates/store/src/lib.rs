@@ -1,0 +1,1 @@
+//! Records and transactions, on SQLite and PostgreSQL.
