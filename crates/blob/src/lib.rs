@@ -1,1 +1,21 @@
 //! Immutable encrypted bytes.
+//!
+//! A [`Storage`] keeps opaque bytes under a blob id. A [`Writer`] and a [`Reader`] put AES-256-GCM
+//! frames between it and the caller, under a [`BlobKey`] that the caller keeps, wrapped by the
+//! [`KeyRing`]. Every call here blocks.
+
+mod disk;
+mod error;
+mod frame;
+mod key;
+mod reader;
+mod storage;
+mod writer;
+
+pub use disk::DiskStorage;
+pub use error::Error;
+pub use frame::{FRAME_LEN, open_whole, seal_whole, stored_len};
+pub use key::{BlobKey, KeyRing, MasterKey};
+pub use reader::Reader;
+pub use storage::{BlobIds, Sink, Storage};
+pub use writer::Writer;

@@ -1,0 +1,45 @@
+use std::io;
+
+use uuid::Uuid;
+
+/// Why a blob could not be written or read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The storage has no room. Nothing was kept, and writes work again once there is room.
+    #[error("the storage is full")]
+    Full,
+    /// The storage holds no blob of this id.
+    #[error("blob {0} is missing from the storage")]
+    Missing(Uuid),
+    /// The stored bytes are not those that were written under this id.
+    #[error("blob {id} is damaged: {reason}")]
+    Damaged { id: Uuid, reason: &'static str },
+    /// A later release wrote the blob.
+    #[error("blob {id} has format version {version}, which needs a newer Floeberg")]
+    NewerFormat { id: Uuid, version: u16 },
+    /// The text given as a master key is not one.
+    #[error("a master key must be 64 hexadecimal digits")]
+    InvalidMasterKey,
+    /// The cryptographic library refused to work.
+    #[error("the cipher failed")]
+    Cipher,
+    /// Any other failure of the storage.
+    #[error("the storage could not {action}: {cause}")]
+    Io { action: &'static str, cause: io::Error },
+}
+
+impl Error {
+    /// Classifies a failure to do `action`, a phrase such as "sync a blob".
+    pub fn io(action: &'static str, cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Io { action, cause },
+        }
+    }
+}
+
+impl From<aws_lc_rs::error::Unspecified> for Error {
+    fn from(_: aws_lc_rs::error::Unspecified) -> Self {
+        Self::Cipher
+    }
+}

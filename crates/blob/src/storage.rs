@@ -1,0 +1,42 @@
+use std::io::Read;
+use std::ops::Range;
+
+use uuid::Uuid;
+
+use crate::Error;
+
+/// The ids that a storage holds, in no particular order.
+pub type BlobIds = Box<dyn Iterator<Item = Result<Uuid, Error>> + Send>;
+
+/// A place that keeps bytes by id. It sees ciphertext only, and an id is written at most once.
+pub trait Storage: Send + Sync {
+    /// Starts a new blob.
+    fn create(&self, id: Uuid) -> Result<Box<dyn Sink>, Error>;
+
+    /// Reads a range of a blob. The reader ends early if the blob does.
+    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Read + Send>, Error>;
+
+    /// The stored length of a blob.
+    fn len(&self, id: Uuid) -> Result<u64, Error>;
+
+    /// Removes a blob. Removing one that is absent succeeds.
+    fn delete(&self, id: Uuid) -> Result<(), Error>;
+
+    /// Every blob, and possibly some that are unfinished.
+    fn list(&self) -> Result<BlobIds, Error>;
+
+    /// The marker that says which database this storage belongs to.
+    fn identity(&self) -> Result<Option<String>, Error>;
+
+    /// Durably sets the marker, unless there is one already.
+    fn set_identity(&self, identity: &str) -> Result<(), Error>;
+}
+
+/// A blob that is being written. Dropping it unfinished discards what was written.
+pub trait Sink: Send {
+    /// Appends bytes.
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
+
+    /// Ends the blob. Once this has succeeded, the blob survives a power cut.
+    fn finish(self: Box<Self>) -> Result<(), Error>;
+}

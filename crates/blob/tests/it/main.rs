@@ -1,0 +1,6 @@
+//! Tests of the blob crate, through its public interface.
+#![cfg(test)]
+
+mod format;
+mod keys;
+mod storage;
