@@ -1,1 +1,7 @@
-//! SigV4, tokens and policy evaluation.
+//! SigV4, tokens and policy evaluation. No I/O and no clock: the time is always a parameter.
+
+mod secret;
+pub mod sigv4;
+pub mod token;
+
+pub use secret::Secret;
