@@ -1,0 +1,158 @@
+"""Fixtures for the end-to-end tests. See docs/testing.md."""
+
+import os
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from typing import Any
+
+import pytest
+from duckdb import DuckDBPyConnection
+from pyiceberg.catalog.rest import RestCatalog
+
+from support import aws, duck, iceberg, postgres, unique
+from support.clickhouse import ClickHouse
+from support.rest import Rest, RestTable
+from support.server import Server
+from support.spark import Spark
+
+# The tests must never find a developer's own cloud account, nor ask a metadata service for one.
+for _name in [name for name in os.environ if name.startswith(("AWS_", "PYICEBERG_"))]:
+    del os.environ[_name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    NO_PROXY="127.0.0.1,localhost",
+    SPARK_LOCAL_IP="127.0.0.1",
+    PYSPARK_PYTHON=sys.executable,
+)
+
+LOG_TAIL = 8000
+
+# The servers that the running test may have used, each with where its log stood when the test began.
+_log_offsets: dict[Server, int] = {}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Sends every test that uses Spark to one worker, so that one JVM serves them all."""
+    for item in items:
+        if "spark" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.xdist_group("spark"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    for server in _log_offsets:
+        _log_offsets[server] = server.log_file.stat().st_size
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Shows, beside a failure, what the servers logged during that test."""
+    report = yield
+    if report.failed:
+        for server, offset in _log_offsets.items():
+            if log := server.log(offset):
+                report.sections.append((f"log of {server.url}", log[-LOG_TAIL:]))
+    return report
+
+
+def _servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Server]]:
+    def finish(server: Server) -> None:
+        del _log_offsets[server]
+        if server.running:
+            server.kill()
+        assert "panicked at" not in server.log(), server.log()[-LOG_TAIL:]
+
+    def start(*flags: str, backend: str = "sqlite", **options: Any) -> Server:
+        if backend != "sqlite":
+            assert backend == "postgres", f"no backend {backend}"
+            options["database"] = postgres.create_database()
+            cleanup.callback(postgres.drop_database, options["database"])
+        server = Server(tmp_path_factory.mktemp("server"), flags, **options)
+        _log_offsets[server] = 0
+        cleanup.callback(finish, server)
+        return server.start()
+
+    with ExitStack() as cleanup:
+        yield start
+
+
+@pytest.fixture
+def start_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Server]]:
+    """`start_server(*flags, backend="sqlite", **options of Server)`: a server for this test alone."""
+    yield from _servers(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def start_shared_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Server]]:
+    """As `start_server`, for fixtures that outlive one test."""
+    yield from _servers(tmp_path_factory)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def backend(request: pytest.FixtureRequest) -> str:
+    """Runs a test once for each store: pass it to `start_server`."""
+    return str(request.param)
+
+
+@pytest.fixture(scope="session")
+def server(start_shared_server: Callable[..., Server]) -> Server:
+    """The server with default settings that most tests share. Never stop it."""
+    return start_shared_server()
+
+
+@pytest.fixture
+def rest(server: Server) -> Iterator[Rest]:
+    client = Rest(server.access)
+    with client.session:
+        yield client
+
+
+@pytest.fixture
+def namespace(rest: Rest) -> str:
+    """A new, empty namespace."""
+    name = unique("ns")
+    rest.create_namespace(name)
+    return name
+
+
+@pytest.fixture
+def table(rest: Rest, namespace: str) -> RestTable:
+    """The empty table `t` (`id` long, `s` string) in `namespace`."""
+    return rest.create_table(namespace)
+
+
+@pytest.fixture
+def s3(server: Server) -> Any:
+    """boto3 with the root key."""
+    return aws.client(server.access)
+
+
+@pytest.fixture
+def catalog(server: Server) -> RestCatalog:
+    """PyIceberg."""
+    return iceberg.catalog(server.access)
+
+
+@pytest.fixture
+def duckdb(server: Server) -> Iterator[DuckDBPyConnection]:
+    """DuckDB, with the catalog attached as `lake`."""
+    with duck.connect(server.access) as db:
+        yield db
+
+
+@pytest.fixture
+def clickhouse(server: Server) -> Iterator[ClickHouse]:
+    with closing(ClickHouse(server.access)) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Spark]:
+    """The one Spark session. It has no catalog until `spark.add_catalog(access)`."""
+    shared = Spark(tmp_path_factory.mktemp("spark"))
+    yield shared
+    shared.session.stop()

@@ -1,0 +1,21 @@
+"""What the end-to-end tests share: a real server, and real clients for it. See docs/testing.md."""
+
+import os
+import uuid
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("FLOEBERG_TEST_CACHE") or Path.home() / ".cache" / "floeberg")
+
+
+def required_env(name: str) -> str:
+    """A variable that ./test sets. Its absence fails the test, which must never be skipped."""
+    value = os.environ.get(name)
+    if not value:
+        raise RuntimeError(f"{name} is not set: run the tests with `./test pytest`")
+    return value
+
+
+def unique(prefix: str) -> str:
+    """A fresh name that is legal in every protocol and needs no quoting in SQL."""
+    return f"{prefix}_{uuid.uuid4().hex[:10]}"

@@ -1,0 +1,30 @@
+"""DuckDB."""
+
+from importlib.resources import files
+
+import duckdb
+
+from support.access import Access
+
+
+def connect(
+    access: Access, *, sigv4: str | None = None, warehouse: str = "warehouse"
+) -> duckdb.DuckDBPyConnection:
+    """Attaches the catalog as `lake`, with OAuth2, or with SigV4 under the name `sigv4`."""
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 2})
+    for name in ("httpfs", "avro", "aws", "iceberg"):
+        folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
+        db.execute(f"LOAD '{folder}/{name}.duckdb_extension'")
+    if sigv4:
+        db.execute(
+            f"CREATE SECRET catalog_key (TYPE s3, KEY_ID '{access.access_key}', "
+            f"SECRET '{access.secret_key}', REGION '{access.region}')"
+        )
+        auth = (
+            f"AUTHORIZATION_TYPE 'sigv4', SECRET catalog_key, SIGV4_SERVICE '{sigv4}', "
+            f"SIGV4_REGION '{access.region}'"
+        )
+    else:
+        auth = f"CLIENT_ID '{access.access_key}', CLIENT_SECRET '{access.secret_key}'"
+    db.execute(f"ATTACH '{warehouse}' AS lake (TYPE iceberg, ENDPOINT '{access.uri}', {auth})")
+    return db

@@ -1,0 +1,58 @@
+"""One small local Spark session, to which tests add catalogs."""
+
+from pathlib import Path
+from typing import Any
+
+from support import CACHE, unique
+from support.access import Access
+
+SETTINGS = {
+    "spark.master": "local[2]",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.memory": "1500m",
+    # The tests are short, so the optimising compiler and generated code cost more than they save.
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.default.parallelism": "1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "ERROR",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+}
+
+
+class Spark:
+    def __init__(self, home: Path) -> None:
+        # Imported late: most test processes never need it.
+        from pyspark.sql import SparkSession
+
+        jars = sorted(str(jar) for jar in (CACHE / "spark-jars").glob("*.jar"))
+        assert jars, "Spark's Iceberg jars are missing: run `./test install`"
+        paths = {"spark.driver.extraClassPath": ":".join(jars), "spark.sql.warehouse.dir": str(home)}
+        self.session = SparkSession.builder.config(map={**SETTINGS, **paths}).getOrCreate()
+
+    def add_catalog(
+        self, access: Access, *, remote_signing: bool = False, properties: dict[str, str] | None = None
+    ) -> str:
+        """Adds a REST catalog and returns its name. `properties` join the catalog's."""
+        name = unique("lake")
+        settings = {
+            "type": "rest",
+            "uri": access.uri,
+            "credential": access.credential,
+            # Otherwise Spark would not see what other clients commit for half a minute.
+            "cache-enabled": "false",
+        }
+        if remote_signing:
+            settings["header.X-Iceberg-Access-Delegation"] = "remote-signing"
+        self.session.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
+        for key, value in (settings | (properties or {})).items():
+            self.session.conf.set(f"spark.sql.catalog.{name}.{key}", value)
+        return name
+
+    def sql(self, statement: str) -> list[tuple[Any, ...]]:
+        return [tuple(row) for row in self.session.sql(statement).collect()]
