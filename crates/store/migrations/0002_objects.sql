@@ -1,0 +1,1 @@
+-- Objects, blobs and multipart uploads.

@@ -1,0 +1,1 @@
+-- Accounts, principals, keys and policies.

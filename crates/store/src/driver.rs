@@ -1,0 +1,55 @@
+//! The seam between transactions and a database. Fault injectors plug in here too.
+
+use async_trait::async_trait;
+
+use crate::{Error, Row, Value};
+
+/// Runs statements inside a transaction that a [`Driver`] has opened.
+pub trait Connection {
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64, Error>;
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>, Error>;
+    /// Runs statements that change the schema, keeping other nodes' migrations out until COMMIT.
+    fn migrate(&mut self, script: &str) -> Result<(), Error>;
+}
+
+/// What the body of a transaction wants done with its writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Keep,
+    Discard,
+}
+
+/// The body of a transaction.
+pub type Work = Box<dyn FnMut(&mut dyn Connection) -> Verdict + Send>;
+
+/// How long a transaction may take, and so where it runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    /// A read of a few rows by key, or a write that goes before others.
+    Fast,
+    /// A read of many rows, or a write that may wait.
+    Bulk,
+}
+
+/// How a write ended.
+#[derive(Debug, Clone)]
+#[must_use]
+pub enum Written {
+    /// The work's verdict was carried out, and is durable.
+    Done,
+    /// Nothing was written, and what the work saw is not to be trusted.
+    Failed(Error),
+    /// COMMIT was sent and not answered.
+    Unknown(String),
+}
+
+/// A database.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    /// Runs `work` on one consistent snapshot.
+    async fn read(&self, lane: Lane, work: Work) -> Result<(), Error>;
+    /// Runs `work` and syncs it. Dropping the future does not stop a write that has begun.
+    async fn write(&self, lane: Lane, work: Work) -> Written;
+    /// Gives the space of deleted records back.
+    async fn compact(&self) -> Result<(), Error>;
+}

@@ -1,0 +1,89 @@
+//! SQLite in WAL mode: one group-committing writer thread, and a pool of readers.
+
+mod session;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use self::session::Session;
+use self::writer::Writer;
+use crate::{Connection, Driver, Error, Lane, Work, Written};
+
+/// Reader connections kept open between uses.
+const IDLE_READERS: usize = 8;
+/// Long reads that run at once; others wait their turn.
+const SCANS: usize = 4;
+/// Free pages given back per write, so that commits get in between.
+const VACUUM_STEP: &str = "PRAGMA incremental_vacuum(2048)";
+
+pub(crate) struct Sqlite {
+    // Declared first, so closed first: the last connection to close folds the log into the file.
+    readers: Arc<Readers>,
+    scans: tokio::sync::Semaphore,
+    writer: Writer,
+}
+
+impl Sqlite {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let writer = Writer::start(Session::writer(path)?)?;
+        let readers = Arc::new(Readers { path: path.to_owned(), idle: Mutex::default() });
+        Ok(Self { readers, scans: tokio::sync::Semaphore::new(SCANS), writer })
+    }
+}
+
+#[async_trait]
+impl Driver for Sqlite {
+    async fn read(&self, lane: Lane, work: Work) -> Result<(), Error> {
+        if lane == Lane::Fast {
+            return self.readers.run(work);
+        }
+        let _turn = self.scans.acquire().await;
+        let readers = self.readers.clone();
+        let read = tokio::task::spawn_blocking(move || readers.run(work));
+        read.await.map_err(|error| Error::Unexpected(error.to_string()))?
+    }
+
+    async fn write(&self, lane: Lane, work: Work) -> Written {
+        self.writer.transact(lane, work).await
+    }
+
+    async fn compact(&self) -> Result<(), Error> {
+        let step = |session: &mut Session| {
+            session.query(VACUUM_STEP, &[])?;
+            session.query("PRAGMA freelist_count", &[])?.pop().map_or(Ok(0), |mut row| row.take::<i64>())
+        };
+        let mut free = i64::MAX;
+        loop {
+            let left = self.writer.alone(step).await?;
+            if left == 0 || left >= free {
+                break;
+            }
+            free = left;
+        }
+        self.writer.alone(Session::truncate_log).await
+    }
+}
+
+struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Session>>,
+}
+
+impl Readers {
+    fn run(&self, mut work: Work) -> Result<(), Error> {
+        let idle = self.idle.lock().pop();
+        let mut session = idle.map_or_else(|| Session::reader(&self.path), Ok)?;
+        session.execute("BEGIN", &[])?;
+        work(&mut session);
+        session.execute("ROLLBACK", &[])?;
+        let mut idle = self.idle.lock();
+        if idle.len() < IDLE_READERS {
+            idle.push(session);
+        }
+        Ok(())
+    }
+}

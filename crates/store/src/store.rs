@@ -1,0 +1,151 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::postgres::Postgres;
+use crate::sqlite::Sqlite;
+use crate::{Driver, Error, Lane, Tx, Verdict, Work, Written, migrate};
+
+/// The three ends of a write.
+#[derive(Debug)]
+#[must_use]
+pub enum Outcome<T, E> {
+    /// Applied and synced.
+    Committed(T),
+    /// Provably not applied.
+    Rejected(E),
+    /// Sent and not answered. `T` is the result if it turns out to have applied.
+    Unknown(T, Error),
+}
+
+/// A handle to the database; clones share it.
+#[derive(Clone)]
+pub struct Store {
+    driver: Arc<dyn Driver>,
+}
+
+impl Store {
+    /// Opens or creates a SQLite file, and migrates it.
+    pub async fn sqlite(path: &Path) -> Result<Self, Error> {
+        Self::open(Arc::new(Sqlite::open(path)?)).await
+    }
+
+    /// Connects to a `postgres://` URL, and migrates its database.
+    pub async fn postgres(url: &str) -> Result<Self, Error> {
+        Self::open(Arc::new(Postgres::connect(url)?)).await
+    }
+
+    async fn open(driver: Arc<dyn Driver>) -> Result<Self, Error> {
+        let store = Self { driver };
+        store.write(migrate::run).await?;
+        Ok(store)
+    }
+
+    /// The same database, seen through a wrapper around its driver.
+    pub fn wrap(&self, wrap: impl FnOnce(Arc<dyn Driver>) -> Arc<dyn Driver>) -> Self {
+        Self { driver: wrap(self.driver.clone()) }
+    }
+
+    /// Reads a few rows by key, from one snapshot. On SQLite this runs on the caller's thread.
+    pub async fn read<T, E, F>(&self, body: F) -> Result<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (work, result) = erase(body);
+        self.driver.read(Lane::Fast, work).await?;
+        result.take()
+    }
+
+    /// Reads many rows, from one snapshot, on a thread that may block.
+    pub async fn scan<T, E, F>(&self, body: F) -> Result<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (work, result) = erase(body);
+        self.driver.read(Lane::Bulk, work).await?;
+        result.take()
+    }
+
+    /// Writes and syncs; an `Err` from `body` undoes its writes. An unanswered COMMIT gives
+    /// [`Error::Unknown`].
+    pub async fn write<T, E, F>(&self, body: F) -> Result<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        match self.run(Lane::Bulk, body).await {
+            Outcome::Committed(value) => Ok(value),
+            Outcome::Rejected(error) => Err(error),
+            Outcome::Unknown(_, cause) => Err(cause.into()),
+        }
+    }
+
+    /// Like [`Store::write`], but goes before those, and leaves an unknown outcome to the caller.
+    pub async fn commit<T, E, F>(&self, body: F) -> Outcome<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        self.run(Lane::Fast, body).await
+    }
+
+    /// Gives the space of deleted records back to the file system.
+    pub async fn compact(&self) -> Result<(), Error> {
+        self.driver.compact().await
+    }
+
+    async fn run<T, E, F>(&self, lane: Lane, body: F) -> Outcome<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (work, result) = erase(body);
+        match (self.driver.write(lane, work).await, result.take()) {
+            (Written::Done, Ok(value)) => Outcome::Committed(value),
+            (Written::Done, Err(error)) => Outcome::Rejected(error),
+            (Written::Failed(cause), _) => Outcome::Rejected(cause.into()),
+            (Written::Unknown(cause), Ok(value)) => Outcome::Unknown(value, Error::Unknown(cause)),
+            // The body wrote nothing, but its refusal may rest on a neighbour's write that is in doubt.
+            (Written::Unknown(cause), Err(_)) => Outcome::Rejected(Error::Unavailable(cause).into()),
+        }
+    }
+}
+
+/// Where a transaction's body leaves its latest result.
+struct Slot<T, E>(Arc<Mutex<Option<Result<T, E>>>>);
+
+impl<T, E: From<Error>> Slot<T, E> {
+    fn take(self) -> Result<T, E> {
+        let result = self.0.lock().take();
+        result.unwrap_or_else(|| Err(Error::Unexpected("the transaction did not run".into()).into()))
+    }
+}
+
+fn erase<T, E, F>(mut body: F) -> (Work, Slot<T, E>)
+where
+    F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+    T: Send + 'static,
+    E: From<Error> + Send + 'static,
+{
+    let slot = Arc::new(Mutex::new(None));
+    let shared = slot.clone();
+    let work: Work = Box::new(move |connection| {
+        let mut tx = Tx::new(connection);
+        let result = match (body(&mut tx), tx.into_failure()) {
+            (Ok(_), Some(failure)) => Err(failure.into()),
+            (result, _) => result,
+        };
+        let verdict = if result.is_ok() { Verdict::Keep } else { Verdict::Discard };
+        *shared.lock() = Some(result);
+        verdict
+    });
+    (work, Slot(slot))
+}
