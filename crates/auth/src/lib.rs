@@ -1,5 +1,6 @@
 //! SigV4, tokens and policy evaluation. No I/O and no clock: the time is always a parameter.
 
+pub mod policy;
 mod secret;
 pub mod sigv4;
 pub mod token;
