@@ -1,1 +1,110 @@
-//! Buckets, namespaces, tables, views and principals: authorises and commits.
+//! Buckets, namespaces, tables, views and principals. Every rule of the product lives here: each
+//! public method of [`Catalog`] authorises its caller, and fails with the one [`Error`] enum.
+#![allow(dead_code)]
+
+pub mod access;
+mod budget;
+mod clock;
+mod error;
+mod name;
+mod page;
+mod queue;
+mod records;
+mod settings;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+pub use access::{AuthFailure, Caller};
+pub use budget::Permit;
+pub use clock::Clock;
+pub use error::{Error, Result};
+pub use name::{BucketName, Namespace, TableName};
+pub use page::{Page, Paging};
+pub use records::{Bucket, Kind, NamespaceRecord, State, Table};
+pub use settings::Settings;
+use store::Store;
+
+/// The account that the first start makes.
+pub const FIRST_ACCOUNT: &str = "000000000000";
+/// The table bucket that the first start makes, and that a client gets if it names none.
+pub const DEFAULT_BUCKET: &str = "warehouse";
+
+/// A handle to the catalog; clones share it.
+#[derive(Clone)]
+pub struct Catalog(Arc<Shared>);
+
+/// What the clones of a [`Catalog`] have in common.
+pub struct Shared {
+    store: Store,
+    settings: Settings,
+    clock: Clock,
+    /// Memory for request bodies. It is apart from `documents_budget`, so that a request that holds
+    /// one and waits for the other cannot deadlock.
+    bodies_budget: budget::Budget,
+    documents_budget: budget::Budget,
+    queues: queue::Queues,
+}
+
+impl Deref for Catalog {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+/// What a catalog is opened on.
+pub struct Parts {
+    pub store: Store,
+    pub storage: Arc<dyn blob::Storage>,
+    pub master_key: blob::MasterKey,
+    pub settings: Settings,
+    pub clock: Clock,
+}
+
+impl Catalog {
+    /// Opens the catalog, and on the first start makes the default table bucket.
+    pub async fn open(parts: Parts) -> Result<Self> {
+        let Parts { store, settings, clock, .. } = parts;
+        let catalog = Self(Arc::new(Shared {
+            bodies_budget: budget::Budget::new(settings.memory_budget / 4),
+            documents_budget: budget::Budget::new(settings.memory_budget),
+            queues: queue::Queues::default(),
+            store,
+            settings,
+            clock,
+        }));
+        catalog.create_default_bucket().await?;
+        Ok(catalog)
+    }
+
+    /// The settings that it was opened with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Milliseconds since the epoch, by the catalog's clock.
+    pub fn now(&self) -> i64 {
+        self.clock.now()
+    }
+
+    /// Succeeds if the store answers.
+    pub async fn ready(&self) -> Result<()> {
+        self.store.read(|tx| Ok(tx.exists("SELECT 1 FROM meta LIMIT 1", &[]).map(drop)?)).await
+    }
+
+    /// Happens once in a database's life, so a default bucket that was deleted stays deleted.
+    async fn create_default_bucket(&self) -> Result<()> {
+        let (region, now) = (self.settings.region.clone(), self.now());
+        let bucket = Bucket::new(FIRST_ACCOUNT.into(), region, DEFAULT_BUCKET.into());
+        let mark = "INSERT INTO meta (name, value) VALUES ('default_bucket', ?1) ON CONFLICT DO NOTHING";
+        let create = move |tx: &mut store::Tx| {
+            if tx.execute(mark, store::params![bucket.id])? == 1 {
+                records::bucket::insert(tx, &bucket, now)?;
+            }
+            Ok(())
+        };
+        self.store.write(create).await
+    }
+}

@@ -1,0 +1,32 @@
+//! Named values of a bucket, namespace or table, in families such as `properties` or `tags`.
+
+use std::collections::BTreeMap;
+
+use store::{Tx, params};
+use uuid::Uuid;
+
+use crate::Result;
+
+pub(crate) fn all(tx: &mut Tx, resource: Uuid, family: &str) -> Result<BTreeMap<String, String>> {
+    let sql = "SELECT name, value FROM attributes WHERE resource = ?1 AND family = ?2";
+    Ok(tx.all(sql, params![resource, family], |row| Ok((row.take()?, row.take()?)))?.into_iter().collect())
+}
+
+pub(crate) fn set(tx: &mut Tx, resource: Uuid, family: &str, name: &str, value: &str) -> Result<()> {
+    let sql = "INSERT INTO attributes (resource, family, name, value) VALUES (?1, ?2, ?3, ?4) \
+               ON CONFLICT (resource, family, name) DO UPDATE SET value = excluded.value";
+    tx.execute(sql, params![resource, family, name.as_bytes(), value.as_bytes()])?;
+    Ok(())
+}
+
+/// Says whether the value was there.
+pub(crate) fn remove(tx: &mut Tx, resource: Uuid, family: &str, name: &str) -> Result<bool> {
+    let sql = "DELETE FROM attributes WHERE resource = ?1 AND family = ?2 AND name = ?3";
+    Ok(tx.execute(sql, params![resource, family, name.as_bytes()])? == 1)
+}
+
+/// Removes every family of a resource.
+pub(crate) fn clear(tx: &mut Tx, resource: Uuid) -> Result<()> {
+    tx.execute("DELETE FROM attributes WHERE resource = ?1", params![resource])?;
+    Ok(())
+}

@@ -1,0 +1,305 @@
+//! Tables of every format, and views.
+
+use store::{Cell, Column, Param, Row, Tx, Value, params};
+use uuid::Uuid;
+
+use crate::{Bucket, Error, Namespace, Page, Paging, Result, TableName};
+
+const BUCKET_SUFFIX: &str = "--table-s3";
+
+/// Declares an enum that is stored as text.
+macro_rules! stored_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+
+        impl Param for $name {
+            fn value(&self) -> Value<'_> {
+                Value::Text(self.as_str())
+            }
+        }
+
+        impl Column for $name {
+            fn from_cell(cell: Cell) -> Option<Self> {
+                match String::from_cell(cell)?.as_str() { $($text => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+stored_enum! {
+    /// What a name stands for. All kinds share the names of a namespace.
+    Kind {
+        Iceberg = "iceberg",
+        View = "view",
+        Lance = "lance",
+    }
+}
+
+stored_enum! {
+    /// Where a table is in its life.
+    State {
+        /// Reserved by a staged create: invisible, with its files open to its creator.
+        Staged = "staged",
+        /// Named, but without a document yet.
+        Empty = "empty",
+        Live = "live",
+        /// Without its name, and restorable until it lapses.
+        Dropped = "dropped",
+        /// Gone for good. Only reclaim sees it.
+        Purged = "purged",
+    }
+}
+
+impl Kind {
+    /// The error for a name that holds nothing of this kind.
+    pub(crate) fn missing(self, name: &impl ToString) -> Error {
+        match self {
+            Self::View => Error::NoView(name.to_string()),
+            Self::Iceberg | Self::Lance => Error::NoTable(name.to_string()),
+        }
+    }
+
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::View => "View",
+            Self::Iceberg | Self::Lance => "Table",
+        }
+    }
+}
+
+/// A table or view, as one read of the store saw it. Times are milliseconds since the epoch.
+#[derive(Debug, Clone)]
+pub struct Table {
+    /// Kept for life, across renames, drops and replacements.
+    pub id: Uuid,
+    pub kind: Kind,
+    pub state: State,
+    pub bucket: Bucket,
+    pub namespace: Namespace,
+    pub name: String,
+    /// The version token, new after every change to the pointer, the name or the state.
+    pub token: Uuid,
+    /// The object key of the current metadata document.
+    pub document: Option<String>,
+    /// The length of that document's JSON.
+    pub document_size: u64,
+    /// The UUID in its documents.
+    pub uuid: Option<Uuid>,
+    /// Like `created_by` and `modified_by`, a [`Caller::principal`](crate::Caller::principal).
+    pub owner: String,
+    pub created_at: i64,
+    pub created_by: String,
+    pub modified_at: i64,
+    pub modified_by: String,
+    pub dropped_at: Option<i64>,
+    /// When reclaim may take a staged table, or one dropped with purge.
+    pub lapses_at: Option<i64>,
+}
+
+impl Table {
+    /// An empty table that is not stored yet.
+    pub(crate) fn new(kind: Kind, bucket: Bucket, name: &TableName, principal: &str, now: i64) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            kind,
+            state: State::Empty,
+            bucket,
+            namespace: name.namespace.clone(),
+            name: name.name.clone(),
+            token: Uuid::new_v4(),
+            document: None,
+            document_size: 0,
+            uuid: None,
+            owner: principal.into(),
+            created_at: now,
+            created_by: principal.into(),
+            modified_at: now,
+            modified_by: principal.into(),
+            dropped_at: None,
+            lapses_at: None,
+        }
+    }
+
+    /// The next version of this record, for the caller to change and [`replace`] it with.
+    pub(crate) fn successor(&self, principal: &str, now: i64) -> Self {
+        Self { token: Uuid::new_v4(), modified_at: now, modified_by: principal.into(), ..self.clone() }
+    }
+
+    /// The table whose files the S3 bucket `name` would hold.
+    pub fn id_of_s3_bucket(name: &str) -> Option<Uuid> {
+        let text = name.strip_suffix(BUCKET_SUFFIX)?;
+        let id = Uuid::try_parse(text).ok()?;
+        (id.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text).then_some(id)
+    }
+
+    /// The S3 bucket that holds the table's files.
+    pub fn s3_bucket(&self) -> String {
+        format!("{}{BUCKET_SUFFIX}", self.id)
+    }
+
+    pub fn location(&self) -> String {
+        format!("s3://{}{BUCKET_SUFFIX}", self.id)
+    }
+
+    pub fn metadata_location(&self) -> Option<String> {
+        self.document.as_ref().map(|key| format!("s3://{}{BUCKET_SUFFIX}/{key}", self.id))
+    }
+
+    pub fn arn(&self) -> String {
+        format!("{}/table/{}", self.bucket.arn(), self.id)
+    }
+
+    /// The name that means this table to any caller, while it holds it.
+    pub fn full_name(&self) -> TableName {
+        let (namespace, name) = (self.namespace.clone(), self.name.clone());
+        TableName { bucket: self.bucket.full_name(), namespace, name }
+    }
+
+    /// Whether it holds its name.
+    pub fn is_listed(&self) -> bool {
+        matches!(self.state, State::Empty | State::Live)
+    }
+
+    fn listed_in(&self) -> Option<Vec<u8>> {
+        self.is_listed().then(|| self.namespace.path().into_bytes())
+    }
+
+    fn holds_bucket(&self) -> Option<Uuid> {
+        self.lapses_at.is_none().then_some(self.bucket.id)
+    }
+}
+
+/// A query of whole records, for [`read`]. The argument is what follows `WHERE`.
+macro_rules! select {
+    ($rest:expr) => {
+        concat!(
+            "SELECT id, kind, state, bucket, account, region, bucket_name, namespace, name, token, document, \
+             document_size, uuid, owner, created_at, created_by, modified_at, modified_by, dropped_at, \
+             lapses_at FROM tables WHERE ",
+            $rest
+        )
+    };
+}
+
+pub(crate) fn read(row: &mut Row) -> Result<Table, store::Error> {
+    Ok(Table {
+        id: row.take()?,
+        kind: row.take()?,
+        state: row.take()?,
+        bucket: Bucket { id: row.take()?, account: row.take()?, region: row.take()?, name: row.take()? },
+        namespace: Namespace::from_path(&row.take::<String>()?),
+        name: row.take()?,
+        token: row.take()?,
+        document: row.take()?,
+        document_size: row.take()?,
+        uuid: row.take()?,
+        owner: row.take()?,
+        created_at: row.take()?,
+        created_by: row.take()?,
+        modified_at: row.take()?,
+        modified_by: row.take()?,
+        dropped_at: row.take()?,
+        lapses_at: row.take()?,
+    })
+}
+
+/// The table in whatever state, unless it is purged.
+pub(crate) fn by_id(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
+    Ok(tx.one(select!("id = ?1 AND state <> 'purged'"), params![id], read)?)
+}
+
+/// The table's token, unless it is purged. It cannot change until the transaction ends.
+pub(crate) fn hold_token(tx: &mut Tx, id: Uuid) -> Result<Option<Uuid>> {
+    Ok(tx.value("SELECT token FROM tables WHERE id = ?1 AND state <> 'purged' FOR SHARE", params![id])?)
+}
+
+/// Whatever holds the name.
+pub(crate) fn by_name(tx: &mut Tx, bucket: Uuid, namespace: &Namespace, name: &str) -> Result<Option<Table>> {
+    let sql = select!("bucket = ?1 AND listed_in = ?2 AND name = ?3");
+    Ok(tx.one(sql, params![bucket, namespace.path().as_bytes(), name.as_bytes()], read)?)
+}
+
+/// The staged or dropped tables that have or had the name, the most recently changed first.
+pub(crate) fn unlisted(tx: &mut Tx, bucket: Uuid, name: &TableName, state: State) -> Result<Vec<Table>> {
+    let sql = select!(
+        "bucket = ?1 AND listed_in IS NULL AND namespace = ?2 AND name = ?3 AND state = ?4 \
+         ORDER BY modified_at DESC LIMIT 1000"
+    );
+    Ok(tx.all(sql, params![bucket, name.namespace.path().as_bytes(), name.name.as_bytes(), state], read)?)
+}
+
+/// The tables of one kind in a namespace.
+pub(crate) fn list(
+    tx: &mut Tx,
+    bucket: Uuid,
+    namespace: &Namespace,
+    kind: Kind,
+    paging: &Paging,
+) -> Result<Page<Table>> {
+    let sql = select!(
+        "bucket = ?1 AND listed_in = ?2 AND name >= ?3 AND name < ?4 AND kind = ?5 ORDER BY name LIMIT ?6"
+    );
+    let (span, path) = (paging.span("")?, namespace.path());
+    let rows = tx.all(sql, params![bucket, path.as_bytes(), span.from, span.to, kind, span.rows], read)?;
+    Ok(span.page(rows, |table| table.name.clone().into_bytes()))
+}
+
+pub(crate) fn insert(tx: &mut Tx, table: &Table) -> Result<()> {
+    let sql = "INSERT INTO tables (id, kind, state, bucket, account, region, bucket_name, namespace, name, \
+               listed_in, holds_bucket, token, document, document_size, uuid, owner, created_at, created_by, \
+               modified_at, modified_by, lapses_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, \
+               ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?17, ?18, ?19)";
+    let Table { id, kind, state, bucket, name, token, document_size, uuid, owner, .. } = table;
+    let (namespace, document) = (table.namespace.path(), table.document.as_ref().map(String::as_bytes));
+    #[rustfmt::skip]
+    let inserted = tx.execute(sql, params![
+        id, kind, state, bucket.id, bucket.account, bucket.region, bucket.name.as_bytes(),
+        namespace.as_bytes(), name.as_bytes(), table.listed_in(), table.holds_bucket(), token, document,
+        document_size, uuid, owner, table.created_at, table.created_by, table.lapses_at,
+    ]);
+    inserted.map(drop).map_err(|error| explain(error, table))
+}
+
+/// Stores `new` if the stored record still has the token of `old`, and says whether it did.
+pub(crate) fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
+    let sql = "UPDATE tables SET token = ?3, document = ?4, document_size = ?5, uuid = ?6, modified_at = ?7, \
+               modified_by = ?8 WHERE id = ?1 AND token = ?2";
+    let Table { token, document_size, uuid, modified_at, modified_by, .. } = new;
+    let document = new.document.as_ref().map(String::as_bytes);
+    let values = params![old.id, old.token, token, document, document_size, uuid, modified_at, modified_by];
+    if tx.execute(sql, values)? == 0 {
+        return Ok(false);
+    }
+    // A commit changes none of the indexed columns, and is quicker for not naming them.
+    if (old.state, &old.namespace, &old.name, old.lapses_at)
+        != (new.state, &new.namespace, &new.name, new.lapses_at)
+    {
+        let sql = "UPDATE tables SET state = ?2, namespace = ?3, name = ?4, listed_in = ?5, holds_bucket = ?6, \
+                   dropped_at = ?7, lapses_at = ?8 WHERE id = ?1";
+        let (Table { id, state, name, dropped_at, lapses_at, .. }, namespace) = (new, new.namespace.path());
+        let (listed_in, holds_bucket) = (new.listed_in(), new.holds_bucket());
+        let (namespace, name) = (namespace.as_bytes(), name.as_bytes());
+        tx.execute(sql, params![id, state, namespace, name, listed_in, holds_bucket, dropped_at, lapses_at])
+            .map_err(|error| explain(error, new))?;
+    }
+    Ok(true)
+}
+
+/// Words a broken constraint.
+fn explain(error: store::Error, table: &Table) -> Error {
+    match error {
+        store::Error::Duplicate(_) => {
+            Error::Exists(format!("{} already exists: {}", table.kind.noun(), table.full_name()))
+        }
+        store::Error::Reference(_) => Error::NoNamespace(table.namespace.to_string()),
+        other => other.into(),
+    }
+}

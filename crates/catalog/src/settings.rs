@@ -1,0 +1,39 @@
+//! What an operator can tune.
+
+use std::time::Duration;
+
+const MIB: u64 = 1 << 20;
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// The catalog's settings. `docs/settings.md` describes each.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The region of a table bucket that is named without one.
+    pub region: String,
+    /// How long bearer tokens and vended credentials last.
+    pub credential_lifetime: Duration,
+    /// How long a deleted object, or a table dropped with purge, can be restored.
+    pub trash_retention: Duration,
+    /// How long bytes that nothing names are kept for requests that are still using them.
+    pub reclaim_grace: Duration,
+    /// How long a sender may take over an API request's body, or pause in an upload.
+    pub body_timeout: Duration,
+    /// The largest metadata document, in bytes.
+    pub max_metadata_size: u64,
+    /// The bytes that documents in work may take up together.
+    pub memory_budget: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            region: "us-east-1".into(),
+            credential_lifetime: HOUR,
+            trash_retention: 7 * 24 * HOUR,
+            reclaim_grace: HOUR,
+            body_timeout: Duration::from_secs(60),
+            max_metadata_size: 128 * MIB,
+            memory_budget: 512 * MIB,
+        }
+    }
+}
