@@ -1,0 +1,125 @@
+//! Counts the references to each blob, in the transactions that make and drop them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use store::{Tx, params};
+use uuid::Uuid;
+
+use crate::content::Content;
+use crate::{Error, Staged};
+
+/// A blob that was just encrypted.
+#[derive(Debug, Clone)]
+pub(crate) struct NewBlob {
+    pub(crate) id: Uuid,
+    pub(crate) wrapped_key: Bytes,
+    pub(crate) place: Place,
+}
+
+/// Where a new blob's stored form is.
+#[derive(Debug, Clone)]
+pub(crate) enum Place {
+    /// Here, until a transaction puts it in the store.
+    Inline(Bytes),
+    /// In the storage, and synced.
+    Storage { _pin: Arc<Pin> },
+}
+
+/// A blob's wrapped key and, if it is inline, its stored form.
+#[derive(Debug, Clone)]
+pub(crate) struct Located {
+    pub(crate) id: Uuid,
+    pub(crate) wrapped_key: Bytes,
+    pub(crate) inline: Option<Bytes>,
+}
+
+impl NewBlob {
+    pub(crate) fn locate(&self) -> Located {
+        let inline = match &self.place {
+            Place::Inline(stored) => Some(stored.clone()),
+            Place::Storage { .. } => None,
+        };
+        Located { id: self.id, wrapped_key: self.wrapped_key.clone(), inline }
+    }
+}
+
+pub(crate) fn locate(tx: &mut Tx, id: Uuid) -> Result<Located, Error> {
+    let sql =
+        "SELECT wrapped_key, bytes FROM blobs LEFT JOIN bodies ON blob = id WHERE id = ?1 AND refs >= 0";
+    let found =
+        tx.one(sql, params![id], |row| Ok(Located { id, wrapped_key: row.take()?, inline: row.take()? }));
+    Ok(found?.ok_or(blob::Error::Missing(id))?)
+}
+
+/// Adds a reference to each blob of `staged`. Fails if reclaim has claimed one.
+pub(crate) fn name(tx: &mut Tx, staged: &Staged) -> Result<(), Error> {
+    if let Some(new) = &staged.new_blob {
+        let sql = "INSERT INTO blobs (id, refs, wrapped_key) VALUES (?1, 1, ?2) ON CONFLICT DO NOTHING";
+        if tx.execute(sql, params![new.id, new.wrapped_key])? == 1 {
+            if let Place::Inline(stored) = &new.place {
+                tx.execute("INSERT INTO bodies (blob, bytes) VALUES (?1, ?2)", params![new.id, stored])?;
+            }
+            return Ok(());
+        }
+    }
+    for extent in &staged.content.extents {
+        if tx.execute("UPDATE blobs SET refs = refs + 1 WHERE id = ?1 AND refs >= 0", params![extent.blob])?
+            == 0
+        {
+            return Err(Error::Reclaimed(extent.blob));
+        }
+    }
+    Ok(())
+}
+
+/// Drops a reference to each blob of `content`.
+pub(crate) fn release(tx: &mut Tx, content: &Content, now: i64) -> Result<(), store::Error> {
+    for extent in &content.extents {
+        let sql = "UPDATE blobs SET refs = refs - 1, released_at = ?2 WHERE id = ?1 AND refs > 0";
+        tx.execute(sql, params![extent.blob, now])?;
+    }
+    Ok(())
+}
+
+/// Runs a `DELETE` that returns `content`, drops the references of the rows that went, and counts them.
+pub(crate) fn delete_naming(
+    tx: &mut Tx,
+    sql: &str,
+    params: &[store::Value],
+    now: i64,
+) -> Result<u64, store::Error> {
+    let contents: Vec<Content> = tx.all(sql, params, store::Row::take)?;
+    contents.iter().try_for_each(|content| release(tx, content, now))?;
+    Ok(contents.len() as u64)
+}
+
+/// The blobs that this process is writing or is about to name. Its own sweep passes them over, so
+/// that a slow upload does not depend on the grace period.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Pins(Arc<Mutex<HashSet<Uuid>>>);
+
+impl Pins {
+    pub(crate) fn pin(&self, id: Uuid) -> Pin {
+        self.0.lock().insert(id);
+        Pin { pins: self.clone(), id }
+    }
+
+    pub(crate) fn holds(&self, id: Uuid) -> bool {
+        self.0.lock().contains(&id)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Pin {
+    pins: Pins,
+    id: Uuid,
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.pins.0.lock().remove(&self.id);
+    }
+}

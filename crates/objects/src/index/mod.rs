@@ -1,0 +1,143 @@
+//! What each key of each table holds. Every function runs inside the caller's transaction.
+//!
+//! A row owns one reference to each of its blobs. Rows move between the index and the trash by
+//! `DELETE ... RETURNING`, so that of two racing transactions only one gets the references.
+
+mod due;
+mod list;
+mod trash;
+
+pub use due::{Due, expired, trashed_before};
+pub use list::{Entry, ListQuery, Listed, Page, list};
+use store::{Tx, params};
+pub use trash::{discard, restore, restore_since, trash, trashed};
+use uuid::Uuid;
+
+use crate::object::object_columns;
+use crate::{Checksum, Error, Object, Staged, blobs, multipart};
+
+/// The object under `key`.
+pub fn get(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    let sql = concat!("SELECT ", object_columns!(), " FROM objects WHERE table_id = ?1 AND key = ?2");
+    tx.one(sql, params![table, key.as_bytes()], Object::from_row)
+}
+
+/// Like [`get`], and the object stays until the transaction ends. An absent key is not held free.
+pub fn lock(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    let sql =
+        concat!("SELECT ", object_columns!(), " FROM objects WHERE table_id = ?1 AND key = ?2 FOR UPDATE");
+    tx.one(sql, params![table, key.as_bytes()], Object::from_row)
+}
+
+/// Up to `limit` objects of a table with their keys, in order from the first key after `after`.
+pub fn page(
+    tx: &mut Tx,
+    table: Uuid,
+    after: &str,
+    limit: usize,
+) -> Result<Vec<(String, Object)>, store::Error> {
+    let sql = concat!(
+        "SELECT key, ",
+        object_columns!(),
+        " FROM objects WHERE table_id = ?1 AND key > ?2 ORDER BY key LIMIT ?3"
+    );
+    tx.all(sql, params![table, after.as_bytes(), limit], |row| Ok((row.take()?, Object::from_row(row)?)))
+}
+
+/// Names `staged`, unless the key holds an object.
+pub fn create(
+    tx: &mut Tx,
+    table: Uuid,
+    key: &str,
+    staged: &Staged,
+    now: i64,
+) -> Result<Option<Object>, Error> {
+    let object = staged.to_object(now);
+    if !insert(tx, table, key, &object)? {
+        return Ok(None);
+    }
+    blobs::name(tx, staged)?;
+    Ok(Some(object))
+}
+
+/// Names `staged`. Whatever the key held goes to the trash.
+pub fn put(tx: &mut Tx, table: Uuid, key: &str, staged: &Staged, now: i64) -> Result<Object, Error> {
+    loop {
+        if let Some(object) = create(tx, table, key, staged, now)? {
+            return Ok(object);
+        }
+        trash(tx, table, key, now)?;
+    }
+}
+
+/// Deletes an object for good, and says whether there was one.
+pub fn remove(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
+    let sql = "DELETE FROM objects WHERE table_id = ?1 AND key = ?2 RETURNING content";
+    Ok(blobs::delete_naming(tx, sql, params![table, key.as_bytes()], now)? > 0)
+}
+
+/// Lets reclaim take an object once the time `at` has come. Until then nothing about it changes.
+pub fn expire_at(tx: &mut Tx, table: Uuid, key: &str, at: i64) -> Result<(), store::Error> {
+    let sql = "UPDATE objects SET expires_at = ?3 WHERE table_id = ?1 AND key = ?2";
+    tx.execute(sql, params![table, key.as_bytes(), at]).map(drop)
+}
+
+/// Undoes [`expire_at`].
+pub fn keep(tx: &mut Tx, table: Uuid, key: &str) -> Result<(), store::Error> {
+    let sql = "UPDATE objects SET expires_at = NULL WHERE table_id = ?1 AND key = ?2";
+    tx.execute(sql, params![table, key.as_bytes()]).map(drop)
+}
+
+/// Deletes an expired object for good, unless its key has been written since.
+pub fn remove_expired(tx: &mut Tx, due: &Due, now: i64) -> Result<bool, store::Error> {
+    let sql = "DELETE FROM objects WHERE table_id = ?1 AND key = ?2 AND version = ?3 AND expires_at = ?4
+        RETURNING content";
+    Ok(blobs::delete_naming(tx, sql, params![due.table, due.key.as_bytes(), due.version, due.at], now)? > 0)
+}
+
+/// When a table's newest object or part was written. This reads all of the table's rows.
+pub fn last_write(tx: &mut Tx, table: Uuid) -> Result<Option<i64>, store::Error> {
+    let sql = "SELECT MAX(modified_at) FROM objects WHERE table_id = ?1
+        UNION ALL SELECT MAX(touched_at) FROM uploads WHERE table_id = ?1";
+    Ok(tx.all(sql, params![table], store::Row::take::<Option<i64>>)?.into_iter().flatten().max())
+}
+
+/// Deletes for good up to `limit` each of a table's objects, trashed objects and uploads, and counts
+/// them. At zero the table has nothing left.
+pub fn purge(tx: &mut Tx, table: Uuid, limit: usize, now: i64) -> Result<u64, store::Error> {
+    let objects = "DELETE FROM objects WHERE table_id = ?1 AND key IN
+        (SELECT key FROM objects WHERE table_id = ?1 LIMIT ?2) RETURNING content";
+    let trashed = "DELETE FROM trash WHERE (table_id, key, trashed_at, version) IN
+        (SELECT table_id, key, trashed_at, version FROM trash WHERE table_id = ?1 LIMIT ?2) RETURNING content";
+    Ok(blobs::delete_naming(tx, objects, params![table, limit], now)?
+        + blobs::delete_naming(tx, trashed, params![table, limit], now)?
+        + multipart::purge(tx, table, limit, now)?)
+}
+
+/// Adds a row for blobs that are counted already, unless the key holds an object.
+fn insert(tx: &mut Tx, table: Uuid, key: &str, object: &Object) -> Result<bool, store::Error> {
+    let sql = concat!(
+        "INSERT INTO objects (table_id, key, ",
+        object_columns!(),
+        ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO NOTHING"
+    );
+    Ok(write_row(tx, sql, table, key, object, None)? == 1)
+}
+
+/// Binds the table, the key, the object's columns and, for the trash, the time.
+fn write_row(
+    tx: &mut Tx,
+    sql: &str,
+    table: Uuid,
+    key: &str,
+    object: &Object,
+    trashed_at: Option<i64>,
+) -> Result<u64, store::Error> {
+    let Object { version, size, etag, modified_at, .. } = object;
+    let checksum = object.checksum.as_ref().map(Checksum::encode);
+    let (key, headers, content) = (key.as_bytes(), object.headers.encode(), object.content.encode());
+    let mut values =
+        params![table, key, version, size, etag, modified_at, checksum, headers, content].to_vec();
+    values.extend(trashed_at.map(store::Value::Int));
+    tx.execute(sql, &values)
+}

@@ -1,0 +1,84 @@
+//! Objects that were deleted or overwritten, kept so that they can be brought back.
+
+use store::{Tx, params};
+use uuid::Uuid;
+
+use super::{Due, get, insert, write_row};
+use crate::object::object_columns;
+use crate::{Object, blobs};
+
+/// Moves an object to the trash, and says whether there was one.
+pub fn trash(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
+    let sql = concat!("DELETE FROM objects WHERE table_id = ?1 AND key = ?2 RETURNING ", object_columns!());
+    let Some(object) = tx.one(sql, params![table, key.as_bytes()], Object::from_row)? else {
+        return Ok(false);
+    };
+    // Each time is later than the key's last, whatever the clocks say, so "trashed last" is exact.
+    let sql = concat!(
+        "INSERT INTO trash (table_id, key, ",
+        object_columns!(),
+        ", trashed_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, COALESCE(
+            (SELECT MAX(trashed_at) + 1 FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at >= ?10), ?10))"
+    );
+    write_row(tx, sql, table, key, &object, Some(now))?;
+    Ok(true)
+}
+
+/// The object of `key` that was trashed last.
+pub fn trashed(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    let sql = concat!(
+        "SELECT ",
+        object_columns!(),
+        " FROM trash WHERE table_id = ?1 AND key = ?2 ORDER BY trashed_at DESC LIMIT 1"
+    );
+    tx.one(sql, params![table, key.as_bytes()], Object::from_row)
+}
+
+/// Brings back the object that was trashed last, unless the key holds one. Returns what it holds now.
+pub fn restore(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    let sql = concat!(
+        "SELECT trashed_at, ",
+        object_columns!(),
+        " FROM trash WHERE table_id = ?1 AND key = ?2 ORDER BY trashed_at DESC LIMIT 1 FOR UPDATE"
+    );
+    let last =
+        tx.one(sql, params![table, key.as_bytes()], |row| Ok((row.take::<i64>()?, Object::from_row(row)?)))?;
+    if let Some((at, object)) = last
+        && insert(tx, table, key, &object)?
+    {
+        let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at = ?3 AND version = ?4";
+        tx.execute(sql, params![table, key.as_bytes(), at, object.version])?;
+        return Ok(Some(object));
+    }
+    get(tx, table, key)
+}
+
+/// Does [`restore`] for every key that was trashed at or after `since`, and counts what came back.
+/// The caller holds the table's row, so nothing is trashed meanwhile.
+pub fn restore_since(tx: &mut Tx, table: Uuid, since: i64) -> Result<u64, store::Error> {
+    // Locks the rows, without fetching them.
+    tx.execute(
+        "UPDATE trash SET size = size WHERE table_id = ?1 AND trashed_at >= ?2",
+        params![table, since],
+    )?;
+    let copy = concat!(
+        "INSERT INTO objects (table_id, key, ",
+        object_columns!(),
+        ") SELECT table_id, key, ",
+        object_columns!(),
+        " FROM trash t WHERE table_id = ?1 AND trashed_at >= ?2 AND NOT EXISTS (SELECT 1 FROM trash later
+            WHERE later.table_id = ?1 AND later.key = t.key AND later.trashed_at > t.trashed_at)
+        ON CONFLICT DO NOTHING"
+    );
+    tx.execute(copy, params![table, since])?;
+    let delete = "DELETE FROM trash WHERE table_id = ?1 AND trashed_at >= ?2 AND EXISTS
+        (SELECT 1 FROM objects o WHERE o.table_id = ?1 AND o.key = trash.key AND o.version = trash.version)";
+    tx.execute(delete, params![table, since])
+}
+
+/// Deletes a trashed object for good, and says whether it was still there.
+pub fn discard(tx: &mut Tx, due: &Due, now: i64) -> Result<bool, store::Error> {
+    let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND version = ?3 AND trashed_at = ?4
+        RETURNING content";
+    Ok(blobs::delete_naming(tx, sql, params![due.table, due.key.as_bytes(), due.version, due.at], now)? > 0)
+}

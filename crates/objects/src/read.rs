@@ -1,0 +1,148 @@
+//! Gives bytes out, authenticated.
+
+use std::ops::Range;
+
+use blob::Reader;
+use bytes::{Buf, Bytes};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use store::Tx;
+
+use crate::blobs::{self, Located};
+use crate::content::{Content, Extent};
+use crate::{Error, Object, Objects, Staged, blocking, compression};
+
+/// An object's bytes. An error ends it, and no wrong byte comes before one.
+pub type ByteStream = BoxStream<'static, Result<Bytes, Error>>;
+
+/// What it takes to read an object, or bytes that are staged.
+#[derive(Debug, Clone)]
+pub struct Readable {
+    size: u64,
+    content: Content,
+    /// A blob that need not be looked up.
+    known: Option<Located>,
+}
+
+impl Readable {
+    /// Looks up the object's blob in the transaction that found the object, which saves another.
+    pub fn prefetch(tx: &mut Tx, object: &Object) -> Result<Self, Error> {
+        let known = match object.content.extents.as_slice() {
+            [only] => Some(blobs::locate(tx, only.blob)?),
+            _ => None,
+        };
+        Ok(Self { known, ..object.into() })
+    }
+}
+
+impl From<&Object> for Readable {
+    fn from(object: &Object) -> Self {
+        Self { size: object.size, content: object.content.clone(), known: None }
+    }
+}
+
+impl From<&Staged> for Readable {
+    fn from(staged: &Staged) -> Self {
+        let known = staged.new_blob.as_ref().map(blobs::NewBlob::locate);
+        Self { size: staged.size, content: staged.content.clone(), known }
+    }
+}
+
+impl Objects {
+    /// Streams a range, clipped to the object, in constant memory.
+    pub fn read(&self, object: impl Into<Readable>, range: Range<u64>) -> ByteStream {
+        let object = object.into();
+        let range = range.start..range.end.min(object.size);
+        if !object.content.compressed {
+            return self.read_stored(object, range);
+        }
+        compression::decompress_range(self.read_stored(object, 0..u64::MAX), range)
+            .unwrap_or_else(|error| stream::iter([Err(error)]).boxed())
+    }
+
+    /// Reads a whole object into memory. The caller has checked that its size allows that.
+    pub async fn read_all(&self, object: impl Into<Readable>) -> Result<Bytes, Error> {
+        let object = object.into();
+        let (size, compressed, len) = (object.size, object.content.compressed, object.content.len());
+        let mut chunks = self.read_stored(object, 0..len);
+        let mut stored = chunks.try_next().await?.unwrap_or_default();
+        if (stored.len() as u64) < len {
+            let mut whole = Vec::with_capacity(usize::try_from(len).unwrap_or_default());
+            whole.extend_from_slice(&stored);
+            while let Some(chunk) = chunks.try_next().await? {
+                whole.extend_from_slice(&chunk);
+            }
+            stored = whole.into();
+        }
+        if compressed { compression::decompress(stored, size).await } else { Ok(stored) }
+    }
+
+    /// Whether two objects hold the same bytes. ETags cannot say: they depend on how bytes were sent.
+    pub async fn same_bytes(&self, a: impl Into<Readable>, b: impl Into<Readable>) -> Result<bool, Error> {
+        let (a, b) = (a.into(), b.into());
+        if a.size != b.size || a.content == b.content {
+            return Ok(a.size == b.size);
+        }
+        let (mut a, mut b) = (self.read(a, 0..u64::MAX), self.read(b, 0..u64::MAX));
+        let mut right = Bytes::new();
+        while let Some(mut left) = a.try_next().await? {
+            while !left.is_empty() {
+                if right.is_empty() {
+                    let Some(next) = b.try_next().await? else { return Ok(false) };
+                    right = next;
+                }
+                let common = left.len().min(right.len());
+                if left.copy_to_bytes(common) != right.copy_to_bytes(common) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// A range of the blobs' plaintext.
+    fn read_stored(&self, object: Readable, range: Range<u64>) -> ByteStream {
+        let mut offset = 0;
+        let slices = object.content.extents.into_iter().filter_map(move |extent| {
+            let slice = range.start.saturating_sub(offset)..range.end.saturating_sub(offset).min(extent.len);
+            offset += extent.len;
+            (!slice.is_empty()).then_some((extent, slice))
+        });
+        let objects = self.clone();
+        let opened = stream::iter(slices).then(move |(extent, slice)| {
+            let known = object.known.clone().filter(|known| known.id == extent.blob);
+            objects.clone().read_blob(extent, known, slice)
+        });
+        opened.try_flatten().boxed()
+    }
+
+    async fn read_blob(
+        self,
+        extent: Extent,
+        known: Option<Located>,
+        range: Range<u64>,
+    ) -> Result<ByteStream, Error> {
+        let located = match known {
+            Some(located) => located,
+            None => self.store.read(move |tx| blobs::locate(tx, extent.blob)).await?,
+        };
+        let key = self.keys.open(extent.blob, &located.wrapped_key)?;
+        let Some(stored) = located.inline else {
+            let reader =
+                self.on_storage(move |storage| Reader::open(storage, key, extent.len, range)).await?;
+            return Ok(stream::try_unfold(reader, next_chunk).boxed());
+        };
+        let plain = Bytes::from(blob::open_whole(&key, &stored)?);
+        if plain.len() as u64 != extent.len {
+            return Err(Error::Damaged("a blob is not of its recorded length"));
+        }
+        Ok(stream::iter([Ok(plain.slice(range.start as usize..range.end as usize))]).boxed())
+    }
+}
+
+async fn next_chunk(mut reader: Reader) -> Result<Option<(Bytes, Reader)>, Error> {
+    if reader.is_finished() {
+        return Ok(None);
+    }
+    blocking(move || Ok(reader.next_chunk()?.map(|chunk| (chunk, reader)))).await
+}

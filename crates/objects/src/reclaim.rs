@@ -1,0 +1,120 @@
+//! Frees the blobs that nothing names.
+//!
+//! A blob in the storage is claimed in the store first, and deleted only once the claim is known to
+//! be durable. Naming a claimed blob fails, so no row ever names bytes that are gone.
+
+use std::time::Duration;
+
+use store::{Row, Tx, params};
+use uuid::Uuid;
+
+use crate::stage::MAX_STAGING_TIME;
+use crate::{Error, Objects, blocking};
+
+/// Blobs per transaction.
+const BATCH: usize = 128;
+/// How long a claim stays after its blob has gone, to refuse an upload that was still running.
+const CLAIM_LIFETIME_MS: i64 = 7 * MAX_STAGING_TIME.as_millis() as i64;
+
+/// What one pass over the blobs freed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Freed {
+    /// Blobs whose last name had gone.
+    pub released: u64,
+    /// Blobs that were never named, or whose deletion had been interrupted.
+    pub stray: u64,
+}
+
+impl Objects {
+    /// Frees every blob that has had no name for `grace`, in bounded memory.
+    pub async fn reclaim_blobs(&self, now: i64, grace: Duration) -> Result<Freed, Error> {
+        let cutoff = now.saturating_sub(i64::try_from(grace.as_millis()).unwrap_or(i64::MAX));
+        let released = self.free_released(cutoff, now).await?;
+        let stray = self.free_stray(cutoff, now).await?;
+        while self.store.write(move |tx| forget_claims(tx, now)).await? > 0 {}
+        Ok(Freed { released, stray })
+    }
+
+    async fn free_released(&self, cutoff: i64, now: i64) -> Result<u64, Error> {
+        let mut freed = 0;
+        loop {
+            let (count, in_storage) = self.store.write(move |tx| claim_released(tx, cutoff, now)).await?;
+            if count == 0 {
+                return Ok(freed);
+            }
+            self.delete_claimed(in_storage).await?;
+            freed += count;
+        }
+    }
+
+    async fn free_stray(&self, cutoff: i64, now: i64) -> Result<u64, Error> {
+        let mut freed = 0;
+        let mut listing = self.on_storage(|storage| storage.list()).await?;
+        loop {
+            let mut ids: Vec<Uuid>;
+            (ids, listing) =
+                blocking(move || Ok((listing.by_ref().take(BATCH).collect::<Result<_, _>>()?, listing)))
+                    .await?;
+            if ids.is_empty() {
+                return Ok(freed);
+            }
+            ids.retain(|id| created_at(*id).is_some_and(|at| at <= cutoff) && !self.pins.holds(*id));
+            let strays = self.store.scan(move |tx| keep_if(&ids, |id| is_stray(tx, id))).await?;
+            if !strays.is_empty() {
+                let claimed =
+                    self.store.write(move |tx| keep_if(&strays, |id| claim_stray(tx, id, now))).await?;
+                freed += claimed.len() as u64;
+                self.delete_claimed(claimed).await?;
+            }
+        }
+    }
+
+    async fn delete_claimed(&self, ids: Vec<Uuid>) -> Result<(), Error> {
+        self.on_storage(move |storage| ids.into_iter().try_for_each(|id| storage.delete(id))).await
+    }
+}
+
+/// Claims a batch, and deletes the inline blobs among it. Returns its size, and the other blobs.
+fn claim_released(tx: &mut Tx, cutoff: i64, now: i64) -> Result<(u64, Vec<Uuid>), store::Error> {
+    let sql = "UPDATE blobs SET refs = -1, released_at = ?2, wrapped_key = ?3 WHERE refs = 0 AND id IN
+        (SELECT id FROM blobs WHERE refs <= 0 AND refs = 0 AND released_at <= ?1 LIMIT ?4) RETURNING id";
+    let claimed: Vec<Uuid> = tx.all(sql, params![cutoff, now, b"", BATCH], Row::take)?;
+    let in_storage = keep_if(&claimed, |id| {
+        let inline = tx.execute("DELETE FROM bodies WHERE blob = ?1", params![id])? == 1;
+        if inline {
+            tx.execute("DELETE FROM blobs WHERE id = ?1", params![id])?;
+        }
+        Ok(!inline)
+    })?;
+    Ok((claimed.len() as u64, in_storage))
+}
+
+fn is_stray(tx: &mut Tx, id: Uuid) -> Result<bool, store::Error> {
+    Ok(!tx.exists("SELECT 1 FROM blobs WHERE id = ?1 AND refs >= 0", params![id])?)
+}
+
+/// The insert races the one that names the blob, and the key lets only one of them win.
+fn claim_stray(tx: &mut Tx, id: Uuid, now: i64) -> Result<bool, store::Error> {
+    let sql = "INSERT INTO blobs (id, refs, wrapped_key, released_at) VALUES (?1, -1, ?2, ?3)
+        ON CONFLICT (id) DO UPDATE SET released_at = ?3 WHERE blobs.refs = -1";
+    Ok(tx.execute(sql, params![id, b"", now])? == 1)
+}
+
+fn forget_claims(tx: &mut Tx, now: i64) -> Result<u64, store::Error> {
+    let sql = "DELETE FROM blobs WHERE id IN
+        (SELECT id FROM blobs WHERE refs <= 0 AND refs = -1 AND released_at <= ?1 LIMIT ?2)";
+    tx.execute(sql, params![now.saturating_sub(CLAIM_LIFETIME_MS), BATCH])
+}
+
+fn keep_if(
+    ids: &[Uuid],
+    mut test: impl FnMut(Uuid) -> Result<bool, store::Error>,
+) -> Result<Vec<Uuid>, store::Error> {
+    ids.iter().filter_map(|id| test(*id).map(|keep| keep.then_some(*id)).transpose()).collect()
+}
+
+/// When a blob was started, in milliseconds. An id without a time is none of ours.
+fn created_at(id: Uuid) -> Option<i64> {
+    let (seconds, nanos) = id.get_timestamp()?.to_unix();
+    i64::try_from(Duration::new(seconds, nanos).as_millis()).ok()
+}

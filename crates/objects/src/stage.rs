@@ -1,0 +1,181 @@
+//! Takes bytes in: hashes them, encrypts them, and syncs those that are too many for the store.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use blob::Writer;
+use bytes::Bytes;
+use futures_util::future::join3;
+use futures_util::{Stream, StreamExt};
+use uuid::Uuid;
+
+use crate::blobs::{NewBlob, Place};
+use crate::content::{Content, Extent};
+use crate::digests::{Digests, Verified};
+use crate::{Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking, compression};
+
+/// The largest body of one request, as on AWS. Larger objects come in parts.
+pub const MAX_BODY_SIZE: u64 = 5 << 30;
+/// The longest that one body may take to arrive. Reclaim keeps its claims for longer than this.
+pub(crate) const MAX_STAGING_TIME: Duration = Duration::from_secs(24 * 3600);
+
+/// The largest body, and the largest compressed document, that is kept in the store.
+const INLINE_BODY: usize = 64 << 10;
+const INLINE_DOCUMENT: usize = 1 << 20;
+/// Bytes handed to the hashing and writing threads at a time. An upload holds two such batches.
+const BATCH_BYTES: usize = 512 << 10;
+/// A batch with this many pieces is joined into one, so that tiny pieces cost no more than large ones.
+const BATCH_PIECES: usize = 256;
+
+/// What a body consists of.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Piece {
+    Data(Bytes),
+    /// The checksum that follows the data.
+    Trailer(Checksum),
+}
+
+impl Objects {
+    /// Takes in a body in constant memory. If it fails or is not what was `expected`, nothing is kept.
+    pub async fn stage(
+        &self,
+        body: impl Stream<Item = Result<Piece, Error>>,
+        expected: &Expected,
+    ) -> Result<Staged, Error> {
+        let mut body = Intake { pieces: pin!(body.fuse()), size: 0, trailer: None, started: Instant::now() };
+        let first = body.batch().await?;
+        let (blob, Verified { etag, checksums }) = if body.size <= INLINE_BODY as u64 {
+            let plain = if let [only] = first.as_slice() { only.clone() } else { first.concat().into() };
+            let mut digests = Digests::new(expected);
+            digests.update(&plain);
+            let verified = digests.finish(expected, body.trailer.as_ref())?;
+            (self.seal_inline(&plain)?, verified)
+        } else {
+            self.stream_to_storage(first, &mut body, expected).await?
+        };
+        Ok(Staged { etag, checksums, ..staged(blob, body.size) })
+    }
+
+    /// Takes in a metadata document, compressed. Its ETag has the form of a multipart upload's, which
+    /// tells clients that it is no MD5: hashing would cost a commit more than all the rest.
+    pub async fn stage_document(&self, json: Bytes) -> Result<Staged, Error> {
+        if json.len() <= compression::QUICK {
+            return self.seal_document(&json);
+        }
+        let objects = self.clone();
+        blocking(move || objects.seal_document(&json)).await
+    }
+
+    fn seal_document(&self, json: &[u8]) -> Result<Staged, Error> {
+        let packed = compression::compress(json)?;
+        let blob = if packed.len() <= INLINE_DOCUMENT {
+            self.seal_inline(&packed)?
+        } else {
+            let (mut writer, blob) = self.create_in_storage()?;
+            writer.write(&packed)?;
+            writer.finish()?;
+            blob
+        };
+        let mut document = staged(blob, packed.len() as u64);
+        document.content.compressed = true;
+        document.size = json.len() as u64;
+        document.etag = format!("{}-1", document.version.simple());
+        document.headers.0.insert("content-type".into(), "application/json".into());
+        Ok(document)
+    }
+
+    fn seal_inline(&self, plain: &[u8]) -> Result<NewBlob, Error> {
+        let id = Uuid::now_v7();
+        let (key, wrapped) = self.keys.create(id)?;
+        Ok(NewBlob {
+            id,
+            wrapped_key: wrapped.into(),
+            place: Place::Inline(blob::seal_whole(key, plain)?.into()),
+        })
+    }
+
+    fn create_in_storage(&self) -> Result<(Writer, NewBlob), Error> {
+        let id = Uuid::now_v7();
+        let place = Place::Storage { _pin: Arc::new(self.pins.pin(id)) };
+        let (key, wrapped) = self.keys.create(id)?;
+        Ok((Writer::create(&*self.storage, key)?, NewBlob { id, wrapped_key: wrapped.into(), place }))
+    }
+
+    /// Hashes one batch and writes it, on two threads, while the next arrives. No thread waits for
+    /// the sender.
+    async fn stream_to_storage(
+        &self,
+        mut batch: Vec<Bytes>,
+        body: &mut Intake<'_, impl Stream<Item = Result<Piece, Error>>>,
+        expected: &Expected,
+    ) -> Result<(NewBlob, Verified), Error> {
+        let objects = self.clone();
+        let (mut writer, blob) = blocking(move || objects.create_in_storage()).await?;
+        let mut digests = Digests::new(expected);
+        while !batch.is_empty() {
+            let to_hash = batch.clone();
+            let hashing = blocking(move || {
+                to_hash.iter().for_each(|piece| digests.update(piece));
+                Ok(digests)
+            });
+            let writing = blocking(move || {
+                batch.iter().try_for_each(|piece| writer.write(piece))?;
+                Ok(writer)
+            });
+            let (hashed, written, next) = join3(hashing, writing, body.batch()).await;
+            (digests, writer, batch) = (hashed?, written?, next?);
+        }
+        let verified = digests.finish(expected, body.trailer.as_ref())?;
+        blocking(move || Ok(writer.finish()?)).await?;
+        Ok((blob, verified))
+    }
+}
+
+fn staged(blob: NewBlob, len: u64) -> Staged {
+    Staged {
+        version: blob.id,
+        size: len,
+        etag: String::new(),
+        checksums: Vec::new(),
+        headers: Headers::default(),
+        content: Content { compressed: false, extents: vec![Extent { blob: blob.id, len }] },
+        new_blob: Some(blob),
+    }
+}
+
+/// A body on its way in.
+struct Intake<'a, S> {
+    pieces: Pin<&'a mut S>,
+    size: u64,
+    trailer: Option<Checksum>,
+    started: Instant,
+}
+
+impl<S: Stream<Item = Result<Piece, Error>>> Intake<'_, S> {
+    /// The next data. Only the last batch is short, and those after it are empty.
+    async fn batch(&mut self) -> Result<Vec<Bytes>, Error> {
+        let mut batch: Vec<Bytes> = Vec::new();
+        let full = self.size + BATCH_BYTES as u64;
+        while self.size < full {
+            match self.pieces.next().await.transpose()? {
+                Some(Piece::Data(data)) => {
+                    self.size += data.len() as u64;
+                    batch.push(data);
+                }
+                Some(Piece::Trailer(checksum)) => self.trailer = Some(checksum),
+                None => break,
+            }
+            if batch.len() == BATCH_PIECES {
+                batch = vec![batch.concat().into()];
+            }
+        }
+        if self.size > MAX_BODY_SIZE {
+            return Err(Refusal::TooLarge(MAX_BODY_SIZE).into());
+        }
+        if self.started.elapsed() > MAX_STAGING_TIME {
+            return Err(Refusal::SlowBody.into());
+        }
+        Ok(batch)
+    }
+}
