@@ -18,6 +18,10 @@ pub enum Error {
     Unauthenticated(AuthFailure),
     #[error("{0}")]
     Denied(String),
+    /// Something is wrong with a request for a table's file.
+    #[error(transparent)]
+    #[serde(skip)]
+    File(#[from] objects::Refusal),
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -89,6 +93,25 @@ impl From<store::Error> for Error {
                 Self::Conflict("Another request changed the same thing at the same moment".into())
             }
             Store::NewerSchema { .. } | Store::Unexpected(_) => Self::Internal(error.to_string()),
+        }
+    }
+}
+
+impl From<objects::Error> for Error {
+    fn from(error: objects::Error) -> Self {
+        use objects::Error as Objects;
+        match error {
+            Objects::Refused(refusal) => refusal.into(),
+            Objects::Store(error) => error.into(),
+            Objects::Blob(blob::Error::Full) => Self::Full,
+            Objects::Blob(blob::Error::Io { .. }) | Objects::Reclaimed(_) | Objects::Interrupted => {
+                Self::Unavailable(error.to_string())
+            }
+            Objects::Blob(_)
+            | Objects::Damaged(_)
+            | Objects::ForeignKey
+            | Objects::ForeignStorage
+            | Objects::UnmarkedStorage => Self::Internal(error.to_string()),
         }
     }
 }

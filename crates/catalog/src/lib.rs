@@ -37,6 +37,7 @@ pub struct Catalog(Arc<Shared>);
 /// What the clones of a [`Catalog`] have in common.
 pub struct Shared {
     store: Store,
+    objects: objects::Objects,
     settings: Settings,
     clock: Clock,
     /// Memory for request bodies. It is apart from `documents_budget`, so that a request that holds
@@ -66,8 +67,9 @@ pub struct Parts {
 impl Catalog {
     /// Opens the catalog, and on the first start makes the default table bucket.
     pub async fn open(parts: Parts) -> Result<Self> {
-        let Parts { store, settings, clock, .. } = parts;
+        let Parts { store, storage, master_key, settings, clock } = parts;
         let catalog = Self(Arc::new(Shared {
+            objects: objects::Objects::open(store.clone(), storage, &master_key).await?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
             queues: queue::Queues::default(),
