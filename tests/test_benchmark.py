@@ -1,0 +1,20 @@
+"""The benchmark still runs and passes its own checks. No time or size is asserted."""
+
+import subprocess
+from pathlib import Path
+
+from support import required_env
+
+WORKLOADS = ["load", "commit_one", "commit_many", "load_long", "commit_long"]
+WORKLOADS += ["put_small", "get_small", "put_large", "get_large"]
+
+
+def test_every_workload_runs_at_a_small_size(tmp_path):
+    server = Path(required_env("FLOEBERG_BIN"))
+    options = ["--server", server, "--dir", tmp_path, "--seconds", "0.05", "--rounds", "1", "--shrink", "500"]
+    done = subprocess.run([server.with_name("floeberg-bench"), *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = [line.strip("| ").split(" | ") for line in done.stdout.splitlines() if line.startswith("|")]
+    assert [row[0].strip("`") for row in rows if row[-1].endswith("%")] == WORKLOADS
+    assert rows[-1][0].startswith("One page of a listing")
+    assert list(tmp_path.iterdir()) == []
