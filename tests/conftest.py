@@ -12,6 +12,7 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from support import aws, duck, iceberg, postgres, unique
 from support.clickhouse import ClickHouse
+from support.proxy import Proxy
 from support.rest import Rest, RestTable
 from support.server import Server
 from support.spark import Spark
@@ -102,6 +103,13 @@ def backend(request: pytest.FixtureRequest) -> str:
 def server(start_shared_server: Callable[..., Server]) -> Server:
     """The server with default settings that most tests share. Never stop it."""
     return start_shared_server()
+
+
+@pytest.fixture
+def proxy(server: Server) -> Iterator[Proxy]:
+    """A fault proxy in front of `server`. Clients reach it with `server.access.at(proxy.url)`."""
+    with closing(Proxy(server.port)) as running:
+        yield running
 
 
 @pytest.fixture
