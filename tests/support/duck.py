@@ -7,14 +7,20 @@ import duckdb
 from support.access import Access
 
 
-def connect(
-    access: Access, *, sigv4: str | None = None, warehouse: str = "warehouse"
-) -> duckdb.DuckDBPyConnection:
-    """Attaches the catalog as `lake`, with OAuth2, or with SigV4 under the name `sigv4`."""
+def with_extensions() -> duckdb.DuckDBPyConnection:
+    """A database with the extensions from their PyPI packages, so that DuckDB downloads nothing."""
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 2})
     for name in ("httpfs", "avro", "aws", "iceberg"):
         folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
         db.execute(f"LOAD '{folder}/{name}.duckdb_extension'")
+    return db
+
+
+def connect(
+    access: Access, *, sigv4: str | None = None, warehouse: str = "warehouse"
+) -> duckdb.DuckDBPyConnection:
+    """Attaches the catalog as `lake`, with OAuth2, or with SigV4 under the name `sigv4`."""
+    db = with_extensions()
     if sigv4:
         db.execute(
             f"CREATE SECRET catalog_key (TYPE s3, KEY_ID '{access.access_key}', "
