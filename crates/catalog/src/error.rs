@@ -24,6 +24,9 @@ pub enum Error {
     File(#[from] objects::Refusal),
     #[error("{0}")]
     Invalid(String),
+    /// A policy that cannot be evaluated. The text names the place.
+    #[error("{0}")]
+    MalformedPolicy(String),
     #[error("{0}")]
     TooLarge(String),
     #[error("{0}")]

@@ -15,7 +15,7 @@ mod settings;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use access::{AuthFailure, Caller};
+pub use access::{AccessKey, AuthFailure, Caller};
 pub use budget::Permit;
 pub use clock::Clock;
 pub use error::{Error, Result};
@@ -38,6 +38,7 @@ pub struct Catalog(Arc<Shared>);
 pub struct Shared {
     store: Store,
     objects: objects::Objects,
+    access: access::Access,
     settings: Settings,
     clock: Clock,
     /// Memory for request bodies. It is apart from `documents_budget`, so that a request that holds
@@ -70,6 +71,7 @@ impl Catalog {
         let Parts { store, storage, master_key, settings, clock } = parts;
         let catalog = Self(Arc::new(Shared {
             objects: objects::Objects::open(store.clone(), storage, &master_key).await?,
+            access: access::Access::new(&master_key)?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
             queues: queue::Queues::default(),
@@ -77,6 +79,7 @@ impl Catalog {
             settings,
             clock,
         }));
+        catalog.create_first_account().await?;
         catalog.create_default_bucket().await?;
         Ok(catalog)
     }

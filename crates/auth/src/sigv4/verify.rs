@@ -4,9 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::canonical::{self, PathForm, QueryForm};
-use super::{
-    ChunkVerifier, EMPTY_SHA256, Error, Request, Signature, SigningKey, UNSIGNED_PAYLOAD, from_hex, sha256,
-};
+use super::{ChunkVerifier, EMPTY_SHA256, Error, Request, Signature, SigningKey, UNSIGNED_PAYLOAD, from_hex};
 
 /// What a verified S3 request says of its body. Whoever reads the body must hold it to that.
 #[derive(Debug)]
@@ -41,11 +39,16 @@ impl Signature {
         Ok(payload)
     }
 
-    /// Verifies a request to any other API, body included.
+    /// Verifies a request to any other API, given the SHA-256 of its body.
     ///
     /// `x-amz-content-sha256` may be absent (botocore), hex, or base64 (Iceberg's Java client, which signs
     /// the hex form all the same).
-    pub fn verify_api(&self, request: Request<'_>, key: &SigningKey, body: &[u8]) -> Result<(), Error> {
+    pub fn verify_api(
+        &self,
+        request: Request<'_>,
+        key: &SigningKey,
+        body_sha256: &[u8; 32],
+    ) -> Result<(), Error> {
         // A catalog client that signs under the name `s3` may follow S3's rule for paths.
         let forms: &[PathForm] = match self.scope.service.as_str() {
             "s3" => &[PathForm::Doubled, PathForm::DuckDb, PathForm::Verbatim],
@@ -55,7 +58,7 @@ impl Signature {
         if claim == Some(UNSIGNED_PAYLOAD) {
             return self.verify(request, key, UNSIGNED_PAYLOAD, forms);
         }
-        let hash = sha256(body);
+        let hash = *body_sha256;
         if claim.is_some_and(|claim| from_hex(claim) != Some(hash) && claim != STANDARD.encode(hash)) {
             return Err(Error::BodyMismatch);
         }

@@ -38,7 +38,11 @@ pub fn verify_s3(parts: &Parts) -> Result<Payload, Error> {
 
 pub fn verify_api(parts: &Parts, body: &[u8]) -> Result<(), Error> {
     let signature = Signature::parse(parts.into())?.expect("signed");
-    signature.verify_api(parts.into(), &SigningKeys::default().get(&SECRET.into(), &signature.scope), body)
+    signature.verify_api(
+        parts.into(),
+        &SigningKeys::default().get(&SECRET.into(), &signature.scope),
+        &floeberg_auth::sigv4::sha256(body),
+    )
 }
 
 fn signed(service: &str, url: &str, payload: &str) -> Parts {

@@ -1,81 +1,57 @@
-//! Who is calling, and what they may do.
+//! Who is calling, and what they may do: keys, tokens, IAM entities and the one decision point.
 
-use crate::{Bucket, Catalog, Error, FIRST_ACCOUNT, Namespace, Result, Table};
+mod authenticate;
+mod authorize;
+mod bootstrap;
+mod cache;
+mod caller;
+mod directory;
+mod records;
+mod tokens;
+mod vault;
 
-/// Why a request's credentials were not accepted.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum AuthFailure {
-    #[error("The request has no credentials")]
-    Missing,
+pub use auth::policy::Action;
+pub use authenticate::{AuthFailure, Signed};
+pub use authorize::Resource;
+pub use caller::{Caller, Origin};
+pub use records::{Entity, EntityKind};
+pub use tokens::BearerToken;
+pub use vault::AccessKey;
+
+use auth::sigv4::SigningKeys;
+use auth::token::TokenKey;
+
+use crate::{Catalog, Error, Result};
+
+/// The catalog's keys, and what it remembers of principals and policies.
+pub(crate) struct Access {
+    vault: vault::Vault,
+    tokens: TokenKey,
+    signing_keys: SigningKeys,
+    directory: directory::Directory,
 }
 
-/// An authenticated caller. Clones are cheap.
-#[derive(Debug, Clone)]
-pub struct Caller {
-    account: String,
-    principal: String,
-}
-
-impl Caller {
-    /// The root user of the first account, for tests and the server's own work.
-    pub fn root() -> Self {
-        Self { account: FIRST_ACCOUNT.into(), principal: format!("arn:aws:iam::{FIRST_ACCOUNT}:root") }
+impl Access {
+    pub(crate) fn new(master_key: &blob::MasterKey) -> Result<Self> {
+        Ok(Self {
+            vault: vault::Vault::new(master_key)?,
+            tokens: TokenKey::new(&master_key.derive("floeberg tokens v1")),
+            signing_keys: SigningKeys::default(),
+            directory: directory::Directory::default(),
+        })
     }
-
-    pub fn account(&self) -> &str {
-        &self.account
-    }
-
-    /// Names the user or role, the same in every session.
-    pub fn principal(&self) -> &str {
-        &self.principal
-    }
-}
-
-/// The `s3tables:` actions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    GetTableBucket,
-    CreateNamespace,
-    GetNamespace,
-    ListNamespaces,
-    UpdateNamespace,
-    DeleteNamespace,
-    CreateTable,
-    GetTable,
-    ListTables,
-    GetTableMetadataLocation,
-    UpdateTableMetadataLocation,
-    RenameTable,
-    DeleteTable,
-    GetTableData,
-    PutTableData,
-}
-
-/// What an action is done to.
-#[derive(Debug, Clone, Copy)]
-pub enum Resource<'a> {
-    Bucket(&'a Bucket),
-    Namespace(&'a Bucket, &'a Namespace),
-    /// A table's name that is about to be taken, by a create or a rename.
-    NewTable(&'a Bucket, &'a Namespace, &'a str),
-    /// A name that holds no table. Allowing the action only lets the caller learn that.
-    MissingTable(&'a Bucket, &'a Namespace, &'a str),
-    Table(&'a Table),
 }
 
 impl Catalog {
-    /// The one decision point.
-    pub(crate) async fn authorize(
-        &self,
-        caller: &Caller,
-        action: Action,
-        resource: Resource<'_>,
-    ) -> Result<()> {
-        if caller.account == FIRST_ACCOUNT {
-            Ok(())
-        } else {
-            Err(Error::Denied(format!("{action:?} is not allowed on {resource:?}")))
-        }
+    /// Writes something that decisions rest on. This node sees the change at once, even if the write's
+    /// outcome is unknown.
+    pub(crate) async fn write_access<T, F>(&self, body: F) -> Result<T>
+    where
+        F: FnMut(&mut store::Tx) -> Result<T, Error> + Send + 'static,
+        T: Send + 'static,
+    {
+        let written = self.store.write(body).await;
+        self.access.directory.forget();
+        written
     }
 }

@@ -33,6 +33,7 @@ macro_rules! stored_enum {
         }
     };
 }
+pub(crate) use stored_enum;
 
 stored_enum! {
     /// What a name stands for. All kinds share the names of a namespace.

@@ -1,0 +1,55 @@
+//! Finds a request's credentials and has the catalog check them.
+
+use std::net::SocketAddr;
+
+use auth::sigv4::{Payload, Signature};
+use catalog::access::{Origin, Signed};
+use catalog::{AuthFailure, Caller, Catalog, Result};
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+
+/// Credentials that name a known key, while the body that a signature covers is still to be read.
+pub(crate) enum Pending {
+    Signed(Box<Signed>),
+    Known(Caller),
+}
+
+/// Authenticates an S3 request, which must be signed.
+pub(crate) async fn s3(catalog: &Catalog, parts: &Parts) -> Result<(Caller, Payload)> {
+    let signature = signature(parts)?.ok_or(AuthFailure::Missing)?;
+    catalog.check_signer(signature, origin(parts)).await?.verify_s3(parts.into())
+}
+
+/// Checks the key or token of a request to any other API, so that a stranger's body is never buffered.
+pub(crate) async fn begin(catalog: &Catalog, parts: &Parts) -> Result<Pending> {
+    if let Some(token) = authorization(parts, "Bearer") {
+        return catalog.authenticate_bearer(token, origin(parts)).await.map(Pending::Known);
+    }
+    let signature = signature(parts)?.ok_or(AuthFailure::Missing)?;
+    Ok(Pending::Signed(catalog.check_signer(signature, origin(parts)).await?.into()))
+}
+
+impl Pending {
+    /// Completes the check, given the SHA-256 of the body as it was sent.
+    pub(crate) fn finish(self, parts: &Parts, body_sha256: &[u8; 32]) -> Result<Caller> {
+        match self {
+            Self::Signed(signed) => signed.verify_api(parts.into(), body_sha256),
+            Self::Known(caller) => Ok(caller),
+        }
+    }
+}
+
+/// What follows `scheme` in the `Authorization` header.
+pub(crate) fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {
+    let (given, rest) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
+}
+
+/// Taken from the connection alone: a header such as `X-Forwarded-For` is the caller's to choose.
+pub(crate) fn origin(parts: &Parts) -> Origin {
+    Origin { address: parts.extensions.get::<SocketAddr>().map(SocketAddr::ip), secure: false }
+}
+
+fn signature(parts: &Parts) -> Result<Option<Signature>, AuthFailure> {
+    Ok(Signature::parse(parts.into())?)
+}

@@ -1,0 +1,96 @@
+//! From what a request carries to a [`Caller`].
+
+use auth::sigv4::{self, Payload, Request, Signature, SigningKey};
+use auth::token::Purpose;
+
+use super::directory::ActiveKey;
+use super::tokens::Claims;
+use super::{Caller, Origin};
+use crate::{Catalog, Error, Result};
+
+/// Why a request's credentials were not accepted.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum AuthFailure {
+    #[error("The request has no credentials")]
+    Missing,
+    #[error("The access key id is unknown or inactive")]
+    UnknownKey,
+    #[error("The access key id or its secret is wrong")]
+    WrongSecret,
+    #[error("The signature was not accepted: {0}")]
+    Signature(#[from] sigv4::Error),
+    #[error("The token was not accepted: {0}")]
+    InvalidToken(String),
+    #[error("The token has expired")]
+    ExpiredToken,
+}
+
+impl From<AuthFailure> for Error {
+    fn from(failure: AuthFailure) -> Self {
+        Self::Unauthenticated(failure)
+    }
+}
+
+/// A signature whose key is known. Only verifying it gives the caller.
+pub struct Signed {
+    caller: Caller,
+    signature: Signature,
+    key: SigningKey,
+}
+
+impl Signed {
+    /// Verifies an S3 request. Whoever reads its body must hold it to the [`Payload`].
+    pub fn verify_s3(self, request: Request<'_>) -> Result<(Caller, Payload)> {
+        Ok((self.caller, self.signature.verify_s3(request, &self.key).map_err(AuthFailure::from)?))
+    }
+
+    /// Verifies a request to any other API.
+    pub fn verify_api(self, request: Request<'_>, body_sha256: &[u8; 32]) -> Result<Caller> {
+        self.signature.verify_api(request, &self.key, body_sha256).map_err(AuthFailure::from)?;
+        self.caller.refuse_vended()?;
+        Ok(self.caller)
+    }
+}
+
+impl Catalog {
+    /// Checks all of a signature that can be checked without the body: its time, key and token.
+    pub async fn check_signer(&self, signature: Signature, origin: Origin) -> Result<Signed> {
+        signature.check_time(self.now()).map_err(AuthFailure::from)?;
+        let (id, scope) = (&signature.access_key_id, &signature.scope);
+        let (claims, key) = if let Some(token) = &signature.session_token {
+            let claims = self.open_token(Purpose::Session, token.expose()).await?;
+            let (own_id, secret) = self.access.tokens.session_key(token.expose());
+            if own_id != *id {
+                return Err(AuthFailure::InvalidToken("it belongs to another access key".into()).into());
+            }
+            (claims, self.access.signing_keys.get(&secret, scope))
+        } else {
+            let key = self.active_key(id).await?.ok_or(AuthFailure::UnknownKey)?;
+            (key.claims(id), self.access.signing_keys.get(&key.secret, scope))
+        };
+        let caller = self.resolve(claims, origin, Some(&scope.region)).await?;
+        Ok(Signed { caller, signature, key })
+    }
+
+    /// The holder of an access key and its secret.
+    pub async fn authenticate_key(&self, id: &str, secret: &str, origin: Origin) -> Result<Caller> {
+        let key = self.active_key(id).await?.filter(|key| key.secret.matches(secret));
+        self.resolve(key.ok_or(AuthFailure::WrongSecret)?.claims(id), origin, None).await
+    }
+
+    /// The holder of a bearer token.
+    pub async fn authenticate_bearer(&self, token: &str, origin: Origin) -> Result<Caller> {
+        let claims = self.open_token(Purpose::Bearer, token).await?;
+        self.resolve(claims, origin, None).await
+    }
+}
+
+impl ActiveKey {
+    fn claims(&self, id: &str) -> Claims {
+        Claims {
+            principal: self.principal.clone(),
+            key: Some((id.into(), self.fingerprint)),
+            ..Claims::default()
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! What decisions are made from: keys, principals and policies, read from the store through caches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use auth::Secret;
+use auth::policy::{Kind, Policy};
+use auth::sigv4::sha256;
+use quick_cache::Weighter;
+use store::Tx;
+use uuid::Uuid;
+
+use super::cache::Cache;
+use super::records::text::{self, Family};
+use super::records::{Entity, EntityKind, entity, key, link};
+use crate::records::attributes;
+use crate::{Catalog, Error, Result};
+
+const CACHED_PRINCIPALS: usize = 4096;
+const CACHED_RESOURCES: usize = 16 * 1024;
+/// The bytes of policy text whose compiled form is kept.
+const CACHED_POLICY_BYTES: u64 = 4 << 20;
+
+/// The family of attributes that holds a bucket's or table's policy, in the fields of a [`BoundPolicy`].
+pub(super) const POLICY_FAMILY: &str = "policy";
+pub(super) const DOCUMENT: &str = "document";
+pub(super) const PRINCIPALS: &str = "principals";
+const TAGS_FAMILY: &str = "tags";
+
+/// Tags by their names in lower case, which is how conditions name them.
+pub(super) type Tags = BTreeMap<String, String>;
+
+/// A root, user or role, with all of its identity policies.
+#[derive(Debug)]
+pub(super) struct Identity {
+    pub entity: Entity,
+    pub arn: String,
+    pub policies: Vec<Arc<Policy>>,
+    pub tags: Tags,
+}
+
+/// An active access key.
+pub(super) struct ActiveKey {
+    pub principal: String,
+    pub secret: Secret,
+    pub fingerprint: u64,
+}
+
+/// A resource or trust policy, and the ids that the principals in it had when it was put.
+pub(super) struct BoundPolicy {
+    pub policy: Arc<Policy>,
+    pub principals: Vec<String>,
+}
+
+/// The resource's side of a decision.
+#[derive(Default)]
+pub(super) struct Protection {
+    pub policy: Option<BoundPolicy>,
+    pub tags: Tags,
+}
+
+pub(super) struct Directory {
+    keys: Cache<String, Arc<ActiveKey>>,
+    identities: Cache<String, Arc<Identity>>,
+    managed: Cache<String, Arc<Policy>>,
+    protections: Cache<Uuid, Arc<Protection>>,
+    /// By the digest of their text, so these never go stale.
+    compiled: quick_cache::sync::Cache<([u8; 32], u8), (Arc<Policy>, u64), ByTextSize>,
+}
+
+#[derive(Clone)]
+struct ByTextSize;
+
+impl<K> Weighter<K, (Arc<Policy>, u64)> for ByTextSize {
+    fn weight(&self, _: &K, (_, size): &(Arc<Policy>, u64)) -> u64 {
+        *size
+    }
+}
+
+impl Default for Directory {
+    fn default() -> Self {
+        Self {
+            keys: Cache::new(CACHED_PRINCIPALS),
+            identities: Cache::new(CACHED_PRINCIPALS),
+            managed: Cache::new(CACHED_PRINCIPALS),
+            protections: Cache::new(CACHED_RESOURCES),
+            // Few, large shards, since an entry must fit in one.
+            compiled: quick_cache::sync::Cache::with_weighter(256, CACHED_POLICY_BYTES, ByTextSize),
+        }
+    }
+}
+
+impl Directory {
+    pub(super) fn forget(&self) {
+        self.keys.forget();
+        self.identities.forget();
+        self.managed.forget();
+        self.protections.forget();
+    }
+
+    pub(super) fn compile(&self, text: &str, kind: Kind) -> Result<Arc<Policy>> {
+        let compile = || Policy::parse(text, kind).map(|policy| (Arc::new(policy), text.len() as u64));
+        match self.compiled.get_or_insert_with(&(sha256(text.as_bytes()), kind as u8), compile) {
+            Ok((policy, _)) => Ok(policy),
+            Err(error) => Err(Error::MalformedPolicy(format!("The policy cannot be used. At {error}"))),
+        }
+    }
+
+    /// A stored policy that no longer compiles stops its requests, since it may hold a Deny.
+    fn compile_stored(&self, text: &str, kind: Kind) -> Result<Arc<Policy>> {
+        self.compile(text, kind)
+            .map_err(|error| Error::Internal(format!("A stored policy is damaged: {error}")))
+    }
+
+    fn protection(&self, kind: Kind, policy: &Tags, tags: Tags) -> Result<Protection> {
+        let ids = policy.get(PRINCIPALS).map_or("", String::as_str).split_whitespace();
+        let principals = ids.map(Into::into).collect();
+        let compiled = policy.get(DOCUMENT).map(|text| self.compile_stored(text, kind)).transpose()?;
+        Ok(Protection { policy: compiled.map(|policy| BoundPolicy { policy, principals }), tags: fold(tags) })
+    }
+}
+
+impl Catalog {
+    pub(super) async fn active_key(&self, id: &str) -> Result<Option<Arc<ActiveKey>>> {
+        if !key::is_id(id) {
+            return Ok(None);
+        }
+        let read = |owned: String| async move {
+            let Some((principal, sealed)) = self.store.read(move |tx| key::active(tx, &owned)).await? else {
+                return Ok(None);
+            };
+            let secret = self.access.vault.open(id, &principal, sealed)?;
+            let fingerprint = self.access.vault.fingerprint(&secret);
+            Ok(Some(Arc::new(ActiveKey { principal, secret, fingerprint })))
+        };
+        self.access.directory.keys.get(id, read).await
+    }
+
+    pub(super) async fn identity(&self, id: &str) -> Result<Option<Arc<Identity>>> {
+        let directory = &self.access.directory;
+        let read = |id: String| async move {
+            let rows = move |tx: &mut Tx| {
+                let Some(entity) = entity::by_id(tx, &id)? else { return Ok(None) };
+                Ok::<_, Error>(Some((entity, documents_of(tx, &id)?, texts(tx, &id, Family::Tag)?)))
+            };
+            let Some((entity, documents, tags)) = self.store.read(rows).await? else { return Ok(None) };
+            let policies = documents.iter().map(|text| directory.compile_stored(text, Kind::Identity));
+            let policies = policies.collect::<Result<_>>()?;
+            Ok(Some(Arc::new(Identity { arn: entity.arn(), entity, policies, tags: fold(tags) })))
+        };
+        directory.identities.get(id, read).await
+    }
+
+    /// The version in force of the managed policy with this id.
+    pub(super) async fn managed_policy(&self, id: &str) -> Result<Option<Arc<Policy>>> {
+        let directory = &self.access.directory;
+        let read = |id: String| async move {
+            let document = move |tx: &mut Tx| entity::by_id(tx, &id)?.map(|it| in_force(tx, &it)).transpose();
+            let text = self.store.read(document).await?;
+            text.map(|text| directory.compile_stored(&text, Kind::Identity)).transpose()
+        };
+        directory.managed.get(id, read).await
+    }
+
+    /// The policy and tags of a bucket or table.
+    pub(super) async fn protection(&self, resource: Uuid) -> Result<Arc<Protection>> {
+        let directory = &self.access.directory;
+        let read = |id: Uuid| async move {
+            let rows = move |tx: &mut Tx| {
+                Ok::<_, Error>((
+                    attributes::all(tx, id, POLICY_FAMILY)?,
+                    attributes::all(tx, id, TAGS_FAMILY)?,
+                ))
+            };
+            let (policy, tags) = self.store.read(rows).await?;
+            Ok(Some(Arc::new(directory.protection(Kind::Resource, &policy, tags)?)))
+        };
+        Ok(directory.protections.get(&resource, read).await?.unwrap_or_default())
+    }
+
+    /// The trust policy and tags of an IAM entity.
+    pub(super) async fn entity_protection(&self, entity: &Entity) -> Result<Protection> {
+        let id = entity.id.clone();
+        let rows =
+            move |tx: &mut Tx| Ok::<_, Error>((texts(tx, &id, Family::Trust)?, texts(tx, &id, Family::Tag)?));
+        let (trust, tags) = self.store.read(rows).await?;
+        self.access.directory.protection(Kind::Trust, &trust, tags)
+    }
+}
+
+/// The inline and attached policies of a principal and of its groups.
+fn documents_of(tx: &mut Tx, principal: &str) -> Result<Vec<String>> {
+    let groups = link::targets(tx, principal, EntityKind::Group)?;
+    let mut documents = Vec::new();
+    for holder in groups.iter().map(|group| group.id.as_str()).chain([principal]) {
+        documents.extend(texts(tx, holder, Family::Inline)?.into_values());
+        for policy in link::targets(tx, holder, EntityKind::Policy)? {
+            documents.push(in_force(tx, &policy)?);
+        }
+    }
+    Ok(documents)
+}
+
+fn in_force(tx: &mut Tx, policy: &Entity) -> Result<String> {
+    let version = text::get(tx, &policy.id, Family::Version, &text::version_name(policy.default_version))?;
+    version.map(|it| it.value).ok_or_else(|| Error::Internal(format!("{} has no document", policy.arn())))
+}
+
+fn texts(tx: &mut Tx, entity: &str, family: Family) -> Result<BTreeMap<String, String>> {
+    Ok(text::all(tx, entity, family)?.into_iter().map(|text| (text.name, text.value)).collect())
+}
+
+fn fold(tags: Tags) -> Tags {
+    tags.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect()
+}

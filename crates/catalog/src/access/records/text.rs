@@ -1,0 +1,72 @@
+//! The named texts of an entity.
+
+use store::{Cell, Column, Param, Row, Tx, Value, params};
+
+use crate::Result;
+use crate::records::table::stored_enum;
+
+stored_enum! {
+    /// A set of texts.
+    Family {
+        Inline = "inline",
+        /// The documents of a managed policy, named `v1`, `v2` and so on.
+        Version = "version",
+        /// A role's trust policy, in the fields of a [`BoundPolicy`](crate::access::directory::BoundPolicy).
+        Trust = "trust",
+        Tag = "tag",
+    }
+}
+
+/// An inline policy, a version of a managed policy, or a tag.
+#[derive(Debug, Clone)]
+pub struct Text {
+    pub name: String,
+    pub value: String,
+    pub created_at: i64,
+}
+
+fn read(row: &mut Row) -> Result<Text, store::Error> {
+    Ok(Text { name: row.take()?, value: row.take()?, created_at: row.take()? })
+}
+
+pub(crate) fn all(tx: &mut Tx, entity: &str, family: Family) -> Result<Vec<Text>> {
+    let sql =
+        "SELECT name, value, created_at FROM entity_texts WHERE entity = ?1 AND family = ?2 ORDER BY name";
+    Ok(tx.all(sql, params![entity, family], read)?)
+}
+
+pub(crate) fn get(tx: &mut Tx, entity: &str, family: Family, name: &str) -> Result<Option<Text>> {
+    let sql =
+        "SELECT name, value, created_at FROM entity_texts WHERE entity = ?1 AND family = ?2 AND name = ?3";
+    Ok(tx.one(sql, params![entity, family, name.as_bytes()], read)?)
+}
+
+pub(crate) fn count(tx: &mut Tx, entity: &str, family: Family) -> Result<u64> {
+    let sql = "SELECT COUNT(*) FROM entity_texts WHERE entity = ?1 AND family = ?2";
+    Ok(tx.value(sql, params![entity, family])?.unwrap_or(0))
+}
+
+pub(crate) fn set(
+    tx: &mut Tx,
+    entity: &str,
+    family: Family,
+    name: &str,
+    value: &str,
+    now: i64,
+) -> Result<()> {
+    let sql = "INSERT INTO entity_texts (entity, family, name, value, created_at) VALUES (?1, ?2, ?3, ?4, ?5) \
+               ON CONFLICT (entity, family, name) DO UPDATE SET value = excluded.value";
+    tx.execute(sql, params![entity, family, name.as_bytes(), value.as_bytes(), now])?;
+    Ok(())
+}
+
+/// Says whether the text was there.
+pub(crate) fn remove(tx: &mut Tx, entity: &str, family: Family, name: &str) -> Result<bool> {
+    let sql = "DELETE FROM entity_texts WHERE entity = ?1 AND family = ?2 AND name = ?3";
+    Ok(tx.execute(sql, params![entity, family, name.as_bytes()])? == 1)
+}
+
+/// The name of a managed policy's version.
+pub(crate) fn version_name(number: u32) -> String {
+    format!("v{number}")
+}
