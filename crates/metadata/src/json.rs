@@ -1,9 +1,11 @@
 //! Reads JSON one level at a time, so that any value can be kept as the text that it came as.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
 
 use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -13,6 +15,9 @@ use uuid::Uuid;
 use crate::error::{ensure, invalid};
 use crate::limits::{self, MAX_DEPTH, MAX_MEMBERS};
 use crate::{Error, Result};
+
+/// About how many times the length of its text a parsed value takes in memory.
+pub(crate) const PARSED_SIZE_FACTOR: usize = 3;
 
 /// Where JSON comes from, which decides how forgiving its reader is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,6 +32,8 @@ pub(crate) enum Source {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Json<'a> {
     text: &'a str,
+    /// The address at which the outermost value starts.
+    origin: usize,
     pub source: Source,
 }
 
@@ -36,6 +43,10 @@ pub(crate) trait Decode<'a>: Sized {
 }
 
 impl<'a> Json<'a> {
+    fn whole(text: &'a str, source: Source) -> Self {
+        Self { text, origin: text.as_ptr().addr(), source }
+    }
+
     /// A whole document. Its syntax is checked when it is read as an object.
     pub fn document(bytes: &'a [u8]) -> Result<Self> {
         let json = Self::checked(bytes)?;
@@ -46,7 +57,7 @@ impl<'a> Json<'a> {
     /// A part of a document that has been accepted before.
     pub fn checked(bytes: &'a [u8]) -> Result<Self> {
         let text = str::from_utf8(bytes).map_err(|error| invalid!("Invalid JSON: {error}"))?;
-        Ok(Self { text, source: Source::Document })
+        Ok(Self::whole(text, Source::Document))
     }
 
     /// Reads a part of a request, for a `Deserialize` implementation.
@@ -58,12 +69,18 @@ impl<'a> Json<'a> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         // What a request holds ends up to two levels deeper in a document.
         limits::check(raw.get(), MAX_DEPTH - 2)
-            .and_then(|()| Json { text: raw.get(), source: Source::Request }.read())
+            .and_then(|()| Json::whole(raw.get(), Source::Request).read())
             .map_err(de::Error::custom)
     }
 
     pub fn text(self) -> &'a str {
         self.text
+    }
+
+    /// Where this value lies within the outermost one.
+    pub fn span(self) -> Range<usize> {
+        let start = self.text.as_ptr().addr() - self.origin;
+        start..start + self.text.len()
     }
 
     pub fn read<T: Decode<'a>>(self) -> Result<T> {
@@ -143,7 +160,7 @@ impl<'a> Visitor<'a> for Members {
 /// The members of a JSON object that have not been taken yet.
 pub(crate) struct Object<'a> {
     members: Vec<(Cow<'a, str>, &'a RawValue)>,
-    pub source: Source,
+    whole: Json<'a>,
 }
 
 impl<'a> Decode<'a> for Object<'a> {
@@ -154,17 +171,18 @@ impl<'a> Decode<'a> for Object<'a> {
         let mut parser = serde_json::Deserializer::from_str(json.text);
         let members = parser.deserialize_map(Members)?;
         parser.end()?;
-        Ok(Self { members, source: json.source })
+        Ok(Self { members, whole: json })
     }
 }
 
 impl<'a> Object<'a> {
-    fn take(&mut self, name: &str) -> Result<Option<Json<'a>>> {
+    /// Takes a member as it is, even if `null`.
+    pub fn take(&mut self, name: &str) -> Result<Option<Json<'a>>> {
         let Some(at) = self.members.iter().position(|member| member.0 == name) else { return Ok(None) };
         let (_, value) = self.members.remove(at);
         // Readers disagree on which of the two counts.
         ensure!(self.members.iter().all(|member| member.0 != name), "Duplicate field: {name}");
-        Ok(Some(Json { text: value.get(), source: self.source }))
+        Ok(Some(Json { text: value.get(), ..self.whole }))
     }
 
     /// Takes a member for which Java, too, reads `null` as absent.
@@ -176,7 +194,10 @@ impl<'a> Object<'a> {
     pub fn optional<T: Decode<'a>>(&mut self, name: &str) -> Result<Option<T>> {
         let Some(json) = self.take(name)? else { return Ok(None) };
         if json.is_null() {
-            ensure!(self.source == Source::Request, "{name}: null cannot be read by Java; leave it out");
+            ensure!(
+                self.whole.source == Source::Request,
+                "{name}: null cannot be read by Java; leave it out"
+            );
             return Ok(None);
         }
         member(name, json).map(Some)
@@ -193,7 +214,7 @@ impl<'a> Object<'a> {
 
     /// Takes an id that a document must have, but that a request may leave to the server.
     pub fn assigned_id(&mut self, name: &str) -> Result<i32> {
-        match self.source {
+        match self.whole.source {
             Source::Request => self.or_default(name),
             Source::Document => self.required(name),
         }
@@ -201,11 +222,11 @@ impl<'a> Object<'a> {
 
     /// The remaining members, in order. A request's nulls are left out.
     pub fn entries<T: Decode<'a>>(self) -> impl Iterator<Item = Result<(Cow<'a, str>, T)>> {
-        let source = self.source;
+        let whole = self.whole;
         self.members
             .into_iter()
-            .map(move |(name, value)| (name, Json { text: value.get(), source }))
-            .filter(move |(_, json)| source == Source::Document || !json.is_null())
+            .map(move |(name, value)| (name, Json { text: value.get(), ..whole }))
+            .filter(|(_, json)| json.source == Source::Document || !json.is_null())
             .map(|(name, json)| member(&name, json).map(|value| (name, value)))
     }
 
@@ -288,6 +309,18 @@ impl<'a, T: Decode<'a>> Decode<'a> for Vec<T> {
         let mut items = Self::new();
         json.for_each(|item| item.read().map(|item| items.push(item)))?;
         Ok(items)
+    }
+}
+
+impl<'a, T: Decode<'a> + Ord> Decode<'a> for BTreeSet<T> {
+    fn decode(json: Json<'a>) -> Result<Self> {
+        json.read().map(|items: Vec<T>| items.into_iter().collect())
+    }
+}
+
+impl<'a, T: Decode<'a>> Decode<'a> for Arc<T> {
+    fn decode(json: Json<'a>) -> Result<Self> {
+        json.read().map(Self::new)
     }
 }
 

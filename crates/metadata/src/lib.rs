@@ -1,21 +1,32 @@
-//! Iceberg table and view documents: parse, check, update, serialise.
-#![allow(dead_code)]
+//! Iceberg table and view documents: parse, check, update, serialise. No I/O and no clock.
+//!
+//! The rules are those of Apache Iceberg's Java library, and so are the messages, because clients match on
+//! them. `docs/compatibility.md` lists where the two differ on purpose.
 
 mod error;
 mod json;
 pub mod limits;
+mod list;
 mod location;
 mod partition;
+mod properties;
+mod request;
 mod schema;
 mod sort;
+mod table;
 mod transform;
+mod view;
 
 pub use error::{Error, Result};
 pub use location::key_in;
 pub use partition::{PartitionField, PartitionSpec};
+pub use properties::Properties;
+pub use request::{CommitContext, Identifier};
 pub use schema::{Field, ListType, MapType, PrimitiveType, Schema, StructType, Type};
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
+pub use table::{
+    MAIN_BRANCH, MAX_FORMAT_VERSION, NewTable, Operation, RefKind, Snapshot, SnapshotLogEntry, SnapshotRef,
+    TableChange, TableMetadata,
+};
 pub use transform::Transform;
-
-/// The properties of a table or view.
-pub type Properties = std::collections::BTreeMap<String, String>;
+pub use view::{NewView, ViewChange, ViewMetadata, ViewVersion};

@@ -60,6 +60,10 @@ impl PartitionSpec {
         Ok(Self { fields, ..Self::default() })
     }
 
+    pub(crate) fn with_id(&self, spec_id: i32) -> Self {
+        Self { spec_id, ..self.clone() }
+    }
+
     pub(crate) fn last_field_id(&self) -> i32 {
         self.fields.iter().map(|field| field.field_id).fold(FIRST_FIELD_ID - 1, i32::max)
     }

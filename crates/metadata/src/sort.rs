@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::error::{ensure, invalid};
-use crate::json::{Decode, Json, Object, Source, Unknown};
+use crate::json::{Decode, Json, Object, Source, Unknown, deserialize_request};
 use crate::schema::Columns;
 use crate::{Result, Transform};
 
@@ -46,6 +46,10 @@ pub enum NullOrder {
 }
 
 impl SortOrder {
+    pub(crate) fn with_id(&self, order_id: i32) -> Self {
+        Self { order_id, ..self.clone() }
+    }
+
     /// What must hold for an order that new files are written in.
     pub(crate) fn check_writable(&self, columns: &Columns) -> Result<()> {
         for SortField { transform, source_id, .. } in &self.fields {
@@ -92,3 +96,5 @@ impl Decode<'_> for SortField {
         Ok(Self { transform, source_id, direction, null_order, unknown: object.unknown() })
     }
 }
+
+deserialize_request!(SortOrder);

@@ -7,7 +7,6 @@ mod types;
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::Serialize;
 
@@ -59,11 +58,6 @@ impl Schema {
     /// Whether the two differ in nothing but their id.
     pub(crate) fn same_columns(&self, other: &Self) -> bool {
         self.fields == other.fields && self.identifier_field_ids == other.identifier_field_ids
-    }
-
-    /// Equal for schemas with the same columns.
-    pub(crate) fn fingerprint(&self) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::new().hash_one((&self.fields, &self.identifier_field_ids))
     }
 
     pub(crate) fn with_id(&self, schema_id: i32) -> Self {
