@@ -1,0 +1,152 @@
+//! Metadata documents as objects: read within the memory budget, cached, and written.
+
+mod gzip;
+mod write;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use metadata::{TableMetadata, key_in};
+use objects::{Object, Readable, index};
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use store::Tx;
+use uuid::Uuid;
+
+pub(crate) use self::write::{Draft, next_key};
+use crate::{Catalog, Error, Permit, Result, Table};
+
+/// Work on a document larger than this leaves the I/O threads.
+const QUICK_BYTES: u64 = 256 << 10;
+const TYPICAL_DOCUMENT_BYTES: u64 = 32 << 10;
+
+/// The newest parsed document of each table. A token names one version of one object, so an entry
+/// that has the token of a record just read is that record's document, whichever node wrote it.
+pub(crate) struct Documents(Cache<Uuid, (Uuid, Arc<TableMetadata>), HeapSize>);
+
+#[derive(Clone)]
+struct HeapSize;
+
+impl Weighter<Uuid, (Uuid, Arc<TableMetadata>)> for HeapSize {
+    fn weight(&self, _: &Uuid, (_, metadata): &(Uuid, Arc<TableMetadata>)) -> u64 {
+        metadata.heap_size() as u64
+    }
+}
+
+impl Documents {
+    pub(crate) fn new(bytes: u64) -> Result<Self> {
+        let items = usize::try_from(bytes / TYPICAL_DOCUMENT_BYTES).unwrap_or_default().clamp(1, 4096);
+        // One shard, since an entry heavier than its shard is not admitted.
+        let options = OptionsBuilder::new().shards(1).weight_capacity(bytes).estimated_items_capacity(items).build();
+        let options = options.map_err(|error| Error::Internal(error.to_string()))?;
+        Ok(Self(Cache::with_options(options, HeapSize, DefaultHashBuilder::default(), DefaultLifecycle::default())))
+    }
+
+    fn get(&self, table: &Table) -> Option<Arc<TableMetadata>> {
+        self.0.get(&table.id).filter(|(token, _)| *token == table.token).map(|(_, metadata)| metadata)
+    }
+
+    pub(crate) fn put(&self, table: &Table, metadata: Arc<TableMetadata>) {
+        self.0.insert(table.id, (table.token, metadata));
+    }
+}
+
+/// A document that a client wrote, read but not yet parsed.
+pub(crate) struct Brought {
+    pub key: String,
+    /// The version of the object that was read.
+    pub version: Uuid,
+    pub json: Bytes,
+    pub permit: Permit,
+}
+
+impl Catalog {
+    /// The current document of an Iceberg table. The caller has reserved the memory for it.
+    pub(crate) async fn document(&self, table: &Table) -> Result<Arc<TableMetadata>> {
+        if let Some(cached) = self.documents.get(table) {
+            return Ok(cached);
+        }
+        let json = self.document_json(table).await?;
+        let parsed = transform(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
+        let metadata = Arc::new(parsed.map_err(|cause| damaged(table, &cause))?);
+        self.documents.put(table, metadata.clone());
+        Ok(metadata)
+    }
+
+    /// The JSON of the current document of a table or view.
+    pub(crate) async fn document_json(&self, table: &Table) -> Result<Bytes> {
+        let Some(key) = &table.document else {
+            let name = table.full_name();
+            return Err(Error::Invalid(format!("Table {name} has no metadata yet: set its metadata location")));
+        };
+        let Some((_, readable)) = self.find_document(table, key).await? else {
+            let id = table.id;
+            let now = self.store.read(move |tx| crate::records::table::by_id(tx, id)).await?;
+            return Err(match now {
+                Some(now) if now.token == table.token => damaged(table, &"the file is missing"),
+                _ => Error::stale(table),
+            });
+        };
+        let (stored, size) = (self.objects.read_all(readable).await?, table.document_size);
+        let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
+        json.map_err(|cause| damaged(table, &cause))
+    }
+
+    /// Reads the document that a client wrote at `location`, which must lie inside the table.
+    pub(crate) async fn bring(&self, table: &Table, location: &str) -> Result<Brought> {
+        let inside = table.location();
+        let key = key_in(&inside, location)
+            .ok_or_else(|| Error::Invalid(format!("The metadata file {location} is not inside {inside}")))?;
+        let found = self.find_document(table, key).await?;
+        let (object, readable) =
+            found.ok_or_else(|| Error::Invalid(format!("The metadata file {location} does not exist")))?;
+        self.check_size(object.size, table.document_size)?;
+        let _file = self.bodies_budget.reserve(object.size).await?;
+        let stored = self.objects.read_all(readable).await?;
+        let size = gzip::inflated_size(&stored);
+        self.check_size(size, table.document_size)?;
+        let permit = self.documents_budget.reserve(2 * size + table.document_size).await?;
+        let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
+        let json = json.map_err(|cause| Error::Invalid(format!("Cannot inflate {location}: {cause}")))?;
+        Ok(Brought { key: key.into(), version: object.version, json, permit })
+    }
+
+    /// The size cap never refuses a document that is no larger than the one before it.
+    pub(crate) fn check_size(&self, size: u64, before: u64) -> Result<()> {
+        let limit = self.settings.max_metadata_size;
+        if size > limit.max(before) {
+            return Err(Error::Invalid(format!(
+                "The metadata would take {size} bytes, over the limit of {limit}: expire snapshots, or raise \
+                 max-metadata-size"
+            )));
+        }
+        Ok(())
+    }
+
+    /// A dropped table protects none of its files, so its documents may be in the trash.
+    async fn find_document(&self, table: &Table, key: &str) -> Result<Option<(Object, Readable)>> {
+        let (id, key, dropped) = (table.id, key.to_owned(), !table.is_listed());
+        let find = move |tx: &mut Tx| {
+            let mut found = index::get(tx, id, &key)?;
+            if found.is_none() && dropped {
+                found = index::trashed(tx, id, &key)?;
+            }
+            let Some(object) = found else { return Ok(None) };
+            let readable = Readable::prefetch(tx, &object)?;
+            Ok(Some((object, readable)))
+        };
+        self.store.read(find).await
+    }
+}
+
+/// Runs work on a document of `size` bytes where it holds up no other request.
+pub(crate) async fn transform<T: Send + 'static>(
+    size: u64,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if size <= QUICK_BYTES { work() } else { tokio::task::spawn_blocking(work).await? }
+}
+
+pub(crate) fn damaged(table: &Table, cause: &impl std::fmt::Display) -> Error {
+    Error::Internal(format!("Cannot read {}: {cause}", table.metadata_location().unwrap_or_default()))
+}

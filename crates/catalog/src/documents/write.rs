@@ -1,0 +1,50 @@
+//! Names and stages the documents that the catalog writes.
+
+use bytes::Bytes;
+use metadata::{Properties, key_in};
+use uuid::Uuid;
+
+use super::{gzip, transform};
+use crate::swap::{Pointer, Swap};
+use crate::{Catalog, Error, Result, State, Table};
+
+/// A document that is to become a table's or view's current one.
+pub(crate) struct Draft {
+    pub key: String,
+    pub json: Bytes,
+    pub uuid: Uuid,
+}
+
+/// The key of the document after the table's current one, placed and suffixed as `properties` ask.
+pub(crate) fn next_key(table: &Table, properties: &Properties) -> String {
+    let location = table.location();
+    let folder = properties.get("write.metadata.path").map_or(Some("metadata"), |path| key_in(&location, path));
+    let folder = folder.map(|folder| format!("{}/", folder.trim_end_matches('/'))).unwrap_or_default();
+    let number = table.document.as_deref().map_or(0, |key| number_of(key).map_or(0, |last| last + 1));
+    let codec = properties.get("write.metadata.compression-codec");
+    let gz = if codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) { ".gz" } else { "" };
+    format!("{folder}{number:05}-{}{gz}.metadata.json", Uuid::new_v4())
+}
+
+fn number_of(key: &str) -> Option<u64> {
+    key.rsplit('/').next()?.split_once('-')?.0.parse::<u32>().ok().map(u64::from)
+}
+
+impl Catalog {
+    /// Stages `draft`, and gives the swap that makes it current in `new`, the successor of `old`.
+    pub(crate) async fn stage_draft(&self, old: Option<Table>, new: Table, draft: Draft) -> Result<Swap> {
+        let Draft { key, json, uuid } = draft;
+        let document_size = json.len() as u64;
+        self.check_size(document_size, new.document_size)?;
+        let file = if key.ends_with(".gz.metadata.json") {
+            let failed = |error| Error::Internal(format!("Cannot compress a document: {error}"));
+            transform(document_size, move || gzip::deflate(&json).map_err(failed)).await?
+        } else {
+            json
+        };
+        let pointer = Pointer::Written(self.objects.stage_document(file).await?);
+        let (state, document, uuid) = (State::Live, Some(key), Some(uuid));
+        let new = Table { state, document, document_size, uuid, lapses_at: None, ..new };
+        Ok(Swap { pointer, ..Swap::new(old, new) })
+    }
+}

@@ -1,0 +1,92 @@
+//! From a name to a record that the caller may act on.
+
+use store::Tx;
+use uuid::Uuid;
+
+use crate::access::{Action, Resource};
+use crate::records::{bucket, namespace, table};
+use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Result, Table, TableName};
+
+impl Catalog {
+    /// The bucket, without authorising anything.
+    pub(crate) async fn bucket(&self, caller: &Caller, name: &BucketName) -> Result<Bucket> {
+        Ok(self.read_in(caller, name, |_, _| Ok(())).await?.0)
+    }
+
+    /// The bucket, and what `read` finds in it, from one snapshot.
+    async fn read_in<T, F>(&self, caller: &Caller, name: &BucketName, read: F) -> Result<(Bucket, T)>
+    where
+        F: Fn(&mut Tx, Uuid) -> Result<T> + Send + 'static,
+        T: Send + 'static,
+    {
+        let account = name.account.as_deref().unwrap_or(caller.account()).to_owned();
+        let region = name.region.as_ref().unwrap_or(&self.settings.region).clone();
+        let (own, short) = (account == caller.account(), name.name.clone());
+        let find = move |tx: &mut Tx| match bucket::find(tx, &account, &region, &short)? {
+            Some(bucket) => read(tx, bucket.id).map(|found| (bucket, found)),
+            None if own => Err(Error::NoBucket(short.clone())),
+            // What another account lacks is its own business.
+            None => Err(Error::Denied(format!("Access to the table bucket {short} is denied"))),
+        };
+        self.store.read(find).await
+    }
+
+    /// The bucket, and whatever holds the name, without authorising anything.
+    pub(crate) async fn holder(&self, caller: &Caller, name: &TableName) -> Result<(Bucket, Option<Table>)> {
+        let (namespace, short) = (name.namespace.clone(), name.name.clone());
+        self.read_in(caller, &name.bucket, move |tx, bucket| table::by_name(tx, bucket, &namespace, &short)).await
+    }
+
+    /// The table or view of this kind that holds the name, if the caller may do `action` to it.
+    pub(crate) async fn authorized_table(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        kind: Kind,
+        action: Action,
+    ) -> Result<Table> {
+        let (bucket, holder) = self.holder(caller, name).await?;
+        let found = holder.filter(|table| table.kind == kind);
+        let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
+        self.authorize(caller, action, found.as_ref().map_or(missing, Resource::Table)).await?;
+        found.ok_or_else(|| kind.missing(name))
+    }
+
+    /// The table with this id, in whatever state, if the caller may do `action` to it.
+    pub(crate) async fn authorized_id(&self, caller: &Caller, id: Uuid, action: Action) -> Result<Table> {
+        let table = self.store.read(move |tx| table::by_id(tx, id)).await?;
+        let table = table.ok_or_else(|| Error::NoTable(id.to_string()))?;
+        self.authorize(caller, action, Resource::Table(&table)).await?;
+        Ok(table)
+    }
+
+    /// The bucket, and whatever holds the name, if the name is legal and the caller may take it.
+    pub(crate) async fn authorized_name(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+    ) -> Result<(Bucket, Option<Table>)> {
+        let (bucket, holder) = self.holder(caller, name).await?;
+        let resource = Resource::NewTable(&bucket, &name.namespace, &name.name);
+        self.authorize(caller, Action::CreateTable, resource).await?;
+        name.check()?;
+        Ok((bucket, holder))
+    }
+
+    /// A record for a new table or view, if the name is free and the caller may take it.
+    pub(crate) async fn new_table(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
+        let (bucket, holder) = self.authorized_name(caller, name).await?;
+        if let Some(holder) = holder {
+            return Err(taken(&holder, kind));
+        }
+        let (id, path) = (bucket.id, name.namespace.clone());
+        self.store.read(move |tx| namespace::get(tx, id, &path)).await?;
+        Ok(Table::new(kind, bucket, name, caller.principal(), self.now()))
+    }
+}
+
+/// The refusal for something of kind `wanted` whose name `holder` has, in the words that Java expects.
+pub(crate) fn taken(holder: &Table, wanted: Kind) -> Error {
+    let other_kind = if holder.kind == wanted { "" } else { " with same name" };
+    Error::Exists(format!("{}{other_kind} already exists: {}", holder.kind.noun(), holder.full_name()))
+}

@@ -1,0 +1,166 @@
+//! Namespaces and their properties.
+
+use metadata::Properties;
+use serde::{Deserialize, Serialize};
+use store::Tx;
+use uuid::Uuid;
+
+use crate::access::{Action, Resource};
+use crate::records::{attributes, namespace};
+use crate::{
+    Bucket, BucketName, Caller, Catalog, Error, Namespace, NamespaceRecord, Page, Paging, Request, Result,
+};
+
+const PROPERTIES: &str = "properties";
+const MAX_PROPERTIES: usize = 1000;
+const MAX_PROPERTY_NAME_BYTES: usize = 1024;
+const MAX_PROPERTIES_BYTES: usize = 1 << 20;
+
+/// A namespace with all that is known of it.
+#[derive(Debug, Clone)]
+pub struct LoadedNamespace {
+    pub bucket: Bucket,
+    pub record: NamespaceRecord,
+    pub properties: Properties,
+}
+
+/// The names of the properties that an update touched.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct PropertyChanges {
+    pub updated: Vec<String>,
+    pub removed: Vec<String>,
+    /// Asked to be removed, but absent.
+    pub missing: Vec<String>,
+}
+
+impl Catalog {
+    /// Creates a namespace, and any of those around it that are missing.
+    pub async fn create_namespace(
+        &self,
+        request: &Request,
+        bucket: &BucketName,
+        name: &Namespace,
+        properties: &Properties,
+    ) -> Result<()> {
+        let work = async {
+            let bucket = self.namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace).await?;
+            name.check()?;
+            check_properties(properties)?;
+            let (name, properties, now) = (name.clone(), properties.clone(), self.now());
+            let principal = request.caller.principal().to_owned();
+            let create = move |tx: &mut Tx| match namespace::ensure(tx, &bucket, &name, &principal, now)? {
+                Some(id) => set_properties(tx, id, &properties),
+                None => Err(Error::Exists(format!("Namespace already exists: {name}"))),
+            };
+            self.apply(request.receipt(), create).await
+        };
+        self.once(request.receipt(), work).await
+    }
+
+    pub async fn load_namespace(
+        &self,
+        caller: &Caller,
+        bucket: &BucketName,
+        name: &Namespace,
+    ) -> Result<LoadedNamespace> {
+        let bucket = self.namespace_bucket(caller, bucket, name, Action::GetNamespace).await?;
+        let name = name.clone();
+        let load = move |tx: &mut Tx| {
+            let record = namespace::get(tx, bucket.id, &name)?;
+            let properties = attributes::all(tx, record.id, PROPERTIES)?;
+            Ok(LoadedNamespace { bucket: bucket.clone(), record, properties })
+        };
+        self.store.read(load).await
+    }
+
+    /// The namespaces directly inside `parent`, or at the top if that has no levels.
+    pub async fn list_namespaces(
+        &self,
+        caller: &Caller,
+        bucket: &BucketName,
+        parent: &Namespace,
+        paging: Paging,
+    ) -> Result<(Bucket, Page<NamespaceRecord>)> {
+        let bucket = self.bucket(caller, bucket).await?;
+        self.authorize(caller, Action::ListNamespaces, Resource::Bucket(&bucket)).await?;
+        let (id, parent) = (bucket.id, parent.clone());
+        Ok((bucket, self.store.scan(move |tx| namespace::children(tx, id, &parent, &paging)).await?))
+    }
+
+    /// Removes some properties, then sets others.
+    pub async fn update_namespace(
+        &self,
+        request: &Request,
+        bucket: &BucketName,
+        name: &Namespace,
+        removals: &[String],
+        updates: &Properties,
+    ) -> Result<PropertyChanges> {
+        let work = async {
+            let bucket = self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?;
+            check_properties(updates)?;
+            if removals.len() > MAX_PROPERTIES {
+                return Err(Error::Invalid(format!("At most {MAX_PROPERTIES} properties can be removed")));
+            }
+            let (name, removals, updates) = (name.clone(), removals.to_vec(), updates.clone());
+            let update = move |tx: &mut Tx| {
+                let id = namespace::lock(tx, bucket.id, &name)?.id;
+                let mut changes = PropertyChanges::default();
+                for key in &removals {
+                    let found = attributes::remove(tx, id, PROPERTIES, key)?;
+                    if found { &mut changes.removed } else { &mut changes.missing }.push(key.clone());
+                }
+                set_properties(tx, id, &updates)?;
+                check_properties(&attributes::all(tx, id, PROPERTIES)?)?;
+                Ok(PropertyChanges { updated: updates.keys().cloned().collect(), ..changes })
+            };
+            self.apply(request.receipt(), update).await
+        };
+        self.once(request.receipt(), work).await
+    }
+
+    /// Removes an empty namespace. Dropped tables do not count: an undrop makes their namespace again.
+    pub async fn drop_namespace(&self, request: &Request, bucket: &BucketName, name: &Namespace) -> Result<()> {
+        let work = async {
+            let bucket = self.namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace).await?;
+            let name = name.clone();
+            let delete = move |tx: &mut Tx| {
+                let id = namespace::delete(tx, bucket.id, &name)?;
+                attributes::clear(tx, id)
+            };
+            self.apply(request.receipt(), delete).await
+        };
+        self.once(request.receipt(), work).await
+    }
+
+    /// The bucket, if the caller may do `action` to this namespace of it.
+    pub(crate) async fn namespace_bucket(
+        &self,
+        caller: &Caller,
+        bucket: &BucketName,
+        name: &Namespace,
+        action: Action,
+    ) -> Result<Bucket> {
+        let bucket = self.bucket(caller, bucket).await?;
+        self.authorize(caller, action, Resource::Namespace(&bucket, name)).await?;
+        Ok(bucket)
+    }
+}
+
+fn set_properties(tx: &mut Tx, id: Uuid, properties: &Properties) -> Result<()> {
+    properties.iter().try_for_each(|(key, value)| attributes::set(tx, id, PROPERTIES, key, value))
+}
+
+fn check_properties(properties: &Properties) -> Result<()> {
+    let bytes: usize = properties.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if properties.len() > MAX_PROPERTIES
+        || bytes > MAX_PROPERTIES_BYTES
+        || properties.keys().any(|key| key.len() > MAX_PROPERTY_NAME_BYTES)
+    {
+        return Err(Error::Invalid(format!(
+            "A namespace has at most {MAX_PROPERTIES} properties, of {MAX_PROPERTIES_BYTES} bytes in all, \
+             with names of up to {MAX_PROPERTY_NAME_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! The one way in which a table's record changes: a compare-and-swap on its version token.
+
+use objects::{Staged, index};
+use store::Tx;
+use uuid::Uuid;
+
+use crate::records::table;
+use crate::replay::Receipt;
+use crate::{Catalog, Error, Result, State, Table};
+
+/// How often a change is worked out anew after losing to another node.
+const MAX_TRIES: usize = 8;
+
+/// A change to one table, worked out from the record `old`.
+pub(crate) struct Swap {
+    /// `None` for a table that is not stored yet.
+    pub old: Option<Table>,
+    /// With the token of `old`, nothing is written and `old` only has to stand.
+    pub new: Table,
+    pub pointer: Pointer,
+    /// Manifest lists that the new document names, which must exist.
+    pub needs: Vec<String>,
+    /// Documents that have left the metadata log.
+    pub superseded: Vec<String>,
+    /// Until when those stay readable; `None` removes them in the swap.
+    pub superseded_until: Option<i64>,
+}
+
+/// Where the document of the new record comes from.
+pub(crate) enum Pointer {
+    Unchanged,
+    Written(Staged),
+    /// A client wrote it, and this version of the object was validated.
+    Found(Uuid),
+}
+
+impl Swap {
+    /// A swap that changes the record alone.
+    pub(crate) fn new(old: Option<Table>, new: Table) -> Self {
+        let (needs, superseded) = (Vec::new(), Vec::new());
+        Self { old, new, pointer: Pointer::Unchanged, needs, superseded, superseded_until: None }
+    }
+
+    pub(crate) fn changes_nothing(&self) -> bool {
+        self.old.as_ref().is_some_and(|old| old.token == self.new.token)
+    }
+
+    /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go.
+    pub(crate) fn apply(&self, tx: &mut Tx) -> Result<()> {
+        let Self { old, new, .. } = self;
+        match old {
+            None => table::insert(tx, new)?,
+            Some(old) if self.changes_nothing() && table::hold_token(tx, old.id)? == Some(old.token) => {}
+            Some(old) if !self.changes_nothing() && table::replace(tx, old, new)? => {}
+            Some(old) => return Err(why_rejected(tx, old)?),
+        }
+        if let Some(dropped_at) = old.as_ref().and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
+            index::restore_since(tx, new.id, dropped_at)?;
+        }
+        for key in &self.needs {
+            if index::get(tx, new.id, key)?.is_none() {
+                return Err(Error::Invalid(format!("The manifest list {}/{key} does not exist", new.location())));
+            }
+        }
+        self.point(tx)?;
+        for key in &self.superseded {
+            match self.superseded_until {
+                Some(at) => index::expire_at(tx, new.id, key, at)?,
+                None => drop(index::remove(tx, new.id, key, new.modified_at)?),
+            }
+        }
+        Ok(())
+    }
+
+    fn point(&self, tx: &mut Tx) -> Result<()> {
+        let (id, key) = (self.new.id, self.new.document.as_deref().unwrap_or_default());
+        let held = match &self.pointer {
+            Pointer::Unchanged => true,
+            Pointer::Written(staged) => index::create(tx, id, key, staged, self.new.modified_at)?.is_some(),
+            Pointer::Found(version) => {
+                index::keep(tx, id, key)?;
+                index::restore(tx, id, key)?.is_some_and(|object| object.version == *version)
+            }
+        };
+        let changed = || Error::Conflict(format!("The metadata file {key} changed while it was being checked"));
+        held.then_some(()).ok_or_else(changed)
+    }
+}
+
+/// A stale token and a table that is gone are different answers.
+fn why_rejected(tx: &mut Tx, old: &Table) -> Result<Error> {
+    Ok(match table::by_id(tx, old.id)? {
+        Some(now) if now.state != State::Dropped || old.state == State::Dropped => Error::stale(old),
+        _ => old.kind.missing(&old.full_name()),
+    })
+}
+
+impl Catalog {
+    /// Applies all of `swaps` or none, and records the ids of their tables.
+    pub(crate) async fn swap_all(&self, receipt: Receipt, swaps: Vec<Swap>) -> Result<Vec<Uuid>> {
+        let ids: Vec<Uuid> = swaps.iter().map(|swap| swap.new.id).collect();
+        if !receipt.is_kept() && swaps.len() == 1 && swaps.iter().all(Swap::changes_nothing) {
+            return Ok(ids);
+        }
+        let apply = move |tx: &mut Tx| swaps.iter().try_for_each(|swap| swap.apply(tx)).map(|()| ids.clone());
+        self.apply(receipt, apply).await
+    }
+
+    /// Applies one swap, records its table's id, and gives the new record.
+    pub(crate) async fn swap(&self, receipt: Receipt, swap: Swap) -> Result<Table> {
+        let new = swap.new.clone();
+        self.swap_all(receipt, vec![swap]).await.map(|_| new)
+    }
+}
+
+/// Repeats `attempt`, which reads the record anew, while it loses to other writers.
+pub(crate) async fn until_fresh<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    for _ in 1..MAX_TRIES {
+        match attempt().await {
+            Err(Error::Stale(_)) => {}
+            result => return result,
+        }
+    }
+    attempt().await
+}

@@ -1,0 +1,212 @@
+//! A commit: authorise, queue, admit, work out the new documents, and swap them in together.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use metadata::{CommitContext, TableChange, TableMetadata, key_in};
+use uuid::Uuid;
+
+use super::create::draft;
+use crate::access::Action;
+use crate::documents::transform;
+use crate::lookup::taken;
+use crate::queue::Turn;
+use crate::replay::{Answer, Receipt};
+use crate::swap::{Swap, until_fresh};
+use crate::{Caller, Catalog, Error, Kind, Loaded, Request, Result, Table, TableName};
+
+const MAX_TRANSACTION_TABLES: usize = 1000;
+/// A commit holds the old document, the new one, and the new one's compressed and encrypted form.
+const COPIES_IN_A_COMMIT: u64 = 3;
+
+type Changes = Vec<(TableName, Arc<TableChange>)>;
+
+/// The record that a change starts from.
+#[derive(Clone)]
+struct Base {
+    table: Table,
+    /// False for a table that the commit creates without having staged it.
+    stored: bool,
+}
+
+impl Catalog {
+    /// Commits a change to one table. It runs to its end even if the caller stops waiting.
+    pub async fn commit_table(&self, request: Request, name: TableName, change: TableChange) -> Result<Loaded> {
+        let caller = request.caller.clone();
+        let loaded = match self.detached(request, vec![(name, Arc::new(change))]).await? {
+            Answer::New(mut loaded) => loaded.pop(),
+            Answer::Replayed(mut ids) => match ids.pop() {
+                Some(id) => Some(self.reload(&caller, id).await?),
+                None => None,
+            },
+        };
+        loaded.ok_or_else(|| Error::Unknown("the commit named no table".into()))
+    }
+
+    /// Commits changes to several tables, all or none.
+    pub async fn commit_transaction(&self, request: Request, changes: Vec<(TableName, TableChange)>) -> Result<()> {
+        if !(1..=MAX_TRANSACTION_TABLES).contains(&changes.len()) {
+            return Err(Error::Invalid(format!("A transaction changes 1 to {MAX_TRANSACTION_TABLES} tables")));
+        }
+        let changes = changes.into_iter().map(|(name, change)| (name, Arc::new(change))).collect();
+        self.detached(request, changes).await.map(drop)
+    }
+
+    /// Answers a commit whose body found no room: with its tables if it is a resend, else with `refusal`.
+    pub async fn shed_commit(&self, request: &Request, refusal: Error) -> Result<Loaded> {
+        match self.answer::<Loaded, Vec<Uuid>>(request.unique_receipt(), async { Err(refusal) }).await? {
+            Answer::New(loaded) => Ok(loaded),
+            Answer::Replayed(ids) => self.reload(&request.caller, ids.first().copied().unwrap_or_default()).await,
+        }
+    }
+
+    async fn detached(&self, request: Request, changes: Changes) -> Result<Answer<Vec<Loaded>, Vec<Uuid>>> {
+        let unique = |change: &TableChange| change.is_create() || change.added_snapshots().next().is_some();
+        let is_unique = changes.iter().any(|(_, change)| unique(change));
+        let receipt = if is_unique { request.unique_receipt() } else { request.receipt() };
+        let catalog = self.clone();
+        let task = async move { catalog.answer(receipt, catalog.commit(&request.caller, receipt, &changes)).await };
+        tokio::spawn(task).await.map_err(|error| Error::Unknown(error.to_string()))?
+    }
+
+    async fn commit(&self, caller: &Caller, receipt: Receipt, changes: &Changes) -> Result<Vec<Loaded>> {
+        let bases = self.bases(caller, changes).await?;
+        let turns = self.take_turns(&bases).await?;
+        let mut first = Some(bases).filter(|_| !turns.iter().any(Turn::waited));
+        let attempt = || {
+            let known = first.take();
+            async {
+                let bases = match known {
+                    Some(bases) => bases,
+                    None => self.bases(caller, changes).await?,
+                };
+                self.try_commit(caller, receipt, bases, changes).await
+            }
+        };
+        until_fresh(attempt).await
+    }
+
+    async fn bases(&self, caller: &Caller, changes: &Changes) -> Result<Vec<Base>> {
+        let mut bases = Vec::with_capacity(changes.len());
+        for (name, change) in changes {
+            bases.push(if change.is_create() {
+                self.base_of_create(caller, name, change).await?
+            } else {
+                let action = Action::UpdateTableMetadataLocation;
+                Base { table: self.authorized_table(caller, name, Kind::Iceberg, action).await?, stored: true }
+            });
+        }
+        Ok(bases)
+    }
+
+    async fn base_of_create(&self, caller: &Caller, name: &TableName, change: &TableChange) -> Result<Base> {
+        let (bucket, holder) = self.authorized_name(caller, name).await?;
+        match holder {
+            Some(holder) if holder.kind == Kind::Iceberg => {
+                return Err(Error::Conflict("Requirement failed: table already exists".into()));
+            }
+            Some(holder) => return Err(taken(&holder, Kind::Iceberg)),
+            None => {}
+        }
+        Ok(match self.staged(caller, &bucket, name, change.assigned_uuid()).await? {
+            Some(table) => Base { table, stored: true },
+            None => {
+                Base { table: Table::new(Kind::Iceberg, bucket, name, caller.principal(), self.now()), stored: false }
+            }
+        })
+    }
+
+    /// Queues for the tables in the order of their ids, so that two transactions cannot deadlock.
+    async fn take_turns(&self, bases: &[Base]) -> Result<Vec<Turn>> {
+        let mut tables: Vec<&Table> = bases.iter().map(|base| &base.table).collect();
+        tables.sort_by_key(|table| table.id);
+        if let Some([_, again]) = tables.array_windows().find(|[a, b]| a.id == b.id) {
+            return Err(Error::Invalid(format!("The transaction changes {} twice", again.full_name())));
+        }
+        let mut turns = Vec::with_capacity(tables.len());
+        for table in tables {
+            turns.push(self.queues.wait(table.id).await?);
+        }
+        Ok(turns)
+    }
+
+    /// Everything that can fail comes before the swap.
+    async fn try_commit(
+        &self,
+        caller: &Caller,
+        receipt: Receipt,
+        bases: Vec<Base>,
+        changes: &Changes,
+    ) -> Result<Vec<Loaded>> {
+        let size: u64 = bases.iter().map(|base| base.table.document_size).sum();
+        let permit = self.documents_budget.reserve(COPIES_IN_A_COMMIT * size).await?;
+        let (mut swaps, mut results) = (Vec::new(), Vec::new());
+        for (base, (name, change)) in bases.into_iter().zip(changes) {
+            let (swap, metadata) = self.prepare(caller, base, name, change).await?;
+            results.push((self.loaded(caller, swap.new.clone(), Bytes::new())?, metadata));
+            swaps.push(swap);
+        }
+        swaps.sort_by_key(|swap| swap.new.id);
+        self.swap_all(receipt, swaps).await?;
+        let mut permit = Some(permit);
+        let finish = |(loaded, metadata): (Loaded, Arc<TableMetadata>)| {
+            let json = metadata.json().clone();
+            self.documents.put(&loaded.table, metadata);
+            Loaded { json: permit.take().map(|permit| permit.attach(json.clone())).unwrap_or(json), ..loaded }
+        };
+        Ok(results.into_iter().map(finish).collect())
+    }
+
+    /// Checks the requirements, applies the updates, and stages the resulting document.
+    async fn prepare(
+        &self,
+        caller: &Caller,
+        Base { table, stored }: Base,
+        name: &TableName,
+        change: &Arc<TableChange>,
+    ) -> Result<(Swap, Arc<TableMetadata>)> {
+        let before = if change.is_create() { None } else { Some(self.document(&table).await?) };
+        let (location, file, now_ms) = (table.location(), table.metadata_location(), self.now());
+        let (base, updates) = (before.clone(), change.clone());
+        let apply = move || {
+            let context = CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
+            Ok(TableMetadata::commit(base.as_deref(), &updates, &context)?)
+        };
+        let Some(after) = transform(table.document_size, apply).await? else {
+            let unchanged = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
+            return Ok((Swap::new(Some(table.clone()), table), unchanged));
+        };
+        let needs = manifest_lists(&table, change)?;
+        let (namespace, name) = (name.namespace.clone(), name.name.clone());
+        let new = Table { namespace, name, ..table.successor(caller.principal(), now_ms) };
+        let draft = draft(&table, &after);
+        let superseded = before.map(|before| superseded(&table, &before, &after)).unwrap_or_default();
+        let swap = Swap { needs, ..self.stage_draft(stored.then_some(table), new, draft).await? };
+        // A client that loaded a superseded document may be about to read it, unless it asks for these
+        // files to go at once. One that asks for them to stay keeps them all.
+        let swap = match after.property("write.metadata.delete-after-commit.enabled") {
+            Some(wish) if wish.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
+            Some(_) => swap,
+            None => Swap { superseded, superseded_until: Some(self.clock.after(self.settings.reclaim_grace)), ..swap },
+        };
+        Ok((swap, Arc::new(after)))
+    }
+}
+
+/// The keys of the manifest lists of the snapshots that `change` adds.
+fn manifest_lists(table: &Table, change: &TableChange) -> Result<Vec<String>> {
+    let location = table.location();
+    let key = |path: &str| {
+        let outside = || Error::Invalid(format!("The manifest list {path} is not inside {location}"));
+        key_in(&location, path).map(str::to_owned).ok_or_else(outside)
+    };
+    change.added_snapshots().filter_map(|snapshot| snapshot.manifest_list()).map(key).collect()
+}
+
+/// The keys of the documents that the metadata log of `before` names and that of `after` does not.
+fn superseded(table: &Table, before: &TableMetadata, after: &TableMetadata) -> Vec<String> {
+    let (location, kept) = (table.location(), after.metadata_log().collect::<HashSet<_>>());
+    let left = before.metadata_log().filter(|path| !kept.contains(path));
+    left.filter_map(|path| key_in(&location, path)).map(str::to_owned).collect()
+}

@@ -1,0 +1,64 @@
+//! Creating a table, at once or in two steps.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use metadata::{CommitContext, NewTable, TableMetadata};
+use uuid::Uuid;
+
+use crate::documents::{Draft, next_key};
+use crate::replay::Answer;
+use crate::swap::Swap;
+use crate::{Catalog, Kind, Loaded, Request, Result, State, Table, TableName};
+
+/// How long a staged table lasts after its last write.
+pub(crate) const STAGED_LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
+
+impl Catalog {
+    /// Creates an Iceberg table. A staged one only reserves a location, until a commit gives it its name.
+    pub async fn create_table(&self, request: &Request, name: &TableName, new: &NewTable) -> Result<Loaded> {
+        if new.stage_create {
+            return self.stage_table(request, name, new).await;
+        }
+        let work = async {
+            let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
+            let metadata = Arc::new(first_document(&table, new)?);
+            let swap = self.stage_draft(None, table.clone(), draft(&table, &metadata)).await?;
+            let loaded = self.loaded(&request.caller, swap.new.clone(), metadata.json().clone())?;
+            self.swap(request.receipt(), swap).await?;
+            self.documents.put(&loaded.table, metadata);
+            Ok(loaded)
+        };
+        self.once_loaded(&request.caller, request.receipt(), work).await
+    }
+
+    async fn stage_table(&self, request: &Request, name: &TableName, new: &NewTable) -> Result<Loaded> {
+        let work = async {
+            let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
+            first_document(&table, new)?;
+            let lapses_at = Some(self.clock.after(STAGED_LIFETIME));
+            self.swap(request.receipt(), Swap::new(None, Table { state: State::Staged, lapses_at, ..table })).await
+        };
+        let table = match self.answer::<_, [Uuid; 1]>(request.receipt(), work).await? {
+            Answer::New(table) => table,
+            Answer::Replayed([id]) => {
+                self.authorized_id(&request.caller, id, crate::access::Action::GetTableData).await?
+            }
+        };
+        // The document is not stored: the request and the record give the same one every time.
+        let json = first_document(&table, new)?.json().clone();
+        self.loaded(&request.caller, Table { document: None, ..table }, json)
+    }
+}
+
+/// Its UUID is the table's id, which is how the commit of a staged table finds it again.
+fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
+    let location = table.location();
+    let context = CommitContext { now_ms: table.created_at, location: &location, base_metadata_location: None };
+    Ok(TableMetadata::create(new, table.id, &context)?)
+}
+
+/// `metadata` as the document after the current one of `table`.
+pub(super) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
+    Draft { key: next_key(table, metadata.properties()), json: metadata.json().clone(), uuid: metadata.uuid() }
+}

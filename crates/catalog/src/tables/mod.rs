@@ -1,0 +1,11 @@
+//! Iceberg tables: from creation to purge.
+
+mod commit;
+mod create;
+mod drop;
+mod load;
+mod register;
+mod rename;
+
+pub use load::{Load, Loaded};
+pub(crate) use {create::STAGED_LIFETIME, register::pointing};
