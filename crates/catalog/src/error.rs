@@ -50,6 +50,9 @@ pub enum Error {
     /// The request was made from an older state, and may succeed once rebased.
     #[error("{0}")]
     Conflict(String),
+    /// Other writers kept changing the table between a read and the swap that rested on it.
+    #[error("{0}")]
+    Stale(String),
     /// Shed before any work was done. The same request may succeed in a moment.
     #[error("{0}")]
     Overloaded(String),
@@ -66,6 +69,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn stale(table: &crate::Table) -> Self {
+        Self::Stale(format!("{} was changed by another request meanwhile", table.full_name()))
+    }
+
     /// Whether the request itself was judged, so that a resend under its key gets the same refusal.
     pub(crate) fn is_final(&self) -> bool {
         matches!(
@@ -115,6 +122,15 @@ impl From<objects::Error> for Error {
             | Objects::ForeignKey
             | Objects::ForeignStorage
             | Objects::UnmarkedStorage => Self::Internal(error.to_string()),
+        }
+    }
+}
+
+impl From<metadata::Error> for Error {
+    fn from(error: metadata::Error) -> Self {
+        match error {
+            metadata::Error::Invalid(message) => Self::Invalid(message),
+            metadata::Error::Conflict(message) => Self::Conflict(message),
         }
     }
 }

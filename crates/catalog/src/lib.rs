@@ -5,7 +5,15 @@
 pub mod access;
 mod budget;
 mod clock;
+mod documents;
 mod error;
+mod fence;
+mod lookup;
+mod namespaces;
+mod replay;
+mod swap;
+mod tables;
+mod views;
 mod name;
 mod page;
 mod queue;
@@ -20,6 +28,9 @@ pub use budget::Permit;
 pub use clock::Clock;
 pub use error::{Error, Result};
 pub use name::{BucketName, Namespace, TableName};
+pub use namespaces::{LoadedNamespace, PropertyChanges};
+pub use replay::Request;
+pub use tables::{Load, Loaded};
 pub use page::{Page, Paging};
 pub use records::{Bucket, Kind, NamespaceRecord, State, Table};
 pub use settings::Settings;
@@ -45,6 +56,7 @@ pub struct Shared {
     /// one and waits for the other cannot deadlock.
     bodies_budget: budget::Budget,
     documents_budget: budget::Budget,
+    documents: documents::Documents,
     queues: queue::Queues,
 }
 
@@ -74,6 +86,7 @@ impl Catalog {
             access: access::Access::new(&master_key)?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
+            documents: documents::Documents::new(settings.memory_budget / 4)?,
             queues: queue::Queues::default(),
             store,
             settings,
@@ -92,6 +105,11 @@ impl Catalog {
     /// Milliseconds since the epoch, by the catalog's clock.
     pub fn now(&self) -> i64 {
         self.clock.now()
+    }
+
+    /// Reserves memory for a request's body, before it is buffered.
+    pub async fn admit_body(&self, bytes: u64) -> Result<Permit> {
+        self.bodies_budget.reserve(bytes).await
     }
 
     /// Succeeds if the store answers.

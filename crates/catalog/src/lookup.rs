@@ -8,7 +8,14 @@ use crate::records::{bucket, namespace, table};
 use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Result, Table, TableName};
 
 impl Catalog {
-    /// The bucket, without authorising anything.
+    /// The bucket, if the caller may use it at all.
+    pub async fn open_bucket(&self, caller: &Caller, name: &BucketName) -> Result<Bucket> {
+        let bucket = self.bucket(caller, name).await?;
+        self.authorize(caller, Action::GetTableBucket, Resource::Bucket(&bucket)).await?;
+        Ok(bucket)
+    }
+
+    /// The bucket. Only its absence is authorised.
     pub(crate) async fn bucket(&self, caller: &Caller, name: &BucketName) -> Result<Bucket> {
         Ok(self.read_in(caller, name, |_, _| Ok(())).await?.0)
     }
@@ -21,14 +28,18 @@ impl Catalog {
     {
         let account = name.account.as_deref().unwrap_or(caller.account()).to_owned();
         let region = name.region.as_ref().unwrap_or(&self.settings.region).clone();
-        let (own, short) = (account == caller.account(), name.name.clone());
+        let short = name.name.clone();
         let find = move |tx: &mut Tx| match bucket::find(tx, &account, &region, &short)? {
-            Some(bucket) => read(tx, bucket.id).map(|found| (bucket, found)),
-            None if own => Err(Error::NoBucket(short.clone())),
-            // What another account lacks is its own business.
-            None => Err(Error::Denied(format!("Access to the table bucket {short} is denied"))),
+            Some(bucket) => read(tx, bucket.id).map(|found| (bucket, Some(found))),
+            None => Ok((Bucket::new(account.clone(), region.clone(), short.clone()), None)),
         };
-        self.store.read(find).await
+        match self.store.read(find).await? {
+            (bucket, Some(found)) => Ok((bucket, found)),
+            (absent, None) => {
+                self.authorize(caller, Action::GetTableBucket, Resource::AbsentBucket(&absent)).await?;
+                Err(Error::NoBucket(absent.name))
+            }
+        }
     }
 
     /// The bucket, and whatever holds the name, without authorising anything.
@@ -50,6 +61,22 @@ impl Catalog {
         let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
         self.authorize(caller, action, found.as_ref().map_or(missing, Resource::Table)).await?;
         found.ok_or_else(|| kind.missing(name))
+    }
+
+    /// The table or view, if the caller may read its document. The actions are those that AWS asks for.
+    pub(crate) async fn table_to_read(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
+        let table = self.authorized_table(caller, name, kind, Action::GetTableMetadataLocation).await?;
+        self.authorize(caller, Action::GetTableData, Resource::Table(&table)).await?;
+        Ok(table)
+    }
+
+    /// The table or view, if the caller may have the catalog write its next document.
+    pub(crate) async fn table_to_write(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
+        let table = self.authorized_table(caller, name, kind, Action::UpdateTableMetadataLocation).await?;
+        for action in [Action::GetTableData, Action::PutTableData] {
+            self.authorize(caller, action, Resource::Table(&table)).await?;
+        }
+        Ok(table)
     }
 
     /// The table with this id, in whatever state, if the caller may do `action` to it.

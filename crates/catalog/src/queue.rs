@@ -27,7 +27,15 @@ struct Queue {
 pub(crate) struct Turn {
     queues: Queues,
     id: Uuid,
+    waited: bool,
     head: Option<OwnedMutexGuard<()>>,
+}
+
+impl Turn {
+    /// Whether others went first, so that what was read before queueing is probably out of date.
+    pub(crate) fn waited(&self) -> bool {
+        self.waited
+    }
 }
 
 impl Queues {
@@ -41,7 +49,7 @@ impl Queues {
             queue.length += 1;
             (queue.head.clone(), queue.length)
         };
-        let mut turn = Turn { queues: self.clone(), id, head: None };
+        let mut turn = Turn { queues: self.clone(), id, waited: length > 1, head: None };
         if length > MAX_WAITING {
             return Err(busy());
         }

@@ -2,7 +2,6 @@
 
 use metadata::{CommitContext, NewView, ViewChange, ViewMetadata};
 
-use crate::access::Action;
 use crate::documents::{Draft, damaged, next_key};
 use crate::swap::{Swap, until_fresh};
 use crate::tables::pointing;
@@ -23,7 +22,7 @@ impl Catalog {
 
     pub async fn load_view(&self, caller: &Caller, name: &TableName) -> Result<Loaded> {
         until_fresh(|| async {
-            let view = self.authorized_table(caller, name, Kind::View, Action::GetTableMetadataLocation).await?;
+            let view = self.table_to_read(caller, name, Kind::View).await?;
             let json = self.admitted_json(&view, false).await?;
             self.loaded(caller, view, json)
         })
@@ -34,7 +33,7 @@ impl Catalog {
     pub async fn commit_view(&self, request: &Request, name: &TableName, change: &ViewChange) -> Result<Loaded> {
         let caller = &request.caller;
         let attempt = || async {
-            let old = self.authorized_table(caller, name, Kind::View, Action::UpdateTableMetadataLocation).await?;
+            let old = self.table_to_write(caller, name, Kind::View).await?;
             let json = self.admitted_json(&old, false).await?;
             let before = ViewMetadata::parse(json).map_err(|cause| damaged(&old, &cause))?;
             let (location, now_ms) = (old.location(), self.now());

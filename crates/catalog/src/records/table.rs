@@ -169,6 +169,19 @@ impl Table {
         matches!(self.state, State::Empty | State::Live)
     }
 
+    /// The version token, as clients see it.
+    pub fn version_token(&self) -> String {
+        self.token.simple().to_string()
+    }
+
+    /// Refuses a version token other than the current one.
+    pub(crate) fn check_token(&self, token: Option<&str>) -> Result<()> {
+        if token.is_some_and(|token| token != self.version_token()) {
+            return Err(Error::Conflict(format!("The version token of {} is out of date", self.full_name())));
+        }
+        Ok(())
+    }
+
     fn listed_in(&self) -> Option<Vec<u8>> {
         self.is_listed().then(|| self.namespace.path().into_bytes())
     }
@@ -251,6 +264,14 @@ pub(crate) fn list(
     let (span, path) = (paging.span("")?, namespace.path());
     let rows = tx.all(sql, params![bucket, path.as_bytes(), span.from, span.to, kind, span.rows], read)?;
     Ok(span.page(rows, |table| table.name.clone().into_bytes()))
+}
+
+/// The tables of a bucket that are in either of two states, by id.
+pub(crate) fn in_states(tx: &mut Tx, bucket: Uuid, [a, b]: [State; 2], paging: &Paging) -> Result<Page<Table>> {
+    let sql = select!("bucket = ?1 AND state IN (?2, ?3) AND id >= ?4 ORDER BY id LIMIT ?5");
+    let span = paging.span("")?;
+    let rows = tx.all(sql, params![bucket, a, b, span.from, span.rows], read)?;
+    Ok(span.page(rows, |table| table.id.as_bytes().to_vec()))
 }
 
 pub(crate) fn insert(tx: &mut Tx, table: &Table) -> Result<()> {

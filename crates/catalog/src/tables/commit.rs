@@ -8,7 +8,6 @@ use metadata::{CommitContext, TableChange, TableMetadata, key_in};
 use uuid::Uuid;
 
 use super::create::draft;
-use crate::access::Action;
 use crate::documents::transform;
 use crate::lookup::taken;
 use crate::queue::Turn;
@@ -93,8 +92,7 @@ impl Catalog {
             bases.push(if change.is_create() {
                 self.base_of_create(caller, name, change).await?
             } else {
-                let action = Action::UpdateTableMetadataLocation;
-                Base { table: self.authorized_table(caller, name, Kind::Iceberg, action).await?, stored: true }
+                Base { table: self.table_to_write(caller, name, Kind::Iceberg).await?, stored: true }
             });
         }
         Ok(bases)
@@ -201,7 +199,7 @@ fn manifest_lists(table: &Table, change: &TableChange) -> Result<Vec<String>> {
         let outside = || Error::Invalid(format!("The manifest list {path} is not inside {location}"));
         key_in(&location, path).map(str::to_owned).ok_or_else(outside)
     };
-    change.added_snapshots().filter_map(|snapshot| snapshot.manifest_list()).map(key).collect()
+    change.added_snapshots().filter_map(|snapshot| snapshot.manifest_list.as_deref()).map(key).collect()
 }
 
 /// The keys of the documents that the metadata log of `before` names and that of `after` does not.

@@ -35,7 +35,7 @@ impl Catalog {
         let caller = &request.caller;
         let attempt = || async {
             let old = self.authorized_table(caller, name, Kind::Iceberg, Action::DeleteTable).await?;
-            self.authorize(caller, Action::GetTableMetadataLocation, Resource::Table(&old)).await?;
+            self.authorize(caller, Action::GetTableData, Resource::Table(&old)).await?;
             let loaded = self.loaded(caller, old.clone(), self.admitted_json(&old, false).await?)?;
             self.swap(request.receipt(), self.dropping(caller, old, false)).await.map(|_| loaded)
         };

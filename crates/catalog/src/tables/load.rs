@@ -40,7 +40,7 @@ impl Catalog {
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
             let table =
-                self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMetadataLocation).await?;
+                self.table_to_read(caller, name, Kind::Iceberg).await?;
             let mut loaded = self.loaded(caller, table, Bytes::new())?;
             if how.referenced_only {
                 loaded.tag.push_str("-refs");
@@ -77,8 +77,8 @@ impl Catalog {
     }
 
     /// Fresh credentials for the files of the table with this name, or of the caller's staged one.
-    pub async fn credentials(&self, caller: &Caller, name: &TableName) -> Result<(Table, Credentials)> {
-        let action = Action::GetTableMetadataLocation;
+    pub async fn table_credentials(&self, caller: &Caller, name: &TableName) -> Result<(Table, Credentials)> {
+        let action = Action::GetTableData;
         let table = match self.authorized_table(caller, name, Kind::Iceberg, action).await {
             Err(refusal @ (Error::NoTable(_) | Error::Denied(_))) => {
                 let bucket = self.bucket(caller, &name.bucket).await?;
@@ -91,7 +91,7 @@ impl Catalog {
     }
 
     /// Fresh credentials for a table's files, whatever has become of its name.
-    pub async fn credentials_by_id(&self, caller: &Caller, id: Uuid) -> Result<(Table, Credentials)> {
+    pub async fn table_credentials_by_id(&self, caller: &Caller, id: Uuid) -> Result<(Table, Credentials)> {
         let table = self.authorized_id(caller, id, Action::GetTableData).await?;
         let credentials = self.vend(caller, &table)?;
         Ok((table, credentials))
@@ -152,7 +152,7 @@ impl Catalog {
     /// The reply to a resend. The change has applied, so no failure here may read as a refusal.
     pub(super) async fn reload(&self, caller: &Caller, id: Uuid) -> Result<Loaded> {
         let attempt = || async {
-            let table = self.authorized_id(caller, id, Action::GetTableMetadataLocation).await?;
+            let table = self.authorized_id(caller, id, Action::GetTableData).await?;
             let json = self.admitted_json(&table, false).await?;
             self.loaded(caller, table, json)
         };

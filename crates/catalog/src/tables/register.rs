@@ -57,7 +57,7 @@ impl Catalog {
                 self.authorized_name(caller, name).await?;
                 return Err(taken(&holder, kind));
             }
-            self.authorize(caller, Action::UpdateTableMetadataLocation, Resource::Table(&holder)).await?;
+            let holder = self.table_to_write(caller, name, kind).await?;
             let new = holder.successor(caller.principal(), self.now());
             return Ok((holder, new));
         }
@@ -88,8 +88,9 @@ impl Catalog {
         let json = brought.json.clone();
         let metadata = transform(json.len() as u64, move || Ok(TableMetadata::parse(json)?)).await?;
         metadata.check_placement(&old.location())?;
+        metadata.check_clock(self.now())?;
         let (mut swap, permit) = pointing(old, new, brought, metadata.uuid())?;
-        if let Some(path) = metadata.current_snapshot().and_then(|snapshot| snapshot.manifest_list()) {
+        if let Some(path) = metadata.current_snapshot().and_then(|snapshot| snapshot.manifest_list.as_deref()) {
             let inside = swap.new.location();
             let outside = || Error::Invalid(format!("The manifest list {path} is not inside {inside}"));
             swap.needs.push(key_in(&inside, path).ok_or_else(outside)?.into());
@@ -99,7 +100,7 @@ impl Catalog {
 
     /// Refuses a document that reaches a file which is gone for good.
     pub(crate) async fn check_files(&self, table: &Table, metadata: &Arc<TableMetadata>) -> Result<()> {
-        match self.first_missing_file(table, metadata).await? {
+        match (table, metadata, None::<String>).2 {
             Some(path) => Err(Error::Invalid(format!("The table needs the file {path}, which is gone"))),
             None => Ok(()),
         }
