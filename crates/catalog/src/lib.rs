@@ -9,16 +9,16 @@ mod documents;
 mod error;
 mod fence;
 mod lookup;
-mod namespaces;
-mod replay;
-mod swap;
-mod tables;
-mod views;
 mod name;
+mod namespaces;
 mod page;
 mod queue;
 mod records;
+mod replay;
 mod settings;
+mod swap;
+mod tables;
+mod views;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -29,12 +29,12 @@ pub use clock::Clock;
 pub use error::{Error, Result};
 pub use name::{BucketName, Namespace, TableName};
 pub use namespaces::{LoadedNamespace, PropertyChanges};
-pub use replay::Request;
-pub use tables::{Load, Loaded};
 pub use page::{Page, Paging};
 pub use records::{Bucket, Kind, NamespaceRecord, State, Table};
+pub use replay::Request;
 pub use settings::Settings;
 use store::Store;
+pub use tables::{Load, Loaded};
 
 /// The account that the first start makes.
 pub const FIRST_ACCOUNT: &str = "000000000000";

@@ -8,11 +8,14 @@ use crate::records::{bucket, namespace, table};
 use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Result, Table, TableName};
 
 impl Catalog {
-    /// The bucket, if the caller may use it at all.
-    pub async fn open_bucket(&self, caller: &Caller, name: &BucketName) -> Result<Bucket> {
-        let bucket = self.bucket(caller, name).await?;
-        self.authorize(caller, Action::GetTableBucket, Resource::Bucket(&bucket)).await?;
-        Ok(bucket)
+    /// Fails if the bucket is missing and the caller may know that. It needs no right, so that a grant on
+    /// one table is enough for a client to connect.
+    pub async fn probe_bucket(&self, caller: &Caller, name: &BucketName) -> Result<()> {
+        caller.refuse_vended()?;
+        match self.bucket(caller, name).await {
+            Ok(_) | Err(Error::Denied(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// The bucket. Only its absence is authorised.
@@ -45,7 +48,8 @@ impl Catalog {
     /// The bucket, and whatever holds the name, without authorising anything.
     pub(crate) async fn holder(&self, caller: &Caller, name: &TableName) -> Result<(Bucket, Option<Table>)> {
         let (namespace, short) = (name.namespace.clone(), name.name.clone());
-        self.read_in(caller, &name.bucket, move |tx, bucket| table::by_name(tx, bucket, &namespace, &short)).await
+        self.read_in(caller, &name.bucket, move |tx, bucket| table::by_name(tx, bucket, &namespace, &short))
+            .await
     }
 
     /// The table or view of this kind that holds the name, if the caller may do `action` to it.
@@ -71,7 +75,12 @@ impl Catalog {
     }
 
     /// The table or view, if the caller may have the catalog write its next document.
-    pub(crate) async fn table_to_write(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
+    pub(crate) async fn table_to_write(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        kind: Kind,
+    ) -> Result<Table> {
         let table = self.authorized_table(caller, name, kind, Action::UpdateTableMetadataLocation).await?;
         for action in [Action::GetTableData, Action::PutTableData] {
             self.authorize(caller, action, Resource::Table(&table)).await?;

@@ -43,7 +43,8 @@ impl Catalog {
         properties: &Properties,
     ) -> Result<()> {
         let work = async {
-            let bucket = self.namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace).await?;
+            let bucket =
+                self.namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace).await?;
             name.check()?;
             check_properties(properties)?;
             let (name, properties, now) = (name.clone(), properties.clone(), self.now());
@@ -97,7 +98,8 @@ impl Catalog {
         updates: &Properties,
     ) -> Result<PropertyChanges> {
         let work = async {
-            let bucket = self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?;
+            let bucket =
+                self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?;
             check_properties(updates)?;
             if removals.len() > MAX_PROPERTIES {
                 return Err(Error::Invalid(format!("At most {MAX_PROPERTIES} properties can be removed")));
@@ -120,9 +122,15 @@ impl Catalog {
     }
 
     /// Removes an empty namespace. Dropped tables do not count: an undrop makes their namespace again.
-    pub async fn drop_namespace(&self, request: &Request, bucket: &BucketName, name: &Namespace) -> Result<()> {
+    pub async fn drop_namespace(
+        &self,
+        request: &Request,
+        bucket: &BucketName,
+        name: &Namespace,
+    ) -> Result<()> {
         let work = async {
-            let bucket = self.namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace).await?;
+            let bucket =
+                self.namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace).await?;
             let name = name.clone();
             let delete = move |tx: &mut Tx| {
                 let id = namespace::delete(tx, bucket.id, &name)?;

@@ -85,10 +85,13 @@ impl Receipt {
     fn find<R: DeserializeOwned>(&self, tx: &mut Tx) -> Result<Option<Result<R>>> {
         for key in self.keys() {
             let sql = "SELECT digest, outcome FROM commits WHERE replay_key = ?1";
-            let found = tx.one(sql, params![key], |row| Ok((row.take::<Vec<u8>>()?, row.take::<Vec<u8>>()?)))?;
+            let found =
+                tx.one(sql, params![key], |row| Ok((row.take::<Vec<u8>>()?, row.take::<Vec<u8>>()?)))?;
             let Some((digest, outcome)) = found else { continue };
             if digest != self.digest {
-                return Ok(Some(Err(Error::Invalid("The Idempotency-Key was used for another request".into()))));
+                return Ok(Some(Err(Error::Invalid(
+                    "The Idempotency-Key was used for another request".into(),
+                ))));
             }
             return Ok(Some(serde_json::from_slice(&outcome).map_err(unreadable)?));
         }

@@ -59,7 +59,10 @@ impl Swap {
         }
         for key in &self.needs {
             if index::get(tx, new.id, key)?.is_none() {
-                return Err(Error::Invalid(format!("The manifest list {}/{key} does not exist", new.location())));
+                return Err(Error::Invalid(format!(
+                    "The manifest list {}/{key} does not exist",
+                    new.location()
+                )));
             }
         }
         self.point(tx)?;
@@ -82,7 +85,8 @@ impl Swap {
                 index::restore(tx, id, key)?.is_some_and(|object| object.version == *version)
             }
         };
-        let changed = || Error::Conflict(format!("The metadata file {key} changed while it was being checked"));
+        let changed =
+            || Error::Conflict(format!("The metadata file {key} changed while it was being checked"));
         held.then_some(()).ok_or_else(changed)
     }
 }

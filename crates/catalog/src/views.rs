@@ -12,7 +12,8 @@ impl Catalog {
         let work = async {
             let view = self.new_table(&request.caller, name, Kind::View).await?;
             let location = view.location();
-            let context = CommitContext { now_ms: self.now(), location: &location, base_metadata_location: None };
+            let context =
+                CommitContext { now_ms: self.now(), location: &location, base_metadata_location: None };
             let metadata = ViewMetadata::create(new, view.id, &context)?;
             let swap = self.stage_draft(None, view.clone(), draft(&view, &metadata)).await?;
             self.swap_view(request, swap, &metadata).await
@@ -30,7 +31,12 @@ impl Catalog {
     }
 
     /// Replaces a view's definition or properties.
-    pub async fn commit_view(&self, request: &Request, name: &TableName, change: &ViewChange) -> Result<Loaded> {
+    pub async fn commit_view(
+        &self,
+        request: &Request,
+        name: &TableName,
+        change: &ViewChange,
+    ) -> Result<Loaded> {
         let caller = &request.caller;
         let attempt = || async {
             let old = self.table_to_write(caller, name, Kind::View).await?;
@@ -45,7 +51,8 @@ impl Catalog {
             // A view has no log of its documents: each holds the earlier versions itself.
             let superseded = old.document.iter().cloned().collect();
             let superseded_until = Some(self.clock.after(self.settings.trash_retention));
-            let swap = Swap { superseded, superseded_until, ..self.stage_draft(Some(old), new, draft).await? };
+            let swap =
+                Swap { superseded, superseded_until, ..self.stage_draft(Some(old), new, draft).await? };
             self.swap_view(request, swap, &after).await
         };
         self.once_loaded(caller, request.receipt(), until_fresh(attempt)).await

@@ -125,7 +125,7 @@ impl Catalog {
 
 impl Caller {
     /// Vended credentials are for object calls alone. Above all, they cannot get others.
-    pub(super) fn refuse_vended(&self) -> Result<()> {
+    pub(crate) fn refuse_vended(&self) -> Result<()> {
         match self.0.claims.table {
             Some(_) => Err(Error::Denied("These credentials open only the files of one table".into())),
             None => Ok(()),

@@ -37,9 +37,15 @@ impl Documents {
     pub(crate) fn new(bytes: u64) -> Result<Self> {
         let items = usize::try_from(bytes / TYPICAL_DOCUMENT_BYTES).unwrap_or_default().clamp(1, 4096);
         // One shard, since an entry heavier than its shard is not admitted.
-        let options = OptionsBuilder::new().shards(1).weight_capacity(bytes).estimated_items_capacity(items).build();
+        let options =
+            OptionsBuilder::new().shards(1).weight_capacity(bytes).estimated_items_capacity(items).build();
         let options = options.map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(Self(Cache::with_options(options, HeapSize, DefaultHashBuilder::default(), DefaultLifecycle::default())))
+        Ok(Self(Cache::with_options(
+            options,
+            HeapSize,
+            DefaultHashBuilder::default(),
+            DefaultLifecycle::default(),
+        )))
     }
 
     fn get(&self, table: &Table) -> Option<Arc<TableMetadata>> {
@@ -77,7 +83,9 @@ impl Catalog {
     pub(crate) async fn document_json(&self, table: &Table) -> Result<Bytes> {
         let Some(key) = &table.document else {
             let name = table.full_name();
-            return Err(Error::Invalid(format!("Table {name} has no metadata yet: set its metadata location")));
+            return Err(Error::Invalid(format!(
+                "Table {name} has no metadata yet: set its metadata location"
+            )));
         };
         let Some((_, readable)) = self.find_document(table, key).await? else {
             let id = table.id;

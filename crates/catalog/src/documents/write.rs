@@ -18,7 +18,8 @@ pub(crate) struct Draft {
 /// The key of the document after the table's current one, placed and suffixed as `properties` ask.
 pub(crate) fn next_key(table: &Table, properties: &Properties) -> String {
     let location = table.location();
-    let folder = properties.get("write.metadata.path").map_or(Some("metadata"), |path| key_in(&location, path));
+    let folder =
+        properties.get("write.metadata.path").map_or(Some("metadata"), |path| key_in(&location, path));
     let folder = folder.map(|folder| format!("{}/", folder.trim_end_matches('/'))).unwrap_or_default();
     let number = table.document.as_deref().map_or(0, |key| number_of(key).map_or(0, |last| last + 1));
     let codec = properties.get("write.metadata.compression-codec");

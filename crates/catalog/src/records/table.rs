@@ -267,7 +267,12 @@ pub(crate) fn list(
 }
 
 /// The tables of a bucket that are in either of two states, by id.
-pub(crate) fn in_states(tx: &mut Tx, bucket: Uuid, [a, b]: [State; 2], paging: &Paging) -> Result<Page<Table>> {
+pub(crate) fn in_states(
+    tx: &mut Tx,
+    bucket: Uuid,
+    [a, b]: [State; 2],
+    paging: &Paging,
+) -> Result<Page<Table>> {
     let sql = select!("bucket = ?1 AND state IN (?2, ?3) AND id >= ?4 ORDER BY id LIMIT ?5");
     let span = paging.span("")?;
     let rows = tx.all(sql, params![bucket, a, b, span.from, span.rows], read)?;

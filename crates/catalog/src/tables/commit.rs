@@ -31,7 +31,12 @@ struct Base {
 
 impl Catalog {
     /// Commits a change to one table. It runs to its end even if the caller stops waiting.
-    pub async fn commit_table(&self, request: Request, name: TableName, change: TableChange) -> Result<Loaded> {
+    pub async fn commit_table(
+        &self,
+        request: Request,
+        name: TableName,
+        change: TableChange,
+    ) -> Result<Loaded> {
         let caller = request.caller.clone();
         let loaded = match self.detached(request, vec![(name, Arc::new(change))]).await? {
             Answer::New(mut loaded) => loaded.pop(),
@@ -44,9 +49,15 @@ impl Catalog {
     }
 
     /// Commits changes to several tables, all or none.
-    pub async fn commit_transaction(&self, request: Request, changes: Vec<(TableName, TableChange)>) -> Result<()> {
+    pub async fn commit_transaction(
+        &self,
+        request: Request,
+        changes: Vec<(TableName, TableChange)>,
+    ) -> Result<()> {
         if !(1..=MAX_TRANSACTION_TABLES).contains(&changes.len()) {
-            return Err(Error::Invalid(format!("A transaction changes 1 to {MAX_TRANSACTION_TABLES} tables")));
+            return Err(Error::Invalid(format!(
+                "A transaction changes 1 to {MAX_TRANSACTION_TABLES} tables"
+            )));
         }
         let changes = changes.into_iter().map(|(name, change)| (name, Arc::new(change))).collect();
         self.detached(request, changes).await.map(drop)
@@ -56,7 +67,9 @@ impl Catalog {
     pub async fn shed_commit(&self, request: &Request, refusal: Error) -> Result<Loaded> {
         match self.answer::<Loaded, Vec<Uuid>>(request.unique_receipt(), async { Err(refusal) }).await? {
             Answer::New(loaded) => Ok(loaded),
-            Answer::Replayed(ids) => self.reload(&request.caller, ids.first().copied().unwrap_or_default()).await,
+            Answer::Replayed(ids) => {
+                self.reload(&request.caller, ids.first().copied().unwrap_or_default()).await
+            }
         }
     }
 
@@ -65,7 +78,8 @@ impl Catalog {
         let is_unique = changes.iter().any(|(_, change)| unique(change));
         let receipt = if is_unique { request.unique_receipt() } else { request.receipt() };
         let catalog = self.clone();
-        let task = async move { catalog.answer(receipt, catalog.commit(&request.caller, receipt, &changes)).await };
+        let task =
+            async move { catalog.answer(receipt, catalog.commit(&request.caller, receipt, &changes)).await };
         tokio::spawn(task).await.map_err(|error| Error::Unknown(error.to_string()))?
     }
 
@@ -109,9 +123,10 @@ impl Catalog {
         }
         Ok(match self.staged(caller, &bucket, name, change.assigned_uuid()).await? {
             Some(table) => Base { table, stored: true },
-            None => {
-                Base { table: Table::new(Kind::Iceberg, bucket, name, caller.principal(), self.now()), stored: false }
-            }
+            None => Base {
+                table: Table::new(Kind::Iceberg, bucket, name, caller.principal(), self.now()),
+                stored: false,
+            },
         })
     }
 
@@ -168,7 +183,8 @@ impl Catalog {
         let (location, file, now_ms) = (table.location(), table.metadata_location(), self.now());
         let (base, updates) = (before.clone(), change.clone());
         let apply = move || {
-            let context = CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
+            let context =
+                CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
             Ok(TableMetadata::commit(base.as_deref(), &updates, &context)?)
         };
         let Some(after) = transform(table.document_size, apply).await? else {
@@ -186,7 +202,11 @@ impl Catalog {
         let swap = match after.property("write.metadata.delete-after-commit.enabled") {
             Some(wish) if wish.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
             Some(_) => swap,
-            None => Swap { superseded, superseded_until: Some(self.clock.after(self.settings.reclaim_grace)), ..swap },
+            None => Swap {
+                superseded,
+                superseded_until: Some(self.clock.after(self.settings.reclaim_grace)),
+                ..swap
+            },
         };
         Ok((swap, Arc::new(after)))
     }

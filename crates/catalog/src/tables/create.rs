@@ -37,7 +37,8 @@ impl Catalog {
             let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
             first_document(&table, new)?;
             let lapses_at = Some(self.clock.after(STAGED_LIFETIME));
-            self.swap(request.receipt(), Swap::new(None, Table { state: State::Staged, lapses_at, ..table })).await
+            self.swap(request.receipt(), Swap::new(None, Table { state: State::Staged, lapses_at, ..table }))
+                .await
         };
         let table = match self.answer::<_, [Uuid; 1]>(request.receipt(), work).await? {
             Answer::New(table) => table,
@@ -54,11 +55,16 @@ impl Catalog {
 /// Its UUID is the table's id, which is how the commit of a staged table finds it again.
 fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
     let location = table.location();
-    let context = CommitContext { now_ms: table.created_at, location: &location, base_metadata_location: None };
+    let context =
+        CommitContext { now_ms: table.created_at, location: &location, base_metadata_location: None };
     Ok(TableMetadata::create(new, table.id, &context)?)
 }
 
 /// `metadata` as the document after the current one of `table`.
 pub(super) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
-    Draft { key: next_key(table, metadata.properties()), json: metadata.json().clone(), uuid: metadata.uuid() }
+    Draft {
+        key: next_key(table, metadata.properties()),
+        json: metadata.json().clone(),
+        uuid: metadata.uuid(),
+    }
 }

@@ -8,7 +8,9 @@ use crate::lookup::taken;
 use crate::records::{namespace, table};
 use crate::replay::Receipt;
 use crate::swap::{Swap, until_fresh};
-use crate::{BucketName, Caller, Catalog, Error, Kind, Loaded, Page, Paging, Request, Result, State, Table, TableName};
+use crate::{
+    BucketName, Caller, Catalog, Error, Kind, Loaded, Page, Paging, Request, Result, State, Table, TableName,
+};
 
 impl Catalog {
     /// Drops a table or view, if it still has the version `token`. Its files are kept until it is purged,
@@ -56,7 +58,13 @@ impl Catalog {
 
     /// Brings back the dropped table of this name under the name `to`, with the files that were deleted
     /// since the drop. `id` picks among several; the default is the one dropped last.
-    pub async fn undrop(&self, request: &Request, name: &TableName, id: Option<Uuid>, to: &TableName) -> Result<()> {
+    pub async fn undrop(
+        &self,
+        request: &Request,
+        name: &TableName,
+        id: Option<Uuid>,
+        to: &TableName,
+    ) -> Result<()> {
         let caller = &request.caller;
         let attempt = || async {
             let old = self.dropped(caller, name, id).await?;

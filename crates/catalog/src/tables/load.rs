@@ -11,7 +11,8 @@ use crate::records::{namespace, table};
 use crate::replay::{Answer, Receipt};
 use crate::swap::until_fresh;
 use crate::{
-    Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Result, State, Table, TableName,
+    Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Result, State, Table,
+    TableName,
 };
 
 /// A table or view, with what a client needs to use it.
@@ -39,8 +40,7 @@ impl Catalog {
     /// Loads an Iceberg table. If the caller holds it already, [`Loaded::json`] is empty.
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
-            let table =
-                self.table_to_read(caller, name, Kind::Iceberg).await?;
+            let table = self.table_to_read(caller, name, Kind::Iceberg).await?;
             let mut loaded = self.loaded(caller, table, Bytes::new())?;
             if how.referenced_only {
                 loaded.tag.push_str("-refs");
@@ -109,7 +109,9 @@ impl Catalog {
         let find = move |tx: &mut Tx| {
             let mut candidates = Vec::from_iter(uuid.map(|id| table::by_id(tx, id)).transpose()?.flatten());
             candidates.extend(table::unlisted(tx, bucket, &name, State::Staged)?);
-            let own = |it: &Table| it.state == State::Staged && it.bucket.id == bucket && it.created_by == principal;
+            let own = |it: &Table| {
+                it.state == State::Staged && it.bucket.id == bucket && it.created_by == principal
+            };
             Ok(candidates.into_iter().find(own))
         };
         self.store.read(find).await
@@ -124,7 +126,8 @@ impl Catalog {
 
     /// The current document of a table or view, charged to the memory budget for as long as it lives.
     pub(crate) async fn admitted_json(&self, table: &Table, referenced_only: bool) -> Result<Bytes> {
-        let permit = self.documents_budget.reserve(table.document_size * (1 + u64::from(referenced_only))).await?;
+        let permit =
+            self.documents_budget.reserve(table.document_size * (1 + u64::from(referenced_only))).await?;
         if table.kind == Kind::View {
             return Ok(permit.attach(self.document_json(table).await?));
         }

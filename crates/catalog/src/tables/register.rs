@@ -64,12 +64,16 @@ impl Catalog {
         self.new_table(caller, name, kind).await?;
         let owner = self.owner_of(location).await?.filter(|owner| owner.kind == kind).ok_or_else(|| {
             let noun = kind.noun().to_lowercase();
-            Error::Invalid(format!("Cannot register {location}: it is not in the storage of a {noun} of this server"))
+            Error::Invalid(format!(
+                "Cannot register {location}: it is not in the storage of a {noun} of this server"
+            ))
         })?;
         if owner.is_listed() {
             self.authorize(caller, Action::GetTableData, Resource::Table(&owner)).await?;
             let holder = owner.full_name();
-            return Err(Error::Exists(format!("Cannot register {location}: it belongs to {holder}, which exists")));
+            return Err(Error::Exists(format!(
+                "Cannot register {location}: it belongs to {holder}, which exists"
+            )));
         }
         let new = self.revived(caller, &owner, name).await?;
         Ok((owner, new))
@@ -90,7 +94,8 @@ impl Catalog {
         metadata.check_placement(&old.location())?;
         metadata.check_clock(self.now())?;
         let (mut swap, permit) = pointing(old, new, brought, metadata.uuid())?;
-        if let Some(path) = metadata.current_snapshot().and_then(|snapshot| snapshot.manifest_list.as_deref()) {
+        if let Some(path) = metadata.current_snapshot().and_then(|snapshot| snapshot.manifest_list.as_deref())
+        {
             let inside = swap.new.location();
             let outside = || Error::Invalid(format!("The manifest list {path} is not inside {inside}"));
             swap.needs.push(key_in(&inside, path).ok_or_else(outside)?.into());
@@ -110,7 +115,10 @@ impl Catalog {
 /// The swap that points `new` at a client's document, which carries `uuid`.
 pub(crate) fn pointing(old: Table, new: Table, brought: Brought, uuid: Uuid) -> Result<(Swap, Permit)> {
     if let Some(own) = old.uuid.filter(|own| *own != uuid) {
-        return Err(Error::Invalid(format!("The metadata has the UUID {uuid}, but {} has {own}", old.full_name())));
+        return Err(Error::Invalid(format!(
+            "The metadata has the UUID {uuid}, but {} has {own}",
+            old.full_name()
+        )));
     }
     let Brought { key, version, json, permit } = brought;
     let (document, document_size) = (Some(key), json.len() as u64);
