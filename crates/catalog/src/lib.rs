@@ -8,6 +8,7 @@ mod clock;
 mod documents;
 mod error;
 mod fence;
+mod liveness;
 mod lookup;
 mod name;
 mod namespaces;
@@ -19,6 +20,7 @@ mod settings;
 mod swap;
 mod tables;
 mod views;
+mod weighed;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -57,6 +59,7 @@ pub struct Shared {
     bodies_budget: budget::Budget,
     documents_budget: budget::Budget,
     documents: documents::Documents,
+    liveness: liveness::Liveness,
     queues: queue::Queues,
 }
 
@@ -87,6 +90,7 @@ impl Catalog {
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
             documents: documents::Documents::new(settings.memory_budget / 4)?,
+            liveness: liveness::Liveness::new(settings.memory_budget / 2)?,
             queues: queue::Queues::default(),
             store,
             settings,

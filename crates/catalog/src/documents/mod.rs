@@ -8,13 +8,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use metadata::{TableMetadata, key_in};
 use objects::{Object, Readable, index};
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 use store::Tx;
 use uuid::Uuid;
 
 pub(crate) use self::write::{Draft, next_key};
-use crate::{Catalog, Error, Permit, Result, Table};
+use crate::{Catalog, Error, Permit, Result, Table, weighed};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;
@@ -36,16 +36,7 @@ impl Weighter<Uuid, (Uuid, Arc<TableMetadata>)> for HeapSize {
 impl Documents {
     pub(crate) fn new(bytes: u64) -> Result<Self> {
         let items = usize::try_from(bytes / TYPICAL_DOCUMENT_BYTES).unwrap_or_default().clamp(1, 4096);
-        // One shard, since an entry heavier than its shard is not admitted.
-        let options =
-            OptionsBuilder::new().shards(1).weight_capacity(bytes).estimated_items_capacity(items).build();
-        let options = options.map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(Self(Cache::with_options(
-            options,
-            HeapSize,
-            DefaultHashBuilder::default(),
-            DefaultLifecycle::default(),
-        )))
+        weighed::cache(bytes, items, HeapSize).map(Self)
     }
 
     fn get(&self, table: &Table) -> Option<Arc<TableMetadata>> {

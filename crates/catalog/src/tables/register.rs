@@ -105,7 +105,7 @@ impl Catalog {
 
     /// Refuses a document that reaches a file which is gone for good.
     pub(crate) async fn check_files(&self, table: &Table, metadata: &Arc<TableMetadata>) -> Result<()> {
-        match (table, metadata, None::<String>).2 {
+        match self.first_missing_file(table, metadata.clone()).await? {
             Some(path) => Err(Error::Invalid(format!("The table needs the file {path}, which is gone"))),
             None => Ok(()),
         }

@@ -4,10 +4,12 @@
 //! `DELETE ... RETURNING`, so that of two racing transactions only one gets the references.
 
 mod due;
+mod held;
 mod list;
 mod trash;
 
 pub use due::{Due, expired, trashed_before};
+pub use held::{held, trashed_keys};
 pub use list::{Entry, ListQuery, Listed, Page, list};
 use store::{Tx, params};
 pub use trash::{discard, restore, restore_since, trash, trashed};

@@ -1,0 +1,111 @@
+//! Opens a table's manifest lists and manifests, within the memory budget and off the I/O threads.
+
+use metadata::key_in;
+use objects::{Object, index};
+use uuid::Uuid;
+
+use crate::{Catalog, Error, Result, Table};
+
+/// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
+const MAX_AVRO_BYTES: u64 = 256 << 20;
+
+/// Memory that is charged for each byte of a file: itself, a block inflated, and what is kept of it.
+const BYTES_PER_BYTE: u64 = 4;
+
+/// Why a file is of no use, now or on another try.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Flaw {
+    #[error("is missing")]
+    Missing,
+    /// The storage does not give back what was written.
+    #[error("is damaged: {0}")]
+    Damaged(String),
+    /// What was written is not a manifest list or manifest that can be read.
+    #[error("cannot be read: {0}")]
+    Unreadable(String),
+}
+
+impl Flaw {
+    /// Tells damage from a failure that may pass.
+    pub(crate) fn of(error: objects::Error) -> Result<Self> {
+        match Error::from(error) {
+            Error::Internal(cause) => Ok(Self::Damaged(cause)),
+            other => Err(other),
+        }
+    }
+}
+
+/// What a file names, and the object version that was read.
+type Named<T> = Result<(Uuid, Vec<T>), Flaw>;
+
+impl Catalog {
+    /// Each key with its object. One in the trash counts: a delete may have raced the commit that named it.
+    pub(crate) async fn held(
+        &self,
+        table: &Table,
+        keys: Vec<String>,
+    ) -> Result<Vec<(String, Option<Object>)>> {
+        let id = table.id;
+        self.store.scan(move |tx| Ok(keys.iter().cloned().zip(index::held(tx, id, &keys)?).collect())).await
+    }
+
+    /// Gives the whole of a file to `parse`, on a thread that may block.
+    pub(crate) async fn parse_file<T: Send + 'static>(
+        &self,
+        object: Option<&Object>,
+        parse: impl FnOnce(&[u8]) -> T + Send + 'static,
+    ) -> Result<Result<T, Flaw>> {
+        let Some(object) = object else { return Ok(Err(Flaw::Missing)) };
+        if object.size > MAX_AVRO_BYTES {
+            return Ok(Err(Flaw::Unreadable(format!("it is larger than {MAX_AVRO_BYTES} bytes"))));
+        }
+        let permit = self.documents_budget.reserve(object.size * BYTES_PER_BYTE).await?;
+        match self.objects.read_all(object).await {
+            Ok(bytes) => Ok(Ok(tokio::task::spawn_blocking(move || parse(&permit.attach(bytes))).await?)),
+            Err(error) => Flaw::of(error).map(Err),
+        }
+    }
+
+    /// The keys of the manifests in a list. A list of no bytes names none.
+    pub(super) async fn manifests_in(&self, table: &Table, list: Option<&Object>) -> Result<Named<String>> {
+        let location = table.location();
+        self.named_by(list, move |bytes| {
+            let manifests = if bytes.is_empty() { Vec::new() } else { manifest::read_list(bytes)? };
+            Ok(manifests
+                .iter()
+                .filter_map(|manifest| key_in(&location, &manifest.path))
+                .map(str::to_owned)
+                .collect())
+        })
+        .await
+    }
+
+    /// What `keep` makes of the key of each ADDED and EXISTING file in a manifest, sorted.
+    pub(super) async fn files_in<T: Ord + Send + 'static>(
+        &self,
+        table: &Table,
+        manifest: Option<&Object>,
+        keep: impl Fn(&str) -> T + Send + 'static,
+    ) -> Result<Named<T>> {
+        let location = table.location();
+        self.named_by(manifest, move |bytes| {
+            let mut files = Vec::new();
+            manifest::live_paths(bytes, |path| files.extend(key_in(&location, path).map(&keep)))?;
+            files.sort_unstable();
+            files.dedup();
+            Ok(files)
+        })
+        .await
+    }
+
+    async fn named_by<T: Send + 'static>(
+        &self,
+        object: Option<&Object>,
+        parse: impl FnOnce(&[u8]) -> manifest::Result<Vec<T>> + Send + 'static,
+    ) -> Result<Named<T>> {
+        let Some(version) = object.map(|object| object.version) else { return Ok(Err(Flaw::Missing)) };
+        let parsed = self.parse_file(object, parse).await?;
+        Ok(parsed
+            .and_then(|named| Ok((version, named.map_err(|error| Flaw::Unreadable(error.to_string()))?))))
+    }
+}

@@ -1,0 +1,53 @@
+//! Looks up keys in bulk, wherever their bytes still are.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use store::{Param, Row, Tx, Value, params};
+use uuid::Uuid;
+
+use super::trashed;
+use crate::Object;
+use crate::object::object_columns;
+
+/// Keys in one query. A shorter batch is padded with nulls, so that one prepared statement serves all.
+const BATCH: usize = 100;
+
+static SELECT: LazyLock<String> = LazyLock::new(|| {
+    let keys: Vec<_> = (2..BATCH + 2).map(|number| format!("?{number}")).collect();
+    format!(
+        "SELECT key, {} FROM objects WHERE table_id = ?1 AND key IN ({})",
+        object_columns!(),
+        keys.join(", ")
+    )
+});
+
+/// For each key, the object under it, or else the one that was trashed last.
+pub fn held(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Object>>, store::Error> {
+    let mut objects = Vec::with_capacity(keys.len());
+    for batch in keys.chunks(BATCH) {
+        let mut values = vec![table.value()];
+        values.extend(batch.iter().map(|key| Value::Bytes(key.as_bytes())));
+        values.resize(BATCH + 1, Value::Null);
+        let rows = tx.all(&SELECT, &values, |row| Ok((row.take::<String>()?, Object::from_row(row)?)))?;
+        let found: HashMap<_, _> = rows.into_iter().collect();
+        for key in batch {
+            objects.push(match found.get(key) {
+                Some(object) => Some(object.clone()),
+                None => trashed(tx, table, key)?,
+            });
+        }
+    }
+    Ok(objects)
+}
+
+/// Up to `limit` keys that have an object in the trash, in order from the first after `after`.
+pub fn trashed_keys(
+    tx: &mut Tx,
+    table: Uuid,
+    after: &str,
+    limit: usize,
+) -> Result<Vec<String>, store::Error> {
+    let sql = "SELECT DISTINCT key FROM trash WHERE table_id = ?1 AND key > ?2 ORDER BY key LIMIT ?3";
+    tx.all(sql, params![table, after.as_bytes(), limit], Row::take)
+}

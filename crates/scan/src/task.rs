@@ -1,0 +1,55 @@
+//! A file that a page will report.
+
+use manifest::{ByColumn, DataFile, Entry, ManifestFile};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::partition::Partitioning;
+use crate::{Error, Position, Result};
+
+/// A live entry of a manifest, with what it inherits.
+pub(crate) struct Located {
+    pub file: DataFile,
+    pub spec_id: i32,
+    pub sequence_number: i64,
+    /// Equal as text for equal partitions of one spec.
+    pub partition: Box<RawValue>,
+}
+
+/// A data file to read.
+pub(crate) struct Task {
+    pub data: Located,
+    /// Where a page that began with it would start.
+    pub position: Position,
+}
+
+impl Located {
+    pub fn new(entry: Entry, manifest: &ManifestFile, partitioning: &Partitioning) -> Result<Self> {
+        let Entry { file, sequence_number, .. } = entry;
+        let partition =
+            to_raw_value(&partitioning.tuple(&file)?).map_err(|error| Error::Damaged(error.to_string()))?;
+        // A writer that leaves it out of an EXISTING entry breaks the spec. Its readers take the manifest's.
+        let sequence_number = sequence_number.unwrap_or(manifest.sequence_number);
+        Ok(Self { file, spec_id: manifest.spec_id, sequence_number, partition })
+    }
+
+    /// About how much memory this takes, and as much again as JSON.
+    pub fn weight(&self) -> usize {
+        let DataFile { path, format, metrics, key_metadata, split_offsets, equality_ids, .. } = &self.file;
+        let counts =
+            [&metrics.column_sizes, &metrics.value_counts, &metrics.null_counts, &metrics.nan_counts];
+        let bounds = |bounds: &ByColumn<Vec<u8>>| -> usize {
+            bounds.as_slice().iter().map(|pair| size_of_val(pair) + pair.1.len()).sum()
+        };
+        size_of::<Self>()
+            + path.len()
+            + format.len()
+            + 2 * self.partition.get().len()
+            + counts.iter().map(|counts| size_of_val(counts.as_slice())).sum::<usize>()
+            + bounds(&metrics.lower_bounds)
+            + bounds(&metrics.upper_bounds)
+            + key_metadata.as_deref().map_or(0, size_of_val)
+            + split_offsets.as_deref().map_or(0, size_of_val)
+            + equality_ids.as_deref().map_or(0, size_of_val)
+            + self.file.referenced_data_file.as_deref().map_or(0, str::len)
+    }
+}
