@@ -1,5 +1,6 @@
 //! SigV4, tokens and policy evaluation. No I/O and no clock: the time is always a parameter.
 
+pub mod oidc;
 pub mod policy;
 mod secret;
 pub mod sigv4;

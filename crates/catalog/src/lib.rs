@@ -86,7 +86,7 @@ impl Catalog {
         let Parts { store, storage, master_key, settings, clock } = parts;
         let catalog = Self(Arc::new(Shared {
             objects: objects::Objects::open(store.clone(), storage, &master_key).await?,
-            access: access::Access::new(&master_key)?,
+            access: access::Access::new(&master_key, settings.oidc.clone())?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
             documents: documents::Documents::new(settings.memory_budget / 4)?,

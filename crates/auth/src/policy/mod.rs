@@ -67,8 +67,8 @@ struct Negatable<T> {
 }
 
 impl Policy {
-    /// The ARNs of the accounts, users, roles and sessions that the policy names as principals.
-    pub fn principals(&self) -> impl Iterator<Item = String> {
+    /// The ARNs of the users, roles and sessions that the policy names as principals.
+    pub fn principals(&self) -> impl Iterator<Item = &str> {
         self.statements.iter().flat_map(|it| &it.principals).flat_map(|it| it.listed.arns())
     }
 }

@@ -48,11 +48,10 @@ impl Principals {
         if listed.is_empty() { Err(node.error("no principal is named")) } else { Ok(Self(listed)) }
     }
 
-    pub(super) fn arns(&self) -> impl Iterator<Item = String> {
+    pub(super) fn arns(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|principal| match principal {
-            Principal::Account(account) => Some(format!("arn:aws:iam::{account}:root")),
-            Principal::Arn(arn) => Some(arn.clone()),
-            Principal::Everyone | Principal::Provider(_) | Principal::Service => None,
+            Principal::Arn(arn) => Some(arn.as_str()),
+            _ => None,
         })
     }
 

@@ -78,8 +78,11 @@ impl Catalog {
         self.resolve(key.ok_or(AuthFailure::WrongSecret)?.claims(id), origin, None).await
     }
 
-    /// The holder of a bearer token.
+    /// The holder of a bearer token: one of ours, or a JWT from the configured issuer.
     pub async fn authenticate_bearer(&self, token: &str, origin: Origin) -> Result<Caller> {
+        if token.contains('.') {
+            return Box::pin(self.authenticate_web_identity(token, origin)).await;
+        }
         let claims = self.open_token(Purpose::Bearer, token).await?;
         self.resolve(claims, origin, None).await
     }

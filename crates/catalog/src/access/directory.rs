@@ -1,22 +1,27 @@
 //! What decisions are made from: keys, principals and policies, read from the store through caches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use auth::Secret;
+use auth::oidc::WebIdentity;
 use auth::policy::{Kind, Policy};
 use auth::sigv4::sha256;
 use quick_cache::Weighter;
 use store::Tx;
 use uuid::Uuid;
 
+use super::AuthFailure;
 use super::cache::Cache;
+use super::issuer::Issuer;
 use super::records::text::{self, Family};
 use super::records::{Entity, EntityKind, entity, key, link};
 use crate::records::attributes;
-use crate::{Catalog, Error, Result};
+use crate::{Catalog, Error, FIRST_ACCOUNT, Result};
 
 const CACHED_PRINCIPALS: usize = 4096;
+/// Longer than the ARN of any role.
+const MAX_ARN_BYTES: usize = 1024;
 const CACHED_RESOURCES: usize = 16 * 1024;
 /// The bytes of policy text whose compiled form is kept.
 const CACHED_POLICY_BYTES: u64 = 4 << 20;
@@ -59,11 +64,22 @@ pub(super) struct Protection {
     pub tags: Tags,
 }
 
+/// A role, as one who would assume it meets it.
+pub(super) struct Role {
+    pub entity: Entity,
+    pub arn: String,
+    pub protection: Protection,
+}
+
 pub(super) struct Directory {
     keys: Cache<String, Arc<ActiveKey>>,
     identities: Cache<String, Arc<Identity>>,
     managed: Cache<String, Arc<Policy>>,
     protections: Cache<Uuid, Arc<Protection>>,
+    /// Absence is remembered here, since a token may claim many roles that this server lacks.
+    roles: Cache<String, Option<Arc<Role>>>,
+    /// By the digest of their token.
+    web_identities: Cache<[u8; 32], Arc<WebIdentity>>,
     /// By the digest of their text, so these never go stale.
     compiled: quick_cache::sync::Cache<([u8; 32], u8), (Arc<Policy>, u64), ByTextSize>,
 }
@@ -84,6 +100,8 @@ impl Default for Directory {
             identities: Cache::new(CACHED_PRINCIPALS),
             managed: Cache::new(CACHED_PRINCIPALS),
             protections: Cache::new(CACHED_RESOURCES),
+            roles: Cache::new(CACHED_PRINCIPALS),
+            web_identities: Cache::new(CACHED_PRINCIPALS),
             // Few, large shards, since an entry must fit in one.
             compiled: quick_cache::sync::Cache::with_weighter(256, CACHED_POLICY_BYTES, ByTextSize),
         }
@@ -96,6 +114,7 @@ impl Directory {
         self.identities.forget();
         self.managed.forget();
         self.protections.forget();
+        self.roles.forget();
     }
 
     pub(super) fn compile(&self, text: &str, kind: Kind) -> Result<Arc<Policy>> {
@@ -178,6 +197,30 @@ impl Catalog {
         Ok(directory.protections.get(&resource, read).await?.unwrap_or_default())
     }
 
+    /// The role with this ARN, or with this name in the first account.
+    pub(super) async fn role(&self, name: &str) -> Result<Option<Arc<Role>>> {
+        if name.len() > MAX_ARN_BYTES {
+            return Ok(None);
+        }
+        let read = |name: String| async move {
+            let find = move |tx: &mut Tx| match entity::by_arn(tx, &name)? {
+                None => entity::by_name(tx, FIRST_ACCOUNT, EntityKind::Role, &name),
+                found => Ok(found.filter(|it| it.kind == EntityKind::Role)),
+            };
+            let Some(entity) = self.store.read(find).await? else { return Ok(Some(None)) };
+            let protection = self.entity_protection(&entity).await?;
+            Ok(Some(Some(Arc::new(Role { arn: entity.arn(), entity, protection }))))
+        };
+        Ok(self.access.directory.roles.get(name, read).await?.flatten())
+    }
+
+    /// Whom an unexpired token of the issuer speaks for.
+    pub(super) async fn web_identity(&self, issuer: &Issuer, token: &str) -> Result<Arc<WebIdentity>> {
+        let verify = |_| async { Ok(Some(Arc::new(issuer.verify(token, &self.clock).await?))) };
+        let identity = self.access.directory.web_identities.get(&sha256(token.as_bytes()), verify).await?;
+        Ok(identity.filter(|it| self.now() < it.expires_at_ms).ok_or(AuthFailure::ExpiredToken)?)
+    }
+
     /// The trust policy and tags of an IAM entity.
     pub(super) async fn entity_protection(&self, entity: &Entity) -> Result<Protection> {
         let id = entity.id.clone();
@@ -186,6 +229,22 @@ impl Catalog {
         let (trust, tags) = self.store.read(rows).await?;
         self.access.directory.protection(Kind::Trust, &trust, tags)
     }
+}
+
+/// The [`BoundPolicy::principals`] of a policy that is being put, in their stored form. As on AWS, every
+/// user and role that it names must exist.
+pub(super) fn bind(tx: &mut Tx, policy: &Policy) -> Result<String> {
+    let mut ids = BTreeSet::new();
+    for arn in policy.principals() {
+        let session = arn.strip_prefix("arn:aws:sts::").and_then(|rest| rest.split_once(":assumed-role/"));
+        let found = match session.and_then(|(account, rest)| Some((account, rest.split_once('/')?.0))) {
+            Some((account, role)) => entity::by_name(tx, account, EntityKind::Role, role)?,
+            None => entity::by_arn(tx, arn)?,
+        };
+        let invalid = || Error::MalformedPolicy(format!("The policy's Principal {arn:?} does not exist"));
+        ids.insert(found.ok_or_else(invalid)?.id);
+    }
+    Ok(Vec::from_iter(ids).join(" "))
 }
 
 /// The inline and attached policies of a principal and of its groups.

@@ -1,12 +1,16 @@
 //! Who is calling, and what they may do: keys, tokens, IAM entities and the one decision point.
 
+mod accounts;
 mod authenticate;
 mod authorize;
 mod bootstrap;
 mod cache;
 mod caller;
 mod directory;
+mod iam;
+mod issuer;
 mod records;
+mod sessions;
 mod tokens;
 mod vault;
 
@@ -14,7 +18,10 @@ pub use auth::policy::Action;
 pub use authenticate::{AuthFailure, Signed};
 pub use authorize::Resource;
 pub use caller::{Caller, Origin};
-pub use records::{Entity, EntityKind};
+pub use iam::{Described, EntityName, NewEntity, PolicyVersion, Scope};
+pub use issuer::OidcSettings;
+pub use records::{Account, Entity, EntityKind, KeyRecord, Text};
+pub use sessions::{RoleSession, SessionRequest};
 pub use tokens::BearerToken;
 pub use vault::AccessKey;
 
@@ -29,15 +36,17 @@ pub(crate) struct Access {
     tokens: TokenKey,
     signing_keys: SigningKeys,
     directory: directory::Directory,
+    issuer: Option<issuer::Issuer>,
 }
 
 impl Access {
-    pub(crate) fn new(master_key: &blob::MasterKey) -> Result<Self> {
+    pub(crate) fn new(master_key: &blob::MasterKey, oidc: Option<OidcSettings>) -> Result<Self> {
         Ok(Self {
             vault: vault::Vault::new(master_key)?,
             tokens: TokenKey::new(&master_key.derive("floeberg tokens v1")),
             signing_keys: SigningKeys::default(),
             directory: directory::Directory::default(),
+            issuer: oidc.map(issuer::Issuer::new).transpose()?,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use store::{Cell, Column, Param, Row, Tx, Value, params};
 
+use crate::access::bootstrap::BUILT_IN;
 use crate::records::table::stored_enum;
 use crate::{Page, Paging, Result};
 
@@ -110,10 +111,10 @@ pub(crate) fn by_name(tx: &mut Tx, account: &str, kind: EntityKind, name: &str) 
 }
 
 /// The account, kind and name in an IAM ARN.
-pub(crate) fn split_arn(arn: &str) -> Option<(&str, EntityKind, &str)> {
+fn split_arn(arn: &str) -> Option<(&str, EntityKind, &str)> {
     let (account, rest) = arn.strip_prefix("arn:aws:iam::")?.split_once(':')?;
     let kind = EntityKind::from_cell(Cell::Bytes(rest.split('/').next()?.into()))?;
-    let well_formed = account == super::super::bootstrap::BUILT_IN || auth::policy::is_account_id(account);
+    let well_formed = account == BUILT_IN || auth::policy::is_account_id(account);
     Some((account, kind, rest.rsplit('/').next()?)).filter(|_| well_formed)
 }
 

@@ -43,6 +43,11 @@ pub(crate) fn delete(tx: &mut Tx, id: &str, principal: &str) -> Result<bool> {
     Ok(tx.execute("DELETE FROM access_keys WHERE id = ?1 AND principal = ?2", params![id, principal])? == 1)
 }
 
+pub(crate) fn delete_all(tx: &mut Tx, principal: &str) -> Result<()> {
+    tx.execute("DELETE FROM access_keys WHERE principal = ?1", params![principal])?;
+    Ok(())
+}
+
 /// Whether `id` could be a key's. Other text need not, and on PostgreSQL cannot always, be looked up.
 pub(crate) fn is_id(id: &str) -> bool {
     (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.@".contains(&b))

@@ -6,4 +6,7 @@ pub(super) mod key;
 pub(super) mod link;
 pub(super) mod text;
 
+pub use account::Account;
 pub use entity::{Entity, EntityKind};
+pub use key::KeyRecord;
+pub use text::Text;

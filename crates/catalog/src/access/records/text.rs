@@ -60,10 +60,10 @@ pub(crate) fn set(
     Ok(())
 }
 
-/// Says whether the text was there.
-pub(crate) fn remove(tx: &mut Tx, entity: &str, family: Family, name: &str) -> Result<bool> {
+pub(crate) fn remove(tx: &mut Tx, entity: &str, family: Family, name: &str) -> Result<()> {
     let sql = "DELETE FROM entity_texts WHERE entity = ?1 AND family = ?2 AND name = ?3";
-    Ok(tx.execute(sql, params![entity, family, name.as_bytes()])? == 1)
+    tx.execute(sql, params![entity, family, name.as_bytes()])?;
+    Ok(())
 }
 
 /// The name of a managed policy's version.

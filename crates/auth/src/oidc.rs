@@ -1,0 +1,127 @@
+//! Tokens of an OpenID Connect issuer, checked against its published keys.
+
+use std::collections::BTreeMap;
+
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// The longest token, in characters.
+pub const MAX_TOKEN_CHARS: usize = 32 * 1024;
+/// How far the issuer's clock may run ahead of ours.
+const LEEWAY_MS: i64 = 60_000;
+
+/// Why a token was not accepted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("it is not a signed JWT of at most {MAX_TOKEN_CHARS} characters")]
+    Malformed,
+    #[error("its issuer is not the configured one")]
+    Issuer,
+    #[error("its audience is not a configured one")]
+    Audience,
+    #[error("it lacks the claim {0}")]
+    Lacks(&'static str),
+    #[error("it has expired")]
+    Expired,
+    #[error("it is not valid yet")]
+    Early,
+    #[error("none of the issuer's keys signed it")]
+    Signature,
+}
+
+/// An issuer's public keys.
+#[derive(Default)]
+pub struct KeySet(Vec<(Option<String>, DecodingKey)>);
+
+impl KeySet {
+    /// Reads a JWKS document. Keys for encryption, shared secrets and unknown types are passed over.
+    pub fn parse(json: &[u8]) -> Result<Self, serde_json::Error> {
+        #[derive(Deserialize)]
+        struct Document {
+            keys: Vec<Value>,
+        }
+        let usable = |value| {
+            let jwk: Jwk = serde_json::from_value(value).ok()?;
+            let key = DecodingKey::from_jwk(&jwk).ok()?;
+            let signs = jwk.common.public_key_use.is_none_or(|usage| usage == PublicKeyUse::Signature);
+            (signs && key.family() != AlgorithmFamily::Hmac).then_some((jwk.common.key_id, key))
+        };
+        Ok(Self(serde_json::from_slice::<Document>(json)?.keys.into_iter().filter_map(usable).collect()))
+    }
+}
+
+/// Whom a token speaks for.
+#[derive(Debug, Clone)]
+pub struct WebIdentity {
+    pub subject: String,
+    /// The configured audience that the token names.
+    pub audience: String,
+    pub expires_at_ms: i64,
+    /// Each claim that is a scalar or a list of them, as text, by its name in lower case.
+    pub claims: BTreeMap<String, Vec<String>>,
+}
+
+/// A token whose claims are acceptable, and whose signature is still to be checked.
+pub struct Unverified<'t> {
+    header: Header,
+    signed: &'t str,
+    signature: &'t str,
+    identity: WebIdentity,
+}
+
+impl<'t> Unverified<'t> {
+    /// Checks issuer, audience and lifetime. That needs no keys, so a stray token causes no fetch of them.
+    pub fn parse(token: &'t str, issuer: &str, audiences: &[String], now_ms: i64) -> Result<Self, Error> {
+        let parts = token.rsplit_once('.').filter(|_| token.len() <= MAX_TOKEN_CHARS);
+        let (signed, signature) = parts.ok_or(Error::Malformed)?;
+        let decoded = jsonwebtoken::dangerous::insecure_decode::<BTreeMap<String, Value>>(token);
+        let jsonwebtoken::TokenData { header, claims } = decoded.map_err(|_| Error::Malformed)?;
+        let text = |name| claims.get(name).and_then(Value::as_str);
+        let time_ms =
+            |name| claims.get(name).and_then(Value::as_f64).map(|seconds| (seconds * 1000.0) as i64);
+        if text("iss") != Some(issuer) {
+            return Err(Error::Issuer);
+        }
+        let named = claims.get("aud").map(texts).unwrap_or_default();
+        let audience = named.into_iter().find(|it| audiences.contains(it)).ok_or(Error::Audience)?;
+        let expires_at_ms = time_ms("exp").ok_or(Error::Lacks("exp"))?;
+        if now_ms >= expires_at_ms {
+            return Err(Error::Expired);
+        }
+        if time_ms("nbf").is_some_and(|start| start > now_ms.saturating_add(LEEWAY_MS)) {
+            return Err(Error::Early);
+        }
+        let subject = text("sub").filter(|it| !it.is_empty()).ok_or(Error::Lacks("sub"))?.to_owned();
+        // Names sort capitals first, so `sub` has the last word over a claim named `SUB`.
+        let claims = claims.iter().map(|(name, value)| (name.to_lowercase(), texts(value))).collect();
+        Ok(Self {
+            header,
+            signed,
+            signature,
+            identity: WebIdentity { subject, audience, expires_at_ms, claims },
+        })
+    }
+
+    /// The identity, if one of `keys` signed the token.
+    pub fn verify(&self, keys: &KeySet) -> Result<WebIdentity, Error> {
+        let Header { kid, alg, .. } = &self.header;
+        let signed_it = |(id, key): &(Option<String>, DecodingKey)| {
+            (kid.is_none() || kid == id)
+                && key.family().algorithms().contains(alg)
+                && jsonwebtoken::crypto::verify(self.signature, self.signed.as_bytes(), key, *alg)
+                    .unwrap_or(false)
+        };
+        if keys.0.iter().any(signed_it) { Ok(self.identity.clone()) } else { Err(Error::Signature) }
+    }
+}
+
+fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Bool(_) | Value::Number(_) => vec![value.to_string()],
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Null | Value::Object(_) => Vec::new(),
+    }
+}
