@@ -24,6 +24,8 @@ const TAG_BYTES: usize = 32;
 pub enum Purpose {
     Bearer = 1,
     Session = 2,
+    /// A scan plan or one of its tasks.
+    Plan = 3,
 }
 
 /// Why a token was not accepted, or could not be made.

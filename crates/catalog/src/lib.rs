@@ -4,6 +4,7 @@
 
 pub mod access;
 mod budget;
+mod check;
 mod clock;
 mod documents;
 mod error;
@@ -13,6 +14,7 @@ mod lookup;
 mod name;
 mod namespaces;
 mod page;
+mod planning;
 mod queue;
 mod records;
 mod replay;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 
 pub use access::{AccessKey, AuthFailure, Caller};
 pub use budget::Permit;
+pub use check::{CheckCursor, CheckReport, Fault};
 pub use clock::Clock;
 pub use error::{Error, Result};
 pub use name::{BucketName, Namespace, TableName};
@@ -34,6 +37,7 @@ pub use namespaces::{LoadedNamespace, PropertyChanges};
 pub use page::{Page, Paging};
 pub use records::{Bucket, Kind, NamespaceRecord, State, Table};
 pub use replay::Request;
+pub use scan::Request as ScanRequest;
 pub use settings::Settings;
 use store::Store;
 pub use tables::{Load, Loaded};
@@ -60,6 +64,7 @@ pub struct Shared {
     documents_budget: budget::Budget,
     documents: documents::Documents,
     liveness: liveness::Liveness,
+    planning: planning::Planning,
     queues: queue::Queues,
 }
 
@@ -91,6 +96,7 @@ impl Catalog {
             documents_budget: budget::Budget::new(settings.memory_budget),
             documents: documents::Documents::new(settings.memory_budget / 4)?,
             liveness: liveness::Liveness::new(settings.memory_budget / 2)?,
+            planning: planning::Planning::new(&master_key, settings.memory_budget / 2),
             queues: queue::Queues::default(),
             store,
             settings,

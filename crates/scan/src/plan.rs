@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use metadata::{Operation, Snapshot, TableMetadata};
+use metadata::{Operation, Schema, Snapshot, TableMetadata};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -41,12 +41,13 @@ pub struct Source {
     snapshot: Option<i64>,
     /// The exclusive start of an incremental scan.
     after: Option<i64>,
-    pub(crate) schema: i32,
+    schema: i32,
 }
 
-/// The filter of a scan, and the columns to report statistics of. The default selects every file.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// The filter of a scan, and the columns to report statistics of.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Query {
+    /// `None` selects every file, and makes no claim about the rows.
     pub(crate) filter: Option<Box<RawValue>>,
     pub(crate) case_sensitive: bool,
     pub(crate) stats: BTreeSet<i32>,
@@ -87,12 +88,32 @@ impl Request {
         let snapshot = snapshot.map(|snapshot| snapshot.id);
         Ok(Plan {
             source: Source { snapshot, after: self.start_snapshot_id, schema: schema.schema_id },
-            query: Query { filter: self.filter, case_sensitive: scope.case_sensitive, stats },
+            query: Query {
+                filter: Some(self.filter.unwrap_or_else(|| RawValue::TRUE.to_owned())),
+                case_sensitive: scope.case_sensitive,
+                stats,
+            },
         })
     }
 }
 
+impl Query {
+    /// Selects every file, and gives no residual filter: by the protocol, the client then applies its own.
+    pub fn left_to_client() -> Self {
+        Self { filter: None, case_sensitive: true, stats: BTreeSet::new() }
+    }
+}
+
 impl Source {
+    /// Fails if a snapshot or the schema has been removed from the table since.
+    pub fn check(&self, table: &TableMetadata) -> Result<()> {
+        self.snapshots(table).and(self.schema(table)).map(drop)
+    }
+
+    pub(crate) fn schema<'a>(&self, table: &'a TableMetadata) -> Result<&'a Schema> {
+        table.schema(self.schema).ok_or_else(|| invalid!("Cannot find schema with ID {}", self.schema))
+    }
+
     pub(crate) fn is_incremental(&self) -> bool {
         self.after.is_some()
     }

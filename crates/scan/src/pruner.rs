@@ -6,7 +6,6 @@ use std::sync::Arc;
 use manifest::{DataFile, ManifestFile};
 use metadata::{PrimitiveType, TableMetadata};
 
-use crate::error::invalid;
 use crate::filter::{Filter, Scope, Term, bind};
 use crate::partition::Partitioning;
 use crate::stats::Stats;
@@ -23,9 +22,7 @@ pub(crate) struct Pruner {
 
 impl Pruner {
     pub fn new(table: Arc<TableMetadata>, plan: &Plan) -> Result<Self> {
-        let id = plan.source.schema;
-        let schema = table.schema(id).ok_or_else(|| invalid!("Cannot find schema with ID {id}"))?;
-        let scope = Scope { schema, case_sensitive: plan.query.case_sensitive };
+        let scope = Scope { schema: plan.source.schema(&table)?, case_sensitive: plan.query.case_sensitive };
         let filter =
             plan.query.filter.as_deref().map_or(Ok(Filter::constant(true)), |json| bind(json, scope))?;
         let mut types = HashMap::new();

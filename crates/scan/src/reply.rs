@@ -39,7 +39,7 @@ impl Serialize for Tasks {
         let tasks = self.files.iter().map(|(data, references)| FileScanTask {
             data_file: content(data),
             delete_file_references: references,
-            residual_filter: self.query.filter.as_deref().unwrap_or(RawValue::TRUE),
+            residual_filter: self.query.filter.as_deref(),
         });
         let mut map = serializer.serialize_map(Some(2))?;
         map.serialize_entry("delete-files", &self.deletes.iter().map(content).collect::<Vec<_>>())?;
@@ -56,7 +56,8 @@ struct FileScanTask<'a> {
     delete_file_references: &'a [usize],
     /// The client's own filter, in its own words. The spec allows none, but then Java fails and PyIceberg
     /// counts every row as a match.
-    residual_filter: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    residual_filter: Option<&'a RawValue>,
 }
 
 struct ContentFile<'a> {

@@ -84,10 +84,10 @@ impl Catalog {
 }
 
 /// No policy can hand this on: an account's key opens all that the account has.
-fn authorize_operator(caller: &Caller) -> Result<()> {
+pub(crate) fn authorize_operator(caller: &Caller) -> Result<()> {
     caller.refuse_vended()?;
     if caller.is_root() && caller.account() == FIRST_ACCOUNT {
         return Ok(());
     }
-    Err(Error::Denied(format!("Only the root of account {FIRST_ACCOUNT} manages accounts")))
+    Err(Error::Denied(format!("Only the root of account {FIRST_ACCOUNT} may do this")))
 }

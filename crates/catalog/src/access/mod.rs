@@ -14,6 +14,7 @@ mod sessions;
 mod tokens;
 mod vault;
 
+pub(crate) use self::accounts::authorize_operator;
 pub use auth::policy::Action;
 pub use authenticate::{AuthFailure, Signed};
 pub use authorize::Resource;

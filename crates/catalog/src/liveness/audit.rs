@@ -6,7 +6,7 @@ use std::sync::Arc;
 use metadata::TableMetadata;
 
 use super::{Flaw, Roots};
-use crate::{Catalog, Error, Result, Table};
+use crate::{Catalog, Error, Kind, Result, Table};
 
 /// Keys that are looked up together.
 const BATCH: usize = 10_000;
@@ -30,16 +30,21 @@ impl Catalog {
         Ok(missing.map(|(key, _)| format!("{}/{key}", table.location())))
     }
 
-    /// The flaws of the statistics files, manifest lists, manifests and data files of the table's document.
-    /// Older documents are not needed to read a table, so they may be gone.
+    /// The flaws of the table's document, and of its statistics files, manifest lists, manifests and data
+    /// files. Older documents are not needed to read a table, so they may be gone.
     pub(crate) async fn audit(&self, table: &Table) -> Result<Flaws> {
-        match self.current_roots(table).await {
-            Ok(roots) => self.audit_roots(table, roots).await,
-            Err(Error::Internal(cause)) => {
-                Ok(table.document.iter().map(|key| (key.clone(), Flaw::Unreadable(cause.clone()))).collect())
+        let mut flaws = Flaws::new();
+        if table.kind == Kind::Iceberg {
+            match self.current_roots(table).await {
+                Ok(roots) => flaws = self.audit_roots(table, roots).await?,
+                Err(Error::Internal(cause)) => {
+                    flaws.extend(table.document.clone().map(|key| (key, Flaw::Damaged(cause))))
+                }
+                Err(error) => return Err(error),
             }
-            Err(error) => Err(error),
         }
+        self.find_missing(table, table.document.as_slice(), &mut flaws).await?;
+        Ok(flaws)
     }
 
     async fn audit_roots(&self, table: &Table, roots: Roots) -> Result<Flaws> {

@@ -12,6 +12,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use audit::Flaws;
 pub(crate) use avro::Flaw;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;

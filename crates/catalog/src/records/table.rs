@@ -230,6 +230,11 @@ pub(crate) fn by_id(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
     Ok(tx.one(select!("id = ?1 AND state <> 'purged'"), params![id], read)?)
 }
 
+/// The table with the least id from `id` on, in whatever state but purged.
+pub(crate) fn first_from(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
+    Ok(tx.one(select!("id >= ?1 AND state <> 'purged' ORDER BY id LIMIT 1"), params![id], read)?)
+}
+
 /// The table's token, unless it is purged. It cannot change until the transaction ends.
 pub(crate) fn hold_token(tx: &mut Tx, id: Uuid) -> Result<Option<Uuid>> {
     Ok(tx.value("SELECT token FROM tables WHERE id = ?1 AND state <> 'purged' FOR SHARE", params![id])?)

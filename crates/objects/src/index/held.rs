@@ -41,13 +41,17 @@ pub fn held(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Obje
     Ok(objects)
 }
 
-/// Up to `limit` keys that have an object in the trash, in order from the first after `after`.
-pub fn trashed_keys(
+/// Like [`page`](super::page), of the trash: for each key, the object that a restore would bring back.
+pub fn trash_page(
     tx: &mut Tx,
     table: Uuid,
     after: &str,
     limit: usize,
-) -> Result<Vec<String>, store::Error> {
+) -> Result<Vec<(String, Object)>, store::Error> {
     let sql = "SELECT DISTINCT key FROM trash WHERE table_id = ?1 AND key > ?2 ORDER BY key LIMIT ?3";
-    tx.all(sql, params![table, after.as_bytes(), limit], Row::take)
+    let mut page = Vec::new();
+    for key in tx.all(sql, params![table, after.as_bytes(), limit], Row::take::<String>)? {
+        page.extend(trashed(tx, table, &key)?.map(|object| (key, object)));
+    }
+    Ok(page)
 }

@@ -9,7 +9,7 @@ mod list;
 mod trash;
 
 pub use due::{Due, expired, trashed_before};
-pub use held::{held, trashed_keys};
+pub use held::{held, trash_page};
 pub use list::{Entry, ListQuery, Listed, Page, list};
 use store::{Tx, params};
 pub use trash::{discard, restore, restore_since, trash, trashed};
