@@ -32,6 +32,8 @@ pub enum Error {
 pub enum Refusal {
     #[error("the key {0} does not exist")]
     NoSuchKey(String),
+    #[error("a key must have from 1 to {0} bytes")]
+    KeyLength(usize),
     #[error("the upload does not exist for this key; it may have been completed or aborted")]
     NoSuchUpload,
     #[error("the condition {0} does not hold")]

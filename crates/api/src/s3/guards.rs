@@ -1,0 +1,64 @@
+//! Refuses what a table's bucket does not do, so that no client believes that it was done.
+
+use http::Method;
+
+use super::error::{Result, S3Error};
+use super::request::Call;
+
+const ONE_KEY: &str = "every file is encrypted under the server's own key (AES256)";
+const TABLE_POLICY: &str = "access is granted on the table";
+
+/// The start of a header's name, the values that ask for nothing special, and why others are refused.
+const HEADERS: [(&str, &[&str], &str); 9] = [
+    ("x-amz-server-side-encryption-", &["false"], ONE_KEY),
+    ("x-amz-server-side-encryption", &["AES256"], ONE_KEY),
+    ("x-amz-copy-source-server-side-encryption", &[], ONE_KEY),
+    ("x-amz-acl", &["private", "bucket-owner-full-control"], TABLE_POLICY),
+    ("x-amz-grant-", &[], TABLE_POLICY),
+    ("x-amz-object-lock-", &[], "files have no locks; live ones are protected without"),
+    ("x-amz-storage-class", &["STANDARD"], "there is one storage class"),
+    ("x-amz-tagging", &["", "COPY", "REPLACE"], "files have no tags"),
+    ("x-amz-write-offset-bytes", &[], "files cannot be appended to"),
+];
+
+/// Checks what any operation may carry.
+pub(super) fn check(call: &Call) -> Result<()> {
+    if call.file.bucket.is_empty() {
+        return Err(S3Error::not_implemented(
+            "Buckets are not listed: each table has one, which the catalog gives as the table's location",
+        ));
+    }
+    for (name, value) in &call.headers {
+        let rule = HEADERS.iter().find(|(start, ..)| name.as_str().starts_with(start));
+        if let Some((_, _, reason)) = rule.filter(|(_, allowed, _)| !allowed.iter().any(|text| value == text))
+        {
+            return Err(S3Error::invalid(format!("This value of {name} is not supported: {reason}")));
+        }
+    }
+    call.param("versionId").map_or(Ok(()), check_version)
+}
+
+/// `null` is S3's name for the one version in a bucket without versioning.
+pub(super) fn check_version(id: &str) -> Result<()> {
+    if id == "null" {
+        Ok(())
+    } else {
+        Err(S3Error::invalid("Files have no versions, so no version id is valid"))
+    }
+}
+
+/// The error for a request that is none of the operations.
+pub(super) fn unsupported(call: &Call) -> S3Error {
+    let changes_bucket = call.file.key.is_empty() && matches!(call.method, Method::PUT | Method::DELETE);
+    let not_allowed = |message| S3Error::new(405, "MethodNotAllowed", message);
+    match call.subresource() {
+        None if changes_bucket => {
+            not_allowed("A bucket comes and goes with its table: create or drop the table instead".into())
+        }
+        Some(name) if changes_bucket => not_allowed(format!(
+            "A table's bucket is managed by the catalog, so its {name} cannot be changed"
+        )),
+        Some(name) => S3Error::not_implemented(format!("{} ?{name} is not supported", call.method)),
+        None => not_allowed(format!("{} is not allowed on this resource", call.method)),
+    }
+}

@@ -1,0 +1,70 @@
+//! S3, on the bucket of each table.
+
+mod body;
+mod bucket;
+mod chunked;
+mod error;
+mod guards;
+mod headers;
+mod multipart;
+mod object;
+mod request;
+mod xml;
+
+use axum::body::Body;
+use catalog::Catalog;
+use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::request::Parts;
+use http::{HeaderValue, Method, Request};
+
+use self::body::Incoming;
+use self::error::{Result, S3Error};
+use self::request::Call;
+use crate::authenticate;
+
+/// The parsers of request bodies, for fuzz targets and property tests.
+#[doc(hidden)]
+pub mod parsers {
+    pub use super::chunked::ChunkDecoder;
+    pub use super::xml::{parse_completion, parse_deletions};
+}
+
+type Response = http::Response<Body>;
+
+/// Answers an S3 request.
+pub(crate) async fn handle(catalog: &Catalog, request: Request<Body>) -> Response {
+    let (parts, body) = request.into_parts();
+    let mut body = Incoming::new(body, &parts.headers, catalog.settings().body_timeout);
+    let mut response = serve(catalog, parts, &mut body).await.unwrap_or_else(S3Error::into_response);
+    body.drain().await;
+    // Anyone who can write a file could otherwise run scripts on the console's origin.
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
+async fn serve(catalog: &Catalog, parts: Parts, body: &mut Incoming) -> Result<Response> {
+    let (caller, payload) = authenticate::s3(catalog, &parts).await?;
+    let call = &Call::new(catalog, caller, parts)?;
+    guards::check(call)?;
+    let copies = call.headers.contains_key(headers::COPY_SOURCE);
+    let on_key = !call.file.key.is_empty();
+    match (&call.method, on_key, call.subresource()) {
+        (&Method::GET | &Method::HEAD, true, None) => object::get(call).await,
+        (&Method::PUT, true, None) if copies => object::copy(call).await,
+        (&Method::PUT, true, None) => object::put(call, body, payload).await,
+        (&Method::DELETE, true, None) => object::delete(call).await,
+        (&Method::POST, true, Some("uploads")) => multipart::create(call).await,
+        (&Method::PUT, true, Some("uploadId")) if copies => multipart::copy_part(call).await,
+        (&Method::PUT, true, Some("uploadId")) => multipart::put_part(call, body, payload).await,
+        (&Method::GET, true, Some("uploadId")) => multipart::list_parts(call).await,
+        (&Method::POST, true, Some("uploadId")) => multipart::complete(call, body, payload).await,
+        (&Method::DELETE, true, Some("uploadId")) => multipart::abort(call).await,
+        (&Method::GET, false, Some("uploads")) => multipart::list(call).await,
+        (&Method::HEAD, false, None) => bucket::head(call).await,
+        (&Method::GET, false, None) => bucket::list(call).await,
+        (&Method::GET, false, Some("location")) => bucket::location(call).await,
+        (&Method::POST, false, Some("delete")) => bucket::delete_objects(call, body, payload).await,
+        _ => Err(guards::unsupported(call)),
+    }
+}

@@ -1,0 +1,87 @@
+//! GetObject, HeadObject, PutObject, CopyObject and DeleteObject.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use auth::sigv4::Payload;
+use axum::body::Body;
+use catalog::files::{ByteStream, Deletion, Download, Selection};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, LAST_MODIFIED};
+use http::response::Builder;
+use http::{Method, StatusCode};
+
+use super::Response;
+use super::body::Incoming;
+use super::error::{Result, S3Error};
+use super::headers::{STORED, parse_range, reply_about};
+use super::request::Call;
+use super::xml::Xml;
+
+pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
+    let selection = Selection {
+        conditions: call.conditions(),
+        range: call.header("range").and_then(parse_range),
+        if_range: call.header("if-range").map(String::from),
+    };
+    let Download { object, range, bytes } =
+        call.catalog.read_file(&call.caller, &call.file, &selection).await?;
+    // A client would compare the checksum with whatever bytes it gets.
+    let with_checksum =
+        range.is_none() && bytes.is_some() && call.header("x-amz-checksum-mode") == Some("ENABLED");
+    let modified = UNIX_EPOCH + Duration::from_millis(object.modified_at.unsigned_abs());
+    let mut reply =
+        reply_about(&object, with_checksum).header(LAST_MODIFIED, httpdate::fmt_http_date(modified));
+    let Some(bytes) = bytes else { return Ok(reply.status(StatusCode::NOT_MODIFIED).body(Body::empty())?) };
+
+    let mut stored = object.headers.0;
+    stored.extend(call.overrides().filter(|(name, _)| STORED.contains(&name.as_str())));
+    if !stored.contains_key(CONTENT_TYPE.as_str()) {
+        reply = reply.header(CONTENT_TYPE, "binary/octet-stream");
+    }
+    reply = stored.into_iter().fold(reply, |reply, (name, value)| reply.header(name, value));
+    let length = range.as_ref().map_or(object.size, |range| range.end - range.start);
+    if let Some(range) = range {
+        let content_range = format!("bytes {}-{}/{}", range.start, range.end - 1, object.size);
+        reply = reply.status(StatusCode::PARTIAL_CONTENT).header(CONTENT_RANGE, content_range);
+    }
+    let body = if call.method == Method::HEAD { Body::empty() } else { start(bytes, length).await? };
+    Ok(reply.header(ACCEPT_RANGES, "bytes").header(CONTENT_LENGTH, length).body(body)?)
+}
+
+/// Reads the first bytes before the status is sent, so that a missing or damaged blob usually gives an
+/// error document. Damage further on can only end the connection short of the length.
+async fn start(mut bytes: ByteStream, length: u64) -> Result<Body> {
+    let first = bytes.try_next().await?.unwrap_or_default();
+    if first.len() as u64 == length {
+        return Ok(first.into());
+    }
+    let rest = bytes.inspect_err(|error| tracing::error!(%error, "a download was cut short"));
+    Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+}
+
+pub(super) async fn put(call: &Call<'_>, body: &mut Incoming, payload: Payload) -> Result<Response> {
+    let headers = call.stored_headers()?;
+    let (expected, pieces) = body.open(call, payload)?;
+    let object = call.catalog.put_file(&call.caller, call.new_file(), headers, &expected, pieces).await?;
+    Ok(reply_about(&object, true).body(Body::empty())?)
+}
+
+pub(super) async fn copy(call: &Call<'_>) -> Result<Response> {
+    let headers = match call.header("x-amz-metadata-directive") {
+        None | Some("COPY") => None,
+        Some("REPLACE") => Some(call.stored_headers()?),
+        Some(_) => return Err(S3Error::invalid("x-amz-metadata-directive must be COPY or REPLACE")),
+    };
+    let (source, algorithm) = (call.copy_source()?, call.algorithm()?);
+    let object = call.catalog.copy_file(&call.caller, source, call.new_file(), headers, algorithm).await?;
+    let mut xml = Xml::new("CopyObjectResult");
+    xml.stamp(&object.etag, object.modified_at).checksums(&object.checksum);
+    Ok(xml.into_response())
+}
+
+pub(super) async fn delete(call: &Call<'_>) -> Result<Response> {
+    let deletion = Deletion { key: call.file.key.clone(), if_match: call.conditions().if_match };
+    let outcomes = call.catalog.delete_files(&call.caller, &call.file.bucket, [deletion].into()).await?;
+    outcomes.into_iter().collect::<catalog::Result<()>>()?;
+    Ok(Builder::new().status(StatusCode::NO_CONTENT).body(Body::empty())?)
+}

@@ -1,0 +1,77 @@
+//! The files of a table, as S3 sees them. A bucket is a view of its table: its name holds the table's
+//! id, and reading or writing it needs `GetTableData` or `PutTableData` on that table.
+
+mod conditions;
+mod delete;
+pub(crate) mod guard;
+mod multipart;
+mod read;
+mod write;
+
+pub use conditions::{ByteRange, Conditions};
+pub use delete::Deletion;
+pub use multipart::{NewUpload, PartTarget};
+pub use objects::index::{Entry, ListQuery, Page as Listing};
+pub use objects::multipart::{Completion, ListedPart, MAX_PARTS, Part, Upload};
+pub use objects::{
+    Algorithm, ByteStream, Checksum, Error as StreamError, Expected, Headers, MAX_BODY_SIZE, Object, Piece,
+    Refusal,
+};
+pub use read::{Download, Selection};
+use store::Tx;
+use uuid::Uuid;
+pub use write::{CopySource, NewFile};
+
+use crate::access::{Action, Resource};
+use crate::{Caller, Catalog, Error, Result, Table, records};
+
+/// The longest key, in bytes, as on AWS.
+pub const MAX_KEY_BYTES: usize = 1024;
+/// The most entries in a page of keys, uploads or parts, and the most keys in a bulk delete, as on AWS.
+pub const MAX_ENTRIES: usize = 1000;
+
+/// A key in a table's bucket.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileName {
+    pub bucket: String,
+    pub key: String,
+}
+
+impl Catalog {
+    /// The table whose files `bucket` holds.
+    pub async fn bucket_table(&self, caller: &Caller, bucket: &str) -> Result<Table> {
+        Ok(self.open_bucket(caller, bucket, Action::GetTableData, |_, _| Ok(())).await?.0)
+    }
+
+    /// Reads a bucket's table and, from the same snapshot, whatever `look` wants. Neither is returned,
+    /// nor any failure of `look`, unless the caller may do `action`.
+    async fn open_bucket<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        bucket: &str,
+        action: Action,
+        mut look: impl FnMut(&mut Tx, Uuid) -> Result<T> + Send + 'static,
+    ) -> Result<(Table, T)> {
+        let missing = || Error::NoBucket(bucket.into());
+        let id = Table::id_of_s3_bucket(bucket).ok_or_else(missing)?;
+        let read = move |tx: &mut Tx| Ok::<_, Error>(records::table::by_id(tx, id)?.zip(Some(look(tx, id))));
+        let (table, found) = self.store.read(read).await?.ok_or_else(missing)?;
+        self.authorize(caller, action, Resource::Table(&table)).await?;
+        Ok((table, found?))
+    }
+
+    /// Like [`Catalog::open_bucket`], for one key.
+    async fn open_file<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        file: &FileName,
+        action: Action,
+        mut look: impl FnMut(&mut Tx, Uuid, &str) -> Result<T> + Send + 'static,
+    ) -> Result<(Table, T)> {
+        if file.key.is_empty() || file.key.len() > MAX_KEY_BYTES {
+            return Err(Refusal::KeyLength(MAX_KEY_BYTES).into());
+        }
+        let key = file.key.clone();
+        self.open_bucket(caller, &file.bucket, action, move |tx, table| look(tx, table, &key)).await
+    }
+}

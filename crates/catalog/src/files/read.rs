@@ -1,0 +1,112 @@
+use std::ops::Range;
+
+use objects::index::{self, ListQuery};
+use objects::{ByteStream, Object, Readable, Refusal};
+use store::Tx;
+use uuid::Uuid;
+
+use super::{ByteRange, Conditions, FileName, Listing, MAX_ENTRIES, conditions, guard};
+use crate::access::Action;
+use crate::swap::until_fresh;
+use crate::{Caller, Catalog, Result, Table};
+
+/// What a reader wants of a file.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub conditions: Conditions,
+    pub range: Option<ByteRange>,
+    /// The range applies only to the object with this ETag; of another, the reader wants all.
+    pub if_range: Option<String>,
+}
+
+/// A file, opened.
+pub struct Download {
+    pub object: Object,
+    /// The offsets that were selected, unless they are the whole.
+    pub range: Option<Range<u64>>,
+    /// `None` if the conditions say that the reader has the object already. Nothing is read until
+    /// this is polled.
+    pub bytes: Option<ByteStream>,
+}
+
+/// What a key holds, or held last.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Occupant {
+    pub(super) current: Option<Object>,
+    /// Looked up only if there is no current object.
+    pub(super) trashed: Option<Object>,
+}
+
+impl Occupant {
+    pub(super) fn of(tx: &mut Tx, table: Uuid, key: &str) -> Result<Self> {
+        let current = index::get(tx, table, key)?;
+        let trashed = if current.is_none() { index::trashed(tx, table, key)? } else { None };
+        Ok(Self { current, trashed })
+    }
+}
+
+/// The largest object whose bytes are fetched together with its row, before anyone has asked for them.
+const PREFETCH_BYTES: u64 = 64 << 10;
+
+impl Catalog {
+    /// Opens a file.
+    pub async fn read_file(
+        &self,
+        caller: &Caller,
+        file: &FileName,
+        selection: &Selection,
+    ) -> Result<Download> {
+        let look = |tx: &mut Tx, table, key: &str| {
+            let occupant = Occupant::of(tx, table, key)?;
+            let small = occupant.current.as_ref().filter(|object| object.size <= PREFETCH_BYTES);
+            Ok((small.map(|object| Readable::prefetch(tx, object)).transpose()?, occupant))
+        };
+        let find = || async move {
+            let (table, (prefetched, occupant)) =
+                self.open_file(caller, file, Action::GetTableData, look).await?;
+            Ok((prefetched, self.heal(&table, &file.key, occupant).await?))
+        };
+        let (prefetched, object) = until_fresh(find).await?;
+        let object = object.ok_or_else(|| Refusal::NoSuchKey(file.key.clone()))?;
+        if !selection.conditions.check_read(&object)? {
+            return Ok(Download { object, range: None, bytes: None });
+        }
+        let unchanged = selection.if_range.as_ref().is_none_or(|tag| conditions::matches(tag, &object));
+        let range =
+            selection.range.filter(|_| unchanged).map(|range| range.within(object.size)).transpose()?;
+        let readable = prefetched.unwrap_or_else(|| Readable::from(&object));
+        let bytes = self.objects.read(readable, range.clone().unwrap_or(0..object.size));
+        Ok(Download { object, range, bytes: Some(bytes) })
+    }
+
+    /// One page of a bucket's keys, of at most [`MAX_ENTRIES`].
+    pub async fn list_files(&self, caller: &Caller, bucket: &str, mut query: ListQuery) -> Result<Listing> {
+        let table = self.bucket_table(caller, bucket).await?.id;
+        query.limit = query.limit.min(MAX_ENTRIES);
+        Ok(self.store.scan(move |tx| index::list(tx, table, &query)).await?)
+    }
+
+    /// A client can delete a file just before the commit that names it lands. Such a file is live and
+    /// in the trash, and is brought back here.
+    async fn heal(&self, table: &Table, key: &str, occupant: Occupant) -> Result<Option<Object>> {
+        if occupant.trashed.is_none() || !self.is_protected(table, key).await? {
+            return Ok(occupant.current);
+        }
+        let (id, held, trashed_key) = (table.id, table.clone(), key.to_owned());
+        let restore = move |tx: &mut Tx| -> Result<_> {
+            guard::hold(tx, &held)?;
+            Ok(index::restore(tx, id, &trashed_key)?)
+        };
+        match self.store.write(restore).await {
+            Ok(restored) => {
+                tracing::info!(table = %id, ?key, "restored a live file from the trash");
+                Ok(restored)
+            }
+            // Reads go on when writes cannot, and reclaim keeps what is live.
+            Err(error) => {
+                tracing::warn!(table = %id, ?key, %error, "could not restore a live file from the trash");
+                Ok(occupant.trashed)
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+use futures_util::{Stream, TryStreamExt};
+use objects::{Algorithm, ByteStream, Expected, Headers, Object, Piece, Refusal, Staged, index, multipart};
+use store::Tx;
+
+use super::guard::{self, Tries};
+use super::read::Occupant;
+use super::{ByteRange, Conditions, FileName, Selection, StreamError};
+use crate::access::Action;
+use crate::{Caller, Catalog, Error, Result, State, Table};
+
+/// A request to write a file.
+#[derive(Debug, Clone)]
+pub struct NewFile {
+    pub name: FileName,
+    /// What must hold of whatever the key holds now.
+    pub conditions: Conditions,
+}
+
+/// The file that a copy reads.
+#[derive(Debug, Clone)]
+pub struct CopySource {
+    pub name: FileName,
+    pub conditions: Conditions,
+}
+
+/// Bytes that are ready, and the key that is to name them.
+#[derive(Clone)]
+pub(super) struct Install {
+    pub(super) file: NewFile,
+    pub(super) staged: Staged,
+    /// Whether this completes the upload whose id is the staged version.
+    pub(super) closes_upload: bool,
+}
+
+impl Catalog {
+    /// Writes a file. The body is not read unless the caller may write and the conditions hold.
+    pub async fn put_file(
+        &self,
+        caller: &Caller,
+        file: NewFile,
+        headers: Headers,
+        expected: &Expected,
+        body: impl Stream<Item = Result<Piece, StreamError>>,
+    ) -> Result<Object> {
+        let (table, occupant) = self.open_target(caller, &file).await?;
+        let mut staged = self.objects.stage(body, expected).await?;
+        staged.headers = headers;
+        self.install(table, occupant, Install { file, staged, closes_upload: false }).await
+    }
+
+    /// Copies a file, with `headers` in place of its own if they are given. The two share their bytes,
+    /// unless `algorithm` asks for a checksum that the source lacks.
+    pub async fn copy_file(
+        &self,
+        caller: &Caller,
+        source: CopySource,
+        file: NewFile,
+        headers: Option<Headers>,
+        algorithm: Option<Algorithm>,
+    ) -> Result<Object> {
+        let (table, occupant) = self.open_target(caller, &file).await?;
+        let (original, bytes) = self.open_source(caller, source, None).await?;
+        let kept = original.checksum.as_ref().map(|checksum| checksum.algorithm);
+        let mut staged = match algorithm.filter(|_| algorithm != kept) {
+            Some(algorithm) => self.stage_copy(bytes, algorithm).await?,
+            None => original.copy(),
+        };
+        staged.headers = headers.unwrap_or(original.headers);
+        self.install(table, occupant, Install { file, staged, closes_upload: false }).await
+    }
+
+    pub(super) async fn open_source(
+        &self,
+        caller: &Caller,
+        CopySource { name, conditions }: CopySource,
+        range: Option<ByteRange>,
+    ) -> Result<(Object, ByteStream)> {
+        let download =
+            self.read_file(caller, &name, &Selection { conditions, range, if_range: None }).await?;
+        let unchanged = Refusal::PreconditionFailed("If-None-Match or If-Modified-Since of the source");
+        Ok((download.object, download.bytes.ok_or(unchanged)?))
+    }
+
+    pub(super) async fn stage_copy(&self, bytes: ByteStream, algorithm: Algorithm) -> Result<Staged> {
+        let expected = Expected { algorithms: vec![algorithm], ..Expected::default() };
+        Ok(self.objects.stage(bytes.map_ok(Piece::Data), &expected).await?)
+    }
+
+    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Table, Occupant)> {
+        let (table, occupant) =
+            self.open_file(caller, &file.name, Action::PutTableData, Occupant::of).await?;
+        file.conditions.check_write(&file.name.key, occupant.current.as_ref())?;
+        Ok((table, occupant))
+    }
+
+    /// The one way in which S3 names bytes. `occupant` was read together with `table`.
+    pub(super) async fn install(
+        &self,
+        table: Table,
+        mut occupant: Occupant,
+        install: Install,
+    ) -> Result<Object> {
+        let mut tries = Tries::new(table);
+        loop {
+            let tried = self.try_install(&tries.table, occupant, install.clone()).await;
+            if let Some(object) = tries.settle(self, tried).await? {
+                return Ok(object);
+            }
+            let (id, key) = (tries.table.id, install.file.name.key.clone());
+            occupant = self.store.read(move |tx| Occupant::of(tx, id, &key)).await?;
+        }
+    }
+
+    async fn try_install(&self, table: &Table, occupant: Occupant, mut install: Install) -> Result<Object> {
+        install.file.conditions.check_write(&install.file.name.key, occupant.current.as_ref())?;
+        if let Some(previous) = occupant.current.as_ref().or(occupant.trashed.as_ref()) {
+            self.judge_overwrite(table, previous, &mut install).await?;
+        }
+        let (table, now) = (table.clone(), self.now());
+        self.store.write(move |tx| install.apply(tx, &table, &occupant, now)).await
+    }
+
+    /// A live file, or any file that an undrop may need, takes only the bytes that it has, and keeps
+    /// its headers. That lets a client resend an upload whose reply it lost.
+    async fn judge_overwrite(&self, table: &Table, previous: &Object, install: &mut Install) -> Result<()> {
+        let key = &install.file.name.key;
+        let refusal = if table.state == State::Dropped {
+            Error::Denied(format!("{key} belongs to a dropped table and cannot be overwritten"))
+        } else if self.is_protected(table, key).await? {
+            guard::refuse_live(key, "overwritten")
+        } else {
+            return Ok(());
+        };
+        if !self.objects.same_bytes(previous, &install.staged).await? {
+            return Err(refusal);
+        }
+        install.staged.headers = previous.headers.clone();
+        Ok(())
+    }
+}
+
+impl Install {
+    fn apply(&self, tx: &mut Tx, table: &Table, judged: &Occupant, now: i64) -> Result<Object> {
+        let key = &self.file.name.key;
+        let stands = guard::hold(tx, table)?;
+        if self.closes_upload && !multipart::close(tx, self.staged.version, now)? {
+            return Err(Refusal::NoSuchUpload.into());
+        }
+        let current = index::lock(tx, table.id, key)?;
+        let still_valid = match (&judged.current, &judged.trashed) {
+            (Some(_), _) => stands && current.is_some(),
+            (None, Some(_)) => stands,
+            // A key that never held anything is free in every version of the table.
+            (None, None) => current.is_none() && index::trashed(tx, table.id, key)?.is_none(),
+        };
+        if !still_valid {
+            return Err(Error::stale(table));
+        }
+        self.file.conditions.check_write(key, current.as_ref())?;
+        if current.is_some() {
+            index::trash(tx, table.id, key, now)?;
+        }
+        index::create(tx, table.id, key, &self.staged, now)?.ok_or_else(|| Error::stale(table))
+    }
+}

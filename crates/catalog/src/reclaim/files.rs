@@ -1,0 +1,94 @@
+//! Takes trashed objects and superseded documents whose time is over, unless they are live after all.
+
+use std::collections::BTreeMap;
+
+use objects::index::{self, Due};
+use store::Tx;
+use uuid::Uuid;
+
+use super::BATCH;
+use crate::files::guard::{self, Tries};
+use crate::{Catalog, Result, Table, records};
+
+/// Which objects to look at.
+#[derive(Clone, Copy)]
+pub(super) enum Sweep {
+    Trash,
+    Superseded,
+}
+
+#[derive(Default)]
+pub(super) struct Swept {
+    pub(super) taken: u64,
+    pub(super) in_doubt: u64,
+}
+
+impl Catalog {
+    pub(super) async fn sweep(&self, sweep: Sweep) -> Result<Swept> {
+        let (now, trashed_before) = (self.now(), self.clock.before(self.settings.trash_retention));
+        let (mut swept, mut after) = (Swept::default(), None);
+        loop {
+            let find = move |tx: &mut Tx| match sweep {
+                Sweep::Trash => index::trashed_before(tx, trashed_before, after.as_ref(), BATCH),
+                Sweep::Superseded => index::expired(tx, now, after.as_ref(), BATCH),
+            };
+            let page = self.store.scan(find).await?;
+            let Some(last) = page.last().cloned() else { return Ok(swept) };
+            after = Some(last);
+            let mut by_table = BTreeMap::<Uuid, Vec<Due>>::new();
+            page.into_iter().for_each(|due| by_table.entry(due.table).or_default().push(due));
+            for (table, due) in by_table {
+                match self.sweep_table(sweep, table, &due).await {
+                    Ok(taken) => swept.taken += taken,
+                    Err(error) => {
+                        tracing::warn!(%table, %error, files = due.len(), "reclaim kept files in doubt");
+                        swept.in_doubt += due.len() as u64;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn sweep_table(&self, sweep: Sweep, id: Uuid, due: &[Due]) -> Result<u64> {
+        // The files of a purged table go with it.
+        let Some(table) = self.store.read(move |tx| records::table::by_id(tx, id)).await? else {
+            return Ok(0);
+        };
+        let mut tries = Tries::new(table);
+        loop {
+            let tried = self.try_sweep(sweep, tries.table.clone(), due.to_vec()).await;
+            if let Some(taken) = tries.settle(self, tried).await? {
+                return Ok(taken);
+            }
+        }
+    }
+
+    async fn try_sweep(&self, sweep: Sweep, table: Table, due: Vec<Due>) -> Result<u64> {
+        let keys: Vec<String> = due.iter().map(|due| due.key.clone()).collect();
+        let live = self.protected(&table, &keys).await?;
+        let now = self.now();
+        let apply = move |tx: &mut Tx| {
+            guard::hold_version(tx, &table)?;
+            due.iter().map(|due| sweep.take(tx, due, live.contains(&due.key), now).map(u64::from)).sum()
+        };
+        self.store.write(apply).await
+    }
+}
+
+impl Sweep {
+    /// Says whether the object went.
+    fn take(self, tx: &mut Tx, due: &Due, live: bool, now: i64) -> Result<bool> {
+        match self {
+            Self::Trash => {
+                // What is left in the trash after this is a version that the key no longer holds.
+                if live {
+                    index::restore(tx, due.table, &due.key)?;
+                }
+                Ok(index::discard(tx, due, now)?)
+            }
+            // A table that was rolled back lists its old documents again.
+            Self::Superseded if live => Ok(index::keep(tx, due.table, &due.key).map(|()| false)?),
+            Self::Superseded => Ok(index::remove_expired(tx, due, now)?),
+        }
+    }
+}

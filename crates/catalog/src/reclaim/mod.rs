@@ -1,0 +1,84 @@
+//! Frees what is no longer needed. Each step is a small transaction that is safe to lose, to repeat,
+//! and to run on several nodes at once.
+
+mod files;
+mod tables;
+
+use std::time::Duration;
+
+use objects::multipart;
+use store::{Tx, params};
+
+use self::files::Sweep;
+use crate::{Catalog, Result};
+
+/// Rows per transaction, few enough that commits do not wait long behind one.
+const BATCH: usize = 256;
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// How long an upload may go without a new part, as on AWS.
+const UPLOAD_LIFETIME: Duration = DAY.saturating_mul(3);
+/// How long a resend is recognised.
+const COMMIT_LIFETIME: Duration = DAY;
+
+/// What one pass of [`Catalog::reclaim`] did.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Reclaimed {
+    /// Staged tables that lapsed, and dropped ones that were purged.
+    pub tables: u64,
+    /// Objects whose time in the trash was over.
+    pub trash: u64,
+    /// Metadata documents that had left the log.
+    pub documents: u64,
+    /// Objects that were kept because their table's manifests could not be read.
+    pub in_doubt: u64,
+    /// Multipart uploads that were abandoned.
+    pub uploads: u64,
+    /// Records of old commits.
+    pub commits: u64,
+    /// Blobs that nothing named.
+    pub blobs: u64,
+}
+
+impl Catalog {
+    /// Runs one pass over everything that can be freed, in bounded memory, and gives the space back.
+    /// Bytes that lose their last name in this pass are freed by the first one after the grace period.
+    pub async fn reclaim(&self) -> Result<Reclaimed> {
+        let tables = self.reclaim_tables().await?;
+        let trash = self.sweep(Sweep::Trash).await?;
+        let documents = self.sweep(Sweep::Superseded).await?;
+        let (idle_since, now) = (self.clock.before(UPLOAD_LIFETIME), self.now());
+        let uploads =
+            self.until_none(move |tx| Ok(multipart::close_idle(tx, idle_since, BATCH, now)?)).await?;
+        let forget_before = self.clock.before(COMMIT_LIFETIME);
+        let commits = self.until_none(move |tx| forget_commits(tx, forget_before)).await?;
+        let blobs = self.objects.reclaim_blobs(self.now(), self.settings.reclaim_grace).await?;
+        self.store.compact().await?;
+        Ok(Reclaimed {
+            tables,
+            trash: trash.taken,
+            documents: documents.taken,
+            in_doubt: trash.in_doubt + documents.in_doubt,
+            uploads,
+            commits,
+            blobs: blobs.released + blobs.stray,
+        })
+    }
+
+    /// Repeats a write until it finds nothing to do, and adds up its counts.
+    async fn until_none(&self, step: impl Fn(&mut Tx) -> Result<u64> + Copy + Send + 'static) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            match self.store.write(step).await? {
+                0 => return Ok(total),
+                count => total += count,
+            }
+        }
+    }
+}
+
+/// A commit's id starts with its time in 48 bits, so those that sort before that prefix are older.
+fn forget_commits(tx: &mut Tx, before: i64) -> Result<u64> {
+    let prefix = (before.max(0) << 16).to_be_bytes();
+    let sql = "DELETE FROM commits WHERE id IN (SELECT id FROM commits WHERE id < ?1 LIMIT ?2)";
+    Ok(tx.execute(sql, params![prefix, BATCH])?)
+}

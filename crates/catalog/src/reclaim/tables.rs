@@ -1,0 +1,53 @@
+//! Takes tables whose time is over: staged ones that were never committed, and purged ones.
+
+use objects::index;
+use store::{Row, Tx, params};
+use uuid::Uuid;
+
+use super::BATCH;
+use crate::records::attributes;
+use crate::tables::STAGED_LIFETIME;
+use crate::{Catalog, Result, State};
+
+impl Catalog {
+    pub(super) async fn reclaim_tables(&self) -> Result<u64> {
+        let (mut taken, now) = (0, self.now());
+        // Each table that is found either goes or gets a later time, so the search needs no cursor.
+        let sql = "SELECT id FROM tables WHERE lapses_at <= ?1 LIMIT ?2";
+        loop {
+            let due: Vec<Uuid> =
+                self.store.scan(move |tx| tx.all(sql, params![now, BATCH], Row::take)).await?;
+            if due.is_empty() {
+                return Ok(taken);
+            }
+            for id in due {
+                if self.store.write(move |tx| condemn(tx, id, now)).await? {
+                    self.until_none(move |tx| Ok(index::purge(tx, id, BATCH, now)?)).await?;
+                    taken += self.store.write(move |tx| erase(tx, id)).await?;
+                }
+            }
+        }
+    }
+}
+
+/// Marks a table as purged if it has lapsed, and says whether it has. From then on it takes no write,
+/// and no commit or undrop can bring it back with part of its files.
+fn condemn(tx: &mut Tx, id: Uuid, now: i64) -> Result<bool> {
+    let sql = "SELECT state FROM tables WHERE id = ?1 AND lapses_at <= ?2 FOR UPDATE";
+    let Some(state) = tx.value::<State>(sql, params![id, now])? else { return Ok(false) };
+    if state == State::Staged {
+        let lapses_at = index::last_write(tx, id)?.map(|at| at + STAGED_LIFETIME.as_millis() as i64);
+        if lapses_at.is_some_and(|at| at > now) {
+            tx.execute("UPDATE tables SET lapses_at = ?2 WHERE id = ?1", params![id, lapses_at])?;
+            return Ok(false);
+        }
+    }
+    let sql = "UPDATE tables SET state = ?2, token = ?3 WHERE id = ?1";
+    tx.execute(sql, params![id, State::Purged, Uuid::new_v4()])?;
+    Ok(true)
+}
+
+fn erase(tx: &mut Tx, id: Uuid) -> Result<u64> {
+    attributes::clear(tx, id)?;
+    Ok(tx.execute("DELETE FROM tables WHERE id = ?1", params![id])?)
+}
