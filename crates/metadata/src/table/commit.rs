@@ -90,6 +90,10 @@ impl<'a> Draft<'a> {
             Update::UpgradeFormatVersion(to) => {
                 ensure!(*to >= version.into(), "Cannot downgrade v{version} table to v{to}");
                 state.format_version = supported_version(*to)?;
+                if version < 3 && *to >= 3 {
+                    // 0, unless a writer claimed row ids before the format had them.
+                    state.history.next_row_id = state.history.row_ids_taken();
+                }
                 self.changed |= state.format_version != version;
             }
             Update::SetLocation => {}

@@ -50,7 +50,17 @@ impl History {
             partition_statistics: object.or_default("partition-statistics")?,
         };
         history.check()?;
+        let taken = history.row_ids_taken();
+        ensure!(
+            version < 3 || taken <= next_row_id,
+            "Invalid next-row-id {next_row_id}: ids below {taken} are in use"
+        );
         Ok(history)
+    }
+
+    /// The lowest row id above those that the snapshots claim.
+    pub fn row_ids_taken(&self) -> i64 {
+        self.snapshots.values().filter_map(|snapshot| snapshot.row_id_end()).max().unwrap_or(0)
     }
 
     fn check(&self) -> Result<()> {

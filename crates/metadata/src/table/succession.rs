@@ -21,14 +21,12 @@ impl TableMetadata {
         }
         for snapshot in self.snapshots().filter(|snapshot| previous.snapshot(snapshot.id).is_none()) {
             let id = snapshot.id;
-            let rows = snapshot.first_row_id.zip(snapshot.row_id_end());
-            let (first, end) =
-                rows.ok_or_else(|| invalid!("Cannot add snapshot {id}: first-row-id is null"))?;
+            let first = snapshot.first_row_id;
+            let first = first.ok_or_else(|| invalid!("Cannot add snapshot {id}: first-row-id is null"))?;
             ensure!(
                 first >= old,
                 "Cannot add snapshot {id}, first-row-id is behind table next-row-id: {first} < {old}"
             );
-            ensure!(end <= new, "Cannot add snapshot {id}, its row ids pass next-row-id: {end} > {new}");
         }
         Ok(())
     }
