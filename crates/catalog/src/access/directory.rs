@@ -125,6 +125,12 @@ impl Directory {
         }
     }
 
+    /// The text to store for a policy that is being put, and its compiled form. A byte order mark is
+    /// dropped, since clients that read the policy back would fail on it.
+    pub(super) fn accept(&self, text: &str, kind: Kind) -> Result<(String, Arc<Policy>)> {
+        Ok((text.trim_start_matches('\u{feff}').into(), self.compile(text, kind)?))
+    }
+
     /// A stored policy that no longer compiles stops its requests, since it may hold a Deny.
     fn compile_stored(&self, text: &str, kind: Kind) -> Result<Arc<Policy>> {
         self.compile(text, kind)

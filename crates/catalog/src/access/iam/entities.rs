@@ -1,7 +1,5 @@
 //! Creating, reading and deleting users, groups, roles and managed policies.
 
-use std::sync::Arc;
-
 use auth::policy::{Kind, Policy};
 use store::Tx;
 
@@ -68,8 +66,8 @@ impl Catalog {
         }
         let document = new.document.unwrap_or_default();
         let policy = match kind {
-            Role => Some(self.access.directory.compile(&document, Kind::Trust)?),
-            Managed => Some(self.access.directory.compile(&document, Kind::Identity)?),
+            Role => Some(self.access.directory.accept(&document, Kind::Trust)?),
+            Managed => Some(self.access.directory.accept(&document, Kind::Identity)?),
             _ => None,
         };
         self.write_access(move |tx| {
@@ -82,9 +80,9 @@ impl Catalog {
                 )));
             }
             match &policy {
-                Some(policy) if kind == Role => set_trust(tx, &entity, &document, policy, now)?,
-                Some(_) => {
-                    text::set(tx, &entity.id, Family::Version, &text::version_name(1), &document, now)?
+                Some((document, policy)) if kind == Role => set_trust(tx, &entity, document, policy, now)?,
+                Some((document, _)) => {
+                    text::set(tx, &entity.id, Family::Version, &text::version_name(1), document, now)?
                 }
                 None => {}
             }
@@ -164,8 +162,8 @@ impl Catalog {
     pub async fn put_trust_policy(&self, caller: &Caller, name: &str, document: &str) -> Result<()> {
         let actions = [(Role, Action::UpdateAssumeRolePolicy)];
         let role = self.authorized_entity(caller, &actions, EntityName::Role(name)).await?;
-        let policy = self.access.directory.compile(document, Kind::Trust)?;
-        let (document, now) = (document.to_owned(), self.now());
+        let (document, policy) = self.access.directory.accept(document, Kind::Trust)?;
+        let now = self.now();
         self.change_entity(role, move |tx, role| set_trust(tx, &role, &document, &policy, now)).await
     }
 }
@@ -219,7 +217,7 @@ fn amend(entity: &mut Entity, description: Option<&str>, max_session: Option<u32
     Ok(())
 }
 
-fn set_trust(tx: &mut Tx, role: &Entity, document: &str, policy: &Arc<Policy>, now: i64) -> Result<()> {
+fn set_trust(tx: &mut Tx, role: &Entity, document: &str, policy: &Policy, now: i64) -> Result<()> {
     let principals = bind(tx, policy)?;
     text::set(tx, &role.id, Family::Trust, PRINCIPALS, &principals, now)?;
     text::set(tx, &role.id, Family::Trust, DOCUMENT, document, now)

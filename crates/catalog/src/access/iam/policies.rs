@@ -36,8 +36,8 @@ impl Catalog {
         let actions = [(User, PutUserPolicy), (Group, PutGroupPolicy), (Role, PutRolePolicy)];
         let holder = self.authorized_entity(caller, &actions, holder).await?;
         check_name("policy", name, MAX_INLINE_NAME_CHARS)?;
-        self.access.directory.compile(document, Kind::Identity)?;
-        let (name, document, now) = (name.to_owned(), document.to_owned(), self.now());
+        let (document, _) = self.access.directory.accept(document, Kind::Identity)?;
+        let (name, now) = (name.to_owned(), self.now());
         self.change_entity(holder, move |tx, holder| {
             text::set(tx, &holder.id, Family::Inline, &name, &document, now)?;
             check_count(tx, &holder, Family::Inline, MAX_INLINE_POLICIES, "inline policies")
@@ -88,8 +88,8 @@ impl Catalog {
         is_default: bool,
     ) -> Result<PolicyVersion> {
         let policy = self.authorized_policy(caller, Action::CreatePolicyVersion, arn).await?;
-        self.access.directory.compile(document, Kind::Identity)?;
-        let (document, now) = (document.to_owned(), self.now());
+        let (document, _) = self.access.directory.accept(document, Kind::Identity)?;
+        let now = self.now();
         self.change_entity(policy, move |tx, mut policy| {
             policy.last_version = policy.last_version.saturating_add(1);
             if is_default {
