@@ -13,6 +13,7 @@ use crate::json::{Decode, Json, Object, deserialize_request};
 use crate::partition::FIRST_FIELD_ID;
 use crate::properties::{self, PropertyUpdate};
 use crate::request::LAST_ADDED;
+use crate::schema::Columns;
 use crate::{CommitContext, PartitionSpec, Properties, Result, Schema, SortOrder};
 
 /// Names under which engines show a table's other members. They are not stored.
@@ -112,11 +113,12 @@ impl NewTable {
                 "Invalid properties for v{version}: [{name}]"
             );
         }
+        let columns = Columns::of(&self.schema)?;
         for (name, column) in
             stored.keys().filter_map(|name| Some((name, name.strip_prefix(COLUMN_METRICS_PREFIX)?)))
         {
             ensure!(
-                self.schema.field_by_name(column, true).is_some(),
+                columns.id_of(column).is_some(),
                 "Invalid metrics config, could not find column {column} from table prop {name}"
             );
         }

@@ -51,6 +51,13 @@ fn columns_are_found_by_their_full_names() {
     let id = |name, case_sensitive| schema.field_by_name(name, case_sensitive).map(|field| field.id);
     assert_eq!([id("path.element.X", true), id("path.X", true), id("PATH.x", false)], [Some(3); 3]);
     assert_eq!([id("a.b", true), id("path.x", true), id("pat", true)], [Some(4), None, None]);
+
+    let with_metrics = |name| {
+        let property = format!("write.metadata.metrics.column.{name}");
+        create(json!({"schema": schema, "properties": {property: "full"}}))
+    };
+    assert!(["path.element.X", "path.X", "a.b"].into_iter().all(|name| with_metrics(name).is_ok()));
+    assert_invalid(with_metrics("path.x"), "could not find column path.x");
 }
 
 #[test]
