@@ -10,6 +10,8 @@ mod frame;
 mod key;
 mod reader;
 mod storage;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod writer;
 
 pub use disk::DiskStorage;
