@@ -1,1 +1,40 @@
-//! The HTTP protocols: decode, call the catalog once, encode.
+//! The HTTP protocols, one folder each. A handler decodes, calls the catalog once, and encodes.
+#![allow(dead_code)]
+
+mod admin;
+mod authenticate;
+mod call;
+mod form;
+mod iceberg;
+mod oauth;
+mod reply;
+mod router;
+
+use std::sync::Arc;
+
+pub use axum::body::Body;
+use catalog::Catalog;
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::Authority;
+pub use router::handle;
+
+/// What every handler works with.
+#[derive(Clone)]
+pub struct App {
+    pub catalog: Catalog,
+    /// The address by which clients reach the server, without a slash at its end.
+    pub public_url: Option<Arc<str>>,
+}
+
+impl App {
+    /// The server's address for this caller: the public one if there is one, else the one that it used.
+    fn endpoint(&self, parts: &Parts) -> catalog::Result<String> {
+        if let Some(url) = &self.public_url {
+            return Ok(url.to_string());
+        }
+        let host = parts.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let host = host.ok_or_else(|| catalog::Error::Invalid("The Host header is missing or malformed".into()))?;
+        Ok(format!("http://{host}"))
+    }
+}

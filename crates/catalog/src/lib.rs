@@ -43,7 +43,7 @@ pub use replay::Request;
 pub use scan::Request as ScanRequest;
 pub use settings::Settings;
 use store::Store;
-pub use tables::{Load, Loaded};
+pub use tables::{Load, Loaded, TableRef};
 
 /// The account that the first start makes.
 pub const FIRST_ACCOUNT: &str = "000000000000";

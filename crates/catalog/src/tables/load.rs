@@ -76,27 +76,6 @@ impl Catalog {
         self.store.scan(list).await
     }
 
-    /// Fresh credentials for the files of the table with this name, or of the caller's staged one.
-    pub async fn table_credentials(&self, caller: &Caller, name: &TableName) -> Result<(Table, Credentials)> {
-        let action = Action::GetTableData;
-        let table = match self.authorized_table(caller, name, Kind::Iceberg, action).await {
-            Err(refusal @ (Error::NoTable(_) | Error::Denied(_))) => {
-                let bucket = self.bucket(caller, &name.bucket).await?;
-                self.staged(caller, &bucket, name, None).await?.ok_or(refusal)?
-            }
-            found => found?,
-        };
-        let credentials = self.vend(caller, &table)?;
-        Ok((table, credentials))
-    }
-
-    /// Fresh credentials for a table's files, whatever has become of its name.
-    pub async fn table_credentials_by_id(&self, caller: &Caller, id: Uuid) -> Result<(Table, Credentials)> {
-        let table = self.authorized_id(caller, id, Action::GetTableData).await?;
-        let credentials = self.vend(caller, &table)?;
-        Ok((table, credentials))
-    }
-
     /// The caller's staged table of this name: the one with `uuid`, or else the newest.
     pub(super) async fn staged(
         &self,

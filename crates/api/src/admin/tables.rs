@@ -1,0 +1,61 @@
+//! All tables of a bucket, and the dropped ones.
+
+use axum::response::Response;
+use catalog::{BucketName, Catalog, Namespace, Paging, Table, TableName};
+use http::StatusCode;
+use metadata::Identifier;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::call::Call;
+use crate::iceberg::Result;
+use crate::reply;
+
+const PAGE_SIZE: u32 = 1000;
+
+/// A dropped table, and the name that an undrop is to give it.
+#[derive(Deserialize)]
+struct Dropped {
+    table: Identifier,
+    id: Option<Uuid>,
+    to: Option<Identifier>,
+}
+
+pub(super) async fn list(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
+    let token = call.query("pageToken").map(Into::into);
+    let paging = Paging { token, limit: Some(PAGE_SIZE), ..Paging::default() };
+    let page = catalog.inventory(&call.caller, &bucket, call.flag("dropped")?, paging).await?;
+    let tables: Vec<Value> = page.items.iter().map(summary).collect();
+    Ok(reply::json(StatusCode::OK, &json!({"tables": tables, "next-page-token": page.next})))
+}
+
+pub(super) async fn undrop(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
+    let Dropped { table, id, to } = call.json().await?;
+    let name = named(&bucket, table);
+    let to = to.map_or_else(|| name.clone(), |to| named(&bucket, to));
+    catalog.undrop(&call.request()?, &name, id, &to).await?;
+    Ok(reply::json(StatusCode::OK, &json!({})))
+}
+
+pub(super) async fn purge(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
+    let Dropped { table, id, .. } = call.json().await?;
+    catalog.purge(&call.request()?, &named(&bucket, table), id).await?;
+    Ok(reply::json(StatusCode::OK, &json!({})))
+}
+
+fn named(bucket: &BucketName, Identifier { namespace, name }: Identifier) -> TableName {
+    TableName { bucket: bucket.clone(), namespace: Namespace(namespace), name }
+}
+
+fn summary(table: &Table) -> Value {
+    json!({
+        "namespace": table.namespace,
+        "name": table.name,
+        "id": table.id,
+        "kind": table.kind.as_str(),
+        "modified-at-ms": table.modified_at,
+        "dropped-at-ms": table.dropped_at,
+        "kept-until-ms": table.lapses_at,
+    })
+}

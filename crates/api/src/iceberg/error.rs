@@ -1,0 +1,73 @@
+//! Errors in Iceberg's words. Clients decide by these whether to retry, and whether to delete files.
+
+use axum::response::{IntoResponse, Response};
+use catalog::Error;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use serde_json::json;
+
+use crate::reply;
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+pub(crate) struct Failure {
+    status: StatusCode,
+    kind: &'static str,
+    message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(status: StatusCode, kind: &'static str, message: String) -> Self {
+        Self { status, kind, message }
+    }
+
+    pub(crate) fn no_route(parts: &http::request::Parts) -> Self {
+        let message = format!("There is no route {} {}", parts.method, parts.uri.path());
+        Self::new(StatusCode::NOT_FOUND, "NotFoundException", message)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let (status, kind) = match &error {
+            Error::Invalid(_) | Error::MalformedPolicy(_) | Error::File(_) => (400, "BadRequestException"),
+            Error::Unauthenticated(_) => (401, "NotAuthorizedException"),
+            Error::Denied(_) => (403, "ForbiddenException"),
+            Error::NoBucket(_) => (404, "NoSuchWarehouseException"),
+            Error::NoNamespace(_) => (404, "NoSuchNamespaceException"),
+            Error::NoTable(_) => (404, "NoSuchTableException"),
+            Error::NoView(_) => (404, "NoSuchViewException"),
+            Error::NotFound(_) => (404, "NotFoundException"),
+            Error::Unsupported(_) => (406, "UnsupportedOperationException"),
+            Error::Exists(_) => (409, "AlreadyExistsException"),
+            Error::NotEmpty(_) => (409, "NamespaceNotEmptyException"),
+            Error::Conflict(_) | Error::Stale(_) => (409, "CommitFailedException"),
+            Error::TooLarge(_) => (413, "RequestTooLargeException"),
+            Error::Overloaded(_) => (429, "TooManyRequestsException"),
+            Error::Unknown(_) => (500, "CommitStateUnknownException"),
+            Error::Internal(_) => (500, "ServiceFailureException"),
+            Error::Unavailable(_) => (503, "ServiceUnavailableException"),
+            Error::Full => (507, "InsufficientStorageException"),
+        };
+        Self::new(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), kind, error.to_string())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let Self { status, kind, message } = self;
+        if status.is_server_error() {
+            tracing::error!(status = status.as_u16(), cause = ?message, "a catalog request failed");
+        }
+        let body = json!({"error": {"message": message, "type": kind, "code": status.as_u16()}});
+        let mut response = reply::json(status, &body);
+        let headers = response.headers_mut();
+        match status {
+            // Never on a 5xx: there it would have Java resend a commit that may have applied.
+            StatusCode::TOO_MANY_REQUESTS => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
+            StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            _ => None,
+        };
+        response
+    }
+}

@@ -1,0 +1,35 @@
+//! One port serves every protocol: the path tells some apart, and the signature's service the rest.
+
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use http::{Method, StatusCode};
+
+use crate::{App, admin, iceberg};
+
+/// Answers one request. The peer's `SocketAddr` is expected among its extensions.
+pub async fn handle(app: App, request: Request) -> Response {
+    let path = request.uri().path();
+    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+    match path.split('/').nth(1).unwrap_or_default() {
+        "iceberg" | "v1" => iceberg::handle(&app, request).await,
+        "floeberg" => Box::pin(admin::handle(&app, request)).await,
+        _ if reads && path == "/healthz" => "ok\n".into_response(),
+        _ if reads && path == "/readyz" => ready(&app).await,
+        _ => aws(app, request).await,
+    }
+}
+
+/// The APIs of AWS, which all start at the root.
+async fn aws(_app: App, _request: Request) -> Response {
+    StatusCode::NOT_IMPLEMENTED.into_response()
+}
+
+async fn ready(app: &App) -> Response {
+    match app.catalog.ready().await {
+        Ok(()) => "ready\n".into_response(),
+        Err(error) => {
+            tracing::warn!(error = ?error.to_string(), "not ready");
+            (StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable\n").into_response()
+        }
+    }
+}
