@@ -1,1 +1,54 @@
-fn main() {}
+//! The `floeberg` binary: settings, wiring and the command line.
+
+mod client;
+mod data_dir;
+mod env;
+mod serve;
+mod settings;
+mod table;
+mod table_name;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// An Iceberg catalog and the encrypted S3 storage under it, in one binary.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(Box<settings::Settings>),
+    /// Print the variables that point clients, and the commands below, at the server
+    Env(env::Options),
+    /// List tables, and restore or purge dropped ones
+    Table(table::Options),
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader of the output, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[tokio::main]
+async fn run() -> Result<()> {
+    match settings::parse::<Cli>()?.command {
+        Command::Serve(settings) => serve::run(*settings).await,
+        Command::Env(options) => env::run(&options),
+        Command::Table(options) => table::run(options).await,
+    }
+}

@@ -24,7 +24,7 @@ pub struct CommitContext<'a> {
 }
 
 /// The name of a table or view in a request's body.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Deserialize)]
 pub struct Identifier {
     pub namespace: Vec<String>,
     pub name: String,

@@ -1,0 +1,81 @@
+//! The subcommands' way to a running server.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use auth::sigv4::{Signer, sha256_hex};
+use catalog::Clock;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Client {
+    http: reqwest::Client,
+    endpoint: String,
+    signer: Signer,
+}
+
+impl Client {
+    /// A client from the variables that `floeberg env` prints.
+    pub fn from_env() -> Result<Self> {
+        let optional = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let required = |name| optional(name).with_context(|| format!("{name} is not set: run eval \"$(floeberg env)\""));
+        let endpoint = required("AWS_ENDPOINT_URL")?.trim_end_matches('/').to_owned();
+        let region = optional("AWS_REGION").or_else(|| optional("AWS_DEFAULT_REGION"));
+        let signer = Signer {
+            access_key_id: required("AWS_ACCESS_KEY_ID")?,
+            secret_access_key: required("AWS_SECRET_ACCESS_KEY")?.into(),
+            session_token: optional("AWS_SESSION_TOKEN").map(Into::into),
+            region: region.unwrap_or_else(|| catalog::DEFAULT_REGION.into()),
+            service: String::new(),
+        };
+        let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+        if !endpoint.starts_with("https:") {
+            // Plain HTTP needs no certificates, and a small container has none.
+            http = http.tls_certs_only([]).no_proxy();
+        }
+        Ok(Self { http: http.build()?, endpoint, signer })
+    }
+
+    /// Makes one of Floeberg's own calls. `route` follows `/floeberg/v1/`.
+    pub async fn call(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Value> {
+        let body = body.map(Value::to_string).unwrap_or_default();
+        let target = format!("/floeberg/v1/{route}");
+        let (status, text) = self.send(method, &target, "s3tables", "application/json", body).await?;
+        let reply: Value = serde_json::from_str(&text)
+            .with_context(|| format!("{} answered {status}, and not as Floeberg does", self.endpoint))?;
+        if !status.is_success() {
+            bail!("{}", reply["error"]["message"].as_str().unwrap_or(status.as_str()));
+        }
+        Ok(reply)
+    }
+
+    /// Sends a request signed for `service`, and gives the reply whatever its status.
+    pub async fn send(
+        &self,
+        method: Method,
+        target: &str,
+        service: &str,
+        content_type: &'static str,
+        body: String,
+    ) -> Result<(StatusCode, String)> {
+        let url = format!("{}{target}", self.endpoint);
+        let uri = url.parse().with_context(|| format!("AWS_ENDPOINT_URL is not a URL: {}", self.endpoint))?;
+        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
+        let signer = Signer { service: service.into(), ..self.signer.clone() };
+        signer.sign(&method, &uri, &mut headers, &sha256_hex(body.as_bytes()), Clock::default().now())?;
+        let sent = self.http.request(method, url).headers(headers).body(body).send().await;
+        let reply = sent.with_context(|| format!("cannot reach the server at {}", self.endpoint))?;
+        Ok((reply.status(), reply.text().await?))
+    }
+}
+
+/// `text` as one segment of a path, or one value of a query.
+pub fn encoded(text: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

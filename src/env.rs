@@ -1,0 +1,42 @@
+//! `floeberg env`.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::data_dir::{DataDir, ROOT_KEY_VARIABLES};
+use crate::settings::DEFAULT_DATA;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The server's data directory
+    #[arg(long, env = "FLOEBERG_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    data: PathBuf,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (data, shown) = (DataDir(options.data.clone()), options.data.display());
+    let (url, region) = data.address()?.with_context(|| format!("no server has run on {shown}: give its --data"))?;
+    let key = data.root_key()?.with_context(|| {
+        format!("the root key was given to the server, and is not kept: set {}", ROOT_KEY_VARIABLES.join(" and "))
+    })?;
+    for (name, value) in [
+        ("AWS_ENDPOINT_URL", url.as_str()),
+        ("AWS_ACCESS_KEY_ID", &key.id),
+        ("AWS_SECRET_ACCESS_KEY", key.secret.expose()),
+        ("AWS_REGION", &region),
+        ("AWS_DEFAULT_REGION", &region),
+    ] {
+        writeln!(stdout(), "export {name}={}", shell_word(value))?;
+    }
+    Ok(())
+}
+
+/// `text` as one word of a POSIX shell.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:+=".contains(c)) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,97 @@
+//! The server's settings. Each is a flag, a `FLOEBERG_*` variable and a TOML key, in that order of rank.
+
+mod sources;
+mod values;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use sources::parse;
+use tracing::Level;
+
+pub const DEFAULT_DATA: &str = "./floeberg-data";
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// A TOML file of settings, with the flags' names as keys
+    #[arg(long, env = "FLOEBERG_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// The directory that holds everything
+    #[arg(long, env = "FLOEBERG_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    pub data: PathBuf,
+
+    /// The address to listen on
+    #[arg(long, env = "FLOEBERG_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8181")]
+    #[arg(value_parser = values::address)]
+    pub listen: String,
+
+    /// The address by which clients reach the server [default: the one that each used]
+    #[arg(long, env = "FLOEBERG_PUBLIC_URL", value_name = "URL", value_parser = values::url)]
+    pub public_url: Option<String>,
+
+    /// The region of table buckets that are named without one [default: as at the first start, us-east-1]
+    #[arg(long, env = "FLOEBERG_REGION", value_parser = values::region)]
+    pub region: Option<String>,
+
+    /// A file with the 64 hex digits of the master key [default: made in the data directory]
+    #[arg(long, env = "FLOEBERG_MASTER_KEY_FILE", value_name = "FILE")]
+    pub master_key_file: Option<PathBuf>,
+
+    /// A postgres:// URL for the records [default: SQLite in the data directory]
+    #[arg(long, env = "FLOEBERG_DATABASE", value_name = "URL", hide_env_values = true)]
+    pub database: Option<String>,
+
+    /// How long bearer tokens and vended credentials last
+    #[arg(long, env = "FLOEBERG_CREDENTIAL_LIFETIME", value_name = "TIME", default_value = "1h")]
+    #[arg(value_parser = values::positive_duration)]
+    pub credential_lifetime: Duration,
+
+    /// How long deleted files, and tables dropped with purge, can be restored
+    #[arg(long, env = "FLOEBERG_TRASH_RETENTION", value_name = "TIME", default_value = "7d")]
+    #[arg(value_parser = values::duration)]
+    pub trash_retention: Duration,
+
+    /// How long bytes that nothing names are kept for requests that still use them
+    #[arg(long, env = "FLOEBERG_RECLAIM_GRACE", value_name = "TIME", default_value = "1h")]
+    #[arg(value_parser = values::duration)]
+    pub reclaim_grace: Duration,
+
+    /// The pause between two passes of reclaim
+    #[arg(long, env = "FLOEBERG_RECLAIM_INTERVAL", value_name = "TIME", default_value = "10m")]
+    #[arg(value_parser = values::positive_duration)]
+    pub reclaim_interval: Duration,
+
+    /// How long a sender may take over an API request's body, or pause in an upload
+    #[arg(long, env = "FLOEBERG_BODY_TIMEOUT", value_name = "TIME", default_value = "60s")]
+    #[arg(value_parser = values::positive_duration)]
+    pub body_timeout: Duration,
+
+    /// The largest metadata document
+    #[arg(long, env = "FLOEBERG_MAX_METADATA_SIZE", value_name = "SIZE", default_value = "128MiB")]
+    #[arg(value_parser = values::size)]
+    pub max_metadata_size: u64,
+
+    /// The memory that documents in work may take up together
+    #[arg(long, env = "FLOEBERG_MEMORY_BUDGET", value_name = "SIZE", default_value = "512MiB")]
+    #[arg(value_parser = values::size)]
+    pub memory_budget: u64,
+
+    /// What to log: error, warn, info or debug
+    #[arg(long, env = "FLOEBERG_LOG", value_name = "LEVEL", default_value = "info")]
+    pub log: Level,
+}
+
+impl Settings {
+    pub fn catalog(&self) -> catalog::Settings {
+        catalog::Settings {
+            region: self.region.clone(),
+            credential_lifetime: self.credential_lifetime,
+            trash_retention: self.trash_retention,
+            reclaim_grace: self.reclaim_grace,
+            body_timeout: self.body_timeout,
+            max_metadata_size: self.max_metadata_size,
+            memory_budget: self.memory_budget,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Merges the command line, the variables and the settings file, and names what is mistyped in them.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command, Parser};
+use toml::Value;
+
+use crate::data_dir::ROOT_KEY_VARIABLES;
+
+const SERVE: &str = "serve";
+/// A name within this many edits of a setting's is taken for a slip.
+const SLIP_EDITS: usize = 2;
+
+/// Parses the command line. The settings file's keys join it as flags, where nothing outranks them.
+pub fn parse<Cli: Parser>() -> Result<Cli> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let command = Cli::command();
+    let matches = command.clone().get_matches_from(&arguments);
+    let Some((serve, given)) = command.find_subcommand(SERVE).zip(matches.subcommand_matches(SERVE)) else {
+        return Ok(Cli::from_arg_matches(&matches)?);
+    };
+    check_variables(serve)?;
+    if let Some(file) = given.get_one::<PathBuf>("config") {
+        let flags = flags_from(file, serve, given);
+        arguments.extend(flags.with_context(|| format!("in the settings file {}", file.display()))?);
+    }
+    Ok(Cli::parse_from(arguments))
+}
+
+/// Other programs set `FLOEBERG_*` variables too (Kubernetes does, for a service of that name), so only
+/// one that is nearly a setting stops the start.
+fn check_variables(serve: &Command) -> Result<()> {
+    let settings = serve.get_arguments().filter_map(|flag| flag.get_env()?.to_str());
+    let known: Vec<&str> = settings.chain(ROOT_KEY_VARIABLES).collect();
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if !name.starts_with("FLOEBERG_") || known.contains(&name.as_str()) {
+            continue;
+        }
+        match nearest(&name.to_uppercase(), known.iter().copied()) {
+            Some(meant) => bail!("{name} is not a setting; did you mean {meant}?"),
+            None => eprintln!("warning: {name} is not a setting, and is ignored"),
+        }
+    }
+    Ok(())
+}
+
+fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let distances = known.map(|known| (strsim::damerau_levenshtein(name, known), known));
+    distances.filter(|(edits, _)| *edits <= SLIP_EDITS).min().map(|(_, known)| known)
+}
+
+fn flags_from(file: &Path, serve: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
+    let text = String::from_utf8(std::fs::read(file)?).map_err(|_| anyhow!("it must be saved as UTF-8"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    // The parser's own message would quote the line, which may hold the database's password.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    })?;
+    let settings: Vec<&Arg> = serve.get_arguments().filter(|flag| flag.get_id() != "config").collect();
+    let mut flags = Vec::new();
+    for (key, value) in table {
+        let name = key.replace('_', "-");
+        let Some(setting) = settings.iter().find(|flag| flag.get_long() == Some(&name)) else {
+            let meant = nearest(&name, settings.iter().filter_map(|flag| flag.get_long()));
+            let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+            bail!("{key:?} is not a setting{hint}");
+        };
+        let source = given.value_source(setting.get_id().as_str());
+        if source.is_none_or(|source| source == ValueSource::DefaultValue) {
+            let text = text_of(value).with_context(|| format!("{key} must be a string"))?;
+            flags.push(format!("--{name}={text}").into());
+        }
+    }
+    Ok(flags)
+}
+
+fn text_of(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Integer(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
