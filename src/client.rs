@@ -22,7 +22,8 @@ impl Client {
     /// A client from the variables that `floeberg env` prints.
     pub fn from_env() -> Result<Self> {
         let optional = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let required = |name| optional(name).with_context(|| format!("{name} is not set: run eval \"$(floeberg env)\""));
+        let required =
+            |name| optional(name).with_context(|| format!("{name} is not set: run eval \"$(floeberg env)\""));
         let endpoint = required("AWS_ENDPOINT_URL")?.trim_end_matches('/').to_owned();
         let region = optional("AWS_REGION").or_else(|| optional("AWS_DEFAULT_REGION"));
         let signer = Signer {

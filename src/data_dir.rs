@@ -26,7 +26,8 @@ impl DataDir {
     pub fn lock(&self) -> Result<File> {
         let shown = self.0.display();
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        let lock = made.and_then(|()| sync_folder_of(&self.0)).and_then(|()| File::create(self.0.join("lock")));
+        let lock =
+            made.and_then(|()| sync_folder_of(&self.0)).and_then(|()| File::create(self.0.join("lock")));
         let lock = lock.with_context(|| format!("cannot use the data directory {shown}"))?;
         match lock.try_lock() {
             Ok(()) => Ok(lock),
@@ -62,7 +63,10 @@ impl DataDir {
     /// here; it is written first, so that the catalog never has a key that nobody knows.
     pub async fn settle_root_key(&self, catalog: &Catalog) -> Result<()> {
         if let Some(key) = root_key_from_variables()? {
-            catalog.set_root_key(&key).await.with_context(|| format!("in {}", ROOT_KEY_VARIABLES.join(" or ")))?;
+            catalog
+                .set_root_key(&key)
+                .await
+                .with_context(|| format!("in {}", ROOT_KEY_VARIABLES.join(" or ")))?;
             let kept = self.read_pair(ROOT_KEY)?;
             if kept.is_some_and(|(id, secret)| id != key.id || !key.secret.matches(&secret)) {
                 fs::remove_file(self.0.join(ROOT_KEY))?;
@@ -98,7 +102,8 @@ impl DataDir {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => Zeroizing::new(read.with_context(|| format!("cannot read {}", path.display()))?),
         };
-        let (first, second) = text.split_once('\n').with_context(|| format!("{} is damaged", path.display()))?;
+        let (first, second) =
+            text.split_once('\n').with_context(|| format!("{} is damaged", path.display()))?;
         Ok(Some((first.trim().into(), second.trim().into())))
     }
 
@@ -106,7 +111,8 @@ impl DataDir {
     fn write(&self, name: &str, text: &str) -> Result<()> {
         let (path, draft) = (self.0.join(name), self.0.join(format!("{name}.new")));
         let write = || {
-            let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            let mut file =
+                OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
             writeln!(file, "{text}")?;
             file.sync_all()?;
             fs::rename(&draft, &path)?;

@@ -17,9 +17,13 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let (data, shown) = (DataDir(options.data.clone()), options.data.display());
-    let (url, region) = data.address()?.with_context(|| format!("no server has run on {shown}: give its --data"))?;
+    let (url, region) =
+        data.address()?.with_context(|| format!("no server has run on {shown}: give its --data"))?;
     let key = data.root_key()?.with_context(|| {
-        format!("the root key was given to the server, and is not kept: set {}", ROOT_KEY_VARIABLES.join(" and "))
+        format!(
+            "the root key was given to the server, and is not kept: set {}",
+            ROOT_KEY_VARIABLES.join(" and ")
+        )
     })?;
     for (name, value) in [
         ("AWS_ENDPOINT_URL", url.as_str()),

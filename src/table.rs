@@ -77,7 +77,9 @@ pub async fn run(options: Options) -> Result<()> {
     match options.command {
         Command::List { dropped } => print(&list(&client, &route, dropped).await?, dropped),
         Command::Undrop { table: Dropped { name, id }, new_name } => {
-            let to = new_name.map_or(Ok(name.clone()), |text| name.sibling(&text)).map_err(|cause| anyhow!(cause))?;
+            let to = new_name
+                .map_or(Ok(name.clone()), |text| name.sibling(&text))
+                .map_err(|cause| anyhow!(cause))?;
             let body = json!({"table": name, "id": id, "to": to});
             client.call(Method::POST, &format!("{route}/undrop"), Some(&body)).await?;
             Ok(writeln!(stdout(), "Restored {to}")?)
@@ -86,7 +88,9 @@ pub async fn run(options: Options) -> Result<()> {
             bail!("purging {name} cannot be undone: add --yes to go ahead")
         }
         Command::Purge { table: Dropped { name, id }, yes: true } => {
-            client.call(Method::POST, &format!("{route}/purge"), Some(&json!({"table": name, "id": id}))).await?;
+            client
+                .call(Method::POST, &format!("{route}/purge"), Some(&json!({"table": name, "id": id})))
+                .await?;
             Ok(writeln!(stdout(), "Purged {name}; reclaim will free its space")?)
         }
     }
@@ -108,7 +112,8 @@ fn print(entries: &[Entry], dropped: bool) -> Result<()> {
     let width = entries.iter().map(|entry| entry.name.to_string().chars().count()).max().unwrap_or(0).max(4);
     let mut out = stdout().lock();
     let mut row = |[name, kind, id, changed, kept]: [&str; 5]| {
-        let line = format!("{name:width$}  {kind:7}  {id:36}  {changed:20}  {}", if dropped { kept } else { "" });
+        let line =
+            format!("{name:width$}  {kind:7}  {id:36}  {changed:20}  {}", if dropped { kept } else { "" });
         writeln!(out, "{}", line.trim_end())
     };
     row(["NAME", "KIND", "ID", if dropped { "DROPPED" } else { "MODIFIED" }, "KEPT UNTIL"])?;

@@ -11,10 +11,9 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
@@ -29,7 +28,7 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// Serves until `stop` ends, then finishes the requests in flight.
 pub async fn serve(listener: TcpListener, app: App, stop: impl Future<Output = ()>) {
-    let (open, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let (stopping, places) = (watch::Sender::new(false), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let mut stop = pin!(stop);
     loop {
         let next = async { (places.clone().acquire_owned().await, listener.accept().await) };
@@ -39,7 +38,7 @@ pub async fn serve(listener: TcpListener, app: App, stop: impl Future<Output = (
         };
         match accepted {
             Ok((stream, peer)) => {
-                let conversation = converse(stream, peer, app.clone(), open.watcher());
+                let conversation = converse(stream, peer, app.clone(), stopping.subscribe());
                 tokio::spawn(async move {
                     conversation.await;
                     drop(place);
@@ -53,12 +52,13 @@ pub async fn serve(listener: TcpListener, app: App, stop: impl Future<Output = (
     }
     drop(listener);
     tracing::info!("stopping");
-    if timeout(DRAIN, open.shutdown()).await.is_err() {
+    stopping.send_replace(true);
+    if timeout(DRAIN, stopping.closed()).await.is_err() {
         tracing::warn!("requests were still running after {DRAIN:?}, and are cut off");
     }
 }
 
-async fn converse(mut stream: TcpStream, peer: SocketAddr, app: App, watcher: Watcher) {
+async fn converse(mut stream: TcpStream, peer: SocketAddr, app: App, mut stopping: watch::Receiver<bool>) {
     // A socket that refuses the option is dead, and the first read will say so.
     let _ = stream.set_nodelay(true);
     let service = service_fn(move |mut request: http::Request<Incoming>| {
@@ -70,7 +70,16 @@ async fn converse(mut stream: TcpStream, peer: SocketAddr, app: App, watcher: Wa
     io.set_timeout(Some(IDLE));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE);
-    if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(Box::pin(io)), service)).await {
+    let mut connection = Box::pin(http.serve_connection(TokioIo::new(Box::pin(io)), service));
+    let ended = tokio::select! {
+        ended = connection.as_mut() => ended,
+        _ = stopping.changed() => {
+            connection.as_mut().graceful_shutdown();
+            connection.as_mut().await
+        }
+    };
+    drop((connection, stopping));
+    if let Err(error) = ended {
         tracing::debug!(%peer, %error, "a connection ended badly");
     }
     // Closing with unread bytes resets the connection, and the client would lose the refusal that it was sent.

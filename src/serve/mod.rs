@@ -6,11 +6,12 @@ use std::io::{Write, stderr, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use api::App;
 use blob::DiskStorage;
-use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts};
+use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
 use store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,7 +22,11 @@ use crate::settings::{DEFAULT_DATA, Settings};
 
 pub async fn run(settings: Settings) -> Result<()> {
     // A log that cannot be written, as on a full disk, must not end a request.
-    tracing_subscriber::fmt().with_writer(stderr).with_max_level(settings.log).log_internal_errors(false).init();
+    tracing_subscriber::fmt()
+        .with_writer(stderr)
+        .with_max_level(settings.log)
+        .log_internal_errors(false)
+        .init();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = DataDir(settings.data.clone());
     let _lock = data.lock()?;
@@ -34,10 +39,12 @@ pub async fn run(settings: Settings) -> Result<()> {
         tracing::warn!("`floeberg env` may be out of date: {error:#}");
     }
     announce(&settings, listener.local_addr()?, &url);
+    tokio::spawn(reclaim_forever(catalog.clone(), settings.reclaim_interval));
     let stop = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
-    connections::serve(listener, App { catalog, public_url: settings.public_url.map(Into::into) }, stop).await;
+    connections::serve(listener, App { catalog, public_url: settings.public_url.map(Into::into) }, stop)
+        .await;
     Ok(())
 }
 
@@ -45,7 +52,9 @@ async fn open(settings: &Settings, data: &DataDir) -> Result<Catalog> {
     let master_key = data.master_key(settings.master_key_file.as_deref())?;
     let store = match settings.database.as_deref() {
         None => Store::sqlite(&data.database()).await,
-        Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => Store::postgres(url).await,
+        Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+            Store::postgres(url).await
+        }
         Some(_) => bail!("--database must be a postgres:// URL"),
     };
     let store = store.context("cannot open the database")?;
@@ -54,6 +63,17 @@ async fn open(settings: &Settings, data: &DataDir) -> Result<Catalog> {
     let catalog = Catalog::open(parts).await?;
     data.settle_root_key(&catalog).await?;
     Ok(catalog)
+}
+
+async fn reclaim_forever(catalog: Catalog, pause: Duration) {
+    loop {
+        tokio::time::sleep(pause).await;
+        match catalog.reclaim().await {
+            Ok(freed) if freed == Reclaimed::default() => {}
+            Ok(freed) => tracing::info!(?freed, "reclaimed"),
+            Err(error) => tracing::warn!(cause = ?error.to_string(), "reclaim stopped early"),
+        }
+    }
 }
 
 /// The URL by which this machine reaches a listener.

@@ -92,6 +92,7 @@ impl Settings {
             body_timeout: self.body_timeout,
             max_metadata_size: self.max_metadata_size,
             memory_budget: self.memory_budget,
+            oidc: None,
         }
     }
 }

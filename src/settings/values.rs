@@ -39,7 +39,9 @@ fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
 
 pub fn address(text: &str) -> Result<String> {
     match text.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => Ok(text.into()),
+        Some((host, port)) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => {
+            Ok(text.into())
+        }
         _ => Err("expected a host and a port, such as 127.0.0.1:8181 or [::]:8181".into()),
     }
 }
@@ -48,9 +50,12 @@ pub fn address(text: &str) -> Result<String> {
 pub fn url(text: &str) -> Result<String> {
     let text = text.trim_end_matches('/');
     let bare = text.parse::<Uri>().is_ok_and(|uri| {
-        matches!(uri.scheme_str(), Some("http" | "https")) && uri.path() == "/" && !text.contains(['?', '#', '@'])
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.path() == "/"
+            && !text.contains(['?', '#', '@'])
     });
-    bare.then(|| text.into()).ok_or_else(|| "expected a URL without a path, such as https://lake.example.com".into())
+    bare.then(|| text.into())
+        .ok_or_else(|| "expected a URL without a path, such as https://lake.example.com".into())
 }
 
 pub fn region(text: &str) -> Result<String> {

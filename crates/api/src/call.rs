@@ -33,7 +33,8 @@ impl Call {
     pub(crate) async fn receive(catalog: &Catalog, request: Request) -> Result<Self> {
         let (parts, body) = request.into_parts();
         let pending = authenticate::begin(catalog, &parts).await?;
-        let mut intake = Intake { catalog, hash: Context::new(&SHA256), size: 0, kept: Ok((Vec::new(), None)) };
+        let mut intake =
+            Intake { catalog, hash: Context::new(&SHA256), size: 0, kept: Ok((Vec::new(), None)) };
         if !body.is_end_stream() {
             intake.read(body).await?;
         }
@@ -125,7 +126,9 @@ impl Intake<'_> {
 
     async fn make_room(&mut self, size: u64, declared: Option<u64>) -> Result<()> {
         if size > MAX_BODY_BYTES {
-            return Err(Error::TooLarge(format!("The request body is over the limit of {MAX_BODY_BYTES} bytes")));
+            return Err(Error::TooLarge(format!(
+                "The request body is over the limit of {MAX_BODY_BYTES} bytes"
+            )));
         }
         let Ok((bytes, permit @ None)) = &mut self.kept else { return Ok(()) };
         if size > FREE_BYTES {

@@ -9,6 +9,7 @@ mod iceberg;
 mod oauth;
 mod reply;
 mod router;
+pub mod s3;
 
 use std::sync::Arc;
 
@@ -34,7 +35,8 @@ impl App {
             return Ok(url.to_string());
         }
         let host = parts.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let host = host.ok_or_else(|| catalog::Error::Invalid("The Host header is missing or malformed".into()))?;
+        let host =
+            host.ok_or_else(|| catalog::Error::Invalid("The Host header is missing or malformed".into()))?;
         Ok(format!("http://{host}"))
     }
 }

@@ -4,7 +4,7 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode};
 
-use crate::{App, admin, iceberg};
+use crate::{App, admin, iceberg, s3};
 
 /// Answers one request. The peer's `SocketAddr` is expected among its extensions.
 pub async fn handle(app: App, request: Request) -> Response {
@@ -20,8 +20,8 @@ pub async fn handle(app: App, request: Request) -> Response {
 }
 
 /// The APIs of AWS, which all start at the root.
-async fn aws(_app: App, _request: Request) -> Response {
-    StatusCode::NOT_IMPLEMENTED.into_response()
+async fn aws(app: App, request: Request) -> Response {
+    s3::handle(&app.catalog, request).await
 }
 
 async fn ready(app: &App) -> Response {

@@ -10,6 +10,7 @@ mod documents;
 mod error;
 mod fence;
 pub mod files;
+mod first_start;
 mod liveness;
 mod lookup;
 mod name;
@@ -47,6 +48,8 @@ pub use tables::{Load, Loaded, TableRef};
 
 /// The account that the first start makes.
 pub const FIRST_ACCOUNT: &str = "000000000000";
+/// The region of a server whose first start names none.
+pub const DEFAULT_REGION: &str = "us-east-1";
 /// The table bucket that the first start makes, and that a client gets if it names none.
 pub const DEFAULT_BUCKET: &str = "warehouse";
 
@@ -60,6 +63,7 @@ pub struct Shared {
     objects: objects::Objects,
     access: access::Access,
     settings: Settings,
+    region: String,
     clock: Clock,
     /// Memory for request bodies. It is apart from `documents_budget`, so that a request that holds
     /// one and waits for the other cannot deadlock.
@@ -94,6 +98,7 @@ impl Catalog {
         let Parts { store, storage, master_key, settings, clock } = parts;
         let catalog = Self(Arc::new(Shared {
             objects: objects::Objects::open(store.clone(), storage, &master_key).await?,
+            region: first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?,
             access: access::Access::new(&master_key, settings.oidc.clone())?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
@@ -106,13 +111,17 @@ impl Catalog {
             clock,
         }));
         catalog.create_first_account().await?;
-        catalog.create_default_bucket().await?;
         Ok(catalog)
     }
 
     /// The settings that it was opened with.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// The region of a table bucket that is named without one.
+    pub fn region(&self) -> &str {
+        &self.region
     }
 
     /// Milliseconds since the epoch, by the catalog's clock.
@@ -128,19 +137,5 @@ impl Catalog {
     /// Succeeds if the store answers.
     pub async fn ready(&self) -> Result<()> {
         self.store.read(|tx| Ok(tx.exists("SELECT 1 FROM meta LIMIT 1", &[]).map(drop)?)).await
-    }
-
-    /// Happens once in a database's life, so a default bucket that was deleted stays deleted.
-    async fn create_default_bucket(&self) -> Result<()> {
-        let (region, now) = (self.settings.region.clone(), self.now());
-        let bucket = Bucket::new(FIRST_ACCOUNT.into(), region, DEFAULT_BUCKET.into());
-        let mark = "INSERT INTO meta (name, value) VALUES ('default_bucket', ?1) ON CONFLICT DO NOTHING";
-        let create = move |tx: &mut store::Tx| {
-            if tx.execute(mark, store::params![bucket.id])? == 1 {
-                records::bucket::insert(tx, &bucket, now)?;
-            }
-            Ok(())
-        };
-        self.store.write(create).await
     }
 }

@@ -30,7 +30,7 @@ impl Catalog {
         T: Send + 'static,
     {
         let account = name.account.as_deref().unwrap_or(caller.account()).to_owned();
-        let region = name.region.as_ref().unwrap_or(&self.settings.region).clone();
+        let region = name.region.as_ref().unwrap_or(&self.region).clone();
         let short = name.name.clone();
         let find = move |tx: &mut Tx| match bucket::find(tx, &account, &region, &short)? {
             Some(bucket) => read(tx, bucket.id).map(|found| (bucket, Some(found))),

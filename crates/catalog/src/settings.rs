@@ -8,8 +8,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// The catalog's settings. `docs/settings.md` describes each.
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// The region of a table bucket that is named without one.
-    pub region: String,
+    /// The region of a table bucket that is named without one. The first start fixes it.
+    pub region: Option<String>,
     /// How long bearer tokens and vended credentials last.
     pub credential_lifetime: Duration,
     /// How long a deleted object, or a table dropped with purge, can be restored.
@@ -29,7 +29,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            region: "us-east-1".into(),
+            region: None,
             credential_lifetime: HOUR,
             trash_retention: 7 * 24 * HOUR,
             reclaim_grace: HOUR,

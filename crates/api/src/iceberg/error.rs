@@ -49,7 +49,11 @@ impl From<Error> for Failure {
             Error::Unavailable(_) => (503, "ServiceUnavailableException"),
             Error::Full => (507, "InsufficientStorageException"),
         };
-        Self::new(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), kind, error.to_string())
+        Self::new(
+            StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+            kind,
+            error.to_string(),
+        )
     }
 }
 

@@ -36,7 +36,11 @@ pub(crate) async fn handle(app: &App, request: Request) -> Response {
         let call = Call::receive(&app.catalog, request).await?;
         let segments = segments(&path)?;
         let (bucket, route) = path::split(&segments);
-        routes::dispatch(&Scope { catalog: &app.catalog, endpoint: app.endpoint(&call.parts)?, call, bucket }, &route).await
+        routes::dispatch(
+            &Scope { catalog: &app.catalog, endpoint: app.endpoint(&call.parts)?, call, bucket },
+            &route,
+        )
+        .await
     };
     answer.await.unwrap_or_else(IntoResponse::into_response)
 }
@@ -53,7 +57,11 @@ struct Scope<'a> {
 impl Scope<'_> {
     /// A name whose namespace comes from the path.
     fn name(&self, namespace: &str, name: &str) -> TableName {
-        TableName { bucket: self.bucket.clone(), namespace: Namespace::from_path(namespace), name: name.into() }
+        TableName {
+            bucket: self.bucket.clone(),
+            namespace: Namespace::from_path(namespace),
+            name: name.into(),
+        }
     }
 
     fn identified(&self, Identifier { namespace, name }: Identifier) -> TableName {
@@ -62,12 +70,13 @@ impl Scope<'_> {
 
     /// A client that sends no page token gets everything, as the spec demands.
     fn paging(&self) -> Result<Paging> {
-        let size = match self.call.query("pageSize") {
-            None => PAGE_SIZE,
-            Some(text) => text.parse().ok().filter(|size| *size > 0).ok_or_else(|| {
-                Error::Invalid(format!("pageSize must be a positive number, not {text:?}"))
-            })?,
-        };
+        let size =
+            match self.call.query("pageSize") {
+                None => PAGE_SIZE,
+                Some(text) => text.parse().ok().filter(|size| *size > 0).ok_or_else(|| {
+                    Error::Invalid(format!("pageSize must be a positive number, not {text:?}"))
+                })?,
+            };
         let token = self.call.query("pageToken").map(Into::into);
         Ok(Paging { limit: token.as_ref().map(|_| size.min(PAGE_SIZE)), token, ..Paging::default() })
     }

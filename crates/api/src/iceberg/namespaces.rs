@@ -35,7 +35,9 @@ fn present(properties: Nullable) -> Properties {
 pub(super) async fn list(scope: &Scope<'_>) -> Result<Response> {
     let parent = scope.call.query("parent").unwrap_or_default();
     let list = async |parent: Namespace| {
-        Ok::<_, Failure>(scope.catalog.list_namespaces(&scope.call.caller, &scope.bucket, &parent, scope.paging()?).await)
+        Ok::<_, Failure>(
+            scope.catalog.list_namespaces(&scope.call.caller, &scope.bucket, &parent, scope.paging()?).await,
+        )
     };
     let mut listed = list(Namespace::from_path(&parent)).await?;
     // PyIceberg encodes the parent twice.
@@ -75,7 +77,8 @@ pub(super) async fn update(scope: &Scope<'_>, namespace: &Namespace) -> Result<R
         return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, "UnprocessableEntityException", message));
     }
     let request = scope.call.request()?;
-    let changes = scope.catalog.update_namespace(&request, &scope.bucket, namespace, &removals, &updates).await?;
+    let changes =
+        scope.catalog.update_namespace(&request, &scope.bucket, namespace, &removals, &updates).await?;
     scope.ok(json!(changes)).await
 }
 

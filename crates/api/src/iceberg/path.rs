@@ -28,7 +28,9 @@ fn decode(segment: &str) -> Result<Cow<'_, str>> {
 pub(super) fn split<'a>(segments: &'a [Cow<str>]) -> (BucketName, Vec<&'a str>) {
     let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
     match segments.as_slice() {
-        ["v1", first, ..] if ROOTS.contains(first) => (BucketName::default(), segments.split_at(1).1.to_vec()),
+        ["v1", first, ..] if ROOTS.contains(first) => {
+            (BucketName::default(), segments.split_at(1).1.to_vec())
+        }
         // An ARN whose slash the client did not encode.
         ["v1", arn, name, route @ ..] if arn.starts_with("arn:") && arn.ends_with(":bucket") => {
             (BucketName::parse(&format!("{arn}/{name}")), route.to_vec())

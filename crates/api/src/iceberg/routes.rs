@@ -32,7 +32,9 @@ pub(super) async fn dispatch(scope: &Scope<'_>, route: &[&str]) -> Result<Respon
     let method = scope.call.parts.method.as_str();
     match (method, route) {
         (_, ["namespaces", namespace, "tables", name, rest @ ..]) => {
-            of_table(scope, method, namespace, name, rest).await.unwrap_or_else(|| Err(unrouted(scope, route)))
+            of_table(scope, method, namespace, name, rest)
+                .await
+                .unwrap_or_else(|| Err(unrouted(scope, route)))
         }
         _ => Box::pin(other(scope, method, route)).await,
     }
@@ -70,7 +72,9 @@ async fn other(scope: &Scope<'_>, method: &str, route: &[&str]) -> Result<Respon
         ("DELETE", ["namespaces", ns]) => namespaces::drop(scope, &levels(ns)).await,
         ("POST", ["namespaces", ns, "properties"]) => namespaces::update(scope, &levels(ns)).await,
         ("GET", ["namespaces", ns, "functions"]) => namespaces::list_functions(scope, &levels(ns)).await,
-        ("GET", ["namespaces", ns, "functions", name]) => namespaces::load_function(scope, &levels(ns), name).await,
+        ("GET", ["namespaces", ns, "functions", name]) => {
+            namespaces::load_function(scope, &levels(ns), name).await
+        }
         ("GET", ["namespaces", ns, "tables"]) => tables::list(scope, &levels(ns), Kind::Iceberg).await,
         ("POST", ["namespaces", ns, "tables"]) => tables::create(scope, ns).await,
         ("POST", ["namespaces", ns, "register"]) => tables::register(scope, ns).await,
@@ -80,7 +84,9 @@ async fn other(scope: &Scope<'_>, method: &str, route: &[&str]) -> Result<Respon
         ("POST", ["namespaces", ns, "views"]) => views::create(scope, ns).await,
         ("POST", ["namespaces", ns, "register-view"]) => views::register(scope, ns).await,
         ("GET", ["namespaces", ns, "views", name]) => views::load(scope, &scope.name(ns, name)).await,
-        ("HEAD", ["namespaces", ns, "views", name]) => tables::exists(scope, &scope.name(ns, name), Kind::View).await,
+        ("HEAD", ["namespaces", ns, "views", name]) => {
+            tables::exists(scope, &scope.name(ns, name), Kind::View).await
+        }
         ("POST", ["namespaces", ns, "views", name]) => views::commit(scope, &scope.name(ns, name)).await,
         ("DELETE", ["namespaces", ns, "views", name]) => views::drop(scope, &scope.name(ns, name)).await,
         ("POST", ["views", "rename"]) => tables::rename(scope, Kind::View).await,

@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 use catalog::{Error, Table, TableRef};
 use http::header::CACHE_CONTROL;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
-use serde::ser::{Serialize, Serializer};
 use serde::Deserialize;
+use serde::ser::{Serialize, Serializer};
 use serde_json::json;
 
 use super::{Result, Scope, path};
@@ -26,7 +26,11 @@ impl Delegation {
     /// Signing costs a round trip for each file, so it is for clients that take nothing else.
     pub(super) fn asked(call: &Call) -> Self {
         let asked = |what: &str| call.header_items("x-iceberg-access-delegation").any(|item| item == what);
-        if asked("remote-signing") && !asked("vended-credentials") { Self::Signing } else { Self::Credentials }
+        if asked("remote-signing") && !asked("vended-credentials") {
+            Self::Signing
+        } else {
+            Self::Credentials
+        }
     }
 }
 
@@ -68,8 +72,12 @@ fn config(scope: &Scope<'_>, table: &Table, access: &[(&str, &str)]) -> String {
     // Without the slash, ClickHouse doubles the key.
     let endpoint = format!("{}/", scope.endpoint);
     let region = table.bucket.region.as_str();
-    let place =
-        [("s3.endpoint", &*endpoint), ("s3.path-style-access", "true"), ("s3.region", region), ("client.region", region)];
+    let place = [
+        ("s3.endpoint", &*endpoint),
+        ("s3.path-style-access", "true"),
+        ("s3.region", region),
+        ("client.region", region),
+    ];
     serde_json::to_string(&Map(place.iter().chain(access).copied())).unwrap_or_default()
 }
 
@@ -103,7 +111,8 @@ pub(super) async fn sign(scope: &Scope<'_>, table: &TableRef) -> Result<Response
         return Err(Error::Invalid(format!("Only requests to s3 can be signed, not to {provider:?}")).into());
     }
     let verb: Method = method.parse().map_err(|_| unsignable("method"))?;
-    let target = uri.parse::<Uri>().ok().filter(|uri| uri.authority().is_some()).ok_or_else(|| unsignable("uri"))?;
+    let target =
+        uri.parse::<Uri>().ok().filter(|uri| uri.authority().is_some()).ok_or_else(|| unsignable("uri"))?;
     let mut signed = headers_to_sign(&headers).ok_or_else(|| unsignable("headers"))?;
     scope.catalog.sign(&scope.call.caller, table, (&verb, &target), &mut signed).await?;
     headers.retain(|name, _| !signed.contains_key(name.as_str()));

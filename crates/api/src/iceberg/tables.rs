@@ -38,7 +38,10 @@ struct Report {
 }
 
 pub(super) async fn list(scope: &Scope<'_>, namespace: &Namespace, kind: Kind) -> Result<Response> {
-    let page = scope.catalog.list_tables(&scope.call.caller, &scope.bucket, namespace, kind, scope.paging()?).await?;
+    let page = scope
+        .catalog
+        .list_tables(&scope.call.caller, &scope.bucket, namespace, kind, scope.paging()?)
+        .await?;
     scope.page("identifiers", page, |table| json!({"namespace": table.namespace, "name": table.name})).await
 }
 
@@ -56,10 +59,13 @@ pub(super) async fn register(scope: &Scope<'_>, namespace: &str) -> Result<Respo
 }
 
 pub(super) async fn load(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
-    let referenced_only = match scope.call.query("snapshots").map(|mode| mode.to_ascii_lowercase()).as_deref() {
+    let referenced_only = match scope.call.query("snapshots").map(|mode| mode.to_ascii_lowercase()).as_deref()
+    {
         None | Some("all") => false,
         Some("refs") => true,
-        Some(other) => return Err(Error::Invalid(format!("snapshots must be all or refs, not {other:?}")).into()),
+        Some(other) => {
+            return Err(Error::Invalid(format!("snapshots must be all or refs, not {other:?}")).into());
+        }
     };
     let tags = scope.call.header_items("if-none-match");
     let known = tags.map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned()).collect();

@@ -20,8 +20,15 @@ pub enum PolicyHolder<'a> {
 
 impl Catalog {
     /// Replaces the policy of a bucket or table.
-    pub async fn put_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>, document: &str) -> Result<()> {
-        let id = self.policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy]).await?;
+    pub async fn put_resource_policy(
+        &self,
+        caller: &Caller,
+        holder: PolicyHolder<'_>,
+        document: &str,
+    ) -> Result<()> {
+        let id = self
+            .policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy])
+            .await?;
         let (document, policy) = self.access.directory.accept(document, Kind::Resource)?;
         self.write_access(move |tx| {
             hold(tx, id)?;
@@ -34,7 +41,9 @@ impl Catalog {
 
     /// The policy of a bucket or table, as it was put.
     pub async fn get_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> Result<String> {
-        let id = self.policy_holder(caller, holder, [Action::GetTableBucketPolicy, Action::GetTablePolicy]).await?;
+        let id = self
+            .policy_holder(caller, holder, [Action::GetTableBucketPolicy, Action::GetTablePolicy])
+            .await?;
         let mut fields = self.store.read(move |tx| attributes::all(tx, id, POLICY_FAMILY)).await?;
         fields.remove(DOCUMENT).ok_or_else(|| Error::NotFound("The specified policy does not exist".into()))
     }
@@ -58,11 +67,14 @@ impl Catalog {
 
     /// Hands a table to the root, user or role with the ARN `owner`. Nothing else changes an owner.
     pub async fn set_table_owner(&self, caller: &Caller, name: &TableName, owner: &str) -> Result<()> {
-        let (id, owner) = (self.table_of_any_kind(caller, name, Action::SetTableOwner).await?.id, owner.to_owned());
+        let (id, owner) =
+            (self.table_of_any_kind(caller, name, Action::SetTableOwner).await?.id, owner.to_owned());
         let change = move |tx: &mut Tx| {
             let can_own = |kind| matches!(kind, EntityKind::Root | EntityKind::User | EntityKind::Role);
             if !entity::by_arn(tx, &owner)?.is_some_and(|it| can_own(it.kind)) {
-                return Err(Error::Invalid(format!("{owner:?} is not the ARN of an existing root, user or role")));
+                return Err(Error::Invalid(format!(
+                    "{owner:?} is not the ARN of an existing root, user or role"
+                )));
             }
             hold(tx, id)?;
             Ok(tx.execute("UPDATE tables SET owner = ?2 WHERE id = ?1", params![id, owner]).map(drop)?)

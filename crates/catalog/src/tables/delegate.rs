@@ -51,7 +51,9 @@ impl Catalog {
         let signer = Signer { access_key_id, secret_access_key, session_token, region, service };
         let declared = headers.get("x-amz-content-sha256").and_then(|value| value.to_str().ok());
         let payload = declared.unwrap_or(UNSIGNED_PAYLOAD).to_owned();
-        signer.sign(method, uri, headers, &payload, self.now()).map_err(|error| Error::Invalid(error.to_string()))
+        signer
+            .sign(method, uri, headers, &payload, self.now())
+            .map_err(|error| Error::Invalid(error.to_string()))
     }
 
     async fn named_or_staged(&self, caller: &Caller, name: &TableName) -> Result<Table> {
