@@ -1,6 +1,7 @@
 //! Bodies of type `application/x-www-form-urlencoded`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::str::FromStr;
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -32,5 +33,29 @@ impl Form {
 
     pub(crate) fn required(&self, name: &str) -> Result<&str> {
         self.get(name).ok_or_else(|| Error::Invalid(format!("The parameter {name} is missing")))
+    }
+
+    /// A number or a boolean, if the field is there.
+    pub(crate) fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let invalid = |text| Error::Invalid(format!("{text:?} is not a value that {name} can have"));
+        self.get(name).map(|text| text.parse().map_err(|_| invalid(text))).transpose()
+    }
+
+    /// The fields `{list}.member.1{part}`, `{list}.member.2{part}` and so on. A gap is refused, since what
+    /// follows it would be lost.
+    pub(crate) fn members(&self, list: &str, part: &str) -> Result<Vec<String>> {
+        let lead = format!("{list}.member.");
+        let numbers = self.0.keys().filter_map(|name| name.strip_prefix(&lead)?.split('.').next());
+        let count = numbers.collect::<HashSet<_>>().len();
+        (1..=count).map(|number| self.required(&format!("{lead}{number}{part}")).map(Into::into)).collect()
+    }
+
+    /// Refuses parameters of AWS's that Floeberg would not honour. An empty list asks for nothing.
+    pub(crate) fn refuse(&self, names: &[&str]) -> Result<()> {
+        let mut given = self.0.iter().filter(|(_, value)| !value.is_empty());
+        match given.find_map(|(name, _)| name.split('.').next().filter(|it| names.contains(it))) {
+            Some(name) => Err(Error::Invalid(format!("Floeberg does not support the parameter {name}"))),
+            None => Ok(()),
+        }
     }
 }

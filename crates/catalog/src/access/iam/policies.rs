@@ -23,6 +23,13 @@ pub struct PolicyVersion {
     pub is_default: bool,
 }
 
+impl PolicyVersion {
+    /// Later versions have higher numbers.
+    pub fn number(&self) -> u32 {
+        number(&self.text.name)
+    }
+}
+
 impl Catalog {
     /// Adds or replaces an inline policy of a user, group or role.
     pub async fn put_inline_policy(
@@ -111,12 +118,11 @@ impl Catalog {
         self.store.read(move |tx| Ok(version(&policy, existing(tx, &policy, Family::Version, &id)?))).await
     }
 
-    /// The versions of a managed policy, newest first.
+    /// The versions of a managed policy.
     pub async fn list_policy_versions(&self, caller: &Caller, arn: &str) -> Result<Vec<PolicyVersion>> {
         let policy = self.authorized_policy(caller, Action::ListPolicyVersions, arn).await?;
         let id = policy.id.clone();
-        let mut texts = self.store.scan(move |tx| text::all(tx, &id, Family::Version)).await?;
-        texts.sort_by_key(|text| std::cmp::Reverse(number(&text.name)));
+        let texts = self.store.scan(move |tx| text::all(tx, &id, Family::Version)).await?;
         Ok(texts.into_iter().map(|text| version(&policy, text)).collect())
     }
 
