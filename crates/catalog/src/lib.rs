@@ -3,6 +3,8 @@
 #![allow(dead_code)]
 
 pub mod access;
+pub mod aws;
+mod buckets;
 mod budget;
 mod check;
 mod clock;
@@ -39,12 +41,12 @@ pub use name::{BucketName, Namespace, TableName};
 pub use namespaces::{LoadedNamespace, PropertyChanges};
 pub use page::{Page, Paging};
 pub use reclaim::Reclaimed;
-pub use records::{Bucket, Kind, NamespaceRecord, State, Table};
+pub use records::{Bucket, BucketRecord, Kind, NamespaceRecord, State, Table};
 pub use replay::Request;
 pub use scan::Request as ScanRequest;
 pub use settings::Settings;
 use store::Store;
-pub use tables::{Load, Loaded, TableRef};
+pub use tables::{Expected, Load, Loaded, TableRef, Version};
 
 /// The account that the first start makes.
 pub const FIRST_ACCOUNT: &str = "000000000000";

@@ -11,7 +11,7 @@ use crate::{
     Bucket, BucketName, Caller, Catalog, Error, Namespace, NamespaceRecord, Page, Paging, Request, Result,
 };
 
-const PROPERTIES: &str = "properties";
+pub(crate) const PROPERTIES: &str = "properties";
 const MAX_PROPERTIES: usize = 1000;
 const MAX_PROPERTY_NAME_BYTES: usize = 1024;
 const MAX_PROPERTIES_BYTES: usize = 1 << 20;

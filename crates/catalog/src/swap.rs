@@ -4,7 +4,7 @@ use objects::{Staged, index};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::records::table;
+use crate::records::{former_name, table};
 use crate::replay::Receipt;
 use crate::{Catalog, Error, Result, State, Table};
 
@@ -45,6 +45,12 @@ impl Swap {
         self.old.as_ref().is_some_and(|old| old.token == self.new.token)
     }
 
+    fn takes_name(&self) -> bool {
+        let new = &self.new;
+        let had_it = |old: &Table| old.is_listed() && old.namespace == new.namespace && old.name == new.name;
+        new.is_listed() && !self.old.as_ref().is_some_and(had_it)
+    }
+
     /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go.
     pub(crate) fn apply(&self, tx: &mut Tx) -> Result<()> {
         let Self { old, new, .. } = self;
@@ -53,6 +59,9 @@ impl Swap {
             Some(old) if self.changes_nothing() && table::hold_token(tx, old.id)? == Some(old.token) => {}
             Some(old) if !self.changes_nothing() && table::replace(tx, old, new)? => {}
             Some(old) => return Err(why_rejected(tx, old)?),
+        }
+        if self.takes_name() {
+            former_name::forget(tx, new)?;
         }
         if let Some(dropped_at) = old.as_ref().and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
             index::restore_since(tx, new.id, dropped_at)?;

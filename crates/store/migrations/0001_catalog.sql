@@ -64,6 +64,17 @@ CREATE INDEX tables_unlisted ON tables (bucket, namespace, name) WHERE listed_in
 CREATE INDEX tables_by_holder ON tables (holds_bucket);
 CREATE INDEX tables_by_lapse ON tables (lapses_at) WHERE lapses_at IS NOT NULL;
 
+-- Names that tables left in a rename through Glue, whose clients go on to delete the old name.
+CREATE TABLE former_names (
+    bucket     BYTEA NOT NULL REFERENCES buckets (id) ON DELETE CASCADE,
+    namespace  BYTEA NOT NULL,
+    name       BYTEA NOT NULL,
+    table_id   BYTEA NOT NULL,
+    renamed_by TEXT NOT NULL,
+    lapses_at  BIGINT NOT NULL,
+    PRIMARY KEY (bucket, namespace, name)
+) /*sqlite WITHOUT ROWID*/;
+
 -- Named values of a bucket, namespace or table, in sets: properties, tags, configuration.
 CREATE TABLE attributes (
     resource BYTEA NOT NULL,

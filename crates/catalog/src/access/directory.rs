@@ -16,6 +16,7 @@ use super::cache::Cache;
 use super::issuer::Issuer;
 use super::records::text::{self, Family};
 use super::records::{Entity, EntityKind, entity, key, link};
+use crate::aws::TAGS_FAMILY;
 use crate::records::attributes;
 use crate::{Catalog, Error, FIRST_ACCOUNT, Result};
 
@@ -30,7 +31,6 @@ const CACHED_POLICY_BYTES: u64 = 4 << 20;
 pub(super) const POLICY_FAMILY: &str = "policy";
 pub(super) const DOCUMENT: &str = "document";
 pub(super) const PRINCIPALS: &str = "principals";
-const TAGS_FAMILY: &str = "tags";
 
 /// Tags by their names in lower case, which is how conditions name them.
 pub(super) type Tags = BTreeMap<String, String>;

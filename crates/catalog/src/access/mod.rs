@@ -63,7 +63,12 @@ impl Catalog {
         T: Send + 'static,
     {
         let written = self.store.write(body).await;
-        self.access.directory.forget();
+        self.forget_access();
         written
+    }
+
+    /// Makes this node read keys, policies and tags anew.
+    pub(crate) fn forget_access(&self) {
+        self.access.directory.forget();
     }
 }

@@ -12,6 +12,19 @@ pub(crate) fn all(tx: &mut Tx, resource: Uuid, family: &str) -> Result<BTreeMap<
     Ok(tx.all(sql, params![resource, family], |row| Ok((row.take()?, row.take()?)))?.into_iter().collect())
 }
 
+pub(crate) fn get(tx: &mut Tx, resource: Uuid, family: &str, name: &str) -> Result<Option<String>> {
+    let sql = "SELECT value FROM attributes WHERE resource = ?1 AND family = ?2 AND name = ?3";
+    Ok(tx.value(sql, params![resource, family, name.as_bytes()])?)
+}
+
+/// Gives the value to each table of the bucket that has none of this name.
+pub(crate) fn fill_tables(tx: &mut Tx, bucket: Uuid, family: &str, name: &str, value: &str) -> Result<()> {
+    let sql = "INSERT INTO attributes (resource, family, name, value) \
+               SELECT id, ?2, ?3, ?4 FROM tables WHERE bucket = ?1 AND state <> 'purged' ON CONFLICT DO NOTHING";
+    tx.execute(sql, params![bucket, family, name.as_bytes(), value.as_bytes()])?;
+    Ok(())
+}
+
 pub(crate) fn set(tx: &mut Tx, resource: Uuid, family: &str, name: &str, value: &str) -> Result<()> {
     let sql = "INSERT INTO attributes (resource, family, name, value) VALUES (?1, ?2, ?3, ?4) \
                ON CONFLICT (resource, family, name) DO UPDATE SET value = excluded.value";

@@ -3,7 +3,7 @@
 use store::{Tx, params};
 use uuid::Uuid;
 
-use crate::{BucketName, Error, Result};
+use crate::{BucketName, Error, Page, Paging, Result};
 
 /// The identity of a table bucket.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,6 +13,13 @@ pub struct Bucket {
     pub account: String,
     pub region: String,
     pub name: String,
+}
+
+/// A table bucket that exists.
+#[derive(Debug, Clone)]
+pub struct BucketRecord {
+    pub bucket: Bucket,
+    pub created_at: i64,
 }
 
 impl Bucket {
@@ -46,4 +53,49 @@ pub(crate) fn insert(tx: &mut Tx, bucket: &Bucket, now: i64) -> Result<()> {
         }
         Err(error) => Err(error.into()),
     }
+}
+
+pub(crate) fn get(tx: &mut Tx, bucket: &Bucket) -> Result<BucketRecord> {
+    fetch(tx, "SELECT created_at FROM buckets WHERE id = ?1", bucket)
+}
+
+/// Like [`get`], and keeps other writers of the bucket waiting until the transaction ends.
+pub(crate) fn lock(tx: &mut Tx, bucket: &Bucket) -> Result<BucketRecord> {
+    fetch(tx, "SELECT created_at FROM buckets WHERE id = ?1 FOR UPDATE", bucket)
+}
+
+fn fetch(tx: &mut Tx, sql: &str, bucket: &Bucket) -> Result<BucketRecord> {
+    let created_at =
+        tx.value(sql, params![bucket.id])?.ok_or_else(|| Error::NoBucket(bucket.name.clone()))?;
+    Ok(BucketRecord { bucket: bucket.clone(), created_at })
+}
+
+pub(crate) fn list(tx: &mut Tx, account: &str, region: &str, paging: &Paging) -> Result<Page<BucketRecord>> {
+    let sql = "SELECT id, name, created_at FROM buckets \
+               WHERE account = ?1 AND region = ?2 AND name >= ?3 AND name < ?4 ORDER BY name LIMIT ?5";
+    let span = paging.span("")?;
+    let rows = tx.all(sql, params![account, region, span.from, span.to, span.rows], |row| {
+        let bucket =
+            Bucket { id: row.take()?, account: account.into(), region: region.into(), name: row.take()? };
+        Ok(BucketRecord { bucket, created_at: row.take()? })
+    })?;
+    Ok(span.page(rows, |record| record.bucket.name.clone().into_bytes()))
+}
+
+/// Removes a bucket that nothing holds. Under the lock, nothing can come to hold it after the checks.
+pub(crate) fn delete(tx: &mut Tx, bucket: &Bucket) -> Result<()> {
+    lock(tx, bucket)?;
+    for (sql, obstacle) in [
+        ("SELECT 1 FROM namespaces WHERE bucket = ?1 LIMIT 1", "namespaces"),
+        ("SELECT 1 FROM tables WHERE holds_bucket = ?1 LIMIT 1", "dropped tables that are not purged"),
+    ] {
+        if tx.exists(sql, params![bucket.id])? {
+            return Err(Error::NotEmpty(format!(
+                "Table bucket {} is not empty: it holds {obstacle}",
+                bucket.name
+            )));
+        }
+    }
+    tx.execute("DELETE FROM buckets WHERE id = ?1", params![bucket.id])?;
+    Ok(())
 }

@@ -2,9 +2,10 @@
 
 pub(crate) mod attributes;
 pub(crate) mod bucket;
+pub(crate) mod former_name;
 pub(crate) mod namespace;
 pub(crate) mod table;
 
-pub use bucket::Bucket;
+pub use bucket::{Bucket, BucketRecord};
 pub use namespace::NamespaceRecord;
 pub use table::{Kind, State, Table};

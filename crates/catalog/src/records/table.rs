@@ -240,6 +240,12 @@ pub(crate) fn hold_token(tx: &mut Tx, id: Uuid) -> Result<Option<Uuid>> {
     Ok(tx.value("SELECT token FROM tables WHERE id = ?1 AND state <> 'purged' FOR SHARE", params![id])?)
 }
 
+/// Keeps other writers of a table that has its name waiting until the transaction ends.
+pub(crate) fn lock_listed(tx: &mut Tx, table: &Table) -> Result<()> {
+    let sql = "SELECT 1 FROM tables WHERE id = ?1 AND listed_in IS NOT NULL FOR UPDATE";
+    tx.exists(sql, params![table.id])?.then_some(()).ok_or_else(|| table.kind.missing(&table.full_name()))
+}
+
 /// Whatever holds the name.
 pub(crate) fn by_name(tx: &mut Tx, bucket: Uuid, namespace: &Namespace, name: &str) -> Result<Option<Table>> {
     let sql = select!("bucket = ?1 AND listed_in = ?2 AND name = ?3");
@@ -269,6 +275,21 @@ pub(crate) fn list(
     let (span, path) = (paging.span("")?, namespace.path());
     let rows = tx.all(sql, params![bucket, path.as_bytes(), span.from, span.to, kind, span.rows], read)?;
     Ok(span.page(rows, |table| table.name.clone().into_bytes()))
+}
+
+/// The tables of one kind in all top-level namespaces. The prefix applies to their own names.
+pub(crate) fn list_top_level(tx: &mut Tx, bucket: Uuid, kind: Kind, paging: &Paging) -> Result<Page<Table>> {
+    let sql = select!(
+        "bucket = ?1 AND (listed_in, name) >= (?2, ?3) AND name >= ?4 AND name < ?5 AND kind = ?6 \
+         AND EXISTS (SELECT 1 FROM namespaces n WHERE n.bucket = ?1 AND n.path = listed_in AND n.parent IS NULL) \
+         ORDER BY listed_in, name LIMIT ?7"
+    );
+    let names = Paging { token: None, ..paging.clone() }.span("")?;
+    let span = Paging { prefix: String::new(), ..paging.clone() }.span("")?;
+    let mut resume = span.from.splitn(2, |byte| *byte == 0);
+    let (namespace, name) = (resume.next().unwrap_or_default(), resume.next().unwrap_or_default());
+    let rows = tx.all(sql, params![bucket, namespace, name, names.from, names.to, kind, span.rows], read)?;
+    Ok(span.page(rows, |table| format!("{}\0{}", table.namespace.path(), table.name).into_bytes()))
 }
 
 /// The tables of a bucket that are in either of two states, by id.
@@ -323,6 +344,14 @@ pub(crate) fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
             .map_err(|error| explain(error, new))?;
     }
     Ok(true)
+}
+
+/// Purges the staged and dropped tables of a bucket.
+pub(crate) fn purge_unlisted(tx: &mut Tx, bucket: Uuid, now: i64) -> Result<()> {
+    let sql = "UPDATE tables SET state = 'purged', token = ?2, lapses_at = ?3 \
+               WHERE bucket = ?1 AND listed_in IS NULL AND state <> 'purged'";
+    tx.execute(sql, params![bucket, Uuid::new_v4(), now])?;
+    Ok(())
 }
 
 /// Words a broken constraint.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use metadata::{CommitContext, TableChange, TableMetadata, key_in};
+use metadata::{CommitContext, Snapshot, TableChange, TableMetadata, key_in};
 use uuid::Uuid;
 
 use super::create::draft;
@@ -191,15 +191,19 @@ impl Catalog {
             let unchanged = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
             return Ok((Swap::new(Some(table.clone()), table), unchanged));
         };
-        let needs = manifest_lists(&table, change)?;
+        let needs = manifest_lists(&table, change.added_snapshots())?;
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
         let new = Table { namespace, name, ..table.successor(caller.principal(), now_ms) };
         let draft = draft(&table, &after);
-        let superseded = before.map(|before| superseded(&table, &before, &after)).unwrap_or_default();
         let swap = Swap { needs, ..self.stage_draft(stored.then_some(table), new, draft).await? };
-        // A client that loaded a superseded document may be about to read it, unless it asks for these
-        // files to go at once. One that asks for them to stay keeps them all.
-        let swap = match after.property("write.metadata.delete-after-commit.enabled") {
+        Ok((self.retiring(swap, before.as_deref(), &after), Arc::new(after)))
+    }
+
+    /// Adds the documents that leave the metadata log to a swap. A client that loaded one may be about to
+    /// read it, unless it asks for these files to go at once. One that asks for them to stay keeps them all.
+    pub(super) fn retiring(&self, swap: Swap, before: Option<&TableMetadata>, after: &TableMetadata) -> Swap {
+        let superseded = before.map(|before| superseded(&swap.new, before, after)).unwrap_or_default();
+        match after.property("write.metadata.delete-after-commit.enabled") {
             Some(wish) if wish.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
             Some(_) => swap,
             None => Swap {
@@ -207,24 +211,28 @@ impl Catalog {
                 superseded_until: Some(self.clock.after(self.settings.reclaim_grace)),
                 ..swap
             },
-        };
-        Ok((swap, Arc::new(after)))
+        }
     }
 }
 
-/// The keys of the manifest lists of the snapshots that `change` adds.
-fn manifest_lists(table: &Table, change: &TableChange) -> Result<Vec<String>> {
+/// The keys of the manifest lists of snapshots that are being added to `table`.
+pub(super) fn manifest_lists<'a>(
+    table: &Table,
+    added: impl Iterator<Item = &'a Snapshot>,
+) -> Result<Vec<String>> {
     let location = table.location();
     let key = |path: &str| {
         let outside = || Error::Invalid(format!("The manifest list {path} is not inside {location}"));
         key_in(&location, path).map(str::to_owned).ok_or_else(outside)
     };
-    change.added_snapshots().filter_map(|snapshot| snapshot.manifest_list.as_deref()).map(key).collect()
+    added.filter_map(|snapshot| snapshot.manifest_list.as_deref()).map(key).collect()
 }
 
 /// The keys of the documents that the metadata log of `before` names and that of `after` does not.
 fn superseded(table: &Table, before: &TableMetadata, after: &TableMetadata) -> Vec<String> {
     let (location, kept) = (table.location(), after.metadata_log().collect::<HashSet<_>>());
     let left = before.metadata_log().filter(|path| !kept.contains(path));
-    left.filter_map(|path| key_in(&location, path)).map(str::to_owned).collect()
+    let keys = left.filter_map(|path| key_in(&location, path));
+    // A client may point a table back at a document of its log.
+    keys.filter(|key| table.document.as_deref() != Some(key)).map(str::to_owned).collect()
 }

@@ -53,7 +53,7 @@ impl Catalog {
 }
 
 /// Its UUID is the table's id, which is how the commit of a staged table finds it again.
-fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
+pub(crate) fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
     let location = table.location();
     let context =
         CommitContext { now_ms: table.created_at, location: &location, base_metadata_location: None };
@@ -61,7 +61,7 @@ fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
 }
 
 /// `metadata` as the document after the current one of `table`.
-pub(super) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
+pub(crate) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
     Draft {
         key: next_key(table, metadata.properties()),
         json: metadata.json().clone(),

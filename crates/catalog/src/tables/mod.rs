@@ -5,9 +5,14 @@ mod create;
 mod delegate;
 mod drop;
 mod load;
+mod pointer;
 mod register;
 mod rename;
 
 pub use delegate::TableRef;
 pub use load::{Load, Loaded};
-pub(crate) use {create::STAGED_LIFETIME, register::pointing};
+pub use pointer::{Expected, Version};
+pub(crate) use {
+    create::{STAGED_LIFETIME, draft, first_document},
+    register::pointing,
+};

@@ -1,0 +1,139 @@
+//! Glue has no rename. Its clients create a second table on the same metadata location, then delete the
+//! first, and delete the second if that fails. A location has one owner here, so that create is the whole
+//! rename, and the delete that follows must succeed without doing anything.
+
+use std::time::Duration;
+
+use metadata::{Properties, Schema};
+use store::Tx;
+use uuid::Uuid;
+
+use super::names;
+use crate::access::{Action, Resource};
+use crate::lookup::taken;
+use crate::namespaces::PROPERTIES;
+use crate::records::{attributes, former_name, namespace};
+use crate::swap::{Swap, until_fresh};
+use crate::{BucketName, Caller, Catalog, Error, Kind, Namespace, Request, Result, Table, TableName};
+
+/// How long a delete of a table's former name succeeds.
+const FORMER_NAME_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+/// The metadata that a Glue client creates a table on.
+#[derive(Debug, Clone, Copy)]
+pub struct Existing<'a> {
+    pub location: &'a str,
+    /// The version token of the table that the client copied the location from, if it copied that too.
+    pub copied_token: Option<&'a str>,
+}
+
+impl Catalog {
+    /// The record of an Iceberg table, and its schema if it has one that the caller may read.
+    pub async fn glue_table(&self, caller: &Caller, name: &TableName) -> Result<(Table, Option<Schema>)> {
+        until_fresh(|| async {
+            let table = self.describe(caller, name, Kind::Iceberg).await?;
+            match self.authorize(caller, Action::GetTableData, Resource::Table(&table)).await {
+                Ok(()) if table.document.is_some() => {}
+                Ok(()) | Err(Error::Denied(_)) => return Ok((table, None)),
+                Err(error) => return Err(error),
+            }
+            let _permit = self.documents_budget.reserve(table.document_size).await?;
+            let schema = self.document(&table).await?.current_schema().clone();
+            Ok((table, Some(schema)))
+        })
+        .await
+    }
+
+    /// Gives `name` to the table that owns some metadata: a rename if that is the current metadata of a
+    /// live table, and otherwise a registration.
+    pub async fn name_glue_table(
+        &self,
+        request: &Request,
+        name: &TableName,
+        metadata: Existing<'_>,
+    ) -> Result<()> {
+        names::check_table(&name.name)?;
+        let Existing { location, .. } = metadata;
+        let is_current = |it: &Table| it.kind == Kind::Iceberg && it.is_listed() && it.points_at(location);
+        until_fresh(|| async {
+            let Some(owner) = self.owner_of(location).await?.filter(is_current) else {
+                return self.register_table(request, name, location, false).await.map(drop);
+            };
+            // Both ways record the table's id, so a resend is recognised whichever way it takes.
+            let rename = self.rename_owner(request, owner, name, metadata);
+            self.answer::<(), [Uuid; 1]>(request.receipt(), rename).await.map(drop)
+        })
+        .await
+    }
+
+    async fn rename_owner(
+        &self,
+        request: &Request,
+        old: Table,
+        to: &TableName,
+        metadata: Existing<'_>,
+    ) -> Result<()> {
+        let caller = &request.caller;
+        let (bucket, holder) = self.authorized_name(caller, to).await?;
+        if let Some(holder) = holder {
+            let resent = holder.id == old.id && self.is_resent_rename(caller, old, metadata).await?;
+            return if resent { Ok(()) } else { Err(taken(&holder, Kind::Iceberg)) };
+        }
+        self.authorize(caller, Action::RenameTable, Resource::Table(&old)).await?;
+        if bucket != old.bucket {
+            return Err(Error::Invalid(format!("{} belongs to another table bucket", old.location())));
+        }
+        let (now, lapses_at) = (self.now(), self.clock.after(FORMER_NAME_LIFETIME));
+        let (namespace, name) = (to.namespace.clone(), to.name.clone());
+        let swap =
+            Swap::new(Some(old.clone()), Table { namespace, name, ..old.successor(caller.principal(), now) });
+        let rename = move |tx: &mut Tx| {
+            swap.apply(tx)?;
+            former_name::insert(tx, &old, &swap.new.modified_by, now, lapses_at).map(|()| [old.id])
+        };
+        self.apply(request.receipt(), rename).await.map(drop)
+    }
+
+    /// A client that renames a table to the name that it has would go on to delete it, so that must not
+    /// pass for a resend. Such a client has read the table since its last rename, and so copies its token.
+    async fn is_resent_rename(&self, caller: &Caller, table: Table, metadata: Existing<'_>) -> Result<bool> {
+        if metadata.copied_token == Some(&table.version_token()) {
+            return Ok(false);
+        }
+        let (principal, now) = (caller.principal().to_owned(), self.now());
+        self.store.read(move |tx| former_name::was_renamed(tx, &table, &principal, now)).await
+    }
+
+    /// Drops an Iceberg table without purge. A name that a table has lately been renamed from counts as
+    /// dropped, and whoever renamed it needs no further right for that.
+    pub async fn drop_glue_table(&self, request: &Request, name: &TableName) -> Result<()> {
+        let caller = &request.caller;
+        caller.refuse_vended()?;
+        let (bucket, former, now) = (self.bucket(caller, &name.bucket).await?.id, name.clone(), self.now());
+        let renamer = self.store.read(move |tx| former_name::renamer(tx, bucket, &former, now)).await?;
+        if renamer.as_deref() == Some(caller.principal()) {
+            return Ok(());
+        }
+        match self.drop_table(request, name, Kind::Iceberg, false, None).await {
+            Err(Error::NoTable(_)) if renamer.is_some() => Ok(()),
+            dropped => dropped,
+        }
+    }
+
+    /// Gives a namespace these properties in place of all that it has.
+    pub async fn replace_namespace_properties(
+        &self,
+        request: &Request,
+        bucket: &BucketName,
+        name: &Namespace,
+        properties: &Properties,
+    ) -> Result<()> {
+        let id = self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?.id;
+        let path = name.clone();
+        let read = move |tx: &mut Tx| {
+            namespace::get(tx, id, &path).and_then(|it| attributes::all(tx, it.id, PROPERTIES))
+        };
+        let removals: Vec<String> = self.store.read(read).await?.into_keys().collect();
+        self.update_namespace(request, bucket, name, &removals, properties).await.map(drop)
+    }
+}

@@ -1,0 +1,18 @@
+//! What AWS's `s3tables` and Glue APIs add to the catalog: stricter names, empty tables, tags, stored
+//! configuration, and Glue's way to rename.
+
+mod configuration;
+mod glue;
+mod maintenance;
+pub(crate) mod names;
+mod subject;
+mod tables;
+mod tags;
+
+pub use configuration::{Encryption, Options, StorageClass};
+pub use glue::Existing;
+pub use maintenance::{Job, JobState, Maintenance};
+pub use subject::Subject;
+pub use tables::Described;
+pub(crate) use tags::TAGS_FAMILY;
+pub use tags::Tags;

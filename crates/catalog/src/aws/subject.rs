@@ -1,0 +1,101 @@
+//! What tags and configuration belong to.
+
+use store::Tx;
+use uuid::Uuid;
+
+use crate::access::{Action, Resource};
+use crate::records::{bucket, table};
+use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Result, Table, TableName};
+
+/// A table bucket or an Iceberg table, as a caller names it.
+#[derive(Debug, Clone)]
+pub enum Subject {
+    Bucket(BucketName),
+    Table(TableName),
+    /// A table by the id that its ARN ends in.
+    TableId(BucketName, String),
+}
+
+impl Subject {
+    /// Reads the ARN of a table bucket or of a table.
+    pub fn from_arn(arn: &str) -> Result<Self> {
+        Ok(match arn.rsplit_once("/table/").filter(|(bucket, _)| bucket.contains('/')) {
+            Some((bucket, id)) => Self::TableId(BucketName::from_arn(bucket)?, id.into()),
+            None => Self::Bucket(BucketName::from_arn(arn)?),
+        })
+    }
+
+    /// Whichever of two actions concerns this kind of subject.
+    pub(super) fn action(&self, on_bucket: Action, on_table: Action) -> Action {
+        if matches!(self, Self::Bucket(_)) { on_bucket } else { on_table }
+    }
+}
+
+/// The record of a [`Subject`].
+pub(crate) enum Found {
+    Bucket(Bucket),
+    Table(Box<Table>),
+}
+
+impl Found {
+    pub(super) fn id(&self) -> Uuid {
+        match self {
+            Self::Bucket(bucket) => bucket.id,
+            Self::Table(table) => table.id,
+        }
+    }
+
+    pub(super) fn bucket(&self) -> &Bucket {
+        match self {
+            Self::Bucket(bucket) => bucket,
+            Self::Table(table) => &table.bucket,
+        }
+    }
+
+    pub(super) fn arn(&self) -> String {
+        match self {
+            Self::Bucket(bucket) => bucket.arn(),
+            Self::Table(table) => table.arn(),
+        }
+    }
+
+    /// Its id, for a transaction that writes its attributes: it cannot be deleted until that ends.
+    pub(super) fn lock(&self, tx: &mut Tx) -> Result<Uuid> {
+        match self {
+            Self::Bucket(found) => drop(bucket::lock(tx, found)?),
+            Self::Table(found) => table::lock_listed(tx, found)?,
+        }
+        Ok(self.id())
+    }
+}
+
+impl Catalog {
+    /// The subject's record, if the caller may do `action` to it.
+    pub(crate) async fn found(&self, caller: &Caller, subject: &Subject, action: Action) -> Result<Found> {
+        let table = match subject {
+            Subject::Bucket(name) => {
+                return self.authorized_bucket(caller, name, action).await.map(Found::Bucket);
+            }
+            Subject::Table(name) => self.authorized_table(caller, name, Kind::Iceberg, action).await?,
+            Subject::TableId(bucket, id) => self.table_with_id(caller, bucket, id, action).await?,
+        };
+        Ok(Found::Table(table.into()))
+    }
+
+    async fn table_with_id(
+        &self,
+        caller: &Caller,
+        bucket: &BucketName,
+        id: &str,
+        action: Action,
+    ) -> Result<Table> {
+        let bucket = self.bucket(caller, bucket).await?;
+        let wanted = Uuid::try_parse(id).unwrap_or_default();
+        let found = self.store.read(move |tx| table::by_id(tx, wanted)).await?;
+        let found =
+            found.filter(|it| it.bucket.id == bucket.id && it.kind == Kind::Iceberg && it.is_listed());
+        let missing = Resource::MissingTable(&bucket, &Namespace::default(), "");
+        self.authorize(caller, action, found.as_ref().map_or(missing, Resource::Table)).await?;
+        found.ok_or_else(|| Error::NoTable(id.into()))
+    }
+}
