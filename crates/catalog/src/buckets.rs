@@ -60,7 +60,7 @@ impl Catalog {
 
     /// The region that the request was signed for, as it would pick the endpoint on AWS.
     pub fn region_of<'a>(&'a self, caller: &'a Caller) -> &'a str {
-        caller.signed_region().unwrap_or(&self.settings.region)
+        caller.signed_region().unwrap_or(self.region())
     }
 
     /// The bucket, if the caller may do `action` to it.
