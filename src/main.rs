@@ -1,5 +1,6 @@
 //! The `floeberg` binary: settings, wiring and the command line.
 
+mod account;
 mod client;
 mod data_dir;
 mod env;
@@ -30,6 +31,8 @@ enum Command {
     Env(env::Options),
     /// List tables, and restore or purge dropped ones
     Table(table::Options),
+    /// Make and manage accounts
+    Account(account::Options),
 }
 
 fn main() -> ExitCode {
@@ -52,5 +55,6 @@ async fn run() -> Result<()> {
         Command::Serve(settings) => serve::run(*settings).await,
         Command::Env(options) => env::run(&options),
         Command::Table(options) => table::run(options).await,
+        Command::Account(options) => account::run(options).await,
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, anyhow, bail};
+use catalog::Namespace;
 use http::Method;
 use serde::Deserialize;
 use serde_json::json;
@@ -42,6 +43,14 @@ enum Command {
         /// Confirm that this cannot be undone
         #[arg(long)]
         yes: bool,
+    },
+    /// Print a table's owner, or hand the table to another
+    Owner {
+        #[arg(value_name = "NAMESPACE.TABLE")]
+        name: TableName,
+        /// The ARN of the root, user or role that is to own it
+        #[arg(long, value_name = "ARN")]
+        set: Option<String>,
     },
 }
 
@@ -92,6 +101,12 @@ pub async fn run(options: Options) -> Result<()> {
                 .call(Method::POST, &format!("{route}/purge"), Some(&json!({"table": name, "id": id})))
                 .await?;
             Ok(writeln!(stdout(), "Purged {name}; reclaim will free its space")?)
+        }
+        Command::Owner { name: TableName { namespace, name }, set } => {
+            let route = format!("{route}/{}/{}/owner", encoded(&Namespace(namespace).path()), encoded(&name));
+            let method = if set.is_some() { Method::PUT } else { Method::GET };
+            let reply = client.call(method, &route, set.map(|owner| json!({"owner": owner})).as_ref()).await?;
+            Ok(writeln!(stdout(), "{}", reply["owner"].as_str().unwrap_or_default())?)
         }
     }
 }

@@ -59,7 +59,7 @@ async fn open(settings: &Settings, data: &DataDir) -> Result<Catalog> {
     };
     let store = store.context("cannot open the database")?;
     let storage = Arc::new(DiskStorage::open(data.blobs())?);
-    let parts = Parts { store, storage, master_key, settings: settings.catalog(), clock: Clock::default() };
+    let parts = Parts { store, storage, master_key, settings: settings.catalog()?, clock: Clock::default() };
     let catalog = Catalog::open(parts).await?;
     data.settle_root_key(&catalog).await?;
     Ok(catalog)

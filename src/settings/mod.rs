@@ -1,5 +1,6 @@
 //! The server's settings. Each is a flag, a `FLOEBERG_*` variable and a TOML key, in that order of rank.
 
+mod oidc;
 mod sources;
 mod values;
 
@@ -77,14 +78,17 @@ pub struct Settings {
     #[arg(value_parser = values::size)]
     pub memory_budget: u64,
 
+    #[command(flatten)]
+    pub oidc: oidc::Oidc,
+
     /// What to log: error, warn, info or debug
     #[arg(long, env = "FLOEBERG_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: Level,
 }
 
 impl Settings {
-    pub fn catalog(&self) -> catalog::Settings {
-        catalog::Settings {
+    pub fn catalog(&self) -> anyhow::Result<catalog::Settings> {
+        Ok(catalog::Settings {
             region: self.region.clone(),
             credential_lifetime: self.credential_lifetime,
             trash_retention: self.trash_retention,
@@ -92,7 +96,7 @@ impl Settings {
             body_timeout: self.body_timeout,
             max_metadata_size: self.max_metadata_size,
             memory_budget: self.memory_budget,
-            oidc: None,
-        }
+            oidc: self.oidc.settings()?,
+        })
     }
 }

@@ -5,11 +5,14 @@ mod admin;
 mod authenticate;
 mod call;
 mod form;
+mod iam;
 mod iceberg;
 mod oauth;
+mod query;
 mod reply;
 mod router;
 pub mod s3;
+mod sts;
 
 use std::sync::Arc;
 

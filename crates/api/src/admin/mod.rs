@@ -1,6 +1,7 @@
-//! Floeberg's own calls, at `/floeberg/v1/{bucket}`, which the command line makes. Callers authenticate,
+//! Floeberg's own calls, under `/floeberg/v1`, which the command line makes. Callers authenticate,
 //! and errors read, as in the Iceberg API.
 
+mod access;
 mod tables;
 
 use axum::extract::Request;
@@ -24,6 +25,13 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("GET", [name, "tables"]) => tables::list(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "undrop"]) => tables::undrop(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "purge"]) => tables::purge(catalog, call, bucket(name)).await,
+        (method @ ("GET" | "PUT"), [name, "tables", namespace, table, "owner"]) => {
+            access::owner(catalog, call, [name, namespace, table], method == "PUT").await
+        }
+        ("GET", ["accounts"]) => access::list_accounts(catalog, call).await,
+        ("POST", ["accounts"]) => access::create_account(catalog, call).await,
+        ("POST", ["accounts", account, "key"]) => access::reset_key(catalog, call, account).await,
+        ("DELETE", ["accounts", account]) => access::delete_account(catalog, call, account).await,
         _ => Err(Failure::no_route(&call.parts)),
     }
 }

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use catalog::{AuthFailure, Caller, Catalog, Error, Result};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{HeaderValue, StatusCode};
 use uuid::Uuid;
 
 use crate::form::{self, Form};
@@ -31,8 +31,9 @@ pub(crate) struct Call<'a> {
 /// Whether a request without a signature is in this protocol, as `AssumeRoleWithWebIdentity` is.
 pub(crate) fn claims(request: &Request) -> bool {
     let names_action = |query: &str| query.split('&').any(|field| field.starts_with("Action="));
+    let is_form = |kind: &HeaderValue| kind.as_bytes().starts_with(b"application/x-www-form-urlencoded");
     request.uri().path() == "/"
-        && (request.method() == Method::POST || request.uri().query().is_some_and(names_action))
+        && (request.headers().get(CONTENT_TYPE).is_some_and(is_form) || request.uri().query().is_some_and(names_action))
 }
 
 /// Answers a request to IAM or STS.

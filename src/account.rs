@@ -1,0 +1,89 @@
+//! `floeberg account`.
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::client::{Client, encoded};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print the server's reply as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make an account, and print the key of its root. The secret is not shown again
+    Create {
+        name: String,
+        /// Twelve digits, such as the id of the account on AWS [default: random]
+        #[arg(long)]
+        id: Option<String>,
+    },
+    /// List the accounts
+    List,
+    /// Revoke every key of an account's root, and print a new one
+    ResetKey {
+        /// Its id or name
+        account: String,
+    },
+    /// Delete an account that has no table buckets, users, groups, roles or policies
+    Delete {
+        /// Its id or name
+        account: String,
+    },
+}
+
+#[derive(Deserialize)]
+struct Account {
+    id: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct RootKey {
+    account: Account,
+    access_key_id: String,
+    secret_access_key: String,
+}
+
+pub async fn run(Options { json, command }: Options) -> Result<()> {
+    let (method, route, body) = match &command {
+        Command::Create { name, id } => (Method::POST, String::new(), Some(json!({"name": name, "id": id}))),
+        Command::List => (Method::GET, String::new(), None),
+        Command::ResetKey { account } => (Method::POST, format!("/{}/key", encoded(account)), None),
+        Command::Delete { account } => (Method::DELETE, format!("/{}", encoded(account)), None),
+    };
+    let reply = Client::from_env()?.call(method, &format!("accounts{route}"), body.as_ref()).await?;
+    let text = if json { format!("{reply:#}") } else { describe(&command, reply)? };
+    Ok(writeln!(stdout(), "{text}")?)
+}
+
+fn describe(command: &Command, mut reply: Value) -> Result<String> {
+    Ok(match command {
+        // In the form of `floeberg env`, so that a shell can take it.
+        Command::Create { .. } | Command::ResetKey { .. } => {
+            let RootKey { account: Account { id, name }, access_key_id, secret_access_key } =
+                serde_json::from_value(reply)?;
+            format!(
+                "# The root key of account {id} ({name})\n\
+                 export AWS_ACCESS_KEY_ID={access_key_id}\n\
+                 export AWS_SECRET_ACCESS_KEY={secret_access_key}"
+            )
+        }
+        Command::List => {
+            let accounts: Vec<Account> = serde_json::from_value(reply["accounts"].take())?;
+            let rows = accounts.iter().map(|Account { id, name }| format!("\n{id}  {name}"));
+            format!("{:12}  NAME{}", "ID", String::from_iter(rows))
+        }
+        Command::Delete { account } => format!("Deleted account {account}"),
+    })
+}
