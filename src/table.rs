@@ -105,7 +105,8 @@ pub async fn run(options: Options) -> Result<()> {
         Command::Owner { name: TableName { namespace, name }, set } => {
             let route = format!("{route}/{}/{}/owner", encoded(&Namespace(namespace).path()), encoded(&name));
             let method = if set.is_some() { Method::PUT } else { Method::GET };
-            let reply = client.call(method, &route, set.map(|owner| json!({"owner": owner})).as_ref()).await?;
+            let reply =
+                client.call(method, &route, set.map(|owner| json!({"owner": owner})).as_ref()).await?;
             Ok(writeln!(stdout(), "{}", reply["owner"].as_str().unwrap_or_default())?)
         }
     }

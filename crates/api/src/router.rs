@@ -1,10 +1,11 @@
 //! One port serves every protocol: the path tells some apart, and the signature's service the rest.
 
+use auth::sigv4::signing_name;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode};
 
-use crate::{App, admin, iceberg, s3};
+use crate::{App, admin, iceberg, query, s3};
 
 /// Answers one request. The peer's `SocketAddr` is expected among its extensions.
 pub async fn handle(app: App, request: Request) -> Response {
@@ -21,7 +22,11 @@ pub async fn handle(app: App, request: Request) -> Response {
 
 /// The APIs of AWS, which all start at the root.
 async fn aws(app: App, request: Request) -> Response {
-    s3::handle(&app.catalog, request).await
+    match signing_name(request.uri(), request.headers()) {
+        Some("iam" | "sts") => Box::pin(query::handle(&app.catalog, request)).await,
+        None if query::claims(&request) => Box::pin(query::handle(&app.catalog, request)).await,
+        _ => s3::handle(&app.catalog, request).await,
+    }
 }
 
 async fn ready(app: &App) -> Response {

@@ -64,7 +64,6 @@ fn summary(account: &Account) -> Value {
 }
 
 fn with_key((account, key): (Account, AccessKey)) -> Response {
-    let body =
-        json!({"account": summary(&account), "access-key-id": key.id, "secret-access-key": key.secret.expose()});
+    let body = json!({"account": summary(&account), "access-key-id": key.id, "secret-access-key": key.secret.expose()});
     reply::json(StatusCode::OK, &body)
 }

@@ -33,7 +33,8 @@ pub(crate) fn claims(request: &Request) -> bool {
     let names_action = |query: &str| query.split('&').any(|field| field.starts_with("Action="));
     let is_form = |kind: &HeaderValue| kind.as_bytes().starts_with(b"application/x-www-form-urlencoded");
     request.uri().path() == "/"
-        && (request.headers().get(CONTENT_TYPE).is_some_and(is_form) || request.uri().query().is_some_and(names_action))
+        && (request.headers().get(CONTENT_TYPE).is_some_and(is_form)
+            || request.uri().query().is_some_and(names_action))
 }
 
 /// Answers a request to IAM or STS.

@@ -12,7 +12,7 @@ mod verify;
 
 pub use chunks::ChunkVerifier;
 pub use key::{Scope, SigningKey, SigningKeys};
-pub use parse::Signature;
+pub use parse::{Signature, signing_name};
 pub use sign::Signer;
 pub use verify::Payload;
 

@@ -129,6 +129,21 @@ impl Signature {
     }
 }
 
+/// The service that a request says it is signed for. It only picks a protocol, so nothing is checked.
+pub fn signing_name<'a>(uri: &'a http::Uri, headers: &'a http::HeaderMap) -> Option<&'a str> {
+    let before_end = |text: &'a str, slash: &str| {
+        text.split_once("aws4_request")?.0.strip_suffix(slash)?.rsplit(slash).next()
+    };
+    match headers.get(AUTHORIZATION) {
+        Some(value) => before_end(value.to_str().ok()?, "/"),
+        None => {
+            let credential =
+                uri.query()?.split('&').find_map(|field| field.strip_prefix("X-Amz-Credential="))?;
+            ["%2F", "%2f", "/"].into_iter().find_map(|slash| before_end(credential, slash))
+        }
+    }
+}
+
 fn header<'a>(request: Request<'a>, name: &str) -> Option<Cow<'a, str>> {
     request.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
 }
