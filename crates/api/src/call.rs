@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use auth::sigv4::sha256;
 use aws_lc_rs::digest::{Context, SHA256};
 use axum::body::Body;
 use axum::extract::Request;
@@ -48,12 +49,24 @@ impl Call {
 
     /// The call as a request for a change.
     pub(crate) fn request(&self) -> Result<catalog::Request> {
+        let key = self.parts.headers.get("idempotency-key").map(|value| value.as_bytes());
+        catalog::Request::new(self.caller.clone(), key, &self.content())
+    }
+
+    /// The same for an API of AWS. Its SDKs mark all tries of one call with one id, which serves as the key.
+    pub(crate) fn sdk_request(&self) -> Result<catalog::Request> {
+        let Some(id) = self.parts.headers.get("amz-sdk-invocation-id") else { return self.request() };
+        let content = self.content();
+        // Nothing obliges a client to keep an id to one request, so the key covers the content too.
+        let key = sha256(&[id.as_bytes(), &content.join(&b'\n')].join(&b'\n'));
+        catalog::Request::new(self.caller.clone(), Some(&key), &content)
+    }
+
+    fn content(&self) -> [&[u8]; 4] {
         let Parts { method, uri, headers, .. } = &self.parts;
         let target = uri.path_and_query().map_or("", |target| target.as_str());
         let operation = headers.get("x-amz-target").map_or(&b""[..], |value| value.as_bytes());
-        let key = headers.get("idempotency-key").map(|value| value.as_bytes());
-        let content = [method.as_str().as_bytes(), operation, target.as_bytes(), &self.body_sha256];
-        catalog::Request::new(self.caller.clone(), key, &content)
+        [method.as_str().as_bytes(), operation, target.as_bytes(), &self.body_sha256]
     }
 
     /// Why the body was not kept, if it was not.
@@ -75,8 +88,13 @@ impl Call {
 
     /// The first value of a query parameter.
     pub(crate) fn query(&self, name: &str) -> Option<Cow<'_, str>> {
-        let mut pairs = form_urlencoded::parse(self.parts.uri.query().unwrap_or_default().as_bytes());
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value)
+        self.query_all(name).next()
+    }
+
+    /// Every value of a query parameter.
+    pub(crate) fn query_all<'a>(&'a self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+        let pairs = form_urlencoded::parse(self.parts.uri.query().unwrap_or_default().as_bytes());
+        pairs.filter(move |(key, _)| key == name).map(|(_, value)| value)
     }
 
     /// A query parameter that is true or false, in any case: Python clients capitalise it.

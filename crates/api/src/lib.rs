@@ -3,8 +3,10 @@
 
 mod admin;
 mod authenticate;
+mod aws_json;
 mod call;
 mod form;
+mod glue;
 mod iam;
 mod iceberg;
 mod oauth;
@@ -12,6 +14,7 @@ mod query;
 mod reply;
 mod router;
 pub mod s3;
+mod s3tables;
 mod sts;
 
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode};
 
-use crate::{App, admin, iceberg, query, s3};
+use crate::{App, admin, glue, iceberg, query, s3, s3tables};
 
 /// Answers one request. The peer's `SocketAddr` is expected among its extensions.
 pub async fn handle(app: App, request: Request) -> Response {
@@ -24,6 +24,10 @@ pub async fn handle(app: App, request: Request) -> Response {
 async fn aws(app: App, request: Request) -> Response {
     match signing_name(request.uri(), request.headers()) {
         Some("iam" | "sts") => Box::pin(query::handle(&app.catalog, request)).await,
+        Some("s3tables") => Box::pin(s3tables::handle(&app.catalog, request)).await,
+        name if name == Some("glue") || glue::operation(request.headers()).is_some() => {
+            Box::pin(glue::handle(&app.catalog, request)).await
+        }
         None if query::claims(&request) => Box::pin(query::handle(&app.catalog, request)).await,
         _ => s3::handle(&app.catalog, request).await,
     }

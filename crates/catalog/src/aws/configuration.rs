@@ -129,11 +129,15 @@ impl Catalog {
         self.store.write(set).await
     }
 
-    /// The id of a bucket's metrics configuration.
-    pub async fn metrics_configuration(&self, caller: &Caller, name: &BucketName) -> Result<String> {
-        let id = self.authorized_bucket(caller, name, Action::GetTableBucketMetricsConfiguration).await?.id;
+    /// The ARN of a bucket, and the id of its metrics configuration.
+    pub async fn metrics_configuration(
+        &self,
+        caller: &Caller,
+        name: &BucketName,
+    ) -> Result<(String, String)> {
+        let found = self.authorized_bucket(caller, name, Action::GetTableBucketMetricsConfiguration).await?;
         let absent = || Error::NotFound(format!("Table bucket {} has no metrics configuration", name.name));
-        self.store.read(move |tx| read(tx, id, METRICS)).await?.ok_or_else(absent)
+        Ok((found.arn(), self.store.read(move |tx| read(tx, found.id, METRICS)).await?.ok_or_else(absent)?))
     }
 
     /// Gives a bucket a metrics configuration, or takes it away.
