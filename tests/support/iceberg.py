@@ -1,8 +1,12 @@
 """PyIceberg."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import Table
+from pyiceberg.typedef import Record
 
 from support import aws
 from support.access import Access
@@ -34,6 +38,14 @@ def rows(*values: str, first_id: int = 0) -> pa.Table:
     """Rows of `ARROW_SCHEMA`, with these values of `s` and ids that count up."""
     ids = range(first_id, first_id + len(values))
     return pa.table({"id": list(ids), "s": list(values)}, schema=ARROW_SCHEMA)
+
+
+def append_paths(table: Table, paths: Iterable[str]) -> None:
+    """Commits data files to an unpartitioned table, whether or not they exist."""
+    common = {"content": DataFileContent.DATA, "file_format": FileFormat.PARQUET, "partition": Record()}
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+        for path in paths:
+            append.append_data_file(DataFile.from_args(2, file_path=path, record_count=1, file_size_in_bytes=1, **common))
 
 
 def values(table: Table, snapshot_id: int | None = None) -> list[str]:
