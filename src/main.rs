@@ -1,6 +1,7 @@
 //! The `floeberg` binary: settings, wiring and the command line.
 
 mod account;
+mod check;
 mod client;
 mod data_dir;
 mod env;
@@ -33,6 +34,8 @@ enum Command {
     Table(table::Options),
     /// Make and manage accounts
     Account(account::Options),
+    /// Prove that every snapshot's files exist and that every stored object is whole
+    Check(check::Options),
 }
 
 fn main() -> ExitCode {
@@ -54,6 +57,7 @@ async fn run() -> Result<()> {
     match settings::parse::<Cli>()?.command {
         Command::Serve(settings) => serve::run(*settings).await,
         Command::Env(options) => env::run(&options),
+        Command::Check(options) => check::run(&options).await,
         Command::Table(options) => table::run(options).await,
         Command::Account(options) => account::run(options).await,
     }

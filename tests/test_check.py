@@ -117,4 +117,4 @@ def test_every_object_is_counted_once_across_pages(start_server):
 def test_only_the_operator_may_check(server, table):
     refused = floeberg("check", env=Access.vended(table.first["config"]).env(), check=False)
     assert refused.returncode != 0 and not refused.stdout
-    assert "not" in refused.stderr
+    assert "only the files of one table" in refused.stderr

@@ -73,7 +73,9 @@ def varied(server):
             for column, transform in spec.items():
                 update.add_field(column, transform, f"{column}_{number}")
         if number == 3:
-            table.update_schema().update_column("small", LongType()).update_column("real", DoubleType()).commit()
+            table.update_schema().update_column("small", LongType()).update_column(
+                "real", DoubleType()
+            ).commit()
             types |= {"small": pa.int64(), "real": pa.float64()}
         for _ in range(2):
             table.append(random_rows(rng, types))
@@ -121,7 +123,9 @@ def test_deletes_that_duckdb_wrote_go_with_their_data_files(
     ]
     assert sorted(deleted) == [0, 10, 11]
     if version == 3:
-        assert all(file["content-size-in-bytes"] > 0 < file["content-offset"] for file in page["delete-files"])
+        assert all(
+            file["content-size-in-bytes"] > 0 < file["content-offset"] for file in page["delete-files"]
+        )
         assert sorted(task["data-file"]["first-row-id"] for task in page["file-scan-tasks"]) == [0, 100, 200]
     for condition in ("id >= 0", "id < 50", "id > 150"):
         own, served = (each.load_table(name).scan(condition) for each in (catalog, planning_catalog))
@@ -150,7 +154,11 @@ def test_spark_reads_and_rewrites_through_served_plans(spark, server, proxy, nam
     spark.sql(f"DELETE FROM {served} WHERE id % 7 = 0")
     spark.sql(f"UPDATE {served} SET s = 'new' WHERE id = 47")
     assert spark.sql(f"SELECT id FROM {own} ORDER BY id") == [(n,) for n in range(48) if n % 5 and n % 7]
-    for condition in ("at < TIMESTAMP '1970-01-01 00:00:00'", "price = 0.25 OR s LIKE 'n%'", "price IS NULL AND id > 9"):
+    for condition in (
+        "at < TIMESTAMP '1970-01-01 00:00:00'",
+        "price = 0.25 OR s LIKE 'n%'",
+        "price IS NULL AND id > 9",
+    ):
         rows = spark.sql(f"SELECT * FROM {served} WHERE {condition} ORDER BY id")
         assert rows and rows == spark.sql(f"SELECT * FROM {own} WHERE {condition} ORDER BY id")
     assert {exchange.status for exchange in proxy.exchanges if exchange.target.endswith("/plan")} == {200}
@@ -186,7 +194,9 @@ def test_a_large_plan_comes_in_tasks_that_outlast_commits_and_restarts(start_ser
     assert sorted(planned) == sorted(paths)
 
     table.maintenance.expire_snapshots().by_id(table.snapshots()[0].snapshot_id).commit()
-    assert "out of date" in error(rest.post(f"{remote.path}/tasks", {"plan-task": task}), 404, "NoSuchPlanTaskException")
+    assert "out of date" in error(
+        rest.post(f"{remote.path}/tasks", {"plan-task": task}), 404, "NoSuchPlanTaskException"
+    )
 
 
 def test_a_plan_id_serves_its_own_table_only(varied, rest, table):
@@ -227,6 +237,8 @@ def test_a_bad_request_is_refused_with_its_cause(rest, table, body, cause):
 
 def test_a_manifest_of_another_table_is_never_opened(varied, s3, rest, table):
     bucket, key = aws.split(varied.snapshots()[0].manifest_list)
-    table.manifest_list = table.put("metadata/copy.avro", s3.get_object(Bucket=bucket, Key=key)["Body"].read())
+    table.manifest_list = table.put(
+        "metadata/copy.avro", s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+    )
     table.append()
     assert "lies outside the table" in error(rest.post(f"{table.path}/plan", {}), 400)

@@ -45,7 +45,9 @@ def append_paths(table: Table, paths: Iterable[str]) -> None:
     common = {"content": DataFileContent.DATA, "file_format": FileFormat.PARQUET, "partition": Record()}
     with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
         for path in paths:
-            append.append_data_file(DataFile.from_args(2, file_path=path, record_count=1, file_size_in_bytes=1, **common))
+            append.append_data_file(
+                DataFile.from_args(2, file_path=path, record_count=1, file_size_in_bytes=1, **common)
+            )
 
 
 def values(table: Table, snapshot_id: int | None = None) -> list[str]:

@@ -42,14 +42,18 @@ def of_tasks(tasks: Iterable[FileScanTask]) -> Plan:
     return {task.file.file_path: {file.file_path for file in task.delete_files} for task in tasks}
 
 
-def random_filter(rng: random.Random, values: Mapping[str, Sequence[Any]], depth: int = 2) -> BooleanExpression:
+def random_filter(
+    rng: random.Random, values: Mapping[str, Sequence[Any]], depth: int = 2
+) -> BooleanExpression:
     """A filter over the columns of `values`, whose constants it draws from there."""
     kind, arguments = _random_node(rng, values, depth)
     built: BooleanExpression = getattr(expressions, kind)(*arguments)
     return built
 
 
-def _random_node(rng: random.Random, values: Mapping[str, Sequence[Any]], depth: int) -> tuple[str, list[Any]]:
+def _random_node(
+    rng: random.Random, values: Mapping[str, Sequence[Any]], depth: int
+) -> tuple[str, list[Any]]:
     if depth and rng.random() < 0.6:
         kind = rng.choice(("And", "And", "Or", "Not"))
         return kind, [random_filter(rng, values, depth - 1) for _ in range(1 if kind == "Not" else 2)]

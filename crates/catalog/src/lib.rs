@@ -43,7 +43,6 @@ pub use page::{Page, Paging};
 pub use reclaim::Reclaimed;
 pub use records::{Bucket, BucketRecord, Kind, NamespaceRecord, State, Table};
 pub use replay::Request;
-pub use scan::Request as ScanRequest;
 pub use settings::Settings;
 use store::Store;
 pub use tables::{Expected, Load, Loaded, TableRef, Version};

@@ -2,6 +2,7 @@
 //! and errors read, as in the Iceberg API.
 
 mod access;
+mod check;
 mod tables;
 
 use axum::extract::Request;
@@ -22,6 +23,7 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
     let route: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
     let bucket = BucketName::parse;
     match (call.parts.method.as_str(), route.strip_prefix(&["floeberg", "v1"]).unwrap_or_default()) {
+        ("POST", ["check"]) => check::go_on(catalog, call).await,
         ("GET", [name, "tables"]) => tables::list(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "undrop"]) => tables::undrop(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "purge"]) => tables::purge(catalog, call, bucket(name)).await,

@@ -5,6 +5,7 @@ mod error;
 mod loaded;
 mod namespaces;
 mod path;
+mod planning;
 mod routes;
 mod storage;
 mod tables;

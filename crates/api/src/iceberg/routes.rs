@@ -4,7 +4,7 @@ use axum::response::Response;
 use catalog::{Error, Kind, Namespace, TableRef};
 use http::StatusCode;
 
-use super::{Failure, Result, Scope, config, namespaces, storage, tables, views};
+use super::{Failure, Result, Scope, config, namespaces, planning, storage, tables, views};
 
 /// Each route of the spec, after `/v1/{prefix}/`, with its methods.
 pub(super) const ENDPOINTS: &[(&str, &[&str])] = &[
@@ -19,7 +19,10 @@ pub(super) const ENDPOINTS: &[(&str, &[&str])] = &[
     ("namespaces/{namespace}/tables/{table}", &["GET", "HEAD", "POST", "DELETE"]),
     ("namespaces/{namespace}/tables/{table}/credentials", &["GET"]),
     ("namespaces/{namespace}/tables/{table}/metrics", &["POST"]),
+    ("namespaces/{namespace}/tables/{table}/plan", &["POST"]),
+    ("namespaces/{namespace}/tables/{table}/plan/{plan-id}", &["GET", "DELETE"]),
     ("namespaces/{namespace}/tables/{table}/sign", &["POST"]),
+    ("namespaces/{namespace}/tables/{table}/tasks", &["POST"]),
     ("namespaces/{namespace}/tables/{table}/unregister", &["POST"]),
     ("namespaces/{namespace}/views", &["GET", "POST"]),
     ("namespaces/{namespace}/views/{view}", &["GET", "HEAD", "POST", "DELETE"]),
@@ -56,6 +59,10 @@ async fn of_table(
         ("GET", ["credentials"]) => storage::credentials(scope, &TableRef::Name(name)).await,
         ("POST", ["sign"]) => storage::sign(scope, &TableRef::Name(name)).await,
         ("POST", ["metrics"]) => tables::report_metrics(scope, &name).await,
+        ("POST", ["plan"]) => Box::pin(planning::plan(scope, &name)).await,
+        ("GET", ["plan", id]) => Box::pin(planning::result(scope, &name, id)).await,
+        ("DELETE", ["plan", id]) => Box::pin(planning::cancel(scope, &name, id)).await,
+        ("POST", ["tasks"]) => Box::pin(planning::tasks(scope, &name)).await,
         ("POST", ["unregister"]) => Box::pin(tables::unregister(scope, &name)).await,
         _ => return None,
     })

@@ -1,0 +1,53 @@
+//! `floeberg check`.
+
+use std::collections::HashSet;
+use std::io::{Write, stdout};
+
+use anyhow::{Result, anyhow, ensure};
+use catalog::{CheckCursor, CheckReport, Fault};
+use http::Method;
+use serde_json::json;
+
+use crate::client::Client;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also read and authenticate every byte
+    #[arg(long)]
+    deep: bool,
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    let (client, route) = (Client::from_env()?, format!("check?deep={}", options.deep));
+    let (mut tables, mut objects, mut bytes) = (0, 0, 0);
+    let (mut faulty, mut next) = (HashSet::new(), Some(CheckCursor::default()));
+    while let Some(cursor) = next {
+        let reply = client.call(Method::POST, &route, Some(&json!(cursor))).await?;
+        let report: CheckReport = serde_json::from_value(reply)?;
+        for Fault { table, location, problem } in report.faults {
+            if faulty.insert(location.clone()) {
+                print(&format!("{table}: {location} {problem}"))?;
+            }
+        }
+        (tables, objects, bytes) = (tables + report.tables, objects + report.objects, bytes + report.bytes);
+        next = report.next;
+    }
+    let faults = if faulty.is_empty() { "no faults".into() } else { counted(faulty.len() as u64, "fault") };
+    let [tables, objects, bytes] =
+        [(tables, "table"), (objects, "object"), (bytes, "byte")].map(|(count, noun)| counted(count, noun));
+    print(&format!("Checked {tables} and {objects} of {bytes}: {faults}"))?;
+    ensure!(faulty.is_empty(), "the check found {faults}");
+    Ok(())
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A key may hold any character, and none of them may act on the terminal. A closed pipe is a failure here,
+/// since a check that was cut short has proved nothing.
+fn print(line: &str) -> Result<()> {
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    writeln!(stdout(), "{}", line.chars().map(shown).collect::<String>())
+        .map_err(|error| anyhow!("cannot print: {error}"))
+}
