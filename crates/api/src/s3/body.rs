@@ -28,25 +28,36 @@ const DRAIN_TIME: Duration = Duration::from_secs(2);
 /// The bytes of a body, as they arrive.
 pub(super) struct Incoming {
     body: Body,
-    /// Whether the client is sending, and is not waiting for `100 Continue` or gone.
-    sending: bool,
+    sender: Sender,
     timeout: Duration,
     /// The time spent waiting, and the bytes that came, since the sender last proved itself.
     waited: Duration,
     progress: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sender {
+    /// Waiting for `100 Continue`, too slow, or gone.
+    Silent,
+    Sending,
+    Done,
+}
+
 impl Incoming {
     pub(super) fn new(body: Body, headers: &HeaderMap, timeout: Duration) -> Self {
-        Self { body, sending: !headers.contains_key(EXPECT), timeout, waited: Duration::ZERO, progress: 0 }
+        let unfinished = if headers.contains_key(EXPECT) { Sender::Silent } else { Sender::Sending };
+        let sender = if body.is_end_stream() { Sender::Done } else { unfinished };
+        Self { body, sender, timeout, waited: Duration::ZERO, progress: 0 }
     }
 
-    /// Closing a connection with bytes unread resets it, and the client may then never see the reply.
-    pub(super) async fn drain(mut self) {
-        if self.sending && !self.body.is_end_stream() {
+    /// Reads and drops what is left, and says whether the body's end was reached. Closing a connection
+    /// with bytes unread resets it, and the client may then never see the reply.
+    pub(super) async fn drain(mut self) -> bool {
+        if self.sender == Sender::Sending {
             let rest = async { while let Ok(Some(_)) = self.next().await {} };
             let _ = tokio::time::timeout(DRAIN_TIME, rest).await;
         }
+        self.sender == Sender::Done
     }
 
     /// What the request says of its body, and the body without its framing. Nothing is read, and no
@@ -112,11 +123,14 @@ impl Incoming {
 
     async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
         let (patience, started) = (self.timeout.saturating_sub(self.waited), Instant::now());
-        self.sending = false;
+        self.sender = Sender::Silent;
         let frame = tokio::time::timeout(patience, self.body.frame()).await.map_err(|_| Refusal::SlowBody)?;
-        let Some(frame) = frame.transpose().map_err(|_| Refusal::IncompleteBody)? else { return Ok(None) };
+        let Some(frame) = frame.transpose().map_err(|_| Refusal::IncompleteBody)? else {
+            self.sender = Sender::Done;
+            return Ok(None);
+        };
         let data = frame.into_data().unwrap_or_default();
-        self.sending = true;
+        self.sender = Sender::Sending;
         self.waited += started.elapsed();
         self.progress += data.len();
         if self.progress >= MIN_PROGRESS_BYTES {

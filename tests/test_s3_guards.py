@@ -1,0 +1,130 @@
+"""What a table's bucket refuses: strangers, and everything that would take it out of the catalog's hands."""
+
+import os
+from dataclasses import replace
+
+import pytest
+import requests
+
+from support import aws
+from support.rest import Rest
+from support.s3wire import Wire, refused
+
+
+def test_unsigned_and_badly_signed_requests_are_refused(server, table):
+    table.put("data/f", b"secret")
+    for path in [f"/{table.bucket}/data/f", f"/{table.bucket}"]:
+        reply = requests.get(server.url + path, timeout=30)
+        assert reply.status_code == 403 and "<Code>AccessDenied</Code>" in reply.text
+    for wrong, code in [
+        ({"secret_key": "x"}, "SignatureDoesNotMatch"),
+        ({"access_key": "X"}, "InvalidAccessKeyId"),
+    ]:
+        with refused(403, code):
+            aws.read(aws.client(replace(server.access, **wrong)), f"{table.location}/data/f")
+
+
+@pytest.mark.parametrize("header", ["x-amz-copy-source", "x-amz-meta-added"])
+def test_an_amz_header_must_be_signed(server, table, header):
+    table.put("source", b"secret")
+    request = Wire(server.access, "PUT", f"/{table.bucket}/data/f")
+    request.headers[header] = f"{table.bucket}/source"
+    assert request.send().error == (403, "AccessDenied")
+    assert aws.keys(table.s3, table.bucket, "data/") == []
+
+
+def test_vended_credentials_open_no_other_table(rest, namespace, table):
+    other = rest.create_table(namespace, "other")
+    other.put("f", b"theirs")
+    table.put("f", b"ours")
+    s3, bucket = table.s3, {"Bucket": other.bucket}
+    theirs, ours = bucket | {"Key": "f"}, {"Bucket": table.bucket, "Key": "f"}
+    upload = theirs | {"UploadId": other.s3.create_multipart_upload(**theirs)["UploadId"]}
+    own_upload = ours | {"UploadId": s3.create_multipart_upload(**ours)["UploadId"]}
+    for call, arguments in [
+        (s3.get_object, theirs),
+        (s3.get_object, bucket | {"Key": "absent"}),
+        (s3.head_object, theirs),
+        (s3.put_object, theirs),
+        (s3.delete_object, theirs),
+        (s3.delete_objects, bucket | {"Delete": {"Objects": [{"Key": "f"}]}}),
+        (s3.copy_object, ours | {"CopySource": theirs}),
+        (s3.copy_object, theirs | {"CopySource": ours}),
+        (s3.list_objects_v2, bucket),
+        (s3.head_bucket, bucket),
+        (s3.get_bucket_location, bucket),
+        (s3.list_multipart_uploads, bucket),
+        (s3.create_multipart_upload, theirs),
+        (s3.upload_part, upload | {"PartNumber": 1}),
+        (s3.upload_part_copy, own_upload | {"PartNumber": 1, "CopySource": theirs}),
+        (s3.list_parts, upload),
+        (
+            s3.complete_multipart_upload,
+            upload | {"MultipartUpload": {"Parts": [{"PartNumber": 1, "ETag": "e"}]}},
+        ),
+        (s3.abort_multipart_upload, upload),
+    ]:
+        with refused(403):
+            call(**arguments)
+    assert aws.read(other.s3, f"{other.location}/f") == b"theirs"
+    assert aws.read(s3, f"{table.location}/f") == b"ours"
+
+
+def test_the_bucket_itself_cannot_be_changed(server, table):
+    settings = ["lifecycle", "versioning", "object-lock", "replication", "encryption", "policy", "acl"]
+    for target in [f"/{table.bucket}", "/new--table-s3", *(f"/{table.bucket}?{name}" for name in settings)]:
+        for method in ["PUT", "DELETE"]:
+            assert Wire(server.access, method, target).send().error == (405, "MethodNotAllowed")
+    assert aws.read(table.s3, table.first["metadata-location"])
+
+
+def test_an_unsupported_operation_is_never_taken_for_another(server, s3, table):
+    table.put("f", b"kept")
+    for query in ["tagging", "acl", "retention", "renameObject", "partNumber=1", "location"]:
+        for method in ["GET", "PUT", "DELETE"]:
+            reply = Wire(server.access, method, f"/{table.bucket}/f?{query}").send()
+            assert reply.error == (501, "NotImplemented")
+    with refused(501, "NotImplemented"):
+        s3.list_buckets()
+    with refused(501, "NotImplemented"):
+        s3.list_object_versions(Bucket=table.bucket)
+    with refused(400, "InvalidArgument"):
+        s3.delete_object(Bucket=table.bucket, Key="f", VersionId="3")
+    assert aws.read(s3, f"{table.location}/f") == b"kept"
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"ServerSideEncryption": "aws:kms"},
+        {"SSEKMSKeyId": "key"},
+        {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "k" * 32},
+        {"ACL": "public-read"},
+        {"Tagging": "a=b"},
+        {"StorageClass": "GLACIER"},
+        {"ObjectLockLegalHoldStatus": "ON"},
+    ],
+)
+def test_options_that_would_not_be_honoured_are_refused(table, option):
+    at = {"Bucket": table.bucket, "Key": "data/f"}
+    for call in [table.s3.put_object, table.s3.create_multipart_upload]:
+        with refused(400, "InvalidArgument", "not supported"):
+            call(**at, **option)
+    assert aws.keys(table.s3, table.bucket, "data/") == []
+    table.s3.put_object(**at, ServerSideEncryption="AES256", ACL="private", StorageClass="STANDARD")
+
+
+def test_acknowledged_bodies_survive_a_kill_and_none_is_on_disk_in_the_clear(start_server):
+    server = start_server()
+    rest = Rest(server.access)
+    rest.create_namespace("n")
+    marker = os.urandom(16).hex()
+    table = rest.create_table("n", properties={"marker": marker})
+    files = {table.put(f"data/{count}", marker.encode() * count): count for count in [1, 1000, 100_000]}
+    server.kill()
+    assert not [
+        path for path in server.data.rglob("*") if path.is_file() and marker.encode() in path.read_bytes()
+    ]
+    s3 = aws.client(server.start().access)
+    for location, count in files.items():
+        assert aws.read(s3, location) == marker.encode() * count
