@@ -12,6 +12,7 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from support import aws, duck, iceberg, postgres, unique
 from support.clickhouse import ClickHouse
+from support.java import Reference
 from support.proxy import Proxy
 from support.rest import Rest, RestTable
 from support.server import Server
@@ -164,3 +165,10 @@ def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Spark]:
     shared = Spark(tmp_path_factory.mktemp("spark"))
     yield shared
     shared.session.stop()
+
+
+@pytest.fixture(scope="session")
+def reference() -> Iterator[Reference]:
+    """Apache's Java library, as the judge of requests and documents."""
+    with closing(Reference()) as running:
+        yield running

@@ -1,17 +1,18 @@
 //! Views.
 
 use axum::response::Response;
-use catalog::{Kind, TableName};
+use catalog::{Error, Kind, TableName};
+use http::StatusCode;
 use metadata::NewView;
 
 use super::loaded::reply;
 use super::tables::Register;
-use super::{Result, Scope, no_content};
+use super::{Failure, Result, Scope, no_content};
 
 pub(super) async fn create(scope: &Scope<'_>, namespace: &str) -> Result<Response> {
     let new: NewView = scope.call.json().await?;
     let name = scope.name(namespace, &new.name);
-    reply(scope, scope.catalog.create_view(&scope.call.request()?, &name, &new).await?).await
+    reply(scope, scope.catalog.create_view(&scope.call.request()?, &name, &new).await.map_err(refusal)?).await
 }
 
 pub(super) async fn register(scope: &Scope<'_>, namespace: &str) -> Result<Response> {
@@ -26,11 +27,20 @@ pub(super) async fn load(scope: &Scope<'_>, name: &TableName) -> Result<Response
 
 pub(super) async fn commit(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
     let change = scope.call.json().await?;
-    reply(scope, scope.catalog.commit_view(&scope.call.request()?, name, &change).await?).await
+    reply(scope, scope.catalog.commit_view(&scope.call.request()?, name, &change).await.map_err(refusal)?)
+        .await
 }
 
 /// The spec gives a view no purge, so every drop is one: restorable for the trash's retention.
 pub(super) async fn drop(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
     scope.catalog.drop_table(&scope.call.request()?, name, Kind::View, true, None).await?;
     no_content()
+}
+
+/// Java's callers expect this type for a bad view. For a table it would stop them from cleaning up their files.
+fn refusal(error: Error) -> Failure {
+    match error {
+        Error::Invalid(cause) => Failure::new(StatusCode::BAD_REQUEST, "IllegalArgumentException", cause),
+        other => other.into(),
+    }
 }

@@ -108,6 +108,7 @@ impl<'a> HistoryEdit<'a> {
     }
 
     fn set_ref(&mut self, history: &mut History, name: &str, reference: &SnapshotRef) -> Result<()> {
+        reference.check_retention()?;
         let id = reference.snapshot_id;
         ensure!(
             self.ever_existed(id) && !self.removed.contains(&id),

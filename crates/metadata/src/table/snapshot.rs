@@ -239,26 +239,31 @@ impl SnapshotRef {
             "tag" => RefKind::Tag,
             other => return Err(invalid!("Invalid snapshot ref type: {other}")),
         };
-        let reference = Self {
+        Ok(Self {
             snapshot_id: object.required("snapshot-id")?,
             kind,
             min_snapshots_to_keep: object.nullable("min-snapshots-to-keep")?,
             max_snapshot_age_ms: object.nullable("max-snapshot-age-ms")?,
             max_ref_age_ms: object.nullable("max-ref-age-ms")?,
             unknown: object.unknown(),
-        };
-        let Self { min_snapshots_to_keep: count, max_snapshot_age_ms: age, max_ref_age_ms, .. } = reference;
+        })
+    }
+
+    pub(super) fn check_retention(&self) -> Result<()> {
+        let Self { kind, min_snapshots_to_keep: count, max_snapshot_age_ms: age, max_ref_age_ms, .. } = *self;
         ensure!(kind == RefKind::Branch || count.is_none(), "Tags do not support setting minSnapshotsToKeep");
         ensure!(kind == RefKind::Branch || age.is_none(), "Tags do not support setting maxSnapshotAgeMs");
         ensure!(count.is_none_or(|count| count > 0), "Min snapshots to keep must be greater than 0");
         ensure!(age.is_none_or(|age| age > 0), "Max snapshot age must be greater than 0 ms");
         ensure!(max_ref_age_ms.is_none_or(|age| age > 0), "Max reference age must be greater than 0");
-        Ok(reference)
+        Ok(())
     }
 }
 
 impl Decode<'_> for SnapshotRef {
     fn decode(json: Json<'_>) -> Result<Self> {
-        Self::from_members(json.read()?)
+        let reference = Self::from_members(json.read()?)?;
+        reference.check_retention()?;
+        Ok(reference)
     }
 }

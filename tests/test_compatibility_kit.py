@@ -1,0 +1,54 @@
+"""Apache's REST Compatibility Kit: its catalog and view cases, run through the Java client.
+
+Every case runs. Those that do not pass must be exactly the ones that docs/compatibility.md explains.
+"""
+
+import os
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from support import ROOT, java
+
+# How many cases the version of Iceberg in tests/java/pom.xml has.
+CASES = {"TableKit": 109, "ViewKit": 51}
+
+
+def documented(kit):
+    """The rows `| TableKit.case | skips itself or excluded | reason |`, as case to outcome."""
+    text = (ROOT / "docs" / "compatibility.md").read_text()
+    rows = re.findall(rf"^\| `{kit}\.(\w+)` \| (skips itself|excluded) \| \S.* \|$", text, re.MULTILINE)
+    return {case: "skipped" if how == "skips itself" else "failed" for case, how in rows}
+
+
+def run(kit, access, directory):
+    """Returns JUnit's element for each case."""
+    arguments = ["execute", f"--select-class=floeberg.{kit}", f"--reports-dir={directory}", "--details=none"]
+    settings = {
+        "CATALOG_URI": access.uri,
+        "CATALOG_TOKEN_URI": access.token_uri,
+        "CATALOG_CREDENTIAL": access.credential,
+    }
+    command = java.command("org.junit.platform.console.ConsoleLauncher", *arguments)
+    finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    report = directory / "TEST-junit-jupiter.xml"
+    assert report.exists(), finished.stdout + finished.stderr
+    return ElementTree.parse(report).findall("testcase")
+
+
+@pytest.mark.parametrize("kit", CASES)
+def test_kit(kit, start_server, tmp_path):
+    cases = run(kit, start_server().access, tmp_path)
+
+    outcomes, traces = {}, {}
+    for case in cases:
+        name = case.get("name").partition("(")[0]
+        for problem in case.findall("failure") + case.findall("error") + case.findall("skipped"):
+            outcomes[name] = "skipped" if problem.tag == "skipped" else "failed"
+            traces[name] = (problem.text or "")[:1500]
+    expected = documented(kit)
+    surprises = [f"{name}: {traces[name]}" for name in outcomes if outcomes[name] != expected.get(name)]
+    assert outcomes == expected, "\n\n".join(surprises)
+    assert len(cases) == CASES[kit]
