@@ -57,6 +57,7 @@ CREATE TABLE tables (
     dropped_at    BIGINT,
     -- When reclaim may take a staged table, or one dropped with purge.
     lapses_at     BIGINT,
+    resent_at     BIGINT,
     FOREIGN KEY (bucket, listed_in) REFERENCES namespaces (bucket, path)
 ) /*sqlite WITHOUT ROWID*/;
 CREATE UNIQUE INDEX tables_by_name ON tables (bucket, listed_in, name);

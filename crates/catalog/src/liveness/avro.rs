@@ -67,7 +67,7 @@ impl Catalog {
     }
 
     /// The keys of the manifests in a list. A list of no bytes names none.
-    pub(super) async fn manifests_in(&self, table: &Table, list: Option<&Object>) -> Result<Named<String>> {
+    pub(crate) async fn manifests_in(&self, table: &Table, list: Option<&Object>) -> Result<Named<String>> {
         let location = table.location();
         self.named_by(list, move |bytes| {
             let manifests = if bytes.is_empty() { Vec::new() } else { manifest::read_list(bytes)? };
@@ -81,7 +81,7 @@ impl Catalog {
     }
 
     /// What `keep` makes of the key of each ADDED and EXISTING file in a manifest, sorted.
-    pub(super) async fn files_in<T: Ord + Send + 'static>(
+    pub(crate) async fn files_in<T: Ord + Send + 'static>(
         &self,
         table: &Table,
         manifest: Option<&Object>,

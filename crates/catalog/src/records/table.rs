@@ -103,6 +103,8 @@ pub struct Table {
     pub dropped_at: Option<i64>,
     /// When reclaim may take a staged table, or one dropped with purge.
     pub lapses_at: Option<i64>,
+    /// When a commit was last sent twice.
+    pub(crate) resent_at: Option<i64>,
 }
 
 impl Table {
@@ -126,6 +128,7 @@ impl Table {
             modified_by: principal.into(),
             dropped_at: None,
             lapses_at: None,
+            resent_at: None,
         }
     }
 
@@ -197,7 +200,7 @@ macro_rules! select {
         concat!(
             "SELECT id, kind, state, bucket, account, region, bucket_name, namespace, name, token, document, \
              document_size, uuid, owner, created_at, created_by, modified_at, modified_by, dropped_at, \
-             lapses_at FROM tables WHERE ",
+             lapses_at, resent_at FROM tables WHERE ",
             $rest
         )
     };
@@ -222,6 +225,7 @@ pub(crate) fn read(row: &mut Row) -> Result<Table, store::Error> {
         modified_by: row.take()?,
         dropped_at: row.take()?,
         lapses_at: row.take()?,
+        resent_at: row.take()?,
     })
 }
 
@@ -351,6 +355,12 @@ pub(crate) fn purge_unlisted(tx: &mut Tx, bucket: Uuid, now: i64) -> Result<()> 
     let sql = "UPDATE tables SET state = 'purged', token = ?2, lapses_at = ?3 \
                WHERE bucket = ?1 AND listed_in IS NULL AND state <> 'purged'";
     tx.execute(sql, params![bucket, Uuid::new_v4(), now])?;
+    Ok(())
+}
+
+/// Leaves the token alone: no swap rests on this.
+pub(crate) fn note_resend(tx: &mut Tx, id: Uuid, now: i64) -> Result<()> {
+    tx.execute("UPDATE tables SET resent_at = ?2 WHERE id = ?1", params![id, now])?;
     Ok(())
 }
 

@@ -78,8 +78,13 @@ impl Catalog {
         let is_unique = changes.iter().any(|(_, change)| unique(change));
         let receipt = if is_unique { request.unique_receipt() } else { request.receipt() };
         let catalog = self.clone();
-        let task =
-            async move { catalog.answer(receipt, catalog.commit(&request.caller, receipt, &changes)).await };
+        let task = async move {
+            let answer = catalog.answer(receipt, catalog.commit(&request.caller, receipt, &changes)).await?;
+            if let Answer::Replayed(ids) = &answer {
+                catalog.watch_appends(Vec::clone(ids)).await;
+            }
+            Ok(answer)
+        };
         tokio::spawn(task).await.map_err(|error| Error::Unknown(error.to_string()))?
     }
 
@@ -187,9 +192,11 @@ impl Catalog {
                 CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
             Ok(TableMetadata::commit(base.as_deref(), &updates, &context)?)
         };
-        let Some(after) = transform(table.document_size, apply).await? else {
-            let unchanged = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
-            return Ok((Swap::new(Some(table.clone()), table), unchanged));
+        let after = match (transform(table.document_size, apply).await?, &before) {
+            (Some(after), None) => after,
+            (Some(after), Some(before)) if !self.is_rebuilt(&table, before, &after).await? => after,
+            (_, Some(before)) => return Ok((Swap::new(Some(table.clone()), table), before.clone())),
+            (None, None) => return Err(Error::Invalid("A create needs updates".into())),
         };
         let needs = manifest_lists(&table, change.added_snapshots())?;
         let (namespace, name) = (name.namespace.clone(), name.name.clone());

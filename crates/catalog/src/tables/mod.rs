@@ -6,6 +6,7 @@ mod delegate;
 mod drop;
 mod load;
 mod pointer;
+mod rebuilt;
 mod register;
 mod rename;
 

@@ -1,0 +1,113 @@
+//! An append that a client built a second time.
+//!
+//! When every reply to a commit is lost, ClickHouse concludes that it lost a race, and commits the same
+//! data files again under a new snapshot. That is no resend, so it has to be told by its files. Only a
+//! table that has just had a resend is looked at, which keeps Avro off the path of ordinary commits.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use metadata::{Operation, Snapshot, TableMetadata, key_in};
+use store::Tx;
+use uuid::Uuid;
+
+use crate::records::table;
+use crate::{Catalog, Result, Table};
+
+/// For how long after a resend a table's appends are looked at.
+const WATCH: Duration = Duration::from_secs(3600);
+/// How many of the new manifests, and how many of the newest old ones, are compared.
+const MAX_MANIFESTS: usize = 256;
+
+impl Catalog {
+    /// Notes that a client of these tables missed a reply. The resend is answered even if this fails.
+    pub(super) async fn watch_appends(&self, ids: Vec<Uuid>) {
+        let now = self.now();
+        let note = move |tx: &mut Tx| ids.iter().try_for_each(|id| table::note_resend(tx, *id, now));
+        if let Err(error) = self.store.write(note).await {
+            tracing::warn!(cause = ?error.to_string(), "cannot note a resend");
+        }
+    }
+
+    /// Whether all that `after` does is to append, to `main`, files that were appended to it lately.
+    pub(super) async fn is_rebuilt(
+        &self,
+        table: &Table,
+        before: &TableMetadata,
+        after: &TableMetadata,
+    ) -> Result<bool> {
+        if table.resent_at.is_none_or(|at| at < self.clock.before(WATCH)) {
+            return Ok(false);
+        }
+        let Some((parent, new)) = lone_append(before, after) else { return Ok(false) };
+        let (old, mut all) =
+            (self.manifest_keys(table, parent).await?, self.manifest_keys(table, new).await?);
+        // An append that merges manifests names old files in new ones, and proves nothing.
+        if !old.iter().all(|key| all.remove(key)) || all.len() > MAX_MANIFESTS {
+            return Ok(false);
+        }
+        let added = self.file_keys(table, all).await?;
+        Ok(!added.is_empty() && self.holds(table, before, old, added).await?)
+    }
+
+    /// Whether the current snapshot, whose manifests are `unread`, has all of `files`. Its manifests are
+    /// read newest first: those that no earlier snapshot has come before those that one has.
+    async fn holds(
+        &self,
+        table: &Table,
+        metadata: &TableMetadata,
+        mut unread: HashSet<String>,
+        mut files: HashSet<String>,
+    ) -> Result<bool> {
+        let (mut snapshot, mut budget) = (metadata.current_snapshot(), MAX_MANIFESTS);
+        while !files.is_empty() && !unread.is_empty() && budget > 0 {
+            snapshot = snapshot.and_then(|later| metadata.snapshot(later.parent_id?));
+            let earlier = match snapshot {
+                Some(snapshot) => self.manifest_keys(table, snapshot).await?,
+                None => HashSet::new(),
+            };
+            let newest: Vec<String> = unread.extract_if(|key| !earlier.contains(key)).take(budget).collect();
+            budget -= newest.len().max(1);
+            files = &files - &self.file_keys(table, newest).await?;
+        }
+        Ok(files.is_empty())
+    }
+
+    /// The manifests of a snapshot. A list that cannot be read names none.
+    async fn manifest_keys(&self, table: &Table, snapshot: &Snapshot) -> Result<HashSet<String>> {
+        let location = table.location();
+        let key = snapshot.manifest_list.as_deref().and_then(|path| key_in(&location, path));
+        let list = self.held(table, key.map(str::to_owned).into_iter().collect()).await?.pop();
+        let named = self.manifests_in(table, list.and_then(|(_, object)| object).as_ref()).await?;
+        Ok(named.into_iter().flat_map(|(_, keys)| keys).collect())
+    }
+
+    /// The live files of manifests. One that cannot be read stands for itself, and so matches no file.
+    async fn file_keys(
+        &self,
+        table: &Table,
+        manifests: impl IntoIterator<Item = String>,
+    ) -> Result<HashSet<String>> {
+        let mut files = HashSet::new();
+        for (key, object) in self.held(table, manifests.into_iter().collect()).await? {
+            let named = self.files_in(table, object.as_ref(), str::to_owned).await?;
+            files.extend(named.map_or_else(|_| vec![key], |(_, keys)| keys));
+        }
+        Ok(files)
+    }
+}
+
+/// The head of `main` before and after, if the one change is an append to it.
+fn lone_append<'a>(
+    before: &'a TableMetadata,
+    after: &'a TableMetadata,
+) -> Option<(&'a Snapshot, &'a Snapshot)> {
+    let (parent, new) = (before.current_snapshot()?, after.current_snapshot()?);
+    let appends = new.parent_id == Some(parent.id) && new.operation == Some(Operation::Append);
+    let alone = before.snapshot(new.id).is_none()
+        && after.snapshots().len() == before.snapshots().len() + 1
+        && after.refs().keys().eq(before.refs().keys())
+        && after.properties() == before.properties()
+        && after.current_schema() == before.current_schema();
+    (appends && alone).then_some((parent, new))
+}
