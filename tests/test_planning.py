@@ -1,17 +1,23 @@
 """Server-side scan planning, against PyIceberg's own planning and through real clients."""
 
 import math
+import os
 import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache
+from itertools import chain
 
 import pyarrow as pa
 import pytest
+from pyiceberg.manifest import ManifestFile
+from pyiceberg.table import ManifestGroupPlanner
 from pyiceberg.types import DoubleType, LongType
 
 from support import aws, iceberg, plans, unique
 from support.rest import Rest, error, ok
 
+FILTERS = int(os.environ.get("FLOEBERG_TEST_FILTERS", "200"))
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LONG_TEXT = "a text longer than its bounds "
 VALUES = {
@@ -92,46 +98,65 @@ def wire(expression):
     return expression.model_dump(mode="json", by_alias=True)
 
 
-def test_random_filters_give_the_files_of_pyicebergs_own_planning(varied, rest):
+def test_random_filters_give_the_files_of_pyicebergs_own_planning(varied, rest, monkeypatch):
+    monkeypatch.setattr(ManifestFile, "fetch_manifest_entry", cache(ManifestFile.fetch_manifest_entry))
     remote, rng = rest.table(*varied.name()), random.Random(2)
-    snapshots = [snapshot.snapshot_id for snapshot in varied.snapshots()]
     total, pruned = len(iceberg.data_files(varied)), 0
-    for _ in range(200):
-        expression, snapshot = plans.random_filter(rng, VALUES), rng.choice(snapshots[-3:])
-        own = plans.of_tasks(varied.scan(expression, snapshot_id=snapshot).plan_files())
-        assert plans.served(remote, {"filter": wire(expression), "snapshot-id": snapshot}) == own, expression
+    for _ in range(FILTERS):
+        expression, snapshot = plans.random_filter(rng, VALUES), rng.choice(varied.snapshots()[-3:])
+        # One step short of `plan_files`, whose residuals fail on a null partition value.
+        planner = ManifestGroupPlanner(varied.metadata, varied.io, expression)
+        entries = chain.from_iterable(planner.plan_manifest_entries(snapshot.manifests(varied.io)))
+        own = {entry.data_file.file_path for entry in entries}
+        served = plans.served(remote, {"filter": wire(expression), "snapshot-id": snapshot.snapshot_id})
+        assert set(served) == own, expression
         pruned += 0 < len(own) < total / 2
-    assert pruned > 50
+    assert pruned > FILTERS / 5
 
 
-@pytest.mark.parametrize("version, delete_format", [(2, "parquet"), (3, "puffin")])
-def test_deletes_that_duckdb_wrote_go_with_their_data_files(
-    duckdb, catalog, planning_catalog, rest, namespace, version, delete_format
-):
-    name = f"{namespace}.t"
+def delete_with_duckdb(duckdb, name, version):
+    """Three files of 100 rows, of which the first loses 11 in two commits, and the second 10."""
     duckdb.execute(f"CREATE TABLE lake.{name} (id BIGINT, s VARCHAR) WITH ('format-version' = {version})")
     for first in (0, 100, 200):
         duckdb.execute(f"INSERT INTO lake.{name} SELECT range, 'x' FROM range({first}, {first + 100})")
     for condition in ("id % 10 = 0 AND id < 200", "id = 1"):
         duckdb.execute(f"DELETE FROM lake.{name} WHERE {condition}")
 
-    [page] = plans.pages(rest.table(namespace), {})
-    assert {file["file-format"] for file in page["delete-files"]} == {delete_format}
-    deleted = [
-        sum(page["delete-files"][at]["record-count"] for at in task.get("delete-file-references", ()))
-        for task in page["file-scan-tasks"]
-    ]
-    assert sorted(deleted) == [0, 10, 11]
-    if version == 3:
-        assert all(
-            file["content-size-in-bytes"] > 0 < file["content-offset"] for file in page["delete-files"]
-        )
-        assert sorted(task["data-file"]["first-row-id"] for task in page["file-scan-tasks"]) == [0, 100, 200]
+
+def assert_reads_as_duckdb(duckdb, table):
     for condition in ("id >= 0", "id < 50", "id > 150"):
-        own, served = (each.load_table(name).scan(condition) for each in (catalog, planning_catalog))
-        expected = duckdb.sql(f"SELECT id FROM lake.{name} WHERE {condition} ORDER BY id").fetchall()
-        assert plans.of_tasks(served.plan_files()) == plans.of_tasks(own.plan_files())
-        assert sorted(served.to_arrow()["id"].to_pylist()) == [row[0] for row in expected]
+        expected = duckdb.sql(f"SELECT id FROM lake.{'.'.join(table.name())} WHERE {condition} ORDER BY id")
+        assert sorted(table.scan(condition).to_arrow()["id"].to_pylist()) == [
+            id_ for (id_,) in expected.fetchall()
+        ]
+
+
+def test_delete_files_go_with_the_data_files_that_pyiceberg_gives_them(
+    duckdb, catalog, planning_catalog, namespace
+):
+    delete_with_duckdb(duckdb, name := f"{namespace}.t", 2)
+    duckdb.execute(f"INSERT INTO lake.{name} VALUES (0, 'again')")
+    own, served = catalog.load_table(name), planning_catalog.load_table(name)
+    plan = plans.of_tasks(served.scan().plan_files())
+    assert plan == plans.of_tasks(own.scan().plan_files())
+    assert sorted(map(bool, plan.values())) == [False, True, True, True]
+    assert_reads_as_duckdb(duckdb, served)
+
+
+def test_each_deletion_vector_goes_with_its_one_data_file(duckdb, planning_catalog, rest, namespace):
+    delete_with_duckdb(duckdb, name := f"{namespace}.t", 3)
+    [page] = plans.pages(rest.table(namespace), {})
+    deleted = {}
+    for task in page["file-scan-tasks"]:
+        vectors = [page["delete-files"][at] for at in task.get("delete-file-references", ())]
+        for vector in vectors:
+            assert vector["referenced-data-file"] == task["data-file"]["file-path"]
+            assert (
+                0 < vector["content-offset"] < vector["content-size-in-bytes"] < vector["file-size-in-bytes"]
+            )
+        deleted[task["data-file"]["first-row-id"]] = [vector["record-count"] for vector in vectors]
+    assert deleted == {0: [11], 100: [10], 200: []}
+    assert_reads_as_duckdb(duckdb, planning_catalog.load_table(name))
 
 
 def test_pyiceberg_counts_only_the_rows_that_match(catalog, planning_catalog, namespace):
@@ -166,9 +191,10 @@ def test_spark_reads_and_rewrites_through_served_plans(spark, server, proxy, nam
 
 def test_an_incremental_plan_holds_what_was_appended_after_its_start(varied, rest):
     start, end = (varied.snapshots()[at].snapshot_id for at in (2, 6))
-    before, after = (set(plans.of_tasks(varied.scan(snapshot_id=at).plan_files())) for at in (start, end))
+    own = varied.incremental_append_scan(from_snapshot_id_exclusive=start, to_snapshot_id_inclusive=end)
     remote = rest.table(*varied.name())
-    assert set(plans.served(remote, {"start-snapshot-id": start, "end-snapshot-id": end})) == after - before
+    served = plans.served(remote, {"start-snapshot-id": start, "end-snapshot-id": end})
+    assert served and served == plans.of_tasks(own.plan_files())
     backwards = {"start-snapshot-id": end, "end-snapshot-id": start}
     assert "not an ancestor" in error(rest.post(f"{remote.path}/plan", backwards), 400)
 

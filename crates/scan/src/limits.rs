@@ -3,7 +3,7 @@
 /// Longest filter, as JSON: an `in` of about 100,000 numbers.
 pub const FILTER_BYTES: usize = 1 << 20;
 
-/// Deepest nesting of `and`, `or` and `not`. Java's JSON writer stops at the same depth.
+/// Deepest nesting of a filter's JSON. Java's JSON writer stops at the same depth.
 pub const FILTER_DEPTH: usize = 1000;
 
 /// Most names in `stats-fields`.

@@ -94,6 +94,7 @@ impl Stats {
     }
 
     /// False only if no value passes. Null and NaN pass the negative tests and no comparison.
+    /// As in PyIceberg, a negative test prunes only by a partition value.
     pub fn may_pass(&self, test: &Test) -> bool {
         let (lower, upper) = (self.lower.as_ref(), self.upper.as_ref());
         match test {
@@ -103,9 +104,7 @@ impl Stats {
             Test::NotNan => self.nans != Share::All,
             Test::NotIn(values) => !(self.exact && self.spans_any(values)),
             Test::NotStartsWith(prefix) => {
-                let begins =
-                    |bound: Option<&Value>| head(bound, prefix).is_some_and(|(head, prefix)| head == prefix);
-                !(self.nulls == Share::None && begins(lower) && begins(upper))
+                !(self.exact && head(lower, prefix).is_some_and(|(head, prefix)| head == prefix))
             }
             _ if !self.any_ordinary() => false,
             Test::Less(value) => lower.is_none_or(|lower| lower < value),

@@ -3,7 +3,7 @@
 use metadata::PrimitiveType;
 use serde_json::value::RawValue;
 
-use super::node::{Node, read};
+use super::node::{Node, depth, read};
 use super::operand::{Literal, Operand, Scope};
 use super::{Filter, Term, Test};
 use crate::error::{excerpt, invalid};
@@ -16,20 +16,18 @@ pub(crate) fn bind(json: &RawValue, scope: Scope<'_>) -> Result<Filter<Term>> {
     if json.get().len() > limits::FILTER_BYTES {
         return Err(invalid!("Invalid filter: longer than {} bytes", limits::FILTER_BYTES));
     }
+    // Told first, because each level is parsed again for every level above it.
+    if depth(json) > limits::FILTER_DEPTH {
+        return Err(invalid!("Invalid filter: nested deeper than {} levels", limits::FILTER_DEPTH));
+    }
     // A loop, because a thread's stack has no room for recursion this deep.
-    let (mut steps, mut bound) = (vec![Step::Bind { json, negated: false, depth: 0 }], Vec::new());
+    let (mut steps, mut bound) = (vec![Step::Bind { json, negated: false }], Vec::new());
     while let Some(step) = steps.pop() {
         match step {
-            Step::Bind { json, negated, depth } => match Node::parse(json)? {
-                _ if depth > limits::FILTER_DEPTH => {
-                    return Err(invalid!(
-                        "Invalid filter: nested deeper than {} levels",
-                        limits::FILTER_DEPTH
-                    ));
-                }
+            Step::Bind { json, negated } => match Node::parse(json)? {
                 None => bound.push(constant(json, negated)?),
                 Some(node) if matches!(node.kind.as_str(), "not" | "and" | "or") => {
-                    steps.extend(parts(&node, negated, depth + 1)?);
+                    steps.extend(parts(&node, negated)?);
                 }
                 Some(node) => bound.push(leaf(&node, scope, negated)?),
             },
@@ -43,21 +41,15 @@ pub(crate) fn bind(json: &RawValue, scope: Scope<'_>) -> Result<Filter<Term>> {
 }
 
 enum Step<'a> {
-    Bind {
-        json: &'a RawValue,
-        negated: bool,
-        depth: usize,
-    },
+    /// Binds a predicate, or its negation.
+    Bind { json: &'a RawValue, negated: bool },
     /// Joins the two filters that were bound last.
-    Join {
-        all: bool,
-    },
+    Join { all: bool },
 }
 
 /// The steps for a `not`, `and` or `or`, the last one first.
-fn parts<'a>(node: &Node<'a>, negated: bool, depth: usize) -> Result<Vec<Step<'a>>> {
-    let part =
-        |name, member, negated| node.require(name, member).map(|json| Step::Bind { json, negated, depth });
+fn parts<'a>(node: &Node<'a>, negated: bool) -> Result<Vec<Step<'a>>> {
+    let part = |name, member, negated| node.require(name, member).map(|json| Step::Bind { json, negated });
     if node.kind == "not" {
         return Ok(vec![part("child", node.child, !negated)?]);
     }

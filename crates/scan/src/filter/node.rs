@@ -1,4 +1,4 @@
-//! One object of a filter's JSON. Its members stay unparsed, so that depth is counted here and not by serde.
+//! One object of a filter's JSON. Its members stay unparsed, since serde stops at 128 levels.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -46,4 +46,21 @@ impl<'a> Node<'a> {
 pub(super) fn read<'a, T: Deserialize<'a>>(json: &'a RawValue, expected: &str) -> Result<T> {
     serde_json::from_str(json.get())
         .map_err(|_| invalid!("Invalid filter: expected {expected}, not {}", excerpt(json.get())))
+}
+
+/// How deep objects and arrays are nested.
+pub(super) fn depth(json: &RawValue) -> usize {
+    let (mut bytes, mut in_text) = (json.get().bytes(), false);
+    let (mut open, mut deepest) = (0_usize, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => in_text = !in_text,
+            b'{' | b'[' if !in_text => open += 1,
+            b'}' | b']' if !in_text => open = open.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(open);
+    }
+    deepest
 }
