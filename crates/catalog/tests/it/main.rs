@@ -1,0 +1,6 @@
+//! The catalog's promises, on both databases.
+#![cfg(test)]
+
+extern crate floeberg_catalog as catalog;
+
+mod fixture;
