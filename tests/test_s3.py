@@ -273,3 +273,15 @@ def test_a_metadata_document_reads_like_any_object(table):
     json = whole["Body"].read()
     assert table.first["metadata"]["table-uuid"].encode() in json
     assert body(table.s3, Bucket=bucket, Key=key, Range="bytes=5-20", IfMatch=whole["ETag"]) == json[5:21]
+
+
+def test_the_aws_cli_syncs_both_ways(server, table, tmp_path):
+    files = {"small": b"x", "nested/large +": os.urandom(9 << 20)}
+    (tmp_path / "up/nested").mkdir(parents=True)
+    for name, data in files.items():
+        (tmp_path / "up" / name).write_bytes(data)
+    aws.cli(server.access, "s3", "sync", str(tmp_path / "up"), f"{table.location}/a")
+    aws.cli(server.access, "s3", "mv", "--recursive", f"{table.location}/a", f"{table.location}/b")
+    aws.cli(server.access, "s3", "sync", f"{table.location}/b", str(tmp_path / "down"))
+    assert {name: (tmp_path / "down" / name).read_bytes() for name in files} == files
+    assert aws.keys(table.s3, table.bucket, "a/") == []

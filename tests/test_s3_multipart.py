@@ -40,6 +40,11 @@ def test_managed_transfers(table):
     md5s = b"".join(hashlib.md5(data[at : at + 5 * MIB]).digest() for at in range(0, len(data), 5 * MIB))
     assert (head["ETag"], head["Metadata"]) == (f'"{hashlib.md5(md5s).hexdigest()}-3"', {"k": "v"})
 
+    second = table.s3.get_object(Bucket=table.bucket, Key="up", PartNumber=2)
+    assert (second["PartsCount"], second["Body"].read()) == (3, data[5 * MIB : 10 * MIB])
+    with refused(416):
+        table.s3.get_object(Bucket=table.bucket, Key="up", PartNumber=4)
+
     table.s3.copy({"Bucket": table.bucket, "Key": "up"}, table.bucket, "copy", Config=config)
     copied = io.BytesIO()
     table.s3.download_fileobj(table.bucket, "copy", copied, Config=config)

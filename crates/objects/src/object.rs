@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use store::{Cell, Column, Row};
 use uuid::Uuid;
 
 use crate::Checksum;
 use crate::blobs::NewBlob;
-use crate::content::Content;
+use crate::content::{Content, Extent};
 
 /// The headers that are stored with an object and served with it, by lower-case name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -62,6 +63,17 @@ impl Object {
             headers: row.take()?,
             content: row.take()?,
         })
+    }
+
+    /// The offsets of each part that it was uploaded in. An object that came whole has one.
+    pub fn parts(&self) -> Vec<Range<u64>> {
+        let mut end = 0;
+        let offsets = |extent: &Extent| {
+            let start = end;
+            end += if self.content.compressed { self.size } else { extent.len };
+            start..end
+        };
+        self.content.extents.iter().map(offsets).collect()
     }
 
     /// The same bytes, ready to be put under another key. They are shared, not copied.

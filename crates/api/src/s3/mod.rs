@@ -54,6 +54,7 @@ async fn serve(catalog: &Catalog, parts: Parts, body: &mut Incoming) -> Result<R
     let on_key = !call.file.key.is_empty();
     match (&call.method, on_key, call.subresource()) {
         (&Method::GET | &Method::HEAD, true, None) => object::get(call).await,
+        (&Method::GET, true, Some("tagging")) => object::tags(call).await,
         (&Method::PUT, true, None) if copies => object::copy(call).await,
         (&Method::PUT, true, None) => object::put(call, body, payload).await,
         (&Method::DELETE, true, None) => object::delete(call).await,

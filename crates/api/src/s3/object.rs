@@ -1,10 +1,10 @@
-//! GetObject, HeadObject, PutObject, CopyObject and DeleteObject.
+//! GetObject, HeadObject, GetObjectTagging, PutObject, CopyObject and DeleteObject.
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use auth::sigv4::Payload;
 use axum::body::Body;
-use catalog::files::{ByteStream, Deletion, Download, Selection};
+use catalog::files::{ByteRange, ByteStream, Deletion, Download, Selection};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, LAST_MODIFIED};
 use http::response::Builder;
@@ -18,9 +18,13 @@ use super::request::Call;
 use super::xml::Xml;
 
 pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
+    let part = call.number("partNumber")?.map(ByteRange::Part);
+    if part.is_some() && call.header("range").is_some() {
+        return Err(S3Error::invalid("A request cannot have both a Range and a partNumber"));
+    }
     let selection = Selection {
         conditions: call.conditions(),
-        range: call.header("range").and_then(parse_range),
+        range: part.or_else(|| call.header("range").and_then(parse_range)),
         if_range: call.header("if-range").map(String::from),
     };
     let Download { object, range, bytes } =
@@ -33,6 +37,9 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
         reply_about(&object, with_checksum).header(LAST_MODIFIED, httpdate::fmt_http_date(modified));
     let Some(bytes) = bytes else { return Ok(reply.status(StatusCode::NOT_MODIFIED).body(Body::empty())?) };
 
+    if part.is_some() {
+        reply = reply.header("x-amz-mp-parts-count", object.parts().len());
+    }
     let mut stored = object.headers.0;
     stored.extend(call.overrides().filter(|(name, _)| STORED.contains(&name.as_str())));
     if !stored.contains_key(CONTENT_TYPE.as_str()) {
@@ -57,6 +64,14 @@ async fn start(mut bytes: ByteStream, length: u64) -> Result<Body> {
     }
     let rest = bytes.inspect_err(|error| tracing::error!(%error, "a download was cut short"));
     Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+}
+
+/// A file has no tags, since writing any is refused. The AWS CLI asks before it copies a large one.
+pub(super) async fn tags(call: &Call<'_>) -> Result<Response> {
+    call.catalog.read_file(&call.caller, &call.file, &Selection::default()).await?;
+    let mut xml = Xml::new("Tagging");
+    xml.leaf("TagSet", "");
+    Ok(xml.into_response())
 }
 
 pub(super) async fn put(call: &Call<'_>, body: &mut Incoming, payload: Payload) -> Result<Response> {

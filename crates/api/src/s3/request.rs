@@ -70,11 +70,11 @@ impl<'a> Call<'a> {
 
     /// The parameter that selects the operation.
     pub(super) fn subresource(&self) -> Option<&str> {
-        let of_upload = self.param("uploadId").is_some();
+        let part_qualifies = self.param("uploadId").is_some() || self.method.is_safe();
         self.query.iter().map(|(name, _)| name.as_str()).find(|&name| {
             !(QUALIFIERS.contains(&name)
                 || name.starts_with("response-")
-                || of_upload && name == "partNumber")
+                || part_qualifies && name == "partNumber")
         })
     }
 

@@ -8,7 +8,12 @@ use floeberg_api::s3::parsers::{ChunkDecoder, parse_completion, parse_deletions}
 type Decoded = (Vec<u8>, Option<Checksum>);
 
 /// Decodes `wire`, cut into random pieces.
-fn decode(wire: &[u8], length: Option<u64>, trailer: Option<Algorithm>, random: &mut Rng) -> Result<Decoded, Refusal> {
+fn decode(
+    wire: &[u8],
+    length: Option<u64>,
+    trailer: Option<Algorithm>,
+    random: &mut Rng,
+) -> Result<Decoded, Refusal> {
     let mut decoder = ChunkDecoder::new(None, length, trailer);
     let (mut rest, mut data) = (Bytes::copy_from_slice(wire), Vec::new());
     while !rest.is_empty() {
@@ -54,7 +59,11 @@ fn a_body_decodes_however_it_arrives_and_only_if_whole() {
         let trailer = decoded.1.as_ref().map(|checksum| checksum.algorithm);
         assert_eq!(decode(&wire, length, trailer, random), Ok(decoded), "seed {seed}");
         for cut in 0..wire.len() {
-            assert_eq!(decode(&wire[..cut], length, trailer, random), Err(Refusal::IncompleteBody), "seed {seed}");
+            assert_eq!(
+                decode(&wire[..cut], length, trailer, random),
+                Err(Refusal::IncompleteBody),
+                "seed {seed}"
+            );
         }
     }
 }

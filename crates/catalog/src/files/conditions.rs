@@ -54,15 +54,21 @@ pub enum ByteRange {
     Span(u64, u64),
     /// So many from the end.
     Last(u64),
+    /// The part that was uploaded in this place, counting from 1.
+    Part(usize),
 }
 
 impl ByteRange {
-    /// The offsets in an object of `size` bytes, of which there must be at least one.
-    pub(super) fn within(self, size: u64) -> Result<Range<u64>, Refusal> {
+    /// The offsets in `object`, of which there must be at least one. The first part of an empty object
+    /// is the whole, and so `None`.
+    pub(super) fn within(self, object: &Object) -> Result<Option<Range<u64>>, Refusal> {
+        let size = object.size;
         let range = match self {
             Self::Span(first, last) => first..last.saturating_add(1).min(size),
             Self::Last(count) => size.saturating_sub(count)..size,
+            Self::Part(1) if size == 0 => return Ok(None),
+            Self::Part(number) => object.parts().get(number.wrapping_sub(1)).cloned().unwrap_or_default(),
         };
-        if range.is_empty() { Err(Refusal::InvalidRange(size)) } else { Ok(range) }
+        if range.is_empty() { Err(Refusal::InvalidRange(size)) } else { Ok(Some(range)) }
     }
 }

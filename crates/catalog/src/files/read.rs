@@ -72,8 +72,7 @@ impl Catalog {
             return Ok(Download { object, range: None, bytes: None });
         }
         let unchanged = selection.if_range.as_ref().is_none_or(|tag| conditions::matches(tag, &object));
-        let range =
-            selection.range.filter(|_| unchanged).map(|range| range.within(object.size)).transpose()?;
+        let range = selection.range.filter(|_| unchanged).map_or(Ok(None), |range| range.within(&object))?;
         let readable = prefetched.unwrap_or_else(|| Readable::from(&object));
         let bytes = self.objects.read(readable, range.clone().unwrap_or(0..object.size));
         Ok(Download { object, range, bytes: Some(bytes) })

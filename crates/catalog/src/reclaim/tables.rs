@@ -22,7 +22,7 @@ impl Catalog {
             }
             for id in due {
                 if self.store.write(move |tx| condemn(tx, id, now)).await? {
-                    self.until_none(move |tx| Ok(index::purge(tx, id, BATCH, now)?)).await?;
+                    self.until_none(move |tx| purge_some(tx, id, now)).await?;
                     taken += self.store.write(move |tx| erase(tx, id)).await?;
                 }
             }
@@ -45,6 +45,12 @@ fn condemn(tx: &mut Tx, id: Uuid, now: i64) -> Result<bool> {
     let sql = "UPDATE tables SET state = ?2, token = ?3 WHERE id = ?1";
     tx.execute(sql, params![id, State::Purged, Uuid::new_v4()])?;
     Ok(true)
+}
+
+/// Nodes take turns on the table's row, so that finding nothing means that nothing is left.
+fn purge_some(tx: &mut Tx, id: Uuid, now: i64) -> Result<u64> {
+    tx.exists("SELECT 1 FROM tables WHERE id = ?1 FOR UPDATE", params![id])?;
+    Ok(index::purge(tx, id, BATCH, now)?)
 }
 
 fn erase(tx: &mut Tx, id: Uuid) -> Result<u64> {
