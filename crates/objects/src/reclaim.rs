@@ -75,6 +75,7 @@ impl Objects {
 }
 
 /// Claims a batch, and deletes the inline blobs among it. Returns its size, and the other blobs.
+/// SQLite uses a partial index only if the query repeats its condition, here `refs <= 0`.
 fn claim_released(tx: &mut Tx, cutoff: i64, now: i64) -> Result<(u64, Vec<Uuid>), store::Error> {
     let sql = "UPDATE blobs SET refs = -1, released_at = ?2, wrapped_key = ?3 WHERE refs = 0 AND id IN
         (SELECT id FROM blobs WHERE refs <= 0 AND refs = 0 AND released_at <= ?1 LIMIT ?4) RETURNING id";
