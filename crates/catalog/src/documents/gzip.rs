@@ -9,6 +9,16 @@ use flate2::write::GzEncoder;
 
 const MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// Takes the outer layer off a file that is gzipped twice, as PyIceberg leaves one whose name ends in
+/// `.gz`: Arrow compresses it again on the way out. That layer gains little, which bounds the work.
+pub(super) fn single_layer(file: Bytes) -> Bytes {
+    let size = inflated_size(&file);
+    if !file.starts_with(&MAGIC) || size > 2 * file.len() as u64 {
+        return file;
+    }
+    inflate(file.clone(), size).ok().filter(|inner| inner.starts_with(&MAGIC)).unwrap_or(file)
+}
+
 /// The length of the JSON in a file, as far as the file itself says.
 pub(super) fn inflated_size(file: &[u8]) -> u64 {
     match file.last_chunk() {
@@ -43,7 +53,8 @@ mod tests {
 
     #[test]
     fn plain_and_gzipped_files_give_their_json() {
-        for file in [Bytes::from_static(b"{}"), deflate(b"{}").unwrap()] {
+        let once = deflate(b"{}").unwrap();
+        for file in [Bytes::from_static(b"{}"), deflate(&once).unwrap(), once].map(single_layer) {
             assert_eq!(inflated_size(&file), 2);
             assert_eq!(inflate(file, 2).unwrap(), "{}");
         }

@@ -87,7 +87,7 @@ impl Catalog {
             });
         };
         let (stored, size) = (self.objects.read_all(readable).await?, table.document_size);
-        let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
+        let json = transform(size, move || Ok(gzip::inflate(gzip::single_layer(stored), size))).await?;
         json.map_err(|cause| damaged(table, &cause))
     }
 
@@ -102,6 +102,7 @@ impl Catalog {
         self.check_size(object.size, table.document_size)?;
         let _file = self.bodies_budget.reserve(object.size).await?;
         let stored = self.objects.read_all(readable).await?;
+        let stored = transform(object.size, move || Ok(gzip::single_layer(stored))).await?;
         let size = gzip::inflated_size(&stored);
         self.check_size(size, table.document_size)?;
         let permit = self.documents_budget.reserve(2 * size + table.document_size).await?;

@@ -39,6 +39,10 @@ impl Bucket {
 }
 
 pub(crate) fn find(tx: &mut Tx, account: &str, region: &str, name: &str) -> Result<Option<Bucket>> {
+    // PostgreSQL refuses to compare such text.
+    if account.contains('\0') || region.contains('\0') {
+        return Ok(None);
+    }
     let sql = "SELECT id FROM buckets WHERE account = ?1 AND region = ?2 AND name = ?3";
     let id = tx.value(sql, params![account, region, name.as_bytes()])?;
     Ok(id.map(|id| Bucket { id, account: account.into(), region: region.into(), name: name.into() }))

@@ -90,7 +90,9 @@ impl Catalog {
     pub(crate) async fn adopt(&self, old: Table, new: Table, location: &str) -> Result<Adopted> {
         let brought = self.bring(&old, location).await?;
         let json = brought.json.clone();
-        let metadata = transform(json.len() as u64, move || Ok(TableMetadata::parse(json)?)).await?;
+        let parsed = transform(json.len() as u64, move || Ok(TableMetadata::parse(json))).await?;
+        let metadata = parsed
+            .map_err(|cause| Error::Invalid(format!("{location} is not valid table metadata: {cause}")))?;
         metadata.check_placement(&old.location())?;
         metadata.check_clock(self.now())?;
         let (mut swap, permit) = pointing(old, new, brought, metadata.uuid())?;
