@@ -1,12 +1,17 @@
 """boto3 and the AWS CLI."""
 
+import re
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import boto3
+import pytest
 from botocore.config import Config
+from botocore.exceptions import ClientError
 
 from support.access import Access
 from support.server import environment
@@ -39,6 +44,15 @@ def cli(access: Access, *args: str, check: bool = True) -> subprocess.CompletedP
     done = subprocess.run(command, env=environment(access.env()), capture_output=True, text=True, timeout=120)
     assert not (check and done.returncode), f"aws {args} failed: {done.stderr}"
     return done
+
+
+@contextmanager
+def refused(code: str, saying: str = "") -> Iterator[pytest.ExceptionInfo[ClientError]]:
+    """Asserts that a boto3 call fails with this error code, and a message in which `saying` is found."""
+    with pytest.raises(ClientError) as failure:
+        yield failure
+    error = failure.value.response["Error"]
+    assert error["Code"] == code and re.search(saying, error["Message"]), error
 
 
 def split(location: str) -> tuple[str, str]:
