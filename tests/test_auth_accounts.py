@@ -76,5 +76,7 @@ def test_a_revoked_root_key_stays_revoked_and_a_new_one_replaces_it(start_server
         server.restart()
         if holder:
             error(holder.get("namespaces"), 401)
-        holder = Rest(with_key(server.access, {"AccessKeyId": server.access.access_key, "SecretAccessKey": secret}))
+        holder = Rest(
+            with_key(server.access, {"AccessKeyId": server.access.access_key, "SecretAccessKey": secret})
+        )
         ok(holder.get("namespaces"))

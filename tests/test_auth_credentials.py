@@ -75,7 +75,9 @@ def test_java_sends_a_base64_digest_and_signs_the_hex_one(server, rest):
 
 def test_a_signing_client_gets_json_and_a_prefix(server, namespace):
     client = Rest(server.access, sigv4="s3tables")
-    assert "prefix" in ok(client.get(f"/iceberg/v1/config?warehouse={quote(WAREHOUSE, safe='')}"))["overrides"]
+    assert (
+        "prefix" in ok(client.get(f"/iceberg/v1/config?warehouse={quote(WAREHOUSE, safe='')}"))["overrides"]
+    )
     error(client.get(f"namespaces/{namespace}/tables/nope"), 404, "NoSuchTableException")
 
 
@@ -109,7 +111,11 @@ def test_a_key_is_traded_in_a_form_or_by_http_basic(start_server):
         issued = ok(reply)
         assert (issued["token_type"], issued["expires_in"]) == ("bearer", 3600)
         assert reply.headers["Cache-Control"] == "no-store"
-        ok(Rest(server.access).session.get(f"{server.url}/v1/config", headers=bearing(issued["access_token"])))
+        ok(
+            Rest(server.access).session.get(
+                f"{server.url}/v1/config", headers=bearing(issued["access_token"])
+            )
+        )
 
 
 def test_the_token_route_answers_in_the_words_of_oauth(server):
@@ -142,7 +148,9 @@ def test_tokens_survive_a_restart_and_secrets_are_never_written_down(start_serve
     client.create_namespace("n")
     table = client.create_table("n")
     server.kill()
-    written = server.log().encode() + b"".join(it.read_bytes() for it in server.data.rglob("*") if it.is_file())
+    written = server.log().encode() + b"".join(
+        it.read_bytes() for it in server.data.rglob("*") if it.is_file()
+    )
     for secret in (server.access.secret_key, user.access.secret_key, client.token):
         assert secret.encode() not in written
     server.start()

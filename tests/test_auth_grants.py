@@ -25,7 +25,6 @@ from support.rest import Rest, error, ok, table_path
 from support.server import floeberg
 
 
-
 @pytest.fixture
 def s3tables(server):
     return aws.client(server.access, "s3tables")
@@ -92,7 +91,10 @@ def test_a_staged_tables_files_are_open_to_its_creator_while_it_may_create(serve
 
 
 def test_grants_follow_a_rename_and_do_not_pass_to_a_reused_name(server, s3tables, rest, table):
-    by_arn, by_policy = create_user(server.access, allow(READ, table_arn(table.location))), create_user(server.access)
+    by_arn, by_policy = (
+        create_user(server.access, allow(READ, table_arn(table.location))),
+        create_user(server.access),
+    )
     document = policy(allow(READ, table_arn(table.location), Principal={"AWS": by_policy.arn}))
     s3tables.put_table_policy(**naming(table), resourcePolicy=document)
     rename(table, "renamed")
@@ -136,9 +138,13 @@ def test_another_account_needs_both_sides(server, s3tables, table):
         return [client.get(table.path).status_code for client in clients]
 
     assert statuses() == [403, 403, 403]
-    s3tables.put_table_policy(**naming(table), resourcePolicy=policy(allow(WRITE, Principal={"AWS": account})))
+    s3tables.put_table_policy(
+        **naming(table), resourcePolicy=policy(allow(WRITE, Principal={"AWS": account}))
+    )
     assert statuses() == [200, 200, 403]
-    shared = iceberg.catalog(guest.access, properties={"warehouse": WAREHOUSE}).load_table((*table.namespace, "t"))
+    shared = iceberg.catalog(guest.access, properties={"warehouse": WAREHOUSE}).load_table(
+        (*table.namespace, "t")
+    )
     shared.append(iceberg.rows("from afar"))
     assert iceberg.values(shared) == ["from afar"]
     s3tables.delete_table_policy(**naming(table))
@@ -151,7 +157,9 @@ def test_buckets_of_one_name_in_other_accounts_and_regions_share_no_grant(server
     owners = (server.access, west, foreign)
     arns = [aws.client(owner, "s3tables").create_table_bucket(name=name)["arn"] for owner in owners]
     everyone = policy(allow("s3tables:*", Principal="*"))
-    aws.client(server.access, "s3tables").put_table_bucket_policy(tableBucketARN=arns[0], resourcePolicy=everyone)
+    aws.client(server.access, "s3tables").put_table_bucket_policy(
+        tableBucketARN=arns[0], resourcePolicy=everyone
+    )
     user = create_user(server.access)
     assert [Rest(user.access, warehouse=arn).get("namespaces").status_code for arn in arns] == [200, 403, 403]
 
@@ -163,7 +171,10 @@ def test_a_deny_binds_the_root_which_can_still_remove_it(s3tables, rest, table):
         table.put("data/f", b"f")
     with refused("BadRequestException", r"Statement\[0\]: Principal is missing"):
         s3tables.put_table_policy(**naming(table), resourcePolicy=policy(allow("*")))
-    assert json.loads(s3tables.get_table_policy(**naming(table))["resourcePolicy"])["Statement"][0]["Effect"] == "Deny"
+    assert (
+        json.loads(s3tables.get_table_policy(**naming(table))["resourcePolicy"])["Statement"][0]["Effect"]
+        == "Deny"
+    )
     s3tables.delete_table_policy(**naming(table))
     ok(rest.get(table.path))
 

@@ -115,7 +115,9 @@ class World:
     def upload(self):
         file = {"Bucket": self.table.bucket, "Key": "data/parts"}
         self.upload_id = self.table.s3.create_multipart_upload(**file)["UploadId"]
-        self.etag = self.table.s3.upload_part(**file, UploadId=self.upload_id, PartNumber=1, Body=b"p")["ETag"]
+        self.etag = self.table.s3.upload_part(**file, UploadId=self.upload_id, PartNumber=1, Body=b"p")[
+            "ETag"
+        ]
         return {"Key": file["Key"], "UploadId": self.upload_id}
 
     def own(self, route):
@@ -197,7 +199,10 @@ REST = {
     "POST undrop": (ADMIN, lambda w: (w.own("tables/undrop"), w.dropped_table())),
     "POST purge": (ADMIN, lambda w: (w.own("tables/purge"), w.dropped_table())),
     "GET owner": (READER, lambda w: (w.own("tables/n/t/owner"),)),
-    "PUT owner": (ADMIN, lambda w: (w.own("tables/n/t/owner"), {"owner": f"arn:aws:iam::{FIRST_ACCOUNT}:root"})),
+    "PUT owner": (
+        ADMIN,
+        lambda w: (w.own("tables/n/t/owner"), {"owner": f"arn:aws:iam::{FIRST_ACCOUNT}:root"}),
+    ),
     "GET accounts": (ADMIN, lambda w: ("/floeberg/v1/accounts",)),
 }
 # These name something that is not there, which only a caller with the right may learn.
@@ -274,7 +279,11 @@ def test_s3(callers, world, operation):
 
 def glue_update(world):
     parameters = {"table_type": "ICEBERG", "metadata_location": world.next_document()}
-    return {"DatabaseName": "n", "VersionId": world.token(), "TableInput": {"Name": "t", "Parameters": parameters}}
+    return {
+        "DatabaseName": "n",
+        "VersionId": world.token(),
+        "TableInput": {"Name": "t", "Parameters": parameters},
+    }
 
 
 def glue_rename(world):
@@ -335,13 +344,20 @@ S3TABLES = {
     "GetTableBucketMetricsConfiguration": with_metrics,
     "GetTablePolicy": with_table_policy,
     "PutTableBucketEncryption": lambda w: {"encryptionConfiguration": {"sseAlgorithm": "AES256"}},
-    "PutTableBucketMaintenanceConfiguration": lambda w: {"type": "icebergUnreferencedFileRemoval", "value": DISABLED},
+    "PutTableBucketMaintenanceConfiguration": lambda w: {
+        "type": "icebergUnreferencedFileRemoval",
+        "value": DISABLED,
+    },
     "PutTableBucketStorageClass": lambda w: {"storageClassConfiguration": {"storageClass": "STANDARD"}},
     "PutTableMaintenanceConfiguration": lambda w: {"type": "icebergCompaction", "value": DISABLED},
+    "PutRows": lambda w: {MODEL.operation_model("PutRows").input_shape.serialization["payload"]: b""},
     "RenameTable": lambda w: {"newName": "new"},
     "TagResource": lambda w: {"tags": {"k": "v"}},
     "UntagResource": lambda w: {"tagKeys": ["k"]},
-    "UpdateTableMetadataLocation": lambda w: {"metadataLocation": w.next_document(), "versionToken": w.token()},
+    "UpdateTableMetadataLocation": lambda w: {
+        "metadataLocation": w.next_document(),
+        "versionToken": w.token(),
+    },
 }
 # These act on the caller's own account, so another account's callers have nothing to be refused.
 OF_AN_ACCOUNT = {"CreateTableBucket", "ListTableBuckets"}

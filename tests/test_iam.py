@@ -87,7 +87,9 @@ def test_inline_and_attached_policies_keep_their_holder_until_removed(iam, kind)
         call("delete_{}_policy", PolicyName="one")
 
     call("attach_{}_policy", PolicyArn=managed["Arn"])
-    assert [it["PolicyArn"] for it in call("list_attached_{}_policies")["AttachedPolicies"]] == [managed["Arn"]]
+    assert [it["PolicyArn"] for it in call("list_attached_{}_policies")["AttachedPolicies"]] == [
+        managed["Arn"]
+    ]
     [listed] = iam.list_entities_for_policy(PolicyArn=managed["Arn"])[f"Policy{kind}s"]
     assert listed.items() >= holder.items()
     assert iam.get_policy(PolicyArn=managed["Arn"])["Policy"]["AttachmentCount"] == 1
@@ -131,7 +133,10 @@ def test_rights_follow_a_group_and_the_default_version_of_its_policy(server, iam
         iam.delete_policy_version(PolicyArn=arn, VersionId="v2")
     iam.set_default_policy_version(PolicyArn=arn, VersionId="v1")
     iam.delete_policy_version(PolicyArn=arn, VersionId="v2")
-    assert iam.create_policy_version(PolicyArn=arn, PolicyDocument=DOCUMENT)["PolicyVersion"]["VersionId"] == "v3"
+    assert (
+        iam.create_policy_version(PolicyArn=arn, PolicyDocument=DOCUMENT)["PolicyVersion"]["VersionId"]
+        == "v3"
+    )
     ok(client.get(table.path))
 
     iam.remove_user_from_group(GroupName=group, UserName=user.name)
@@ -221,7 +226,9 @@ def test_bad_input_is_named_and_changes_nothing(server, iam):
     user, name = create_user(server.access, allow(READ)), unique("never")
     with refused("MalformedPolicyDocument", r"Statement\[1\].Action: \"s3tables:GetTabel\""):
         user.grant(allow(READ), deny("s3tables:GetTabel"))
-    assert iam.get_user_policy(UserName=user.name, PolicyName="rights")["PolicyDocument"] == json.loads(DOCUMENT)
+    assert iam.get_user_policy(UserName=user.name, PolicyName="rights")["PolicyDocument"] == json.loads(
+        DOCUMENT
+    )
     with refused("MalformedPolicyDocument", "user/nobody.* does not exist"):
         nobody = policy(trust({"AWS": f"arn:aws:iam::{FIRST_ACCOUNT}:user/nobody"}))
         iam.create_role(RoleName=name, AssumeRolePolicyDocument=nobody)
@@ -250,7 +257,9 @@ def test_every_action_of_aws_is_either_documented_or_refused_by_name(server, iam
             body = f"Action={action}&Version={model.api_version}".encode()
             reply = client.post("/", body, {"Content-Type": "application/x-www-form-urlencoded"})
             code = ElementTree.fromstring(reply.text).findtext("Error/Code")
-            assert code in ("InvalidAction", "ValidationError", "AccessDenied") or action == "GetCallerIdentity"
+            assert (
+                code in ("InvalidAction", "ValidationError", "AccessDenied") or action == "GetCallerIdentity"
+            )
             assert (code != "InvalidAction") == (action in manual), action
     with refused("InvalidAction", 'does not support the IAM action "ListSAMLProviders"'):
         iam.list_saml_providers()

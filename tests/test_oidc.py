@@ -46,7 +46,9 @@ def bearer(server, token):
 
 def assume(server, role, token, **more):
     sts = aws.client(server.access, "sts")
-    return sts.assume_role_with_web_identity(RoleArn=role, RoleSessionName="web", WebIdentityToken=token, **more)
+    return sts.assume_role_with_web_identity(
+        RoleArn=role, RoleSessionName="web", WebIdentityToken=token, **more
+    )
 
 
 def test_pyiceberg_writes_as_the_first_claimed_role_that_trusts_it(server, issuer, table):
@@ -96,7 +98,9 @@ def test_a_token_cannot_be_made_to_last_longer(server, issuer, table):
     config = bearer(server, token).table(table.namespace).first["config"]
     assert int(config["s3.session-token-expires-at-ms"]) == end * 1000
     exchange = {"grant_type": "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token": token}
-    assert ok(table.rest.session.post(server.access.token_uri, data=exchange), 400)["error"] == "invalid_grant"
+    assert (
+        ok(table.rest.session.post(server.access.token_uri, data=exchange), 400)["error"] == "invalid_grant"
+    )
 
 
 def test_a_web_identity_is_traded_for_keys_without_credentials(server, issuer, table):

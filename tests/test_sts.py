@@ -147,7 +147,9 @@ def test_older_sessions_are_revoked_as_on_aws(user, role, table):
 
 def test_a_session_lasts_as_asked_and_bounds_what_it_is_vended(user, role, table):
     before = time.time()
-    answer = aws.client(user.access, "sts").assume_role(RoleArn=role, RoleSessionName="job", DurationSeconds=900)
+    answer = aws.client(user.access, "sts").assume_role(
+        RoleArn=role, RoleSessionName="job", DurationSeconds=900
+    )
     end = answer["Credentials"]["Expiration"].timestamp()
     assert before + 899 <= end <= time.time() + 900
     config = signed(with_key(user.access, answer["Credentials"])).table(table.namespace).first["config"]
