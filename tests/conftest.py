@@ -17,6 +17,7 @@ from support.proxy import Proxy
 from support.rest import Rest, RestTable
 from support.server import Server
 from support.spark import Spark
+from support.table_bucket import TableBucket
 
 # The tests must never find a developer's own cloud account, nor ask a metadata service for one.
 for _name in [name for name in os.environ if name.startswith(("AWS_", "PYICEBERG_"))]:
@@ -132,6 +133,12 @@ def namespace(rest: Rest) -> str:
 def table(rest: Rest, namespace: str) -> RestTable:
     """The empty table `t` (`id` long, `s` string) in `namespace`."""
     return rest.create_table(namespace)
+
+
+@pytest.fixture
+def table_bucket(server: Server) -> TableBucket:
+    """A new table bucket with one empty namespace, and boto3 for `s3tables` and Glue."""
+    return TableBucket.create(server.access)
 
 
 @pytest.fixture

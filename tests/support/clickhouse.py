@@ -8,18 +8,27 @@ from support.access import Access
 
 
 class ClickHouse:
-    """A session with the catalog attached as a database of its own."""
+    """A session with the catalog attached as a database of its own: with OAuth2, or as on S3 Tables."""
 
-    def __init__(self, access: Access, *, warehouse: str = "warehouse") -> None:
+    def __init__(self, access: Access, *, sigv4: bool = False, warehouse: str = "warehouse") -> None:
         # Imported late: the library is large, and most test processes never need it.
         from chdb.session import Session
 
         self.database = unique("lake")
         self._session = Session()
         self.sql("SET allow_experimental_database_iceberg = 1, allow_experimental_insert_into_iceberg = 1")
+        if sigv4:
+            url = access.uri
+            settings = (
+                f"catalog_type = 's3tables', region = '{access.region}', storage_endpoint = '{access.url}/', "
+                f"aws_access_key_id = '{access.access_key}', aws_secret_access_key = '{access.secret_key}'"
+            )
+        else:
+            url = f"{access.uri}/v1"
+            settings = f"catalog_type = 'rest', catalog_credential = '{access.credential}'"
         self.sql(
-            f"CREATE DATABASE {self.database} ENGINE = DataLakeCatalog('{access.uri}/v1') SETTINGS "
-            f"catalog_type = 'rest', warehouse = '{warehouse}', catalog_credential = '{access.credential}'"
+            f"CREATE DATABASE {self.database} ENGINE = DataLakeCatalog('{url}') "
+            f"SETTINGS warehouse = '{warehouse}', {settings}"
         )
 
     def table(self, namespace: str, name: str = "t") -> str:
