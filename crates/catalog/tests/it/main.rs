@@ -3,4 +3,6 @@
 
 extern crate floeberg_catalog as catalog;
 
+mod files;
 mod fixture;
+mod reclaim;
