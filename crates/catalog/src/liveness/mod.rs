@@ -137,10 +137,12 @@ impl Catalog {
         Ok(unread)
     }
 
-    fn check_weight(&self, reach: &Reach) -> Result<()> {
+    /// What is over the limit is forgotten, so that the table starts afresh once it has shrunk.
+    fn check_weight(&self, reach: &mut Reach) -> Result<()> {
         if reach.weight() <= self.liveness.limit {
             return Ok(());
         }
+        *reach = Reach::default();
         Err(Error::Unavailable(
             "Cannot tell which files are live: the table's manifests outgrow the memory budget; \
              expire snapshots or raise --memory-budget"

@@ -5,4 +5,6 @@ extern crate floeberg_catalog as catalog;
 
 mod files;
 mod fixture;
+mod liveness;
+mod planning;
 mod reclaim;
