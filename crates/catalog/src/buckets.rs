@@ -3,7 +3,7 @@
 
 use store::Tx;
 
-use crate::access::{Action, Resource};
+use crate::access::{Action, Resource, lock_account};
 use crate::aws::{Options, names};
 use crate::records::{attributes, bucket, table};
 use crate::{Bucket, BucketName, BucketRecord, Caller, Catalog, Page, Paging, Request, Result};
@@ -20,6 +20,7 @@ impl Catalog {
             names::check_region(&new.region)?;
             let (options, now) = (options.clone(), self.now());
             let create = move |tx: &mut Tx| {
+                lock_account(tx, &new.account)?;
                 bucket::insert(tx, &new, now)?;
                 options.store(tx, new.id).map(|()| new.arn())
             };

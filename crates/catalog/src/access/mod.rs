@@ -16,6 +16,7 @@ mod tokens;
 mod vault;
 
 pub(crate) use self::accounts::authorize_operator;
+pub(crate) use self::records::account::lock as lock_account;
 pub use auth::policy::Action;
 pub use authenticate::{AuthFailure, Signed};
 pub use authorize::Resource;

@@ -3,8 +3,10 @@
 
 extern crate floeberg_catalog as catalog;
 
+mod buckets;
 mod files;
 mod fixture;
 mod liveness;
 mod planning;
+mod pointer;
 mod reclaim;

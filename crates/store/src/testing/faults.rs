@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::{Driver, Error, Lane, Store, Verdict, Work, Written};
+use crate::{Connection, Driver, Error, Lane, Row, Store, Value, Verdict, Work, Written};
 
 /// What happens to one write.
 pub enum Fault {
@@ -14,6 +14,8 @@ pub enum Fault {
     Before,
     /// It fails without running, for lack of room.
     Full,
+    /// Its statement of this number fails, counting from 0. One that has fewer is not affected.
+    Statement(usize),
     /// It runs, its COMMIT is lost on the way there, and the outcome is reported unknown.
     CommitLost,
     /// It applies, the answer is lost, and the outcome is reported unknown.
@@ -84,6 +86,10 @@ impl Driver for Faulty {
                 first.await;
                 return self.inner.write(lane, work).await;
             }
+            Some(Fault::Statement(left)) => {
+                let failing: Work = Box::new(move |inner| work(&mut Countdown { inner, left }));
+                return self.inner.write(lane, failing).await;
+            }
             Some(Fault::AnswerLost) => {}
             Some(Fault::CommitLost) => {
                 let mut body = work;
@@ -101,5 +107,32 @@ impl Driver for Faulty {
 
     async fn compact(&self) -> Result<(), Error> {
         self.inner.compact().await
+    }
+}
+
+/// A connection that fails once it has run `left` more statements.
+struct Countdown<'a> {
+    inner: &'a mut dyn Connection,
+    left: usize,
+}
+
+impl Countdown<'_> {
+    fn step(&mut self) -> Result<&mut dyn Connection, Error> {
+        self.left = self.left.checked_sub(1).ok_or_else(|| Error::Unavailable("injected fault".into()))?;
+        Ok(self.inner)
+    }
+}
+
+impl Connection for Countdown<'_> {
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64, Error> {
+        self.step()?.execute(sql, params)
+    }
+
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>, Error> {
+        self.step()?.query(sql, params)
+    }
+
+    fn migrate(&mut self, script: &str) -> Result<(), Error> {
+        self.step()?.migrate(script)
     }
 }

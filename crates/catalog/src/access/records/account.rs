@@ -3,8 +3,8 @@
 use store::{Row, Tx, params};
 
 use super::{Entity, entity};
-use crate::Result;
 use crate::access::bootstrap::BUILT_IN;
+use crate::{Error, Result};
 
 /// An owner of table buckets and principals.
 #[derive(Debug, Clone)]
@@ -28,8 +28,15 @@ pub(crate) fn all(tx: &mut Tx) -> Result<Vec<Account>> {
     Ok(tx.all(sql, params![BUILT_IN], read)?)
 }
 
+/// Keeps the account from being deleted, or given a table bucket, until the transaction ends.
+pub(crate) fn lock(tx: &mut Tx, id: &str) -> Result<()> {
+    let exists = tx.exists("SELECT 1 FROM accounts WHERE id = ?1 FOR UPDATE", params![id])?;
+    exists.then_some(()).ok_or_else(|| Error::NotFound(format!("Account does not exist: {id}")))
+}
+
 /// Names something that the account has, other than its root.
 pub(crate) fn possession(tx: &mut Tx, id: &str) -> Result<Option<String>> {
+    lock(tx, id)?;
     let bucket: Option<String> =
         tx.value("SELECT name FROM buckets WHERE account = ?1 LIMIT 1", params![id])?;
     let sql = "SELECT 'the ' || kind || ' ' || name FROM entities WHERE account = ?1 AND id <> ?1 LIMIT 1";
