@@ -22,7 +22,13 @@ pub enum Fault {
 
 /// Decides which change to a storage fails.
 #[derive(Debug, Clone, Default)]
-pub struct Faults(Arc<Mutex<Option<(u64, Fault)>>>);
+pub struct Faults(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    plan: Option<(u64, Fault)>,
+    changes: u64,
+}
 
 impl Faults {
     /// A view of `storage` whose changes are subject to these faults.
@@ -32,19 +38,25 @@ impl Faults {
 
     /// Applies `fault` to the `number`th change from now, counting from 0.
     pub fn once(&self, number: u64, fault: Fault) {
-        *self.0.lock() = Some((number, fault));
+        *self.0.lock() = State { plan: Some((number, fault)), changes: 0 };
     }
 
     /// Ends the plan, and says whether its fault was still to come.
     pub fn clear(&self) -> bool {
-        self.0.lock().take().is_some()
+        std::mem::take(&mut *self.0.lock()).plan.is_some()
+    }
+
+    /// The changes since a plan was last made or ended.
+    pub fn changes(&self) -> u64 {
+        self.0.lock().changes
     }
 
     fn run<T>(&self, change: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        let mut plan = self.0.lock();
-        let due = plan.take_if(|(number, _)| *number == 0);
-        plan.iter_mut().for_each(|(number, _)| *number -= 1);
-        drop(plan);
+        let mut state = self.0.lock();
+        let this = state.changes;
+        let due = state.plan.take_if(|(number, _)| *number == this);
+        state.changes += 1;
+        drop(state);
         let failure = || Error::io("do as asked", io::Error::other("injected fault"));
         match due {
             None => change(),

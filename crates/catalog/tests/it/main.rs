@@ -4,9 +4,12 @@
 extern crate floeberg_catalog as catalog;
 
 mod buckets;
+mod contract;
+mod failures;
 mod files;
 mod fixture;
 mod liveness;
+mod model;
 mod planning;
 mod pointer;
 mod reclaim;
