@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
+use uuid::{NoContext, Timestamp, Uuid};
+
 /// The system's clock, plus whatever [`Clock::advance`] has added. Clones share that.
 #[derive(Debug, Clone, Default)]
 pub struct Clock(Arc<AtomicI64>);
@@ -23,6 +25,12 @@ impl Clock {
     /// The time `duration` ago.
     pub fn before(&self, duration: Duration) -> i64 {
         self.now().saturating_sub(millis(duration))
+    }
+
+    /// A new id that starts with this clock's time, so that records under it age by this clock.
+    pub(crate) fn new_id(&self) -> Uuid {
+        let now = Duration::from_millis(self.now().unsigned_abs());
+        Uuid::new_v7(Timestamp::from_unix(NoContext, now.as_secs(), now.subsec_nanos()))
     }
 
     /// Skips ahead.

@@ -19,10 +19,10 @@ impl Catalog {
         F: FnMut(&mut Tx) -> Result<T> + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        let id = Uuid::now_v7();
+        let (id, clock) = (self.clock.new_id(), self.clock.clone());
         let recorded = move |tx: &mut Tx| {
             let value = body(tx)?;
-            receipt.record(tx, id, &replay::encode(Ok(&value))?)?;
+            receipt.record(tx, &clock, id, &replay::encode(Ok(&value))?)?;
             Ok(value)
         };
         match self.store.commit(recorded).await {

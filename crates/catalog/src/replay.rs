@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use store::{Tx, params};
 use uuid::Uuid;
 
-use crate::{Caller, Catalog, Error, Result};
+use crate::{Caller, Catalog, Clock, Error, Result};
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -72,12 +72,12 @@ impl Receipt {
     }
 
     /// Records that the change `id` applied. Fails if it is fenced off, or is a resend.
-    pub(crate) fn record(&self, tx: &mut Tx, id: Uuid, outcome: &[u8]) -> Result<()> {
+    pub(crate) fn record(&self, tx: &mut Tx, clock: &Clock, id: Uuid, outcome: &[u8]) -> Result<()> {
         let sql = "INSERT INTO commits (id, replay_key, digest, outcome) VALUES (?1, ?2, ?3, ?4)";
         let mut keys = self.keys();
         tx.execute(sql, params![id, keys.next(), self.digest, outcome])?;
         if let Some(second) = keys.next() {
-            tx.execute(sql, params![Uuid::now_v7(), second, self.digest, outcome])?;
+            tx.execute(sql, params![clock.new_id(), second, self.digest, outcome])?;
         }
         Ok(())
     }
@@ -157,11 +157,11 @@ impl Catalog {
             return outcome;
         }
         let Some(key) = receipt.key.filter(|_| error.is_final()) else { return Err(error) };
-        let refusal = encode::<()>(Err(&error))?;
+        let (id, refusal) = (self.clock.new_id(), encode::<()>(Err(&error))?);
         let remember = move |tx: &mut Tx| {
             let sql = "INSERT INTO commits (id, replay_key, digest, outcome) VALUES (?1, ?2, ?3, ?4) \
                        ON CONFLICT DO NOTHING";
-            tx.execute(sql, params![Uuid::now_v7(), key, receipt.digest, refusal])?;
+            tx.execute(sql, params![id, key, receipt.digest, refusal])?;
             receipt.find(tx)
         };
         self.store.write(remember).await.map_err(in_doubt)?.unwrap_or(Err(error))

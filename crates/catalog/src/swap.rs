@@ -4,6 +4,7 @@ use objects::{Staged, index};
 use store::Tx;
 use uuid::Uuid;
 
+use crate::records::sweep_mark::{self, SweepMark};
 use crate::records::{former_name, table};
 use crate::replay::Receipt;
 use crate::{Catalog, Error, Result, State, Table};
@@ -20,6 +21,8 @@ pub(crate) struct Swap {
     pub pointer: Pointer,
     /// Manifest lists that the new document names, which must exist.
     pub needs: Vec<String>,
+    /// For a swap whose files were all found, some perhaps in the trash: the mark from before the search.
+    pub unswept_since: Option<SweepMark>,
     /// Documents that have left the metadata log.
     pub superseded: Vec<String>,
     /// Until when those stay readable; `None` removes them in the swap.
@@ -38,7 +41,15 @@ impl Swap {
     /// A swap that changes the record alone.
     pub(crate) fn new(old: Option<Table>, new: Table) -> Self {
         let (needs, superseded) = (Vec::new(), Vec::new());
-        Self { old, new, pointer: Pointer::Unchanged, needs, superseded, superseded_until: None }
+        Self {
+            old,
+            new,
+            pointer: Pointer::Unchanged,
+            needs,
+            unswept_since: None,
+            superseded,
+            superseded_until: None,
+        }
     }
 
     pub(crate) fn changes_nothing(&self) -> bool {
@@ -60,6 +71,11 @@ impl Swap {
             Some(old) if !self.changes_nothing() && table::replace(tx, old, new)? => {}
             Some(old) => return Err(why_rejected(tx, old)?),
         }
+        if let Some(mark) = &self.unswept_since
+            && sweep_mark::get(tx, new.id)? != *mark
+        {
+            return Err(Error::stale(new));
+        }
         if self.takes_name() {
             former_name::forget(tx, new)?;
         }
@@ -78,7 +94,7 @@ impl Swap {
         for key in &self.superseded {
             match self.superseded_until {
                 Some(at) => index::expire_at(tx, new.id, key, at)?,
-                None => drop(index::remove(tx, new.id, key, new.modified_at)?),
+                None => index::retire(tx, new.id, key, new.modified_at)?,
             }
         }
         Ok(())

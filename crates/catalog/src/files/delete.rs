@@ -50,7 +50,8 @@ impl Catalog {
         let present = self.store.scan(find).await?;
         let live = self.protected(&table, &present).await?;
         let verdicts = Verdicts { present: present.into_iter().collect(), live };
-        let now = self.now();
+        // An undrop restores what was trashed after the drop, whose node may have had a faster clock.
+        let now = self.now().max(table.dropped_at.map_or(0, |at| at.saturating_add(1)));
         let apply = move |tx: &mut Tx| {
             guard::hold_version(tx, &table)?;
             deletions.iter().map(|deletion| verdicts.apply(tx, &table, deletion, now)).collect()

@@ -1,6 +1,6 @@
 //! Takes trashed objects and superseded documents whose time is over, unless they are live after all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use objects::index::{self, Due};
 use store::Tx;
@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::BATCH;
 use crate::files::guard::{self, Tries};
+use crate::records::sweep_mark;
 use crate::{Catalog, Result, Table, records};
 
 /// Which objects to look at.
@@ -64,14 +65,30 @@ impl Catalog {
     }
 
     async fn try_sweep(&self, sweep: Sweep, table: Table, due: Vec<Due>) -> Result<u64> {
-        let keys: Vec<String> = due.iter().map(|due| due.key.clone()).collect();
-        let live = self.protected(&table, &keys).await?;
+        let live = self.still_needed(&table, &due).await?;
         let now = self.now();
         let apply = move |tx: &mut Tx| {
             guard::hold_version(tx, &table)?;
-            due.iter().map(|due| sweep.take(tx, due, live.contains(&due.key), now).map(u64::from)).sum()
+            let takes =
+                due.iter().map(|due| sweep.take(tx, due, live.contains(&due.key), now).map(u64::from));
+            let taken = takes.sum::<Result<u64>>()?;
+            if taken > 0 && matches!(sweep, Sweep::Trash) {
+                sweep_mark::renew(tx, table.id)?;
+            }
+            Ok(taken)
         };
         self.store.write(apply).await
+    }
+
+    /// A dropped table gives up only what was deleted after the drop. A live file from before it is in the
+    /// trash because a delete raced its commit, and an undrop needs it.
+    async fn still_needed(&self, table: &Table, due: &[Due]) -> Result<HashSet<String>> {
+        match table.dropped_at {
+            Some(at) => {
+                self.live_keys(table, due.iter().filter(|due| due.at <= at).map(|due| &due.key)).await
+            }
+            None => self.protected(table, &due.iter().map(|due| due.key.clone()).collect::<Vec<_>>()).await,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod attributes;
 pub(crate) mod bucket;
 pub(crate) mod former_name;
 pub(crate) mod namespace;
+pub(crate) mod sweep_mark;
 pub(crate) mod table;
 
 pub use bucket::{Bucket, BucketRecord};

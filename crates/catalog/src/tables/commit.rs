@@ -74,7 +74,10 @@ impl Catalog {
     }
 
     async fn detached(&self, request: Request, changes: Changes) -> Result<Answer<Vec<Loaded>, Vec<Uuid>>> {
-        let unique = |change: &TableChange| change.is_create() || change.added_snapshots().next().is_some();
+        let unique = |change: &TableChange| {
+            (change.is_create() && change.assigned_uuid().is_some())
+                || change.added_snapshots().next().is_some()
+        };
         let is_unique = changes.iter().any(|(_, change)| unique(change));
         let receipt = if is_unique { request.unique_receipt() } else { request.receipt() };
         let catalog = self.clone();

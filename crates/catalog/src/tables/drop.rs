@@ -68,7 +68,7 @@ impl Catalog {
         let caller = &request.caller;
         let attempt = || async {
             let old = self.dropped(caller, name, id).await?;
-            let new = self.revived(caller, &old, to).await?;
+            let mut swap = Swap::new(Some(old.clone()), self.revived(caller, &old, to).await?);
             if old.kind == Kind::Iceberg {
                 let _permit = self.documents_budget.reserve(old.document_size).await?;
                 let unreadable = |cause| Error::Invalid(format!("Cannot restore {name}: {cause}"));
@@ -76,9 +76,9 @@ impl Catalog {
                     Error::Internal(cause) => unreadable(cause),
                     other => other,
                 })?;
-                self.check_files(&old, &metadata).await?;
+                swap = self.with_all_files(swap, &metadata).await?;
             }
-            self.swap_with_namespace(request.receipt(), Swap::new(Some(old), new)).await
+            self.swap_with_namespace(request.receipt(), swap).await
         };
         self.once(request.receipt(), until_fresh(attempt)).await
     }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::access::{Action, Resource};
 use crate::documents::{Brought, transform};
 use crate::lookup::taken;
-use crate::records::table;
+use crate::records::{sweep_mark, table};
 use crate::swap::{Pointer, Swap, until_fresh};
 use crate::{Caller, Catalog, Error, Kind, Loaded, Permit, Request, Result, State, Table, TableName};
 
@@ -34,7 +34,7 @@ impl Catalog {
         let attempt = || async {
             let (old, new) = self.registration(caller, name, Kind::Iceberg, location, overwrite).await?;
             let Adopted { swap, metadata, permit } = self.adopt(old.clone(), new, location).await?;
-            self.check_files(&swap.new, &metadata).await?;
+            let swap = self.with_all_files(swap, &metadata).await?;
             let loaded = self.loaded(caller, swap.new.clone(), permit.attach(metadata.json().clone()))?;
             self.swap(request.receipt(), swap).await?;
             self.documents.put(&loaded.table, metadata);
@@ -105,11 +105,14 @@ impl Catalog {
         Ok(Adopted { swap, metadata: Arc::new(metadata), permit })
     }
 
-    /// Refuses a document that reaches a file which is gone for good.
-    pub(crate) async fn check_files(&self, table: &Table, metadata: &Arc<TableMetadata>) -> Result<()> {
-        match self.first_missing_file(table, metadata.clone()).await? {
+    /// Refuses a document that reaches a file which is gone for good, and makes `swap` stale if one may go
+    /// before it applies.
+    pub(crate) async fn with_all_files(&self, swap: Swap, metadata: &Arc<TableMetadata>) -> Result<Swap> {
+        let id = swap.new.id;
+        let mark = self.store.read(move |tx| sweep_mark::get(tx, id)).await?;
+        match self.first_missing_file(&swap.new, metadata.clone()).await? {
             Some(path) => Err(Error::Invalid(format!("The table needs the file {path}, which is gone"))),
-            None => Ok(()),
+            None => Ok(Swap { unswept_since: Some(mark), ..swap }),
         }
     }
 }

@@ -78,6 +78,13 @@ pub fn remove(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, sto
     Ok(blobs::delete_naming(tx, sql, params![table, key.as_bytes()], now)? > 0)
 }
 
+/// Deletes an object that a metadata log no longer names. A client's log may name any file, so only a
+/// document from [`Objects::stage_document`](crate::Objects::stage_document) skips the trash.
+pub fn retire(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<(), store::Error> {
+    let is_ours = lock(tx, table, key)?.is_some_and(|object| object.content.compressed);
+    if is_ours { remove(tx, table, key, now) } else { trash(tx, table, key, now) }.map(drop)
+}
+
 /// Lets reclaim take an object once the time `at` has come. Until then nothing about it changes.
 pub fn expire_at(tx: &mut Tx, table: Uuid, key: &str, at: i64) -> Result<(), store::Error> {
     let sql = "UPDATE objects SET expires_at = ?3 WHERE table_id = ?1 AND key = ?2";
