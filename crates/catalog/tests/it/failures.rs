@@ -118,10 +118,15 @@ async fn look(cluster: &Cluster, node: &Node) -> Value {
             let short = |key: &String| key.chars().take("metadata/00000".len()).collect::<String>();
             let mut files = Vec::new();
             for key in node.keys(&table).await.unwrap() {
-                let is_large = !key.starts_with("metadata/") && node.read(&table, &key).await.unwrap().len() == LARGE;
+                let is_large =
+                    !key.starts_with("metadata/") && node.read(&table, &key).await.unwrap().len() == LARGE;
                 files.push((short(&key), is_large));
             }
-            tables.push(format!("{} {dropped} {:?} {files:?}", table.name, table.document.as_ref().map(short)));
+            tables.push(format!(
+                "{} {dropped} {:?} {files:?}",
+                table.name,
+                table.document.as_ref().map(short)
+            ));
         }
     }
     tables.sort();

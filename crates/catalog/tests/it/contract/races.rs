@@ -120,6 +120,7 @@ async fn a_commit_never_lands_in_the_next_table_of_its_name(backend: Backend) {
         drop_t(&b).await;
         b.create("t").await;
     });
+    assert!(matches!(a.send(&commit).await, Err(Error::NoTable(_))));
     assert!(matches!(a.send(&commit).await, Err(Error::Invalid(_))));
     assert_eq!(commits(&a.load("t").await.unwrap().table), 0);
 }

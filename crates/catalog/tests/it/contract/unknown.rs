@@ -55,7 +55,9 @@ fn lost(applies: bool) -> Fault {
 async fn a_fence_is_tried_again(backend: Backend) {
     let (_cluster, node) = start(backend).await;
     node.create("t").await;
-    for (id, applies, fence_applies) in [(1, true, true), (2, true, false), (3, false, true), (4, false, false)] {
+    for (id, applies, fence_applies) in
+        [(1, true, true), (2, true, false), (3, false, true), (4, false, false)]
+    {
         let commit = node.prepare("t", id).await.commit;
         node.store_faults.plan(move |write| [applies, fence_applies].get(write as usize).copied().map(lost));
         let answer = node.send(&commit).await.map(drop);

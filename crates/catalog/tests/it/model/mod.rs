@@ -95,7 +95,11 @@ fn seeds() -> Range<u64> {
 
 /// Runs `seeds` on several threads, and gives those that failed with their messages. It begins no further
 /// seed after a failure.
-fn failures(seeds: Range<u64>, backend: Backend, view: impl Fn(&Store) -> Store + Sync) -> Vec<(u64, String)> {
+fn failures(
+    seeds: Range<u64>,
+    backend: Backend,
+    view: impl Fn(&Store) -> Store + Sync,
+) -> Vec<(u64, String)> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         loop {

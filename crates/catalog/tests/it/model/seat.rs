@@ -59,7 +59,8 @@ impl Seat {
 
     async fn start(&self) -> (Node, Arc<Life>) {
         let (stage, life) = (self.stage.clone(), Arc::<Life>::default());
-        let store = self.store.wrap(|inner| Arc::new(Gate { inner, stage: stage.clone(), life: life.clone() }));
+        let store =
+            self.store.wrap(|inner| Arc::new(Gate { inner, stage: stage.clone(), life: life.clone() }));
         let node = self.cluster.node_on(&store).await;
         life.started.store(true, Ordering::Relaxed);
         node.store_faults.plan(move |_| {
