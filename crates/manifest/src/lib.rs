@@ -19,5 +19,5 @@ pub use entry::{ByColumn, DataFile, Entry, FileContent, Metrics, PartitionValue,
 pub use error::{Error, Result};
 pub use inherit::Inheritance;
 pub use list::{FieldSummary, ManifestContent, ManifestFile, read_list};
-pub use live::{live_files, live_paths};
+pub use live::live_paths;
 pub use manifest::{Columns, Entries, Manifest};

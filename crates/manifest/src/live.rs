@@ -1,27 +1,22 @@
 //! The files that a manifest keeps alive, without decoding anything else.
 
 use crate::avro::{Container, Cursor, Schema};
-use crate::manifest::{DATA_FILE, FILE_PATH, FILE_SIZE, IDS, STATUS};
+use crate::manifest::{DATA_FILE, FILE_PATH, IDS, STATUS};
 use crate::{Error, Result, Status};
 
 /// Calls `each` with the path of every ADDED and EXISTING entry. After an error, what it saw is incomplete.
 pub fn live_paths(manifest: &[u8], mut each: impl FnMut(&str)) -> Result<()> {
-    live_files(manifest, |path, _| each(path))
-}
-
-/// Like [`live_paths`], with the size in bytes that each entry records.
-pub fn live_files(manifest: &[u8], mut each: impl FnMut(&str, i64)) -> Result<()> {
     let mut records = Container::parse(manifest, IDS)?.records();
-    while let Some((status, path, size)) = records.read(entry)? {
+    while let Some((status, path)) = records.read(entry)? {
         if status.is_live() {
-            each(path, size);
+            each(path);
         }
     }
     Ok(())
 }
 
-fn entry<'a>(cursor: &mut Cursor<'a>, schema: &Schema) -> Result<(Status, &'a str, i64)> {
-    let (mut status, mut path, mut size) = (None, None, None);
+fn entry<'a>(cursor: &mut Cursor<'a>, schema: &Schema) -> Result<(Status, &'a str)> {
+    let (mut status, mut path) = (None, None);
     for field in cursor.record(schema)? {
         match field.id {
             Some(STATUS) => status = cursor.long(&field.schema)?,
@@ -29,7 +24,6 @@ fn entry<'a>(cursor: &mut Cursor<'a>, schema: &Schema) -> Result<(Status, &'a st
                 for field in cursor.record(&field.schema)? {
                     match field.id {
                         Some(FILE_PATH) => path = cursor.string(&field.schema)?,
-                        Some(FILE_SIZE) => size = cursor.long(&field.schema)?,
                         _ => cursor.skip(&field.schema)?,
                     }
                 }
@@ -38,5 +32,5 @@ fn entry<'a>(cursor: &mut Cursor<'a>, schema: &Schema) -> Result<(Status, &'a st
         }
     }
     let status = Status::from_code(status)?;
-    Ok((status, path.ok_or(Error::Missing("file_path"))?, size.ok_or(Error::Missing("file_size_in_bytes"))?))
+    Ok((status, path.ok_or(Error::Missing("file_path"))?))
 }

@@ -8,7 +8,7 @@ use crate::{ByColumn, DataFile, Entry, Error, FileContent, PartitionValue, Resul
 pub(crate) const STATUS: i32 = 0;
 pub(crate) const DATA_FILE: i32 = 2;
 pub(crate) const FILE_PATH: i32 = 100;
-pub(crate) const FILE_SIZE: i32 = 104;
+const FILE_SIZE: i32 = 104;
 
 pub(crate) const IDS: IdsByName = &[
     ("status", STATUS),

@@ -10,6 +10,9 @@ use crate::transform::{project, result_type};
 use crate::value::{Value, to_json};
 use crate::{Error, Result};
 
+/// A test is carried onto at most this many fields of its column, since each copy may hold a large set.
+const FIELDS_PER_TEST: usize = 8;
+
 pub(crate) struct Partitioning {
     /// The id and type of each field.
     fields: Vec<(i32, PrimitiveType)>,
@@ -28,7 +31,7 @@ impl Partitioning {
             let on_column =
                 spec.fields.iter().enumerate().filter(|(_, field)| field.source_id == term.column);
             let tests = on_column.filter_map(|(at, field)| Some(Filter::Test(at, onto(field, term, test)?)));
-            Filter::All(tests.collect())
+            Filter::All(tests.take(FIELDS_PER_TEST).collect())
         });
         let is_single = spec.fields.iter().all(|field| field.transform == Transform::Void);
         Self { fields: spec.fields.iter().map(typed).collect(), filter, is_single }

@@ -133,8 +133,8 @@ fn reads_every_field_of_an_entry_by_id_or_by_name() {
         assert_eq!(narrow.unwrap().unwrap().file.metrics, Metrics::default());
 
         let mut live = Vec::new();
-        live_files(&bytes, |path, size| live.push((path.to_owned(), size))).unwrap();
-        assert_eq!(live, [("s3://b/d.puffin".to_owned(), 11)]);
+        live_paths(&bytes, |path| live.push(path.to_owned())).unwrap();
+        assert_eq!(live, ["s3://b/d.puffin"]);
     }
 }
 
