@@ -62,16 +62,6 @@ pub fn create(
     Ok(Some(object))
 }
 
-/// Names `staged`. Whatever the key held goes to the trash.
-pub fn put(tx: &mut Tx, table: Uuid, key: &str, staged: &Staged, now: i64) -> Result<Object, Error> {
-    loop {
-        if let Some(object) = create(tx, table, key, staged, now)? {
-            return Ok(object);
-        }
-        trash(tx, table, key, now)?;
-    }
-}
-
 /// Deletes an object for good, and says whether there was one.
 pub fn remove(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
     let sql = "DELETE FROM objects WHERE table_id = ?1 AND key = ?2 RETURNING content";

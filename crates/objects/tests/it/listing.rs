@@ -35,8 +35,8 @@ async fn pages_add_up_to_the_model(backend: Backend) {
     let keys: BTreeSet<String> = (0..500).map(|_| text(&mut random, 1..=6)).collect();
     let (all, staged) = (keys.clone(), fixture.stage(&noise(1, 1)).await.unwrap());
     let fill = move |tx: &mut store::Tx| {
-        index::put(tx, Uuid::max(), "another table's", &staged, 0)?;
-        all.iter().try_for_each(|key| index::put(tx, TABLE, key, &staged, 0).map(drop))
+        index::create(tx, Uuid::max(), "another table's", &staged, 0)?;
+        all.iter().try_for_each(|key| index::create(tx, TABLE, key, &staged, 0).map(drop))
     };
     fixture.write(fill).await;
 

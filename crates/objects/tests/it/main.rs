@@ -65,7 +65,7 @@ impl Fixture {
     }
 
     async fn name(&self, key: &'static str, staged: Staged) -> Result<Object, Error> {
-        self.store.write(move |tx| index::put(tx, TABLE, key, &staged, now())).await
+        self.store.write(move |tx| replace(tx, key, &staged)).await
     }
 
     async fn put(&self, key: &'static str, bytes: &Bytes) -> Result<Object, Error> {
@@ -95,6 +95,16 @@ impl Fixture {
         for rest in ["objects", "trash", "uploads", "parts", "bodies", "blobs WHERE refs >= 0"] {
             assert!(!self.write(move |tx| tx.exists(&format!("SELECT 1 FROM {rest}"), &[])).await, "{rest}");
         }
+    }
+}
+
+/// Names `staged`, and trashes whatever the key held.
+fn replace(tx: &mut Tx, key: &str, staged: &Staged) -> Result<Object, Error> {
+    loop {
+        if let Some(object) = index::create(tx, TABLE, key, staged, now())? {
+            return Ok(object);
+        }
+        index::trash(tx, TABLE, key, now())?;
     }
 }
 

@@ -154,7 +154,7 @@ async fn a_blob_that_is_named_just_before_its_claim_stays(backend: Backend) {
     let staged = fixture.other_node().await.stage(body, &objects::Expected::default()).await.unwrap();
     let store = fixture.test.store.clone();
     let name =
-        async move { _ = store.write(move |tx| index::put(tx, TABLE, "key", &staged, 0)).await.unwrap() };
+        async move { _ = store.write(move |tx| index::create(tx, TABLE, "key", &staged, 0)).await.unwrap() };
     // The pass looks for released blobs, and then claims the stray that it has seen.
     fixture.store_faults.once(1, Fault::Preceded(Box::pin(name)));
     assert_eq!(fixture.reclaim().await.unwrap(), Freed::default());

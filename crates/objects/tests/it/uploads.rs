@@ -7,7 +7,7 @@ use objects::{Algorithm, Error, Expected, Headers, Object, Refusal, index};
 use store::testing::Backend;
 use uuid::Uuid;
 
-use crate::{Fixture, TABLE, noise, now, pieces};
+use crate::{Fixture, TABLE, noise, now, pieces, replace};
 
 store::on_both_stores!(parts_become_one_object, an_upload_ends_once);
 
@@ -32,7 +32,7 @@ impl Fixture {
             let parts = multipart::parts(tx, upload.id, 0, MAX_PARTS)?;
             let staged = multipart::assemble(&upload, &parts, &completion)?;
             multipart::close(tx, upload.id, now())?;
-            index::put(tx, TABLE, &upload.key, &staged, now())
+            replace(tx, &upload.key, &staged)
         };
         self.store.write(complete).await
     }
