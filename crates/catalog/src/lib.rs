@@ -15,6 +15,7 @@ pub mod files;
 mod first_start;
 mod liveness;
 mod lookup;
+pub mod maintenance;
 mod name;
 mod namespaces;
 mod page;
@@ -74,6 +75,7 @@ pub struct Shared {
     liveness: liveness::Liveness,
     planning: planning::Planning,
     queues: queue::Queues,
+    run_requested: tokio::sync::Notify,
 }
 
 impl Deref for Catalog {
@@ -107,6 +109,7 @@ impl Catalog {
             liveness: liveness::Liveness::new(settings.memory_budget / 2)?,
             planning: planning::Planning::new(&master_key, settings.memory_budget / 2),
             queues: queue::Queues::default(),
+            run_requested: tokio::sync::Notify::new(),
             store,
             settings,
             clock,

@@ -22,6 +22,8 @@ pub struct Settings {
     pub max_metadata_size: u64,
     /// The bytes that documents in work may take up together.
     pub memory_budget: u64,
+    /// When background maintenance may commit.
+    pub maintenance: crate::maintenance::Timing,
     /// The issuer whose tokens are accepted, if any.
     pub oidc: Option<crate::access::OidcSettings>,
 }
@@ -36,6 +38,7 @@ impl Default for Settings {
             body_timeout: Duration::from_secs(60),
             max_metadata_size: 128 * MIB,
             memory_budget: 512 * MIB,
+            maintenance: crate::maintenance::Timing::default(),
             oidc: None,
         }
     }

@@ -5,9 +5,10 @@ use store::Tx;
 use uuid::Uuid;
 
 use crate::records::sweep_mark::{self, SweepMark};
+use crate::maintenance::queue;
 use crate::records::{former_name, table};
 use crate::replay::Receipt;
-use crate::{Catalog, Error, Result, State, Table};
+use crate::{Catalog, Error, Result, Kind, State, Table};
 
 /// How often a change is worked out anew after losing to another node.
 const MAX_TRIES: usize = 8;
@@ -62,6 +63,12 @@ impl Swap {
         new.is_listed() && !self.old.as_ref().is_some_and(had_it)
     }
 
+    /// A table that is created without a snapshot has nothing to maintain.
+    fn needs_upkeep(&self) -> bool {
+        let is_bare = self.old.is_none() && self.needs.is_empty();
+        self.new.kind == Kind::Iceberg && self.new.state == State::Live && !is_bare && !self.changes_nothing()
+    }
+
     /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go.
     pub(crate) fn apply(&self, tx: &mut Tx) -> Result<()> {
         let Self { old, new, .. } = self;
@@ -91,6 +98,9 @@ impl Swap {
             }
         }
         self.point(tx)?;
+        if self.needs_upkeep() {
+            queue::mark(tx, new.id, new.modified_at)?;
+        }
         for key in &self.superseded {
             match self.superseded_until {
                 Some(at) => index::expire_at(tx, new.id, key, at)?,

@@ -7,6 +7,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_catalog.sql"),
     include_str!("../migrations/0002_objects.sql"),
     include_str!("../migrations/0003_access.sql"),
+    include_str!("../migrations/0004_maintenance.sql"),
 ];
 
 /// The schema version that this release writes.

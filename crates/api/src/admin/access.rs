@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use catalog::access::Account;
-use catalog::{AccessKey, BucketName, Catalog, Namespace, TableName};
+use catalog::{AccessKey, Catalog, TableName};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -45,11 +45,9 @@ pub(super) async fn delete_account(catalog: &Catalog, call: &Call, account: &str
 pub(super) async fn owner(
     catalog: &Catalog,
     call: &Call,
-    [bucket, namespace, name]: [&str; 3],
+    table: TableName,
     change: bool,
 ) -> Result<Response> {
-    let (bucket, namespace) = (BucketName::parse(bucket), Namespace::from_path(namespace));
-    let table = TableName { bucket, namespace, name: name.into() };
     let owner = if change {
         let NewOwner { owner } = call.json().await?;
         catalog.set_table_owner(&call.caller, &table, &owner).await.map(|()| owner)?

@@ -3,11 +3,12 @@
 
 mod access;
 mod check;
+mod maintenance;
 mod tables;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use catalog::{BucketName, Catalog};
+use catalog::{BucketName, Catalog, Namespace, TableName};
 
 use crate::App;
 use crate::call::Call;
@@ -28,7 +29,13 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("POST", [name, "tables", "undrop"]) => tables::undrop(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "purge"]) => tables::purge(catalog, call, bucket(name)).await,
         (method @ ("GET" | "PUT"), [name, "tables", namespace, table, "owner"]) => {
-            access::owner(catalog, call, [name, namespace, table], method == "PUT").await
+            access::owner(catalog, call, table_name([name, namespace, table]), method == "PUT").await
+        }
+        ("POST", [name, "tables", namespace, table, "runs"]) => {
+            maintenance::request(catalog, call, &table_name([name, namespace, table])).await
+        }
+        ("GET", [name, "tables", namespace, table, "runs", id]) => {
+            maintenance::report(catalog, call, &table_name([name, namespace, table]), id).await
         }
         ("GET", ["accounts"]) => access::list_accounts(catalog, call).await,
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,
@@ -36,4 +43,8 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("DELETE", ["accounts", account]) => access::delete_account(catalog, call, account).await,
         _ => Err(Failure::no_route(&call.parts)),
     }
+}
+
+fn table_name([bucket, namespace, name]: [&str; 3]) -> TableName {
+    TableName { bucket: BucketName::parse(bucket), namespace: Namespace::from_path(namespace), name: name.into() }
 }

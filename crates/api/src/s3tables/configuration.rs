@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::response::Response;
 use catalog::access::PolicyHolder;
-use catalog::aws::{Encryption, Job, Maintenance, Options, StorageClass, Subject, Tags};
+use catalog::aws::{Encryption, Job, JobStatus, Maintenance, Options, StorageClass, Subject, Tags};
 use catalog::{BucketName, Error, Result, TableName};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -138,7 +138,12 @@ pub(super) async fn put_maintenance(scope: Scope<'_>, subject: &Subject, job: &s
 
 pub(super) async fn job_status(scope: Scope<'_>, name: &TableName) -> Result<Response> {
     let (arn, jobs) = scope.catalog.job_states(scope.caller, name).await?;
-    Ok(ok(json!({"tableARN": arn, "status": by_name(jobs, |state| json!({"status": state}))})))
+    let show = |JobStatus { state, last_run_at, message }| {
+        let mut status = json!({"status": state, "lastRunTimestamp": last_run_at.map(super::time), "failureMessage": message});
+        status.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+        status
+    };
+    Ok(ok(json!({"tableARN": arn, "status": by_name(jobs, show)})))
 }
 
 fn by_name<T>(jobs: BTreeMap<Job, T>, show: fn(T) -> Value) -> Value {

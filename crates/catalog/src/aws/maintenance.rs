@@ -1,113 +1,102 @@
-//! The configuration of maintenance. It is stored in AWS's form, and AWS's defaults fill what is left out.
+//! The configuration of maintenance. It is stored in AWS's form, as it was set: a value that was left out
+//! yields to a table's own properties, and one that was set does not.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use store::Tx;
+use uuid::Uuid;
 
 use super::subject::Found;
-use super::{Subject, configuration};
+use super::{Policy, Strategy, Subject, configuration};
 use crate::access::Action;
-use crate::{Caller, Catalog, Error, Result, TableName};
+use crate::maintenance::{LastRun, Outcome, queue};
+use crate::{Caller, Catalog, Error, Kind, Result, TableName};
 
 const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX.unsigned_abs();
 const FILE_SIZES_MB: RangeInclusive<u32> = 64..=512;
+const NON_CURRENT_DAYS: u32 = 10;
 
 /// A kind of maintenance.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Job {
+    #[serde(rename = "compaction")]
     Compaction,
+    #[serde(rename = "expiry")]
     SnapshotManagement,
     /// Configured on the bucket, for all of its tables.
+    #[serde(rename = "orphans")]
     UnreferencedFileRemoval,
 }
 
-/// How a job stands for one table.
+/// AWS's word for how a job stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum JobState {
     #[serde(rename = "Not_Yet_Run")]
     NotYetRun,
+    Successful,
+    Failed,
     Disabled,
+}
+
+/// How a job stands for one table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JobStatus {
+    pub state: JobState,
+    pub last_run_at: Option<i64>,
+    /// Why the last run failed or did nothing.
+    pub message: Option<String>,
+}
+
+impl JobStatus {
+    fn new(enabled: bool, last: Option<LastRun>) -> Self {
+        let (state, message) = match last.as_ref().map(|last| &last.outcome) {
+            _ if !enabled => (JobState::Disabled, None),
+            None => (JobState::NotYetRun, None),
+            Some(Outcome::Done(_)) => (JobState::Successful, None),
+            Some(Outcome::Disabled(reason)) => (JobState::Disabled, Some(reason.clone())),
+            Some(Outcome::Skipped(reason)) => (JobState::Failed, Some(format!("Skipped: {reason}"))),
+            Some(Outcome::Failed(cause)) => (JobState::Failed, Some(cause.clone())),
+        };
+        Self { state, last_run_at: last.map(|last| last.at), message }
+    }
 }
 
 /// The configuration of one job.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Maintenance {
-    status: Status,
-    settings: Option<Settings>,
+    pub(super) status: Status,
+    pub(super) settings: Option<Settings>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Status {
+pub(super) enum Status {
     #[default]
     Enabled,
     Disabled,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-enum Settings {
-    #[serde(rename = "icebergCompaction")]
-    Compaction(Compaction),
-    #[serde(rename = "icebergSnapshotManagement")]
-    SnapshotManagement(SnapshotManagement),
-    #[serde(rename = "icebergUnreferencedFileRemoval")]
-    UnreferencedFileRemoval(UnreferencedFileRemoval),
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default)]
-struct Compaction {
-    #[serde(rename = "targetFileSizeMB")]
-    target_file_size_mb: u32,
-    strategy: Strategy,
-}
-
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Strategy {
-    Auto,
-    Binpack,
-    Sort,
-    ZOrder,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SnapshotManagement {
-    min_snapshots_to_keep: u32,
-    max_snapshot_age_hours: u32,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct UnreferencedFileRemoval {
-    unreferenced_days: u32,
-    non_current_days: u32,
-}
-
-impl Default for Compaction {
-    fn default() -> Self {
-        Self { target_file_size_mb: 512, strategy: Strategy::Auto }
-    }
-}
-
-impl Default for SnapshotManagement {
-    fn default() -> Self {
-        Self { min_snapshots_to_keep: 1, max_snapshot_age_hours: 120 }
-    }
-}
-
-impl Default for UnreferencedFileRemoval {
-    fn default() -> Self {
-        Self { unreferenced_days: 3, non_current_days: 10 }
-    }
+#[serde(rename_all_fields = "camelCase")]
+pub(super) enum Settings {
+    #[serde(rename = "icebergCompaction")]
+    Compaction {
+        #[serde(rename = "targetFileSizeMB")]
+        target_file_size_mb: Option<u32>,
+        strategy: Option<Strategy>,
+    },
+    #[serde(rename = "icebergSnapshotManagement")]
+    SnapshotManagement { min_snapshots_to_keep: Option<u32>, max_snapshot_age_hours: Option<u32> },
+    #[serde(rename = "icebergUnreferencedFileRemoval")]
+    UnreferencedFileRemoval { unreferenced_days: Option<u32>, non_current_days: Option<u32> },
 }
 
 impl Job {
-    const ALL: [Self; 3] = [Self::Compaction, Self::SnapshotManagement, Self::UnreferencedFileRemoval];
+    /// In the order in which they run.
+    pub const ALL: [Self; 3] = [Self::Compaction, Self::SnapshotManagement, Self::UnreferencedFileRemoval];
 
     /// AWS's name for it.
     pub fn name(self) -> &'static str {
@@ -122,48 +111,59 @@ impl Job {
         (self == Self::UnreferencedFileRemoval) == matches!(found, Found::Bucket(_))
     }
 
-    fn defaults(self) -> Settings {
-        match self {
-            Self::Compaction => Settings::Compaction(Compaction::default()),
-            Self::SnapshotManagement => Settings::SnapshotManagement(SnapshotManagement::default()),
-            Self::UnreferencedFileRemoval => {
-                Settings::UnreferencedFileRemoval(UnreferencedFileRemoval::default())
-            }
-        }
+    /// Its configuration as it was set on a bucket or table.
+    pub(super) fn stored(self, tx: &mut Tx, holder: Uuid) -> Result<Maintenance> {
+        Ok(configuration::read(tx, holder, self.name())?.unwrap_or_default())
     }
 
-    /// Its configuration as it holds for a bucket or table.
-    fn configuration(self, tx: &mut Tx, found: &Found) -> Result<Maintenance> {
-        let holder = if self.is_set_on(found) { found.id() } else { found.bucket().id };
-        let Maintenance { status, settings } =
-            configuration::read(tx, holder, self.name())?.unwrap_or_default();
-        Ok(Maintenance { status, settings: settings.or_else(|| Some(self.defaults())) })
+    /// Its settings, with AWS's defaults for what was left out.
+    fn shown(self, set: Option<Settings>) -> Settings {
+        let policy = Policy::default().with(set);
+        match self {
+            Self::Compaction => Settings::Compaction {
+                target_file_size_mb: policy.target_file_size_mb.or(Some(Policy::TARGET_FILE_SIZE_MB)),
+                strategy: Some(policy.strategy),
+            },
+            Self::SnapshotManagement => Settings::SnapshotManagement {
+                min_snapshots_to_keep: policy.min_snapshots.or(Some(Policy::MIN_SNAPSHOTS)),
+                max_snapshot_age_hours: policy.snapshot_age_hours.or(Some(Policy::SNAPSHOT_AGE_HOURS)),
+            },
+            Self::UnreferencedFileRemoval => Settings::UnreferencedFileRemoval {
+                unreferenced_days: policy.orphan_age_days.or(Some(Policy::ORPHAN_AGE_DAYS)),
+                non_current_days: policy.trash_days.or(Some(NON_CURRENT_DAYS)),
+            },
+        }
     }
 }
 
 impl Settings {
-    fn check(&self, job: Job) -> Result<()> {
+    fn check(self, job: Job) -> Result<()> {
         match (job, self) {
-            (Job::Compaction, Self::Compaction(it)) => {
-                within("targetFileSizeMB", it.target_file_size_mb, FILE_SIZES_MB)
+            (Job::Compaction, Self::Compaction { target_file_size_mb, .. }) => {
+                within("targetFileSizeMB", target_file_size_mb, FILE_SIZES_MB)
             }
-            (Job::SnapshotManagement, Self::SnapshotManagement(it)) => {
-                within("minSnapshotsToKeep", it.min_snapshots_to_keep, POSITIVE)?;
-                within("maxSnapshotAgeHours", it.max_snapshot_age_hours, POSITIVE)
+            (Job::SnapshotManagement, Self::SnapshotManagement { min_snapshots_to_keep, max_snapshot_age_hours }) => {
+                within("minSnapshotsToKeep", min_snapshots_to_keep, POSITIVE)?;
+                within("maxSnapshotAgeHours", max_snapshot_age_hours, POSITIVE)
             }
-            (Job::UnreferencedFileRemoval, Self::UnreferencedFileRemoval(it)) => {
-                within("unreferencedDays", it.unreferenced_days, POSITIVE)?;
-                within("nonCurrentDays", it.non_current_days, POSITIVE)
+            (Job::UnreferencedFileRemoval, Self::UnreferencedFileRemoval { unreferenced_days, non_current_days }) => {
+                within("unreferencedDays", unreferenced_days, POSITIVE)?;
+                within("nonCurrentDays", non_current_days, POSITIVE)
             }
             _ => Err(Error::Invalid(format!("The settings are not those of {}", job.name()))),
         }
     }
 }
 
-fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<()> {
-    let refusal =
-        || Error::Invalid(format!("{name} must be {} to {}, not {value}", range.start(), range.end()));
-    range.contains(&value).then_some(()).ok_or_else(refusal)
+fn within(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<()> {
+    let Some(value) = value.filter(|value| !range.contains(value)) else { return Ok(()) };
+    Err(Error::Invalid(format!("{name} must be {} to {}, not {value}", range.start(), range.end())))
+}
+
+/// Switches compaction and expiry off for a table, in the transaction that creates it.
+pub(crate) fn switch_maintenance_off(tx: &mut Tx, table: Uuid) -> Result<()> {
+    let off = Maintenance { status: Status::Disabled, settings: None };
+    [Job::Compaction, Job::SnapshotManagement].iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
 }
 
 impl Catalog {
@@ -176,7 +176,14 @@ impl Catalog {
         let action = subject
             .action(Action::GetTableBucketMaintenanceConfiguration, Action::GetTableMaintenanceConfiguration);
         let found = self.found(caller, subject, action).await?;
-        self.per_job(found, Job::is_set_on, |configuration| configuration).await
+        let read = move |tx: &mut Tx| {
+            let shown = Job::ALL.into_iter().filter(|job| job.is_set_on(&found)).map(|job| {
+                let Maintenance { status, settings } = job.stored(tx, found.id())?;
+                Ok((job, Maintenance { status, settings: Some(job.shown(settings)) }))
+            });
+            Ok((found.arn(), shown.collect::<Result<_>>()?))
+        };
+        self.store.read(read).await
     }
 
     /// Replaces the configuration of the job that AWS calls `name`. Without settings, those in force stay.
@@ -194,40 +201,27 @@ impl Catalog {
         let job = job.ok_or_else(|| {
             Error::Invalid(format!("{name:?} is not a type of maintenance of {}", found.arn()))
         })?;
-        new.settings.as_ref().map_or(Ok(()), |settings| settings.check(job))?;
+        new.settings.map_or(Ok(()), |settings| settings.check(job))?;
+        let now = self.now();
         let set = move |tx: &mut Tx| {
             let id = found.lock(tx)?;
-            let settings = new.settings.clone().or(job.configuration(tx, &found)?.settings);
-            configuration::write(tx, id, job.name(), &Maintenance { status: new.status, settings })
+            let settings = new.settings.or(job.stored(tx, id)?.settings);
+            configuration::write(tx, id, job.name(), &Maintenance { status: new.status, settings })?;
+            match found {
+                Found::Bucket(_) => queue::mark_bucket(tx, id, now),
+                Found::Table(_) => queue::mark(tx, id, now),
+            }
         };
         self.store.write(set).await
     }
 
-    /// The ARN of a table, and how each job stands for it. The server runs none of them.
-    pub async fn job_states(
-        &self,
-        caller: &Caller,
-        name: &TableName,
-    ) -> Result<(String, BTreeMap<Job, JobState>)> {
-        let found =
-            self.found(caller, &Subject::Table(name.clone()), Action::GetTableMaintenanceJobStatus).await?;
-        let state = |configuration: Maintenance| match configuration.status {
-            Status::Enabled => JobState::NotYetRun,
-            Status::Disabled => JobState::Disabled,
-        };
-        self.per_job(found, |_, _| true, state).await
-    }
-
-    async fn per_job<T: Send + 'static>(
-        &self,
-        found: Found,
-        wanted: fn(Job, &Found) -> bool,
-        show: fn(Maintenance) -> T,
-    ) -> Result<(String, BTreeMap<Job, T>)> {
+    /// The ARN of a table, and how each job stands for it.
+    pub async fn job_states(&self, caller: &Caller, name: &TableName) -> Result<(String, BTreeMap<Job, JobStatus>)> {
+        let table = self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus).await?;
         let read = move |tx: &mut Tx| {
-            let jobs = Job::ALL.into_iter().filter(|job| wanted(*job, &found));
-            let shown = jobs.map(|job| Ok((job, show(job.configuration(tx, &found)?))));
-            Ok((found.arn(), shown.collect::<Result<_>>()?))
+            let (policy, mut last) = (Policy::of(tx, &table)?, queue::last_runs(tx, table.id)?);
+            let status = |job| (job, JobStatus::new(policy.is_enabled(job), last.remove(&job)));
+            Ok((table.arn(), Job::ALL.into_iter().map(status).collect()))
         };
         self.store.read(read).await
     }

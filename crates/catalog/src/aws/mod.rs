@@ -5,13 +5,15 @@ mod configuration;
 mod glue;
 mod maintenance;
 pub(crate) mod names;
+mod policy;
 mod subject;
 mod tables;
 mod tags;
 
 pub use configuration::{Encryption, Options, StorageClass};
 pub use glue::Existing;
-pub use maintenance::{Job, JobState, Maintenance};
+pub use maintenance::{Job, JobState, JobStatus, Maintenance};
+pub use policy::{Policy, Strategy};
 pub use subject::Subject;
 pub use tables::Described;
 pub(crate) use tags::TAGS_FAMILY;

@@ -17,7 +17,7 @@ use crate::{Caller, Catalog, Error, Kind, Loaded, Request, Result, Table, TableN
 
 const MAX_TRANSACTION_TABLES: usize = 1000;
 /// A commit holds the old document, the new one, and the new one's compressed and encrypted form.
-const COPIES_IN_A_COMMIT: u64 = 3;
+pub(crate) const COPIES_IN_A_COMMIT: u64 = 3;
 
 type Changes = Vec<(TableName, Arc<TableChange>)>;
 
@@ -164,7 +164,7 @@ impl Catalog {
         let permit = self.documents_budget.reserve(COPIES_IN_A_COMMIT * size).await?;
         let (mut swaps, mut results) = (Vec::new(), Vec::new());
         for (base, (name, change)) in bases.into_iter().zip(changes) {
-            let (swap, metadata) = self.prepare(caller, base, name, change).await?;
+            let (swap, metadata) = self.prepare(caller.principal(), base, name, change).await?;
             results.push((self.loaded(caller, swap.new.clone(), Bytes::new())?, metadata));
             swaps.push(swap);
         }
@@ -179,10 +179,16 @@ impl Catalog {
         Ok(results.into_iter().map(finish).collect())
     }
 
+    /// Like [`Catalog::prepare`], for a change that the server makes of its own accord.
+    pub(crate) async fn prepare_own(&self, table: Table, change: &Arc<TableChange>) -> Result<(Swap, Arc<TableMetadata>)> {
+        let (principal, name) = (table.modified_by.clone(), table.full_name());
+        self.prepare(&principal, Base { table, stored: true }, &name, change).await
+    }
+
     /// Checks the requirements, applies the updates, and stages the resulting document.
     async fn prepare(
         &self,
-        caller: &Caller,
+        principal: &str,
         Base { table, stored }: Base,
         name: &TableName,
         change: &Arc<TableChange>,
@@ -203,7 +209,7 @@ impl Catalog {
         };
         let needs = manifest_lists(&table, change.added_snapshots())?;
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
-        let new = Table { namespace, name, ..table.successor(caller.principal(), now_ms) };
+        let new = Table { namespace, name, ..table.successor(principal, now_ms) };
         let draft = draft(&table, &after);
         let swap = Swap { needs, ..self.stage_draft(stored.then_some(table), new, draft).await? };
         Ok((self.retiring(swap, before.as_deref(), &after), Arc::new(after)))

@@ -14,6 +14,7 @@ pub use delegate::TableRef;
 pub use load::{Load, Loaded};
 pub use pointer::{Expected, Version};
 pub(crate) use {
+    commit::COPIES_IN_A_COMMIT,
     create::{STAGED_LIFETIME, draft, first_document},
     register::pointing,
 };

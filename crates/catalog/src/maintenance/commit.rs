@@ -1,0 +1,66 @@
+//! A job commits against the exact version that it planned from.
+
+use std::sync::Arc;
+
+use metadata::{TableChange, TableMetadata};
+use objects::index::{self, Due};
+use store::Tx;
+
+use super::Lease;
+use crate::queue::Turn;
+use crate::swap::until_fresh;
+use crate::tables::COPIES_IN_A_COMMIT;
+use crate::{Caller, Error, Request, Result, Table};
+
+/// One version of the leased table.
+#[derive(Debug, Clone)]
+pub struct Head {
+    pub(super) table: Table,
+    pub metadata: Arc<TableMetadata>,
+}
+
+/// Keeps this node's commits to the table waiting, until it is dropped.
+pub struct Priority {
+    _turn: Turn,
+}
+
+impl Lease {
+    /// The current version. Fails with [`Error::NoTable`] once the table is dropped.
+    pub async fn head(&self) -> Result<Head> {
+        until_fresh(|| async {
+            let table = self.record().await?;
+            let _permit = self.catalog.documents_budget.reserve(table.document_size).await?;
+            Ok(Head { metadata: self.catalog.document(&table).await?, table })
+        })
+        .await
+    }
+
+    /// Takes a turn in the table's queue, for a job that keeps losing to writers.
+    pub async fn priority(&self) -> Result<Priority> {
+        Ok(Priority { _turn: self.catalog.queues.wait(self.table).await? })
+    }
+
+    /// Applies `change`, and keeps `files`, which were written under this lease. Fails with
+    /// [`Error::Stale`] unless `head` is the current version.
+    pub async fn commit(&self, head: &Head, change: TableChange, files: &[String]) -> Result<Head> {
+        let (catalog, table) = (&self.catalog, head.table.clone());
+        let lost = |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
+        let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
+        let files: Vec<Due> = files.collect::<Result<_>>()?;
+        let _permit = catalog.documents_budget.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
+        let (swap, metadata) = catalog.prepare_own(table, &Arc::new(change)).await?;
+        let table = swap.new.clone();
+        let apply = move |tx: &mut Tx| {
+            swap.apply(tx)?;
+            for Due { table, key, version, .. } in &files {
+                index::lock(tx, *table, key)?.filter(|file| file.version == *version).ok_or_else(|| lost(key))?;
+                index::keep(tx, *table, key)?;
+            }
+            Ok(())
+        };
+        catalog.apply(Request::new(Caller::root(), None, &[])?.receipt(), apply).await?;
+        catalog.documents.put(&table, metadata.clone());
+        *self.own_token.lock() = Some(table.token);
+        Ok(Head { table, metadata })
+    }
+}

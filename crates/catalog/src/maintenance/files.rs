@@ -1,0 +1,69 @@
+//! A job reads and writes the files of its table.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use objects::index::{self, Due};
+use objects::{Expected, Object, Piece};
+use store::Tx;
+
+use super::Lease;
+use crate::{Error, Result};
+
+/// How long a job's file may go uncommitted. Reclaim then takes it, so a killed job leaves nothing behind.
+const SCRATCH_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+impl Lease {
+    /// The object under a key. One in the trash counts: a delete may have raced the commit that named it.
+    pub async fn open(&self, key: String) -> Result<Option<Object>> {
+        let table = self.table;
+        let held = move |tx: &mut Tx| index::held(tx, table, std::slice::from_ref(&key));
+        Ok(self.catalog.store.read(held).await?.pop().flatten())
+    }
+
+    /// A range of an object, clipped to its size.
+    pub async fn read(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
+        let length = range.end.min(object.size).saturating_sub(range.start);
+        let mut bytes = Vec::with_capacity(usize::try_from(length).unwrap_or_default());
+        let mut chunks = self.catalog.objects.read(object, range);
+        while let Some(chunk) = chunks.try_next().await? {
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes.into())
+    }
+
+    /// Writes a new file. It lasts only if a commit under this lease names it.
+    pub async fn write(
+        &self,
+        key: String,
+        body: impl Stream<Item = Result<Bytes, objects::Error>>,
+    ) -> Result<Object> {
+        let staged = self.catalog.objects.stage(body.map_ok(Piece::Data), &Expected::default()).await?;
+        let (at, now) = (self.catalog.clock.after(SCRATCH_LIFETIME), self.now());
+        let due = Due { table: self.table, key, version: staged.version, at };
+        self.scratch.lock().insert(due.key.clone(), due.clone());
+        let name = move |tx: &mut Tx| {
+            let Due { table, key, .. } = &due;
+            crate::records::table::hold_token(tx, *table)?.ok_or_else(|| Error::NoTable(table.to_string()))?;
+            let object = index::create(tx, *table, key, &staged, now)?;
+            let object = object.ok_or_else(|| Error::Exists(format!("The file {key} exists already")))?;
+            index::expire_at(tx, *table, key, at)?;
+            Ok(object)
+        };
+        self.catalog.store.write(name).await
+    }
+
+    /// Deletes those of the files written under this lease that `unwanted` picks. A commit takes the expiry
+    /// off its files, so they stay even if its outcome is not known here.
+    pub async fn discard(&self, unwanted: impl Fn(&str) -> bool) -> Result<()> {
+        let files: Vec<Due> = self.scratch.lock().extract_if(|key, _| unwanted(key)).map(|it| it.1).collect();
+        if files.is_empty() {
+            return Ok(());
+        }
+        let now = self.now();
+        let remove = move |tx: &mut Tx| files.iter().try_for_each(|due| index::remove_expired(tx, due, now).map(drop));
+        Ok(self.catalog.store.write(remove).await?)
+    }
+}

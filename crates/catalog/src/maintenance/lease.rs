@@ -1,0 +1,173 @@
+//! A worker's hold on one table.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use objects::index::Due;
+use parking_lot::Mutex;
+use store::Tx;
+use uuid::Uuid;
+
+use super::queue::{self, Cutoffs};
+use super::{LastRun, Outcome, Policy, Report, Timing, Wish, runs};
+use crate::records::table;
+use crate::{Catalog, Error, Result, State, Table};
+
+/// How long a lease lasts unless it is renewed.
+const TERM: Duration = Duration::from_secs(15);
+
+/// Where work comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// Runs that someone asked for.
+    Requested,
+    /// Tables that changed, or whose time has come.
+    Background,
+}
+
+/// The right to maintain one table. Clones share it.
+#[derive(Clone)]
+pub struct Lease {
+    pub(super) catalog: Catalog,
+    pub(super) table: Uuid,
+    id: Uuid,
+    work: Work,
+    /// The files that were written and are not committed.
+    pub(super) scratch: Arc<Mutex<HashMap<String, Due>>>,
+    /// The token that the last commit under this lease made.
+    pub(super) own_token: Arc<Mutex<Option<Uuid>>>,
+}
+
+#[derive(Clone, Copy)]
+enum Work {
+    Run { id: Uuid, wish: Wish, starts: u32 },
+    Background { waiting_since: i64 },
+}
+
+impl Catalog {
+    /// Leases the next table that has work, if there is one.
+    pub async fn lease(&self, source: Source) -> Result<Option<Lease>> {
+        loop {
+            let Timing { quiet, patience } = self.settings.maintenance;
+            let (now, until, retry_at) = (self.now(), self.clock.after(TERM), self.clock.after(quiet));
+            let cutoffs = Cutoffs { now, quiet: self.clock.before(quiet), overdue: self.clock.before(patience) };
+            let find = move |tx: &mut Tx| match source {
+                Source::Requested => runs::next(tx, now),
+                Source::Background => queue::next(tx, cutoffs),
+            };
+            let Some(table) = self.store.scan(find).await? else { return Ok(None) };
+            let id = Uuid::new_v4();
+            let take = move |tx: &mut Tx| -> Result<Option<Work>> {
+                if !queue::take(tx, table, id, now, until)? {
+                    return Ok(None);
+                }
+                if let Some((id, wish, starts)) = runs::start(tx, table)? {
+                    return Ok(Some(Work::Run { id, wish, starts }));
+                }
+                Ok(Some(Work::Background { waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now) }))
+            };
+            if let Some(work) = self.store.write(take).await? {
+                let (scratch, own_token) = Default::default();
+                return Ok(Some(Lease { catalog: self.clone(), table, id, work, scratch, own_token }));
+            }
+        }
+    }
+}
+
+impl Lease {
+    /// The table's id.
+    pub fn table_id(&self) -> Uuid {
+        self.table
+    }
+
+    /// What was asked for; `None` for background work.
+    pub fn wish(&self) -> Option<Wish> {
+        match self.work {
+            Work::Run { wish, .. } => Some(wish),
+            Work::Background { .. } => None,
+        }
+    }
+
+    /// How many workers began this run and did not end it.
+    pub fn earlier_starts(&self) -> u32 {
+        match self.work {
+            Work::Run { starts, .. } => starts.saturating_sub(1),
+            Work::Background { .. } => 0,
+        }
+    }
+
+    /// Milliseconds since the epoch, by the catalog's clock.
+    pub fn now(&self) -> i64 {
+        self.catalog.now()
+    }
+
+    /// The table's configuration of maintenance.
+    pub async fn policy(&self) -> Result<Policy> {
+        let table = self.record().await?;
+        self.catalog.store.read(move |tx| Policy::of(tx, &table)).await
+    }
+
+    /// Whether a job may commit now. A background job waits for the table to be quiet, though not for ever.
+    pub async fn may_commit(&self) -> Result<bool> {
+        let Work::Background { waiting_since } = self.work else { return Ok(true) };
+        let (table, clock) = (self.record().await?, &self.catalog.clock);
+        let Timing { quiet, patience } = self.catalog.settings.maintenance;
+        Ok(table.modified_at <= clock.before(quiet)
+            || waiting_since <= clock.before(patience)
+            || *self.own_token.lock() == Some(table.token))
+    }
+
+    /// Extends the lease and publishes the report. False if the work should stop: the lease is lost, or a
+    /// requested run is waiting behind background work.
+    pub async fn renew(&self, report: Report) -> Result<bool> {
+        let Self { table, id, work, .. } = *self;
+        let (now, until) = (self.now(), self.catalog.clock.after(TERM));
+        let renew = move |tx: &mut Tx| match work {
+            _ if !queue::extend(tx, table, id, until)? => Ok(false),
+            Work::Run { id, .. } => runs::update(tx, id, &report, now).map(|()| true),
+            Work::Background { .. } => Ok(runs::waiting(tx, table)? == 0),
+        };
+        self.catalog.store.write(renew).await
+    }
+
+    /// Records how the jobs ended, and gives the table up. `due_at` is when it next has work if nothing
+    /// changes; it is put off until the patience has passed, so that a long history goes in few commits.
+    pub async fn finish(&self, report: Report, due_at: Option<i64>) -> Result<()> {
+        let Self { table, id, work, .. } = *self;
+        let (now, soonest) = (self.now(), self.catalog.clock.after(self.catalog.settings.maintenance.patience));
+        let counts = !self.wish().is_some_and(|wish| wish.dry_run);
+        let report = Report { progress: None, done: true, ..report };
+        let finish = move |tx: &mut Tx| {
+            if !queue::release(tx, table, id)? {
+                return Ok(());
+            }
+            let mut last = queue::last_runs(tx, table)?;
+            for job in report.jobs.iter().filter(|_| counts) {
+                // The job status shows no tallies.
+                let outcome = match &job.outcome {
+                    Outcome::Done(_) => Outcome::Done(Vec::new()),
+                    other => other.clone(),
+                };
+                last.insert(job.job, LastRun { at: now, outcome });
+            }
+            queue::set_last_runs(tx, table, &last)?;
+            match work {
+                Work::Run { id, .. } => runs::update(tx, id, &report, now),
+                Work::Background { .. } => queue::set_due(tx, table, due_at.map(|at| at.max(soonest))),
+            }
+        };
+        self.catalog.store.write(finish).await?;
+        self.catalog.run_requested.notify_one();
+        Ok(())
+    }
+
+    /// The table's record, while it is in use.
+    pub(super) async fn record(&self) -> Result<Table> {
+        let id = self.table;
+        match self.catalog.store.read(move |tx| table::by_id(tx, id)).await? {
+            Some(table) if table.state == State::Live => Ok(table),
+            gone => Err(Error::NoTable(gone.map_or(id.to_string(), |table| table.full_name().to_string()))),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Maintenance that someone asked for. It is recorded, so that any node can run it and report on it.
+
+use std::time::Duration;
+
+use store::{Tx, params};
+use uuid::Uuid;
+
+use super::{Report, Wish, decode, encode, queue};
+use crate::access::{Action, Resource};
+use crate::records::table;
+use crate::{Caller, Catalog, Error, Kind, Result, State, Table, TableName};
+
+/// Runs that may wait for one table.
+const MAX_WAITING: i64 = 16;
+/// How long a report can be fetched.
+const REPORT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+impl Catalog {
+    /// Queues a run on a table, ahead of background work, and gives its id.
+    pub async fn request_run(&self, caller: &Caller, name: &TableName, wish: Wish) -> Result<Uuid> {
+        let found = self.table_to_maintain(caller, name).await?;
+        if found.state != State::Live {
+            return Err(Error::Invalid(format!("Table {name} has no metadata yet")));
+        }
+        let (id, now, forget_before) = (Uuid::now_v7(), self.now(), self.clock.before(REPORT_LIFETIME));
+        let record = move |tx: &mut Tx| {
+            table::lock_listed(tx, &found)?;
+            queue::mark(tx, found.id, now)?;
+            if waiting(tx, found.id)? >= MAX_WAITING {
+                return Err(Error::Overloaded(format!("{MAX_WAITING} runs are waiting for this table")));
+            }
+            tx.execute("DELETE FROM runs WHERE ended_at < ?1", params![forget_before])?;
+            let sql = "INSERT INTO runs (id, table_id, wish, report) VALUES (?1, ?2, ?3, ?4)";
+            Ok(tx.execute(sql, params![id, found.id, encode(&wish)?, encode(&Report::default())?])?)
+        };
+        self.store.write(record).await?;
+        self.run_requested.notify_one();
+        Ok(id)
+    }
+
+    /// How far a run has come.
+    pub async fn run_report(&self, caller: &Caller, name: &TableName, id: &str) -> Result<Report> {
+        let table = self.table_to_maintain(caller, name).await?.id;
+        let run = Uuid::try_parse(id).unwrap_or_default();
+        let sql = "SELECT report FROM runs WHERE id = ?1 AND table_id = ?2";
+        let json: Option<Vec<u8>> = self.store.read(move |tx| tx.value(sql, params![run, table])).await?;
+        decode(&json.ok_or_else(|| Error::NotFound(format!("Table {name} has no maintenance run {id}")))?)
+    }
+
+    /// Completes when a run has been requested through this node.
+    pub async fn run_requested(&self) {
+        self.run_requested.notified().await;
+    }
+
+    /// A run can shorten a table's history, so it takes the right to configure that as well as to commit.
+    async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Table> {
+        let table = self.table_to_write(caller, name, Kind::Iceberg).await?;
+        self.authorize(caller, Action::PutTableMaintenanceConfiguration, Resource::Table(&table)).await?;
+        Ok(table)
+    }
+}
+
+/// How many runs of a table have not ended.
+pub(super) fn waiting(tx: &mut Tx, table: Uuid) -> Result<i64> {
+    let sql = "SELECT COUNT(*) FROM runs WHERE table_id = ?1 AND ended_at IS NULL";
+    Ok(tx.value(sql, params![table])?.unwrap_or_default())
+}
+
+/// The table of the oldest run that can start.
+pub(super) fn next(tx: &mut Tx, now: i64) -> Result<Option<Uuid>> {
+    let sql = "SELECT r.table_id FROM runs r CROSS JOIN upkeep u WHERE u.table_id = r.table_id \
+               AND r.ended_at IS NULL AND u.leased_until <= ?1 ORDER BY r.id LIMIT 1";
+    Ok(tx.value(sql, params![now])?)
+}
+
+/// Starts the oldest run of a table. Gives its id, its wish, and how often it has been started now.
+pub(super) fn start(tx: &mut Tx, table: Uuid) -> Result<Option<(Uuid, Wish, u32)>> {
+    let sql = "UPDATE runs SET starts = starts + 1 WHERE id = \
+               (SELECT id FROM runs WHERE table_id = ?1 AND ended_at IS NULL ORDER BY id LIMIT 1) \
+               RETURNING id, wish, starts";
+    let row = tx.one(sql, params![table], |row| Ok((row.take()?, row.take::<Vec<u8>>()?, row.take()?)))?;
+    row.map(|(id, wish, starts)| Ok((id, decode(&wish)?, starts))).transpose()
+}
+
+pub(super) fn update(tx: &mut Tx, id: Uuid, report: &Report, now: i64) -> Result<()> {
+    let sql = "UPDATE runs SET report = ?2, ended_at = ?3 WHERE id = ?1";
+    tx.execute(sql, params![id, encode(report)?, report.done.then_some(now)])?;
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Tells which of a table's files are live, and moves those that are not to the trash.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use objects::index;
+use store::Tx;
+use uuid::Uuid;
+
+use super::{Lease, Tally};
+use crate::files::guard::{self, Tries};
+use crate::swap::until_fresh;
+use crate::{Error, Result, State, Table};
+
+/// Files that are judged at a time.
+const PAGE: usize = 10_000;
+/// Files that are trashed in one transaction, few enough that commits do not wait long behind it.
+const BATCH: usize = 256;
+/// Each try at liveness takes up where the one before ran out of time.
+const LIVENESS_TRIES: usize = 30;
+
+/// A file of the table, as it was listed.
+#[derive(Debug, Clone)]
+pub struct Stored {
+    pub key: String,
+    pub version: Uuid,
+    pub size: u64,
+    /// Milliseconds since the epoch.
+    pub written_at: i64,
+    /// Whether a version of the table that is no older than the listing needs it.
+    pub live: bool,
+}
+
+impl Lease {
+    /// The next files after the key `after`; none at the end. If a manifest cannot be read, this fails
+    /// rather than call a file dead.
+    pub async fn files_after(&self, after: String) -> Result<Vec<Stored>> {
+        let id = self.table;
+        let page = self.catalog.store.scan(move |tx| index::page(tx, id, &after, PAGE)).await?;
+        let keys: Vec<String> = page.iter().map(|(key, _)| key.clone()).collect();
+        let live = until_fresh(|| async { self.live(&self.record().await?, &keys).await }).await?;
+        let stored = |(key, object): (String, objects::Object)| Stored {
+            live: live.contains(&key),
+            key,
+            version: object.version,
+            size: object.size,
+            written_at: object.modified_at,
+        };
+        Ok(page.into_iter().map(stored).collect())
+    }
+
+    /// Trashes those of `files` that are unchanged and still not live, and counts them. They can be restored
+    /// for `retention`, or else for as long as any deleted file.
+    pub async fn trash(&self, files: &[Stored], retention: Option<Duration>) -> Result<Tally> {
+        let (mut trashed, mut rest) = (Tally::default(), files);
+        let mut tries = Tries::new(self.record().await?);
+        while !rest.is_empty() {
+            let (batch, later) = rest.split_at(rest.len().min(BATCH));
+            let tried = self.try_trash(tries.table.clone(), batch.to_vec(), retention).await;
+            if let Some(sizes) = tries.settle(&self.catalog, tried).await? {
+                sizes.into_iter().for_each(|size| trashed.add(size));
+                (rest, tries) = (later, Tries::new(tries.table));
+            }
+        }
+        Ok(trashed)
+    }
+
+    async fn try_trash(&self, table: Table, files: Vec<Stored>, retention: Option<Duration>) -> Result<Vec<u64>> {
+        if table.state != State::Live {
+            return Err(table.kind.missing(&table.full_name()));
+        }
+        let live = self.live(&table, &files.iter().map(|file| file.key.clone()).collect::<Vec<_>>()).await?;
+        // The trash has one retention, so a file that is to have another is dated by the difference.
+        let (clock, usual) = (&self.catalog.clock, self.catalog.settings.trash_retention);
+        let retention = retention.unwrap_or(usual);
+        let at = retention.checked_sub(usual).map_or_else(|| clock.before(usual - retention), |more| clock.after(more));
+        let apply = move |tx: &mut Tx| {
+            guard::hold_version(tx, &table)?;
+            let mut sizes = Vec::new();
+            for Stored { key, version, size, .. } in files.iter().filter(|file| !live.contains(&file.key)) {
+                if index::lock(tx, table.id, key)?.is_some_and(|object| object.version == *version) {
+                    index::trash(tx, table.id, key, at)?;
+                    sizes.push(*size);
+                }
+            }
+            Ok(sizes)
+        };
+        self.catalog.store.write(apply).await
+    }
+
+    async fn live(&self, table: &Table, keys: &[String]) -> Result<HashSet<String>> {
+        for _ in 1..LIVENESS_TRIES {
+            match self.catalog.live_keys(table, keys).await {
+                Err(Error::Overloaded(_)) => {}
+                judged => return judged,
+            }
+        }
+        self.catalog.live_keys(table, keys).await
+    }
+}
