@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod data_dir;
 mod env;
+mod maintain;
 mod serve;
 mod settings;
 mod table;
@@ -32,6 +33,8 @@ enum Command {
     Env(env::Options),
     /// List tables, and restore or purge dropped ones
     Table(table::Options),
+    /// Compact a table, expire its old snapshots and remove its orphan files, now
+    Maintain(maintain::Options),
     /// Make and manage accounts
     Account(account::Options),
     /// Prove that every snapshot's files exist and that every stored object is whole
@@ -59,6 +62,7 @@ async fn run() -> Result<()> {
         Command::Env(options) => env::run(&options),
         Command::Check(options) => check::run(&options).await,
         Command::Table(options) => table::run(options).await,
+        Command::Maintain(options) => maintain::run(options).await,
         Command::Account(options) => account::run(options).await,
     }
 }

@@ -4,11 +4,13 @@ mod oidc;
 mod sources;
 mod values;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use sources::parse;
 use tracing::Level;
+pub use values::duration;
 
 pub const DEFAULT_DATA: &str = "./floeberg-data";
 
@@ -78,6 +80,20 @@ pub struct Settings {
     #[arg(value_parser = values::size)]
     pub memory_budget: u64,
 
+    /// How long a table must go without a commit before background maintenance commits to it
+    #[arg(long, env = "FLOEBERG_MAINTENANCE_QUIET", value_name = "TIME", default_value = "5m")]
+    #[arg(value_parser = values::duration)]
+    pub maintenance_quiet: Duration,
+
+    /// How long background maintenance waits for that, and before it tries a failed job again
+    #[arg(long, env = "FLOEBERG_MAINTENANCE_PATIENCE", value_name = "TIME", default_value = "1h")]
+    #[arg(value_parser = values::positive_duration)]
+    pub maintenance_patience: Duration,
+
+    /// The threads that compaction may use, each with up to about 250 MB
+    #[arg(long, env = "FLOEBERG_MAINTENANCE_THREADS", value_name = "COUNT", default_value = "2")]
+    pub maintenance_threads: NonZeroUsize,
+
     #[command(flatten)]
     pub oidc: oidc::Oidc,
 
@@ -96,6 +112,10 @@ impl Settings {
             body_timeout: self.body_timeout,
             max_metadata_size: self.max_metadata_size,
             memory_budget: self.memory_budget,
+            maintenance: catalog::maintenance::Timing {
+                quiet: self.maintenance_quiet,
+                patience: self.maintenance_patience,
+            },
             oidc: self.oidc.settings()?,
         })
     }

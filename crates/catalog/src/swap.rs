@@ -4,11 +4,11 @@ use objects::{Staged, index};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::records::sweep_mark::{self, SweepMark};
 use crate::maintenance::queue;
+use crate::records::sweep_mark::{self, SweepMark};
 use crate::records::{former_name, table};
 use crate::replay::Receipt;
-use crate::{Catalog, Error, Result, Kind, State, Table};
+use crate::{Catalog, Error, Kind, Result, State, Table};
 
 /// How often a change is worked out anew after losing to another node.
 const MAX_TRIES: usize = 8;

@@ -129,14 +129,15 @@ fn path_bounds(delete: &DataFile) -> (Option<&[u8]>, Option<&[u8]>) {
 }
 
 /// The one data file that all of a file's position deletes name, if that is known.
-fn sole_target(delete: &DataFile) -> Option<String> {
+pub fn sole_target(delete: &DataFile) -> Option<String> {
     delete.referenced_data_file.clone().or_else(|| match path_bounds(delete) {
         (Some(lower), Some(upper)) if lower == upper => String::from_utf8(lower.to_vec()).ok(),
         _ => None,
     })
 }
 
-fn may_name(delete: &DataFile, path: &str) -> bool {
+/// Whether a position delete file's bounds leave room for `path`.
+pub fn may_name(delete: &DataFile, path: &str) -> bool {
     let ((lower, upper), path) = (path_bounds(delete), path.as_bytes());
     delete.referenced_data_file.is_some()
         || (lower.is_none_or(|lower| lower <= path) && upper.is_none_or(|upper| path <= upper))

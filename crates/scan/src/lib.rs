@@ -21,7 +21,10 @@ mod task;
 mod transform;
 mod value;
 
+pub use deletes::{may_name, sole_target};
 pub use error::{Error, Result};
 pub use plan::{Plan, Position, Query, Request, Source};
 pub use planner::Planner;
 pub use reply::Tasks;
+pub use transform::result_type;
+pub use value::{Value, read_literal};

@@ -46,5 +46,9 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
 }
 
 fn table_name([bucket, namespace, name]: [&str; 3]) -> TableName {
-    TableName { bucket: BucketName::parse(bucket), namespace: Namespace::from_path(namespace), name: name.into() }
+    TableName {
+        bucket: BucketName::parse(bucket),
+        namespace: Namespace::from_path(namespace),
+        name: name.into(),
+    }
 }

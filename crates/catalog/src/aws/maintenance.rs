@@ -142,11 +142,17 @@ impl Settings {
             (Job::Compaction, Self::Compaction { target_file_size_mb, .. }) => {
                 within("targetFileSizeMB", target_file_size_mb, FILE_SIZES_MB)
             }
-            (Job::SnapshotManagement, Self::SnapshotManagement { min_snapshots_to_keep, max_snapshot_age_hours }) => {
+            (
+                Job::SnapshotManagement,
+                Self::SnapshotManagement { min_snapshots_to_keep, max_snapshot_age_hours },
+            ) => {
                 within("minSnapshotsToKeep", min_snapshots_to_keep, POSITIVE)?;
                 within("maxSnapshotAgeHours", max_snapshot_age_hours, POSITIVE)
             }
-            (Job::UnreferencedFileRemoval, Self::UnreferencedFileRemoval { unreferenced_days, non_current_days }) => {
+            (
+                Job::UnreferencedFileRemoval,
+                Self::UnreferencedFileRemoval { unreferenced_days, non_current_days },
+            ) => {
                 within("unreferencedDays", unreferenced_days, POSITIVE)?;
                 within("nonCurrentDays", non_current_days, POSITIVE)
             }
@@ -163,7 +169,9 @@ fn within(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<
 /// Switches compaction and expiry off for a table, in the transaction that creates it.
 pub(crate) fn switch_maintenance_off(tx: &mut Tx, table: Uuid) -> Result<()> {
     let off = Maintenance { status: Status::Disabled, settings: None };
-    [Job::Compaction, Job::SnapshotManagement].iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
+    [Job::Compaction, Job::SnapshotManagement]
+        .iter()
+        .try_for_each(|job| configuration::write(tx, table, job.name(), &off))
 }
 
 impl Catalog {
@@ -216,8 +224,13 @@ impl Catalog {
     }
 
     /// The ARN of a table, and how each job stands for it.
-    pub async fn job_states(&self, caller: &Caller, name: &TableName) -> Result<(String, BTreeMap<Job, JobStatus>)> {
-        let table = self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus).await?;
+    pub async fn job_states(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+    ) -> Result<(String, BTreeMap<Job, JobStatus>)> {
+        let table =
+            self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus).await?;
         let read = move |tx: &mut Tx| {
             let (policy, mut last) = (Policy::of(tx, &table)?, queue::last_runs(tx, table.id)?);
             let status = |job| (job, JobStatus::new(policy.is_enabled(job), last.remove(&job)));

@@ -61,9 +61,11 @@ impl Policy {
             Some(Settings::Compaction { target_file_size_mb, strategy }) => {
                 Self { target_file_size_mb, strategy: strategy.unwrap_or_default(), ..self }
             }
-            Some(Settings::SnapshotManagement { min_snapshots_to_keep, max_snapshot_age_hours }) => {
-                Self { min_snapshots: min_snapshots_to_keep, snapshot_age_hours: max_snapshot_age_hours, ..self }
-            }
+            Some(Settings::SnapshotManagement { min_snapshots_to_keep, max_snapshot_age_hours }) => Self {
+                min_snapshots: min_snapshots_to_keep,
+                snapshot_age_hours: max_snapshot_age_hours,
+                ..self
+            },
             Some(Settings::UnreferencedFileRemoval { unreferenced_days, non_current_days }) => {
                 Self { orphan_age_days: unreferenced_days, trash_days: non_current_days, ..self }
             }

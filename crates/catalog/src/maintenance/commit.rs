@@ -44,7 +44,8 @@ impl Lease {
     /// [`Error::Stale`] unless `head` is the current version.
     pub async fn commit(&self, head: &Head, change: TableChange, files: &[String]) -> Result<Head> {
         let (catalog, table) = (&self.catalog, head.table.clone());
-        let lost = |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
+        let lost =
+            |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
         let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
         let files: Vec<Due> = files.collect::<Result<_>>()?;
         let _permit = catalog.documents_budget.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
@@ -53,7 +54,9 @@ impl Lease {
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
             for Due { table, key, version, .. } in &files {
-                index::lock(tx, *table, key)?.filter(|file| file.version == *version).ok_or_else(|| lost(key))?;
+                index::lock(tx, *table, key)?
+                    .filter(|file| file.version == *version)
+                    .ok_or_else(|| lost(key))?;
                 index::keep(tx, *table, key)?;
             }
             Ok(())

@@ -46,7 +46,8 @@ impl Lease {
         self.scratch.lock().insert(due.key.clone(), due.clone());
         let name = move |tx: &mut Tx| {
             let Due { table, key, .. } = &due;
-            crate::records::table::hold_token(tx, *table)?.ok_or_else(|| Error::NoTable(table.to_string()))?;
+            crate::records::table::hold_token(tx, *table)?
+                .ok_or_else(|| Error::NoTable(table.to_string()))?;
             let object = index::create(tx, *table, key, &staged, now)?;
             let object = object.ok_or_else(|| Error::Exists(format!("The file {key} exists already")))?;
             index::expire_at(tx, *table, key, at)?;
@@ -63,7 +64,8 @@ impl Lease {
             return Ok(());
         }
         let now = self.now();
-        let remove = move |tx: &mut Tx| files.iter().try_for_each(|due| index::remove_expired(tx, due, now).map(drop));
+        let remove =
+            move |tx: &mut Tx| files.iter().try_for_each(|due| index::remove_expired(tx, due, now).map(drop));
         Ok(self.catalog.store.write(remove).await?)
     }
 }

@@ -51,7 +51,8 @@ impl Catalog {
         loop {
             let Timing { quiet, patience } = self.settings.maintenance;
             let (now, until, retry_at) = (self.now(), self.clock.after(TERM), self.clock.after(quiet));
-            let cutoffs = Cutoffs { now, quiet: self.clock.before(quiet), overdue: self.clock.before(patience) };
+            let cutoffs =
+                Cutoffs { now, quiet: self.clock.before(quiet), overdue: self.clock.before(patience) };
             let find = move |tx: &mut Tx| match source {
                 Source::Requested => runs::next(tx, now),
                 Source::Background => queue::next(tx, cutoffs),
@@ -65,7 +66,9 @@ impl Catalog {
                 if let Some((id, wish, starts)) = runs::start(tx, table)? {
                     return Ok(Some(Work::Run { id, wish, starts }));
                 }
-                Ok(Some(Work::Background { waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now) }))
+                Ok(Some(Work::Background {
+                    waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now),
+                }))
             };
             if let Some(work) = self.store.write(take).await? {
                 let (scratch, own_token) = Default::default();
@@ -135,7 +138,8 @@ impl Lease {
     /// changes; it is put off until the patience has passed, so that a long history goes in few commits.
     pub async fn finish(&self, report: Report, due_at: Option<i64>) -> Result<()> {
         let Self { table, id, work, .. } = *self;
-        let (now, soonest) = (self.now(), self.catalog.clock.after(self.catalog.settings.maintenance.patience));
+        let (now, soonest) =
+            (self.now(), self.catalog.clock.after(self.catalog.settings.maintenance.patience));
         let counts = !self.wish().is_some_and(|wish| wish.dry_run);
         let report = Report { progress: None, done: true, ..report };
         let finish = move |tx: &mut Tx| {

@@ -60,7 +60,10 @@ pub(super) fn take(tx: &mut Tx, table: Uuid, lease: Uuid, now: i64, until: i64) 
 pub(super) fn unmark(tx: &mut Tx, table: Uuid, retry_at: i64) -> Result<Option<i64>> {
     let sql = "SELECT changed_at FROM upkeep WHERE table_id = ?1";
     let changed_at = tx.one(sql, params![table], Row::take::<Option<i64>>)?.flatten();
-    tx.execute("UPDATE upkeep SET changed_at = NULL, due_at = ?2 WHERE table_id = ?1", params![table, retry_at])?;
+    tx.execute(
+        "UPDATE upkeep SET changed_at = NULL, due_at = ?2 WHERE table_id = ?1",
+        params![table, retry_at],
+    )?;
     Ok(changed_at)
 }
 

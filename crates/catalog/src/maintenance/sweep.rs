@@ -65,7 +65,12 @@ impl Lease {
         Ok(trashed)
     }
 
-    async fn try_trash(&self, table: Table, files: Vec<Stored>, retention: Option<Duration>) -> Result<Vec<u64>> {
+    async fn try_trash(
+        &self,
+        table: Table,
+        files: Vec<Stored>,
+        retention: Option<Duration>,
+    ) -> Result<Vec<u64>> {
         if table.state != State::Live {
             return Err(table.kind.missing(&table.full_name()));
         }
@@ -73,7 +78,9 @@ impl Lease {
         // The trash has one retention, so a file that is to have another is dated by the difference.
         let (clock, usual) = (&self.catalog.clock, self.catalog.settings.trash_retention);
         let retention = retention.unwrap_or(usual);
-        let at = retention.checked_sub(usual).map_or_else(|| clock.before(usual - retention), |more| clock.after(more));
+        let at = retention
+            .checked_sub(usual)
+            .map_or_else(|| clock.before(usual - retention), |more| clock.after(more));
         let apply = move |tx: &mut Tx| {
             guard::hold_version(tx, &table)?;
             let mut sizes = Vec::new();

@@ -180,7 +180,11 @@ impl Catalog {
     }
 
     /// Like [`Catalog::prepare`], for a change that the server makes of its own accord.
-    pub(crate) async fn prepare_own(&self, table: Table, change: &Arc<TableChange>) -> Result<(Swap, Arc<TableMetadata>)> {
+    pub(crate) async fn prepare_own(
+        &self,
+        table: Table,
+        change: &Arc<TableChange>,
+    ) -> Result<(Swap, Arc<TableMetadata>)> {
         let (principal, name) = (table.modified_by.clone(), table.full_name());
         self.prepare(&principal, Base { table, stored: true }, &name, change).await
     }

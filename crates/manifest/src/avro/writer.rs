@@ -63,6 +63,11 @@ impl Writer {
         self.out.extend(self.sync);
     }
 
+    /// The bytes written so far.
+    pub fn size(&self) -> usize {
+        self.out.len()
+    }
+
     /// The whole file.
     pub fn finish(self) -> Vec<u8> {
         self.out

@@ -9,7 +9,7 @@ use crate::filter::Test;
 use crate::value::{NANOS_PER_DAY, Value, civil, nanos_per_unit};
 
 /// The type of a transform's results.
-pub(crate) fn result_type(transform: &Transform, source: &PrimitiveType) -> PrimitiveType {
+pub fn result_type(transform: &Transform, source: &PrimitiveType) -> PrimitiveType {
     match transform {
         Transform::Identity | Transform::Truncate(_) | Transform::Void => source.clone(),
         Transform::Bucket(_) | Transform::Year | Transform::Month | Transform::Hour => PrimitiveType::Int,

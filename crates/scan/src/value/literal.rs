@@ -11,7 +11,7 @@ use crate::error::{excerpt, invalid};
 
 /// `None` is a constant that is valid but not one of the type's values, such as 1.5 for an integer.
 /// Nothing is pruned by it.
-pub(crate) fn read_literal(kind: &PrimitiveType, json: &RawValue) -> Result<Option<Value>> {
+pub fn read_literal(kind: &PrimitiveType, json: &RawValue) -> Result<Option<Value>> {
     let raw = json.get();
     let value = match serde_json::from_str::<String>(raw) {
         Ok(text) => from_text(kind, &text),

@@ -6,14 +6,14 @@ mod text;
 use manifest::PartitionValue;
 use metadata::PrimitiveType;
 
-pub(crate) use self::literal::read_literal;
+pub use self::literal::read_literal;
 pub(crate) use self::text::{civil, to_json};
 
 pub(crate) const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 /// A value that is not null. Only values of one Iceberg type are ever compared.
 #[derive(Debug, Clone, PartialEq, PartialOrd)]
-pub(crate) enum Value {
+pub enum Value {
     /// A boolean, integer, date, time, timestamp or unscaled decimal.
     Integer(i128),
     /// A float or double.
@@ -77,11 +77,12 @@ impl Value {
         }
     }
 
+    /// Whether this is a NaN.
     pub fn is_nan(&self) -> bool {
         matches!(self, Self::Float(value) if value.is_nan())
     }
 
-    pub fn bytes(&self) -> Option<&[u8]> {
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
         match self {
             Self::Bytes(bytes) => Some(bytes),
             _ => None,
