@@ -63,7 +63,8 @@ def test_merge_update_and_delete(sql, server, namespace, load, version, mode):
     sql("DELETE FROM t WHERE id = 1")
     sql("UPDATE t SET s = 'updated' WHERE id = 2")
     sql("""
-        MERGE INTO t USING (VALUES (3, 'merged'), (5, 'new')) AS source(id, s) ON t.id = source.id
+        MERGE INTO t USING (SELECT * FROM VALUES (3, 'merged'), (5, 'new') AS v(id, s)) source
+        ON t.id = source.id
         WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
     """)
     assert sorted(sql("SELECT * FROM t")) == [(2, "updated"), (3, "merged"), (4, "a"), (5, "new")]
@@ -147,12 +148,12 @@ def test_rewrite_then_expire_deletes_only_dead_files(sql, server, namespace, loa
     assert_whole(server.access, f"{namespace}.t")
 
 
-def test_orphan_removal_deletes_only_the_orphan(sql, server, rest, namespace, load):
+def test_orphan_removal_deletes_only_the_orphan(sql, spark, server, rest, namespace, load):
     sql("CREATE TABLE t USING iceberg AS SELECT 1 AS id")
     before = stored_files(server.access, load())
     orphan = rest.table(namespace).put("data/orphan.parquet", b"left by a failed job")
     # Otherwise the procedure refuses to look at files that are less than a day old.
-    sql("SET spark.testing = true")
+    spark.session._jsparkSession.sessionState().conf().setConfString("spark.testing", "true")
     removed = sql(f"""
         CALL system.remove_orphan_files(
             table => '{namespace}.t', older_than => {FAR_FUTURE}, prefix_listing => true)
