@@ -94,7 +94,7 @@ class TableBucket:
             "client.access-key-id": self.access.access_key,
             "client.secret-access-key": self.access.secret_key,
         }
-        return GlueCatalog("glue", **properties)  # type: ignore[arg-type]
+        return GlueCatalog("glue", **properties)
 
     def create_table(self, name: str = "t", **more: Any) -> Json:
         """Creates a table with `COLUMNS`, and returns what GetTable says of it."""
