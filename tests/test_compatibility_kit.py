@@ -11,15 +11,16 @@ from xml.etree import ElementTree
 import pytest
 
 from support import ROOT, java
+from support.rest import ok
 
 # How many cases the version of Iceberg in tests/java/pom.xml has.
 CASES = {"TableKit": 109, "ViewKit": 51}
+PAGE = (ROOT / "docs" / "compatibility.md").read_text()
 
 
 def documented(kit):
     """The rows `| TableKit.case | skips itself or excluded | reason |`, as case to outcome."""
-    text = (ROOT / "docs" / "compatibility.md").read_text()
-    rows = re.findall(rf"^\| `{kit}\.(\w+)` \| (skips itself|excluded) \| \S.* \|$", text, re.MULTILINE)
+    rows = re.findall(rf"^\| `{kit}\.(\w+)` \| (skips itself|excluded) \| \S.* \|$", PAGE, re.MULTILINE)
     return {case: "skipped" if how == "skips itself" else "failed" for case, how in rows}
 
 
@@ -52,3 +53,9 @@ def test_kit(kit, start_server, tmp_path):
     surprises = [f"{name}: {traces[name]}" for name in outcomes if outcomes[name] != expected.get(name)]
     assert outcomes == expected, "\n\n".join(surprises)
     assert len(cases) == CASES[kit]
+
+
+def test_the_documented_operations_are_the_advertised_ones(rest):
+    rows = re.findall(r"^\| `(\S+)` \| ([A-Z, ]+) \|", PAGE, re.MULTILINE)
+    listed = {f"{method} /v1/{{prefix}}/{path}" for path, methods in rows for method in methods.split(", ")}
+    assert listed == set(ok(rest.get("/iceberg/v1/config"))["endpoints"])

@@ -4,7 +4,9 @@ FLOEBERG_TEST_SEEDS=1000 makes a long run of it.
 """
 
 import copy
+import json
 import os
+import re
 import time
 from collections import Counter
 from random import Random
@@ -12,7 +14,7 @@ from random import Random
 import pytest
 
 from support import commits
-from support.random_commits import TableCommit, ViewCommit, new_table, update, view_version
+from support.random_commits import TableCommit, ViewCommit, damaged, new_table, update, view_version
 from support.rest import RestTable, namespace_path, ok
 
 SEEDS = range(int(os.environ.get("FLOEBERG_TEST_SEEDS", "30")))
@@ -55,7 +57,8 @@ def is_intended(request, answer):
         "last version id": "add-view-version",
     }
     reused = any(f"Cannot set {what}" in message and action in actions for what, action in adds.items())
-    return reused or "arraySize cannot be negative" in message
+    lenient = r"arraySize cannot be negative|Cannot parse default as a (float|double) value: \d+$"
+    return reused or re.search(lenient, message)
 
 
 class Comparison:
@@ -93,7 +96,7 @@ class Comparison:
         """A generator that drifted into making only one kind of request would prove little."""
         total = self.verdicts.total()
         assert all(self.verdicts[verdict] > total / 100 for verdict in verdicts), self.verdicts
-        assert self.verdicts["changed"] > total / 5 > self.verdicts["intended"], self.verdicts
+        assert self.verdicts["changed"] > total / 5 and self.verdicts["intended"] < total / 10, self.verdicts
 
 
 @pytest.fixture
@@ -153,6 +156,27 @@ def test_commits_to_views(comparison, rest, namespace):
             request = ViewCommit(random, current["metadata"]).request()
             current = comparison.send(f"{views}/v{seed}", request, current, "commit-view", seed) or current
     comparison.assert_varied("unchanged", "invalid", "conflict")
+
+
+def test_java_reads_every_damaged_document_that_is_registered(rest, namespace, reference):
+    statuses = Counter()
+    for seed in SEEDS[: len(SEEDS) // 5]:
+        random = Random(seed)
+        table = rest.create_table(namespace, f"t{seed}", properties={"format-version": str(seed % 3 + 1)})
+        whole = table.first["metadata"]
+        for _ in range(COMMITS_PER_SEED):
+            reply = rest.post(table.path, TableCommit(random, whole, table.manifest_list).request())
+            whole = reply.json().get("metadata", whole)
+        for number in range(COMMITS_PER_SEED):
+            document = damaged(random, whole)
+            location = table.put(f"metadata/{number}.metadata.json", json.dumps(document).encode())
+            request = {"name": table.name, "metadata-location": location, "overwrite": True}
+            reply = rest.post(f"{namespace_path(namespace)}/register", request)
+            statuses[reply.status_code] += 1
+            if reply.ok:
+                reference.read(document)
+                reference.read(ok(table.commit([], [commits.set_properties({"a": "b"})]))["metadata"])
+    assert set(statuses) == {200, 400}, statuses
 
 
 def on_main(table: RestTable, sequence, parent, **more):

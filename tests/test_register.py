@@ -70,7 +70,8 @@ def test_a_brought_document_is_validated(table, changed, named):
 
 
 @pytest.mark.parametrize(
-    ("content", "named"), [(None, "does not exist"), (b"", "not valid table metadata"), (b"\x1f\x8b\0\0\0\0", "inflate")]
+    ("content", "named"),
+    [(None, "does not exist"), (b"", "not valid table metadata"), (b"\x1f\x8b\0\0\0\0", "inflate")],
 )
 def test_a_file_that_is_no_document_is_refused(table, content, named):
     location = f"{table.location}/absent" if content is None else table.put("junk", content)

@@ -124,7 +124,8 @@ class TableCommit(Commit):
         return [ref]
 
     def expire(self) -> list[Json]:
-        return [update("remove-snapshots", snapshot_ids=[self.snapshot_id() for _ in range(2)])]
+        ids = [self.snapshot_id() for _ in self.snapshots[:2]]
+        return [update("remove-snapshots", snapshot_ids=ids)]
 
     def statistics(self) -> list[Json]:
         kind, snapshot = self.random.choice(["statistics", "partition-statistics"]), self.snapshot_id()
@@ -204,7 +205,7 @@ class ViewCommit(Commit):
             [["spark"], ["spark", "Trino"], ["spark", "SPARK"], ["trino"]], [6, 3, 1, 1]
         )[0]
         version = view_version(
-            self.random.randint(1, 9), schema_id, f"SELECT {self.random.randint(1, 3)}", dialects
+            self.random.randint(1, 9), schema_id, f"SELECT {self.random.randint(1, 12)}", dialects
         )
         updates.append(update("add-view-version", view_version=version))
         return (
@@ -242,3 +243,16 @@ def new_table(random: Random, name: str) -> Json:
         "write-order": order,
         "properties": properties,
     }
+
+
+def damaged(random: Random, value: Any) -> Any:
+    """A copy of a JSON value in which one part, at any depth, is missing or awkward."""
+    if not (isinstance(value, dict | list) and value) or random.random() < 0.1:
+        return random.choice([None, None, -1, 0, 1, 1000, 2**31, -(2**63), 1.0, "", "1", "c1", [], {}, True])
+    copy: Any = value.copy()
+    place = random.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
+    if random.random() < 0.15:
+        del copy[place]
+    else:
+        copy[place] = damaged(random, copy[place])
+    return copy

@@ -114,17 +114,21 @@ class Layouts:
             schema["identifier-field-ids"] = [self.random.choice(required or [1])]
         return schema
 
+    def field_count(self) -> int:
+        return self.random.choices([0, 1, 2], [1, 6, 2])[0]
+
     def source(self, schema: Json) -> Json:
-        columns = [field["id"] for field in walk(schema)]
-        source = self.random.choice(columns) if columns and self.chance(0.95) else 999
-        transform = self.random.choice(TRANSFORMS[:3] if self.chance(0.6) else [*TRANSFORMS, "bucket[0]"])
+        fields = [field for field in walk(schema) if isinstance(field["type"], str) or self.chance(0.2)]
+        columns = [field["id"] for field in fields]
+        source = self.random.choice(columns) if columns and self.chance(0.97) else 999
+        transform = self.random.choice(TRANSFORMS[:3] if self.chance(0.7) else [*TRANSFORMS, "bucket[0]"])
         return {"source-id": source, "transform": transform}
 
     def spec(self, schema: Json, last_partition_id: int = 999) -> Json:
         first = 1000 if self.chance(0.9 if self.version == 1 else 0.2) else last_partition_id + 1
         fields = []
-        for position in range(self.random.randint(0, 2)):
-            name = f"p{position}" if self.chance(0.9) else self.random.choice(["", "p0", "c1"])
+        for position in range(self.field_count()):
+            name = f"p{position}" if self.chance(0.95) else self.random.choice(["", "p0", "c1"])
             fields.append({"name": name, "field-id": first + position, **self.source(schema)})
         if self.chance(0.1):
             for field in fields[self.random.randint(0, 1) :]:
@@ -138,6 +142,6 @@ class Layouts:
                 "null-order": self.random.choice(["nulls-first", "nulls-last"]),
                 **self.source(schema),
             }
-            for _ in range(self.random.randint(0, 2))
+            for _ in range(self.field_count())
         ]
         return {"order-id": self.random.randint(1, 9) if fields else 0, "fields": fields}

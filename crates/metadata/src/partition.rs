@@ -82,14 +82,20 @@ impl PartitionSpec {
 
     /// What must hold for every spec of a table, including old ones whose source columns are gone.
     pub(crate) fn check_readable(&self, columns: &Columns) -> Result<()> {
+        self.check_names(columns)?;
+        self.fields.iter().try_for_each(|field| {
+            let source = columns.get(field.source_id);
+            source.map_or(Ok(()), |source| field.transform.check_source(&source.field.field_type))
+        })
+    }
+
+    pub(crate) fn check_names(&self, columns: &Columns) -> Result<()> {
         let mut names = HashSet::new();
-        for PartitionField { name, transform, source_id, .. } in &self.fields {
+        for PartitionField { name, source_id, .. } in &self.fields {
             ensure!(!name.is_empty(), "Cannot use empty partition name");
             ensure!(names.insert(name), "Cannot use partition name more than once: {name}");
-            let Some(source) = columns.get(*source_id) else { continue };
-            transform.check_source(&source.field.field_type)?;
             ensure!(
-                columns.id_of(name).is_none_or(|id| id == *source_id),
+                columns.get(*source_id).is_none() || columns.id_of(name).is_none_or(|id| id == *source_id),
                 "Cannot create identity partition sourced from different field in schema: {name}"
             );
         }

@@ -44,9 +44,11 @@ impl Transform {
     }
 
     pub(crate) fn check_source(&self, source: &Type) -> Result<()> {
-        let accepted = match source.as_primitive() {
-            Some(primitive) => self.accepts(primitive),
-            None => matches!(self, Self::Void | Self::Unknown(_)),
+        let accepted = match source {
+            Type::Primitive(primitive) => self.accepts(primitive),
+            Type::Variant => matches!(self, Self::Void | Self::Unknown(_)),
+            // Replacing a table can give the source of an old spec a nested type.
+            _ => matches!(self, Self::Void | Self::Unknown(_) | Self::Identity),
         };
         ensure!(accepted, "Invalid source type {source} for transform: {self}");
         Ok(())

@@ -152,12 +152,7 @@ impl Layout {
             LayoutUpdate::AddSpec(spec) => added(&mut last.spec, self.add_spec(spec, version)?),
             LayoutUpdate::AddSortOrder(order) => added(&mut last.sort_order, self.add_sort_order(order)?),
             LayoutUpdate::SetCurrentSchema(id) => {
-                let id = resolve_id(*id, last.schema, "schema")?;
-                ensure!(
-                    id == self.current_schema_id || self.schema(id).is_some(),
-                    "Cannot set current schema to unknown schema: {id}"
-                );
-                set(&mut self.current_schema_id, id)
+                self.set_current_schema(resolve_id(*id, last.schema, "schema")?)?
             }
             LayoutUpdate::SetDefaultSpec(id) => {
                 set(&mut self.default_spec_id, resolve_id(*id, last.spec, "spec")?)
@@ -189,6 +184,18 @@ impl Layout {
         let id = next_id(self.schemas.values().map(|known| known.schema_id), 0)?;
         self.schemas.push(Item::new(Arc::new(schema.with_id(id)))?);
         Ok((id, true))
+    }
+
+    fn set_current_schema(&mut self, id: i32) -> Result<bool> {
+        if id == self.current_schema_id {
+            return Ok(false);
+        }
+        let schema =
+            self.schema(id).ok_or_else(|| invalid!("Cannot set current schema to unknown schema: {id}"))?;
+        let columns = Columns::of(schema)?;
+        self.specs.values().try_for_each(|spec| spec.check_names(&columns))?;
+        self.current_schema_id = id;
+        Ok(true)
     }
 
     fn add_spec(&mut self, spec: &PartitionSpec, version: u8) -> Result<(i32, bool)> {

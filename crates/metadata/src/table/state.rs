@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::attachment::EncryptionKey;
 use super::history::History;
 use super::layout::{Current, Layout};
-use super::log::{MetadataLogEntry, check_order};
+use super::log::{MetadataLogEntry, check_order, metadata_log_limit};
 use super::snapshot::NO_SNAPSHOT;
 use super::{MAX_FORMAT_VERSION, SnapshotRef};
 use crate::error::invalid;
@@ -53,6 +53,8 @@ impl Decode<'_> for State {
             encryption_keys: object.or_default("encryption-keys")?,
             unknown: object.unknown(),
         };
+        // Every commit needs the limit.
+        metadata_log_limit(&state.properties)?;
         let updated = state.last_updated_ms;
         check_order("snapshot log", state.history.log.values().map(|entry| entry.timestamp_ms), updated)?;
         check_order("metadata log", state.metadata_log.values().map(|entry| entry.timestamp_ms), updated)?;

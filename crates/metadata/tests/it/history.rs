@@ -115,6 +115,7 @@ fn the_metadata_log_keeps_as_many_as_asked() {
     }
     assert_invalid(commit(&base, json!([set_property(name, "many")])), name);
     assert_invalid(create(json!({"properties": {name: "many"}})), name);
+    assert_invalid(parse(&with(value(&base), json!({"properties": {name: "many"}}))), name);
 }
 
 #[test]

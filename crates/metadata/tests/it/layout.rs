@@ -101,3 +101,15 @@ fn ids_do_not_wrap_around() {
     document["schemas"][0]["schema-id"] = json!(i32::MAX);
     assert_invalid(commit(&parse(&document).unwrap(), json!(add_schema(&[]))), "No id is left");
 }
+
+#[test]
+fn an_old_spec_only_has_to_stay_readable() {
+    let replace_source = |transform, kind: Value| {
+        let mut updates = add_schema(&[column(2, "s", kind)]).to_vec();
+        updates.push(json!({"action": "add-spec", "spec": {"fields": []}}));
+        updates.push(json!({"action": "set-default-spec", "spec-id": -1}));
+        commit(&create(json!({"partition-spec": spec(2, transform)})).unwrap(), updates.into())
+    };
+    replace_source("identity", json!({"type": "struct", "fields": []})).unwrap();
+    assert_invalid(replace_source("bucket[2]", json!("double")), "Invalid source type double");
+}
