@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from pyiceberg.exceptions import ForbiddenError
 
-from support import aws, duck, iceberg, unique
+from support import ROOT, aws, duck, iceberg, unique
 from support.access import Access
 from support.aws import refused
 from support.identities import (
@@ -231,3 +231,16 @@ def test_a_revocation_stops_every_credential_at_once(server, table, revoke):
     assert working() == [True] * 3
     revoke(user)
     assert working() == [False] * 3
+
+
+def test_the_manuals_example_opens_one_namespace_for_reading(start_server):
+    server, manual = start_server(), (ROOT / "docs" / "access.md").read_text()
+    root = Rest(server.access)
+    for namespace in ("sales", "payroll"):
+        root.create_namespace(namespace)
+        root.create_table(namespace)
+    example = json.loads(manual.split("EOF")[1].lstrip("'"))
+    ada = Rest(create_user(server.access, *example["Statement"]).access)
+    assert ok(ada.get("namespaces"))["namespaces"] == [["payroll"], ["sales"]]
+    error(ada.table("sales").commit([], []), 403)
+    error(ada.get(table_path("payroll", "t")), 403)

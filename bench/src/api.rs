@@ -62,6 +62,11 @@ impl Api {
         Ok(api)
     }
 
+    /// The same server, as the holder of another key reaches it.
+    pub fn as_user(&self, key: &Key) -> Result<Self> {
+        Self::sign_in(self.address, key)
+    }
+
     /// The path under which tables are created and found.
     pub fn tables() -> String {
         format!("{NAMESPACES}/{NAMESPACE}/tables")

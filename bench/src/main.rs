@@ -7,6 +7,7 @@ mod growth;
 mod memory;
 mod options;
 mod parallel;
+mod policy;
 mod report;
 mod server;
 mod speed;
@@ -22,11 +23,12 @@ use report::Report;
 type Case = fn(&Options, &mut Report) -> Result<()>;
 
 /// The cases of memory and growth. Each starts a server of its own.
-const CASES: [(&str, Case); 7] = [
+const CASES: [(&str, Case); 8] = [
     ("idle", memory::idle),
     ("big_commit", memory::big_commit),
     ("big_commits", memory::big_commits),
     ("huge_object", memory::huge_object),
+    ("long_policy", policy::long_policy),
     ("history", growth::history),
     ("many_tables", growth::many_tables),
     ("many_objects", growth::many_objects),

@@ -36,6 +36,7 @@ class Access:
             "AWS_ACCESS_KEY_ID": self.access_key,
             "AWS_SECRET_ACCESS_KEY": self.secret_key,
             "AWS_REGION": self.region,
+            "AWS_DEFAULT_REGION": self.region,
         }
         if self.session_token:
             env["AWS_SESSION_TOKEN"] = self.session_token

@@ -31,7 +31,7 @@ impl Policy {
     }
 }
 
-/// `None` for a statement that is only about other services, whose conditions need not be understood.
+/// `None` for a statement that is only about other services of AWS, or only for them. Its conditions need not be understood.
 fn statement(node: &Node<'_>, kind: Kind, syntax: Syntax) -> Result<Option<Statement>, Error> {
     let [_, effect, principal, not_principal, action, not_action, resource, not_resource, conditions] = node
         .only([
@@ -58,13 +58,15 @@ fn statement(node: &Node<'_>, kind: Kind, syntax: Syntax) -> Result<Option<State
     let resources = element(node, "Resource", [resource, not_resource], kind != Kind::Trust)?;
     let named = element(node, "Action", [action, not_action], true)?;
     let actions = named.map(|named| actions(&named, allows)).transpose()?.unwrap_or_default();
-    if actions.is_empty() {
+    let principals = principals.map(|it| it.read(Principals::parse)).transpose()?;
+    if actions.is_empty() || principals.as_ref().is_some_and(|it| !it.negated && it.listed.are_all_services())
+    {
         return Ok(None);
     }
     Ok(Some(Statement {
         allows,
         actions,
-        principals: principals.map(|it| it.read(Principals::parse)).transpose()?,
+        principals,
         resources: resources
             .map(|it| it.read(|node| node.each(|arn| resource_arn(arn, syntax))))
             .transpose()?,

@@ -48,6 +48,10 @@ impl Principals {
         if listed.is_empty() { Err(node.error("no principal is named")) } else { Ok(Self(listed)) }
     }
 
+    pub(super) fn are_all_services(&self) -> bool {
+        self.0.iter().all(|principal| matches!(principal, Principal::Service))
+    }
+
     pub(super) fn arns(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|principal| match principal {
             Principal::Arn(arn) => Some(arn.as_str()),

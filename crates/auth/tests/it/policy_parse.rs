@@ -122,6 +122,14 @@ fn statements_about_other_services_are_accepted_and_grant_nothing() {
     assert_eq!(by_identity(compile(Kind::Identity, statements), request()), Decision::NotAllowed);
 }
 
+#[test]
+fn a_statement_for_a_service_of_aws_may_have_any_condition() {
+    let mut statement = good();
+    statement["Principal"] = json!({"Service": "replication.s3tables.amazonaws.com"});
+    statement["Condition"] = json!({"StringEquals": {"aws:SourceAccount": "111111111111"}});
+    assert_eq!(compile(Kind::Resource, statement).principals().count(), 0);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

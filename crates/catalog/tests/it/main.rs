@@ -3,11 +3,13 @@
 
 extern crate floeberg_catalog as catalog;
 
+mod access;
 mod buckets;
 mod contract;
 mod failures;
 mod files;
 mod fixture;
+mod issuer;
 mod liveness;
 mod model;
 mod planning;
