@@ -1,0 +1,1 @@
+//! Expiry, orphan removal and compaction.

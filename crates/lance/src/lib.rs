@@ -1,0 +1,1 @@
+//! Lance datasets: their manifests, read and written.

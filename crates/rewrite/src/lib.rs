@@ -1,0 +1,1 @@
+//! Path rewrite of a table, anywhere.
