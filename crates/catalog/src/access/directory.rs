@@ -17,7 +17,6 @@ use super::issuer::Issuer;
 use super::records::text::{self, Family};
 use super::records::{Entity, EntityKind, entity, key, link};
 use crate::aws::TAGS_FAMILY;
-use crate::aws::TAGS_FAMILY;
 use crate::records::attributes;
 use crate::{Catalog, Error, FIRST_ACCOUNT, Result};
 
