@@ -1,8 +1,9 @@
-"""Builders for the JSON of commits, and for the one file that a snapshot needs."""
+"""Builders for the JSON of commits, and for the files that a snapshot needs."""
 
 import json
 import random
 import time
+from collections.abc import Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -32,25 +33,55 @@ _MANIFEST_FILE_FIELDS = [
     (513, "existing_rows_count", "long"),
     (514, "deleted_rows_count", "long"),
 ]
+_DATA_FILE_FIELDS = [
+    (134, "content", "int"),
+    (100, "file_path", "string"),
+    (101, "file_format", "string"),
+    (102, "partition", {"type": "record", "name": "r102", "fields": []}),
+    (103, "record_count", "long"),
+    (104, "file_size_in_bytes", "long"),
+]
+_SYNC = b"sixteen sync byt"
 
 
-def _avro_count(value: int) -> bytes:
-    rest, out = value << 1, bytearray()
-    while rest > 0x7F:
-        out.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    return bytes([*out, rest])
+def _avro(*values: int | str) -> bytes:
+    out = bytearray()
+    for value in values:
+        text = value.encode() if isinstance(value, str) else b""
+        rest = (value if isinstance(value, int) else len(text)) << 1
+        while rest > 0x7F:
+            out.append(rest & 0x7F | 0x80)
+            rest >>= 7
+        out += bytes([rest]) + text
+    return bytes(out)
 
 
-def _empty_manifest_list() -> bytes:
-    fields = [{"name": name, "type": kind, "field-id": id_} for id_, name, kind in _MANIFEST_FILE_FIELDS]
-    schema = json.dumps({"type": "record", "name": "manifest_file", "fields": fields})
-    header = {"avro.schema": schema, "avro.codec": "null", "format-version": "2"}
-    pairs = b"".join(_avro_count(len(text)) + text.encode() for pair in header.items() for text in pair)
-    return b"Obj\x01" + _avro_count(len(header)) + pairs + _avro_count(0) + b"sixteen sync byt"
+def _record(name: str, fields: Sequence[tuple[int, str, Any]]) -> Json:
+    typed = [{"name": field, "type": kind, "field-id": id_} for id_, field, kind in fields]
+    return {"type": "record", "name": name, "fields": typed}
 
 
-EMPTY_MANIFEST_LIST = _empty_manifest_list()
+def _container(schema: Json, only_record: bytes = b"") -> bytes:
+    header = _avro(3, "avro.schema", json.dumps(schema), "avro.codec", "null", "format-version", "2", 0)
+    block = _avro(1, len(only_record)) + only_record + _SYNC if only_record else b""
+    return b"Obj\x01" + header + _SYNC + block
+
+
+_LIST_SCHEMA = _record("manifest_file", _MANIFEST_FILE_FIELDS)
+_MANIFEST_SCHEMA = _record(
+    "manifest_entry", [(0, "status", "int"), (2, "data_file", _record("r2", _DATA_FILE_FIELDS))]
+)
+EMPTY_MANIFEST_LIST = _container(_LIST_SCHEMA)
+
+
+def manifest_of(data_file: str, size: int) -> bytes:
+    """A manifest that adds one file, of one row."""
+    return _container(_MANIFEST_SCHEMA, _avro(1, 0, data_file, "PARQUET", 1, size))
+
+
+def manifest_list_of(manifest: str, size: int, snapshot_id: int) -> bytes:
+    """A manifest list that names one `manifest_of`."""
+    return _container(_LIST_SCHEMA, _avro(manifest, size, 0, 0, 1, 1, snapshot_id, 1, 0, 0, 1, 0, 0))
 
 
 def new_snapshot_id() -> int:

@@ -168,8 +168,13 @@ impl Failure {
         change.await.unwrap();
         let (to_store, to_blobs) = (node.store_faults.clear(), node.blob_faults.changes());
         assert_ne!(to_store, 0);
-        let writes = |failure| if matches!(failure, Self::Blob(_)) { to_blobs } else { to_store };
-        Self::ALL.into_iter().flat_map(|failure| (0..writes(failure)).map(move |at| (failure, at))).collect()
+        // The writes in the middle of a long blob are all alike.
+        let is_worth = |failure, at| match failure {
+            Self::Blob(_) => at < to_blobs && (at < 2 || at + 2 >= to_blobs),
+            _ => at < to_store,
+        };
+        let all = (0..to_store.max(to_blobs)).flat_map(|at| Self::ALL.map(|failure| (failure, at)));
+        all.filter(|(failure, at)| is_worth(*failure, *at)).collect()
     }
 }
 

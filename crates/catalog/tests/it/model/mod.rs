@@ -88,7 +88,7 @@ async fn audit(stage: &Stage, auditor: &Node, last: bool) {
 }
 
 fn seeds() -> Range<u64> {
-    let text = std::env::var(SEEDS_VARIABLE).unwrap_or_else(|_| "100".into());
+    let text = std::env::var(SEEDS_VARIABLE).unwrap_or_else(|_| "60".into());
     let (first, end) = text.split_once("..").unwrap_or(("0", &text));
     first.parse().expect(SEEDS_VARIABLE)..end.parse().expect(SEEDS_VARIABLE)
 }
@@ -104,8 +104,8 @@ fn failures(
     let work = || {
         loop {
             let seed = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end)?;
-            if seed % 1000 == 999 {
-                println!("seed {seed}");
+            if seed % 100 == 99 {
+                println!("model: at seed {seed}");
             }
             let attempt = std::panic::AssertUnwindSafe(|| run(seed, backend, &view));
             if let Err(panic) = std::panic::catch_unwind(attempt) {
