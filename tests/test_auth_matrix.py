@@ -130,6 +130,10 @@ class World:
         uri = f"{self.root.url}/{self.table.bucket}/data/f"
         return {"region": "us-east-1", "method": method, "uri": uri, "headers": {}}
 
+    def run(self):
+        runs = self.own("tables/n/t/runs")
+        return f"{runs}/{ok(self.rest.post(runs, {}), 202)['id']}"
+
     def plan(self):
         self.table.append()
         return f"{T}/plan/{ok(self.rest.post(f'{T}/plan', {}))['plan-id']}"
@@ -203,6 +207,9 @@ REST = {
         ADMIN,
         lambda w: (w.own("tables/n/t/owner"), {"owner": f"arn:aws:iam::{FIRST_ACCOUNT}:root"}),
     ),
+    "POST maintenance run": (ADMIN, lambda w: (w.own("tables/n/t/runs"), {})),
+    "GET maintenance run": (ADMIN, lambda w: (w.run(),)),
+    "POST check": (ADMIN, lambda w: ("/floeberg/v1/check", {"table": "f" * 32, "stage": "snapshots"})),
     "GET accounts": (ADMIN, lambda w: ("/floeberg/v1/accounts",)),
 }
 # These name something that is not there, which only a caller with the right may learn.
@@ -224,7 +231,7 @@ def test_rest(callers, world, route):
 
     assert [send(access).status_code for access in refused] == [403] * len(refused)
     for reply in map(send, allowed):
-        assert reply.status_code in ((404,) if route in NOT_FOUND else (200, 204)), reply.text
+        assert reply.status_code in ((404,) if route in NOT_FOUND else (200, 202, 204)), reply.text
 
 
 def attempt(access, service, operation, parameters):

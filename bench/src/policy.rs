@@ -1,6 +1,10 @@
 //! What a long policy adds to a request.
 
-use anyhow::{Context, Result};
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use auth::policy::{Action, Decision, Kind, Policies, Policy, Request, Requester};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Key};
@@ -28,12 +32,39 @@ pub fn long_policy(options: &Options, report: &mut Report) -> Result<()> {
     let [short, long] = best.map(|rate| 1e6 / rate);
     let figure = format!("{short:.1} then {long:.1} µs: {:+.1} µs", long - short);
     report.figure(&format!("Load, under 1 then {STATEMENTS} policy statements"), &figure, "+20 µs");
+    let alone = format!("{:.1} µs", decision_time()?.as_secs_f64() * 1e6);
+    report.figure(
+        &format!("One decision under {STATEMENTS} statements, without the request"),
+        &alone,
+        "20 µs",
+    );
     Ok(())
+}
+
+/// The best of many short batches, in this process.
+fn decision_time() -> Result<Duration> {
+    const BATCH: u32 = 20;
+    let identity = &[Policy::parse(&policy(STATEMENTS), Kind::Identity)?.into()];
+    let account = "000000000000";
+    let request = Request {
+        requester: Requester::Aws { account, arn: "arn:aws:iam::000000000000:user/u", session_arn: None },
+        action: Action::GetTableData,
+        resource: "arn:aws:s3tables:us-east-1:000000000000:bucket/warehouse/table/0",
+        account,
+        facts: &|_| Some(auth::policy::Value::Text("bench")),
+    };
+    let allowed =
+        |_| Policies { identity, ..Policies::default() }.decide(black_box(request)) == Decision::Allowed;
+    (0..1000).try_fold(Duration::MAX, |best, _| {
+        let began = Instant::now();
+        ensure!((0..BATCH).all(allowed), "the policy refused the request");
+        Ok(best.min(began.elapsed() / BATCH))
+    })
 }
 
 /// Every statement matches a load's actions and resource, and only the last one's condition holds, so none
 /// can be passed over.
-fn user_with(root: &Api, statements: usize) -> Result<Api> {
+fn policy(statements: usize) -> String {
     let statement = |left: usize| {
         let namespace = if left == 0 { "b*".into() } else { format!("team_{left}_*") };
         json!({
@@ -43,14 +74,17 @@ fn user_with(root: &Api, statements: usize) -> Result<Api> {
             "Condition": {"StringLikeIfExists": {"s3tables:namespace": namespace}},
         })
     };
-    let policy =
-        json!({"Version": "2012-10-17", "Statement": Value::from_iter((0..statements).rev().map(statement))});
+    let listed = Value::from_iter((0..statements).rev().map(statement));
+    json!({"Version": "2012-10-17", "Statement": listed}).to_string()
+}
+
+fn user_with(root: &Api, statements: usize) -> Result<Api> {
     let iam = |action: &str, form: &str| {
         let target = format!("/?Action={action}&UserName=user{statements}");
         anyhow::Ok(String::from_utf8(root.connect()?.fetch(root.post(&target, form))?)?)
     };
     iam("CreateUser", "")?;
-    iam("PutUserPolicy", &format!("PolicyName=rights&PolicyDocument={policy}"))?;
+    iam("PutUserPolicy", &format!("PolicyName=rights&PolicyDocument={}", policy(statements)))?;
     let reply = iam("CreateAccessKey", "")?;
     let element = |name: &str| {
         let text = reply.split(&format!("<{name}>")).nth(1).and_then(|rest| rest.split('<').next());

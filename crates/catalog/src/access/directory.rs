@@ -81,14 +81,17 @@ pub(super) struct Directory {
     /// By the digest of their token.
     web_identities: Cache<[u8; 32], Arc<WebIdentity>>,
     /// By the digest of their text, so these never go stale.
-    compiled: quick_cache::sync::Cache<([u8; 32], u8), (Arc<Policy>, u64), ByTextSize>,
+    compiled: quick_cache::sync::Cache<([u8; 32], u8), Compiled, ByTextSize>,
 }
+
+/// A policy, and the length of its text.
+type Compiled = (Arc<Policy>, u64);
 
 #[derive(Clone)]
 struct ByTextSize;
 
-impl<K> Weighter<K, (Arc<Policy>, u64)> for ByTextSize {
-    fn weight(&self, _: &K, (_, size): &(Arc<Policy>, u64)) -> u64 {
+impl<K> Weighter<K, Compiled> for ByTextSize {
+    fn weight(&self, _: &K, (_, size): &Compiled) -> u64 {
         *size
     }
 }
