@@ -4,7 +4,9 @@ import pytest
 from duckdb import CatalogException, Error
 
 from support import duck, iceberg
+from support.commits import EMPTY_MANIFEST_LIST, add_snapshot
 from support.iceberg import ARROW_SCHEMA, assert_whole, rows, values
+from support.rest import ok
 
 
 @pytest.fixture
@@ -45,6 +47,37 @@ def test_update_delete_and_merge(sql, server, catalog, namespace, version):
     table = catalog.load_table(f"{namespace}.t")
     assert (table.format_version, values(table)) == (version, ["b!", "d", "merged", "new"])
     assert_whole(server.access, f"{namespace}.t")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_server_supplies_the_total_size_that_duckdb_omits(sql, catalog, namespace, version):
+    for statement in (
+        f"CREATE TABLE ns.t WITH ('format-version' = {version}) AS FROM range(10)",
+        "BEGIN; INSERT INTO ns.t VALUES (10); INSERT INTO ns.t VALUES (11); COMMIT",
+        "DELETE FROM ns.t WHERE range = 1",
+        "DELETE FROM ns.t WHERE range = 2",
+    ):
+        sql(statement)
+        table = catalog.load_table(f"{namespace}.t")
+        snapshot = table.current_snapshot()
+        live = [
+            entry for each in snapshot.manifests(table.io) for entry in each.fetch_manifest_entry(table.io)
+        ]
+        supplied = int(snapshot.summary["total-files-size"])
+        whole = sum(entry.data_file.file_size_in_bytes for entry in live)
+        data = sum(task.file.file_size_in_bytes for task in table.scan().plan_files())
+        # A deletion vector counts without the Puffin file around it.
+        assert data < supplied < whole if version == 3 and "DELETE" in statement else supplied == whole
+
+
+@pytest.mark.parametrize(
+    ("content", "total"), [(EMPTY_MANIFEST_LIST, "0"), (b"not Avro", None)], ids=["0", "none"]
+)
+def test_a_total_size_that_cannot_be_worked_out_fails_no_commit(table, content, total):
+    summary = {"operation": "append", "total-data-files": "0"}
+    added = add_snapshot(1, 1, table.put("metadata/list.avro", content), summary=summary)
+    (stored,) = ok(table.commit([], [added]))["metadata"]["snapshots"]
+    assert stored["summary"].get("total-files-size") == total
 
 
 def test_overwrite_in_one_transaction(sql, t):

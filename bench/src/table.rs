@@ -150,11 +150,11 @@ impl Table {
             Summary::Counters => format!(
                 concat!(
                     r#","added-data-files":"1","added-records":"{}","added-files-size":"{}","#,
-                    r#""total-data-files":"{}","total-records":"{}""#
+                    r#""total-files-size":"{}","total-records":"{}""#
                 ),
                 fastrand::u32(..1_000_000),
                 fastrand::u32(..),
-                sequence,
+                sequence * 2_000_003,
                 sequence * 500_009
             ),
         };

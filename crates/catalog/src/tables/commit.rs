@@ -199,7 +199,7 @@ impl Catalog {
     ) -> Result<(Swap, Arc<TableMetadata>)> {
         let before = if change.is_create() { None } else { Some(self.document(&table).await?) };
         let (location, file, now_ms) = (table.location(), table.metadata_location(), self.now());
-        let (base, updates) = (before.clone(), change.clone());
+        let (base, updates) = (before.clone(), self.with_total_size(&table, before.as_deref(), change).await);
         let apply = move || {
             let context =
                 CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };

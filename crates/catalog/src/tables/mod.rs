@@ -9,6 +9,7 @@ mod pointer;
 mod rebuilt;
 mod register;
 mod rename;
+mod totals;
 
 pub use delegate::TableRef;
 pub use load::{Load, Loaded};

@@ -13,6 +13,7 @@ mod requirement;
 mod snapshot;
 mod state;
 mod succession;
+mod total_size;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
