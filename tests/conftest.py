@@ -28,6 +28,7 @@ os.environ.update(
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     NO_PROXY="127.0.0.1,localhost",
     SPARK_LOCAL_IP="127.0.0.1",
+    POLARS_ICEBERG_PLANNER="pyiceberg",
     PYSPARK_PYTHON=sys.executable,
 )
 

@@ -1,17 +1,19 @@
 """Real clients whose commit applies but whose reply never arrives.
 
-Whatever a client then does, resend, rebuild or clean up, the table stays whole and holds the change once.
+Whatever a client then does, resend or clean up, the table stays whole and holds the change once.
 """
 
+import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pyarrow as pa
 import pytest
 
-from support import duck, iceberg
+from support import duck, iceberg, unique
 from support.clickhouse import ClickHouse
-from support.proxy import FAULTS
+from support.proxy import FAULTS, Proxy
 
 BEFORE = [(1, 10), (2, 20)]
 AFTER = {"insert": [(1, 10), (2, 20), (3, 30)], "update": [(1, 11), (2, 21)], "delete": [(2, 20)]}
@@ -20,77 +22,71 @@ SQL = {
     "update": "UPDATE {} SET x = x + 1",
     "delete": "DELETE FROM {} WHERE id = 1",
 }
+CLICKHOUSE_SQL = SQL | {
+    "update": "ALTER TABLE {} UPDATE x = x + 1 WHERE true",
+    "delete": "ALTER TABLE {} DELETE WHERE id = 1",
+}
 
-pytestmark = [
-    pytest.mark.parametrize(
-        ("fault", "times"),
-        [
-            pytest.param(None, 0, id="control"),
-            *(pytest.param(fault, 1, id=f"{fault}-once") for fault in FAULTS),
-            *(pytest.param(fault, math.inf, id=f"{fault}-always") for fault in FAULTS),
-        ],
-    ),
-    pytest.mark.parametrize("change", AFTER),
+ONCE = [
+    pytest.param(None, 0, id="control"),
+    *(pytest.param(fault, 1, id=f"{fault}-once") for fault in FAULTS),
 ]
+ALWAYS = [pytest.param(fault, math.inf, id=f"{fault}-always") for fault in FAULTS]
+each_change = pytest.mark.parametrize("change", AFTER)
+each_fault = pytest.mark.parametrize(("fault", "times"), ONCE + ALWAYS)
 
 
 def arrow(pairs):
     return pa.Table.from_pylist([{"id": id_, "x": x} for id_, x in pairs])
 
 
-@pytest.fixture
-def through_proxy(server, proxy):
-    return server.access.at(proxy.url)
+class Trial:
+    """A new table that holds `BEFORE`, and one change to it through a proxy that loses replies."""
 
-
-@pytest.fixture
-def attempt(server, proxy, catalog, namespace, change, fault, times):
-    """Makes the table `t`. `attempt(write)` runs the change under the fault, checks the table, and returns
-    whether the client reported success."""
-    table = catalog.create_table(f"{namespace}.t", arrow(BEFORE).schema)
-    table.append(arrow(BEFORE))
-
-    def run(write):
+    def __init__(self, server, proxy, change, fault, times):
+        self.server, self.proxy, self.change, self.fault = server, proxy, change, fault
+        self.access, self.namespace = server.access.at(proxy.url), unique("ns")
+        self.name = f"{self.namespace}.t"
+        catalog = iceberg.catalog(server.access)
+        catalog.create_namespace(self.namespace)
+        self.table = catalog.create_table(self.name, arrow(BEFORE).schema)
+        self.table.append(arrow(BEFORE))
         proxy.lose_replies(fault, times)
+
+    def succeeds(self, write):
+        """Runs `write`, checks the table, and returns whether the client reported success."""
         failure = None
         try:
             write()
         except Exception as error:
             failure = error
-        commits = proxy.commits()
+        commits = self.proxy.commits()
         assert commits, failure
-        assert commits[0].status in (200, 204) and commits[0].lost == bool(fault)
+        assert commits[0].lost == bool(self.fault)
         # A 4xx would tell the client that nothing was stored.
-        assert {commit.status for commit in commits if commit.body == commits[0].body} == {commits[0].status}
-        iceberg.assert_whole(server.access, f"{namespace}.t")
-        held = table.refresh().scan().to_arrow().to_pylist()
-        assert sorted((row["id"], row["x"]) for row in held) == AFTER[change]
-        assert fault or not failure, failure
+        assert all(commit.status in (200, 204) for commit in commits)
+        iceberg.assert_whole(self.server.access, self.name)
+        held = self.table.refresh().scan().to_arrow().to_pylist()
+        assert sorted((row["id"], row["x"]) for row in held) == AFTER[self.change]
         return not failure
 
-    return run
+
+@pytest.fixture
+def trial(server, proxy, change, fault, times):
+    return Trial(server, proxy, change, fault, times)
 
 
-def test_duckdb(attempt, through_proxy, namespace, change, times):
-    with duck.connect(through_proxy) as db:
-        succeeded = attempt(lambda: db.execute(SQL[change].format(f"lake.{namespace}.t")))
-    assert succeeded == (times <= 1)
+@each_change
+@each_fault
+def test_duckdb(trial, change, times):
+    with duck.connect(trial.access) as db:
+        assert trial.succeeds(lambda: db.execute(SQL[change].format(f"lake.{trial.name}"))) == (times <= 1)
 
 
-def test_clickhouse(attempt, through_proxy, namespace, change, times):
-    statement = {
-        "insert": SQL["insert"],
-        "update": "ALTER TABLE {} UPDATE x = x + 1 WHERE true",
-        "delete": "ALTER TABLE {} DELETE WHERE id = 1",
-    }[change]
-    with closing(ClickHouse(through_proxy)) as session:
-        session.sql("SET http_retry_initial_backoff_ms = 1, http_retry_max_backoff_ms = 2")
-        succeeded = attempt(lambda: session.sql(statement.format(session.table(namespace))))
-    assert succeeded == (times <= 1)
-
-
-def test_pyiceberg(attempt, through_proxy, namespace, change, fault):
-    table = iceberg.catalog(through_proxy).load_table(f"{namespace}.t")
+@each_change
+@each_fault
+def test_pyiceberg(trial, change, fault):
+    table = iceberg.catalog(trial.access).load_table(trial.name)
 
     def increment():
         read = table.scan().to_arrow().to_pylist()
@@ -102,11 +98,39 @@ def test_pyiceberg(attempt, through_proxy, namespace, change, fault):
         "delete": lambda: table.delete("id = 1"),
     }[change]
     # PyIceberg never resends, so it can only report that it does not know.
-    assert attempt(write) == (fault is None)
+    assert trial.succeeds(write) == (fault is None)
 
 
-def test_spark(attempt, through_proxy, spark, namespace, change, fault):
-    lake = spark.add_catalog(through_proxy)
-    succeeded = attempt(lambda: spark.sql(SQL[change].format(f"{lake}.{namespace}.t")))
-    # After a 5xx, Java looks for its snapshot. After a reset it gives up.
-    assert succeeded == (fault != "reset")
+@each_change
+@each_fault
+def test_spark(trial, spark, change, fault, times):
+    # By default Java tries six times, over half a minute.
+    lake = spark.add_catalog(trial.access, properties={"rest.client.max-retries": "1"})
+    succeeded = trial.succeeds(lambda: spark.sql(SQL[change].format(f"{lake}.{trial.name}")))
+    # After its last 5xx, Java loads the table and finds its snapshot. After its last reset it gives up.
+    assert succeeded == ((fault, times) != ("reset", math.inf))
+    assert len({commit.headers["Idempotency-Key"] for commit in trial.proxy.commits()}) == 1
+
+
+def clickhouse_succeeds(trial):
+    with closing(ClickHouse(trial.access)) as session:
+        statement = CLICKHOUSE_SQL[trial.change].format(session.table(trial.namespace))
+        return trial.succeeds(lambda: session.sql(statement))
+
+
+@each_change
+@pytest.mark.parametrize(("fault", "times"), ONCE)
+def test_clickhouse(trial):
+    assert clickhouse_succeeds(trial)
+
+
+def test_clickhouse_gives_up_and_cannot_delete_its_live_files(server):
+    def run(change, fault):
+        with closing(Proxy(server.port)) as proxy:
+            assert not clickhouse_succeeds(Trial(server, proxy, change, fault, math.inf)), (change, fault)
+            assert {each.status for each in proxy.exchanges if each.method == "DELETE"} == {403}
+
+    # ClickHouse resends for half a minute whatever its settings say, so these wait side by side.
+    cases = list(itertools.product(AFTER, FAULTS))
+    with ThreadPoolExecutor(len(cases)) as pool:
+        list(pool.map(run, *zip(*cases, strict=True)))
