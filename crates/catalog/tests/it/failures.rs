@@ -3,6 +3,7 @@
 //! The answer must be true to what a restarted node sees, a resend must complete the change once, and
 //! reclaim must find whatever was left behind.
 
+use base64::Engine;
 use blob::testing::Fault as BlobFault;
 use catalog::files::CopySource;
 use catalog::{BucketName, Caller, Error, Expected, Kind, Request, Result, Table};
@@ -33,6 +34,7 @@ cases! {
     drop_namespace: |node, _, request| node.drop_namespace(request, &BucketName::default(), &namespace("spare")).await;
     create_table: |node, _, request| node.create_table(request, &name("new"), &new_table("new", false, json!({}))).await;
     stage_table: |node, _, request| node.create_table(request, &name("new"), &new_table("new", true, json!({}))).await;
+    commit_of_a_staged_table: |node, scene, _| node.send(&Commit::create("s", Some(scene.staged.id))).await;
     create_view: |node, _, request| node.create_view(request, &name("v"), &new_view()).await;
     rename: |node, _, request| node.rename(request, Kind::Iceberg, &name("t"), (&namespace("n"), "r"), None).await;
     commit: |node, scene, _| node.send(&scene.append.commit).await;
@@ -67,6 +69,7 @@ struct Scene {
     append: Append,
     /// The table `d`, whose document was deleted after the drop.
     dropped: Table,
+    staged: Table,
 }
 
 impl Scene {
@@ -81,7 +84,8 @@ impl Scene {
         drop(node.create_namespace(&plain(), &bucket, &namespace("spare"), &Default::default()).await);
         drop(node.delete_bucket(&plain(), &BucketName::parse("second")).await);
         drop(node.drop_namespace(&plain(), &bucket, &namespace("m")).await);
-        Self { append: node.prepare("t", 1).await, t, u, dropped }
+        let staged = node.create_table(&plain(), &name("s"), &new_table("s", true, json!({}))).await;
+        Self { append: node.prepare("t", 1).await, t, u, dropped, staged: staged.unwrap().table }
     }
 }
 
@@ -98,7 +102,6 @@ fn new_view() -> metadata::NewView {
 
 /// A commit whose document is too large for the store, even compressed.
 fn bloat(table: &Seen) -> Commit {
-    use base64::Engine;
     let value = base64::prelude::BASE64_STANDARD.encode(noise(1_100_000, 1));
     table.set_property("k", &value).keyed(&table.table.id.to_string())
 }

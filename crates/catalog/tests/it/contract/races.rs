@@ -240,17 +240,7 @@ async fn twins_in_flight_apply_once(backend: Backend) {
 
 async fn a_create_without_a_uuid_is_never_taken_for_a_resend(backend: Backend) {
     let (_cluster, node) = start(backend).await;
-    let schema = json!({"type": "struct", "fields": []});
-    let updates = json!([
-        {"action": "add-schema", "schema": schema},
-        {"action": "set-current-schema", "schema-id": -1},
-        {"action": "add-spec", "spec": {"fields": []}},
-        {"action": "set-default-spec", "spec-id": -1},
-        {"action": "add-sort-order", "sort-order": {"order-id": 0, "fields": []}},
-        {"action": "set-default-sort-order", "sort-order-id": -1},
-    ]);
-    let body = json!({"requirements": [{"type": "assert-create"}], "updates": updates});
-    let create = Commit { table: "t".into(), body, key: None };
+    let create = Commit::create("t", None);
     let first = node.send(&create).await.unwrap().table.id;
     drop_t(&node).await;
     node.send(&create).await.unwrap();

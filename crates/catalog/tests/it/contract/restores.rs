@@ -63,7 +63,8 @@ async fn a_dropped_table_keeps_a_live_file_that_was_in_the_trash(backend: Backen
 
 async fn an_undrop_restores_what_a_node_with_a_slow_clock_deleted(backend: Backend) {
     let (mut cluster, fast) = start(backend).await;
-    std::mem::replace(&mut cluster.clock, Clock::default()).advance(DAY / 24);
+    cluster.clock.advance(DAY / 24);
+    cluster.clock = Clock::default();
     let (slow, table) = (cluster.node().await, fast.create("t").await.table);
     fast.append("t", 1).await;
     let keys = fast.keys(&table).await.unwrap();
