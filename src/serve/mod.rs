@@ -40,6 +40,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     }
     announce(&settings, listener.local_addr()?, &url);
     tokio::spawn(reclaim_forever(catalog.clone(), settings.reclaim_interval));
+    tokio::spawn(jobs::Worker::new(catalog.clone(), settings.maintenance_threads).run());
     let stop = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
@@ -100,6 +101,8 @@ fn announce(settings: &Settings, address: SocketAddr, url: &str) {
         "Floeberg is serving at {local}\n  \
          Iceberg REST catalog   {url}/iceberg (warehouse: {DEFAULT_BUCKET})\n  \
          S3 and the AWS APIs    {url}\n  \
-         The key, for a shell   eval \"$({env})\""
+         The key, for a shell   eval \"$({env})\"\n\
+         Tables keep 5 days of history. For more, set history.expire.max-snapshot-age-ms on a table, or use \
+         `aws s3tables put-table-maintenance-configuration`."
     );
 }

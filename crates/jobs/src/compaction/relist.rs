@@ -1,0 +1,173 @@
+//! Writes the manifests of a compaction: those that lose files, merged with the small ones beside them.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use catalog::maintenance::Tally;
+use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status};
+use metadata::TableMetadata;
+use uuid::Uuid;
+
+use super::survey::{Identity, Located, identity};
+use super::totals::Totals;
+use crate::manifests::{self, ManifestWriter, Partitioning};
+use crate::task::{Task, new_key, path_of};
+use crate::{Result, properties};
+
+const TARGET_BYTES: usize = 8 << 20;
+const MAX_TARGET_BYTES: usize = 64 << 20;
+
+/// A change to the files of a snapshot.
+#[derive(Default)]
+pub(super) struct Edit {
+    pub add: Vec<Located>,
+    pub remove: HashSet<Identity>,
+    /// The positions of the manifests to replace.
+    pub rewrite: BTreeSet<usize>,
+    pub added: Totals,
+    pub removed: Totals,
+    pub after: Totals,
+    pub lost_groups: bool,
+}
+
+impl Edit {
+    pub fn drop_file(&mut self, file: &Located) {
+        self.remove.insert(identity(&file.file));
+        self.rewrite.insert(file.manifest);
+        self.removed.add(&file.file);
+    }
+}
+
+/// Manifests can merge if they have one spec, and both list data or both deletes.
+type Family = (i32, bool);
+
+fn family(manifest: &ManifestFile) -> Family {
+    (manifest.spec_id, manifest.content == ManifestContent::Data)
+}
+
+fn target_bytes(metadata: &TableMetadata) -> Result<usize> {
+    let set = properties::number(metadata, "commit.manifest.target-size-bytes")?;
+    Ok(set.unwrap_or(TARGET_BYTES).min(MAX_TARGET_BYTES))
+}
+
+/// The positions of the manifests that are under a quarter of the target size.
+fn small(metadata: &TableMetadata, manifests: &[ManifestFile]) -> Result<BTreeMap<Family, Vec<usize>>> {
+    let limit = i64::try_from(target_bytes(metadata)? / 4).unwrap_or(i64::MAX);
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    for (at, manifest) in manifests.iter().enumerate().filter(|(_, it)| it.length < limit) {
+        families.entry(family(manifest)).or_default().push(at);
+    }
+    Ok(families)
+}
+
+/// The small manifests of each family that has at least `enough` of them.
+pub(super) fn worth_merging(
+    metadata: &TableMetadata,
+    manifests: &[ManifestFile],
+    enough: usize,
+) -> Result<Vec<usize>> {
+    Ok(small(metadata, manifests)?.into_values().filter(|family| family.len() >= enough).flatten().collect())
+}
+
+/// About how many manifests a commit would leave.
+pub(super) fn estimate(metadata: &TableMetadata, manifests: &[ManifestFile], commits: bool) -> Result<Tally> {
+    let merged: usize = small(metadata, manifests)?.values().filter(|_| commits).map(|it| it.len() - 1).sum();
+    Ok(Totals::of_manifests(manifests).manifests.without(Tally { count: merged as u64, bytes: 0 }))
+}
+
+/// Whether a manifest's row can be copied to a new list. Format v1 may leave its counts out.
+pub(super) fn has_counts(it: &ManifestFile) -> bool {
+    let files = [it.added_files, it.existing_files, it.deleted_files];
+    files
+        .iter()
+        .chain(&[it.added_rows, it.existing_rows, it.deleted_rows, it.added_snapshot_id])
+        .all(Option::is_some)
+}
+
+/// Writes the manifests that replace those of `edit.rewrite`, which it widens.
+pub(super) fn write(
+    task: &Task,
+    metadata: &TableMetadata,
+    manifests: &[ManifestFile],
+    edit: &mut Edit,
+    snapshot_id: i64,
+) -> Result<Vec<ManifestFile>> {
+    if edit.rewrite.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_spent = |it: &ManifestFile| (it.added_files, it.existing_files) == (Some(0), Some(0));
+    edit.rewrite.extend(
+        manifests.iter().enumerate().filter(|(_, it)| !has_counts(it) || is_spent(it)).map(|(at, _)| at),
+    );
+    let families: BTreeSet<Family> =
+        edit.rewrite.iter().filter_map(|&at| manifests.get(at)).map(family).collect();
+    let small = small(metadata, manifests)?.into_iter().filter(|(family, _)| families.contains(family));
+    edit.rewrite.extend(small.flat_map(|(_, positions)| positions));
+
+    let mut written = Vec::new();
+    for (spec_id, is_data) in families {
+        let partitioning = Partitioning::new(metadata, spec_id)?;
+        let content = if is_data { ManifestContent::Data } else { ManifestContent::Deletes };
+        let target = target_bytes(metadata)?;
+        let mut sink = Sink {
+            task,
+            metadata,
+            partitioning: &partitioning,
+            content,
+            target,
+            open: None,
+            written: &mut written,
+        };
+        for added in edit.add.iter().filter(|added| is_data && added.partition.0 == spec_id) {
+            let (snapshot_id, sequence_number) = (Some(snapshot_id), Some(added.sequence));
+            sink.add(&Entry { snapshot_id, sequence_number, file: added.file.clone(), ..Entry::default() })?;
+        }
+        let sources = edit.rewrite.iter().filter_map(|&at| manifests.get(at));
+        for source in sources.filter(|source| family(source) == (spec_id, is_data)) {
+            manifests::for_each_live(task, metadata, source, Columns::All, |entry| {
+                // Other writers learn from the DELETED entries that a file they depend on has gone.
+                sink.add(&match edit.remove.contains(&identity(&entry.file)) {
+                    true => Entry { status: Status::Deleted, snapshot_id: Some(snapshot_id), ..entry },
+                    false => Entry { status: Status::Existing, ..entry },
+                })
+            })?;
+        }
+        sink.close()?;
+    }
+    Ok(written)
+}
+
+/// Spreads entries over manifests of the target size.
+struct Sink<'a> {
+    task: &'a Task,
+    metadata: &'a TableMetadata,
+    partitioning: &'a Partitioning<'a>,
+    content: ManifestContent,
+    target: usize,
+    open: Option<ManifestWriter<'a>>,
+    written: &'a mut Vec<ManifestFile>,
+}
+
+impl Sink<'_> {
+    fn add(&mut self, entry: &Entry) -> Result<()> {
+        let writer = match &mut self.open {
+            Some(writer) => writer,
+            none => none.insert(ManifestWriter::new(
+                self.metadata.format_version(),
+                self.partitioning,
+                self.content,
+            )?),
+        };
+        writer.add(entry)?;
+        if writer.size() >= self.target { self.close() } else { Ok(()) }
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let Some(writer) = self.open.take() else { return Ok(()) };
+        let key =
+            new_key(self.metadata, "write.metadata.path", "metadata", &format!("{}-m0.avro", Uuid::new_v4()));
+        let (bytes, row) = writer.finish(path_of(self.metadata, &key))?;
+        self.task.write(&key, bytes)?;
+        self.written.push(row);
+        Ok(())
+    }
+}

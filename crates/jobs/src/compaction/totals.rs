@@ -1,0 +1,73 @@
+//! Counts of files, for reports and for a snapshot's summary.
+
+use catalog::maintenance::{Change, Tally};
+use manifest::{DataFile, FileContent, ManifestFile};
+use serde_json::{Map, Value as Json};
+
+use super::survey::is_vector;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub data: Tally,
+    pub deletes: Tally,
+    pub manifests: Tally,
+    records: i64,
+    position_deletes: i64,
+    equality_deletes: i64,
+}
+
+impl Totals {
+    pub fn of_manifests<'a>(manifests: impl IntoIterator<Item = &'a ManifestFile>) -> Self {
+        let mut totals = Self::default();
+        manifests
+            .into_iter()
+            .for_each(|manifest| totals.manifests.add(manifest.length.max(0).unsigned_abs()));
+        totals
+    }
+
+    pub fn add(&mut self, file: &DataFile) {
+        let (tally, rows) = match file.content {
+            FileContent::Data => (&mut self.data, &mut self.records),
+            FileContent::PositionDeletes => (&mut self.deletes, &mut self.position_deletes),
+            FileContent::EqualityDeletes => (&mut self.deletes, &mut self.equality_deletes),
+        };
+        let size = file.content_size.filter(|_| is_vector(file)).unwrap_or(file.size);
+        tally.add(size.max(0).unsigned_abs());
+        *rows = rows.saturating_add(file.record_count);
+    }
+
+    pub fn changes(&self, after: &Self) -> Vec<Change> {
+        let change = |what: &str, before, after| Change { what: what.into(), before, after };
+        vec![
+            change("data files", self.data, after.data),
+            change("delete files", self.deletes, after.deletes),
+            change("manifests", self.manifests, after.manifests),
+        ]
+    }
+
+    /// The summary of a snapshot that holds these files. The totals are counted, never carried over from the
+    /// parent: engines answer `count(*)` from them.
+    pub fn summary(&self, added: &Self, removed: &Self) -> Json {
+        let bytes = |totals: &Self| i128::from(totals.data.with(totals.deletes).bytes);
+        let numbers: [(&str, i128); 15] = [
+            ("added-data-files", added.data.count.into()),
+            ("added-records", added.records.into()),
+            ("added-files-size", bytes(added)),
+            ("deleted-data-files", removed.data.count.into()),
+            ("deleted-records", removed.records.into()),
+            ("removed-delete-files", removed.deletes.count.into()),
+            ("removed-position-deletes", removed.position_deletes.into()),
+            ("removed-equality-deletes", removed.equality_deletes.into()),
+            ("removed-files-size", bytes(removed)),
+            ("total-data-files", self.data.count.into()),
+            ("total-delete-files", self.deletes.count.into()),
+            ("total-records", self.records.into()),
+            ("total-position-deletes", self.position_deletes.into()),
+            ("total-equality-deletes", self.equality_deletes.into()),
+            ("total-files-size", bytes(self)),
+        ];
+        let texts = [("operation", "replace".to_owned()), ("engine-name", "floeberg".to_owned())];
+        let all = texts.into_iter().chain(numbers.map(|(name, number)| (name, number.to_string())));
+        all.map(|(name, text)| (name.to_owned(), text.into())).collect::<Map<_, _>>().into()
+    }
+}

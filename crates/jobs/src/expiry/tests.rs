@@ -1,0 +1,90 @@
+use catalog::maintenance::Policy;
+use metadata::TableMetadata;
+use serde_json::{Value, json};
+
+use super::retention::{Expired, expired};
+use crate::Error;
+
+const DAY: i64 = 86_400_000;
+const NOW: i64 = 100 * DAY;
+
+/// `main` is 1 to 6, which are 10, 8, 6, 4, 2 and 0 days old. 7 and 8 fork from 1, and are 9 and 1 days old.
+fn table(properties: Value, mut refs: Value) -> TableMetadata {
+    let snapshots = [(1, 0, 10), (2, 1, 8), (3, 2, 6), (4, 3, 4), (5, 4, 2), (6, 5, 0), (7, 1, 9), (8, 7, 1)];
+    let snapshots = snapshots.map(|(id, parent, days): (i64, i64, i64)| {
+        json!({"snapshot-id": id, "parent-snapshot-id": parent, "sequence-number": id,
+            "timestamp-ms": NOW - days * DAY, "manifest-list": "s3://t/list"})
+    });
+    (refs["main"]["snapshot-id"], refs["main"]["type"]) = (6.into(), "branch".into());
+    let document = json!({
+        "format-version": 2, "table-uuid": uuid::Uuid::max(), "location": "s3://t", "last-sequence-number": 8,
+        "last-updated-ms": NOW, "last-column-id": 0, "current-schema-id": 0, "default-spec-id": 0,
+        "schemas": [{"type": "struct", "schema-id": 0, "fields": []}], "last-partition-id": 999,
+        "partition-specs": [{"spec-id": 0, "fields": []}], "sort-orders": [{"order-id": 0, "fields": []}],
+        "default-sort-order-id": 0, "current-snapshot-id": 6, "snapshots": snapshots, "refs": refs,
+        "properties": properties,
+    });
+    TableMetadata::parse(document.to_string().into()).unwrap()
+}
+
+fn age(days: i64) -> Value {
+    json!({"history.expire.max-snapshot-age-ms": (days * DAY).to_string()})
+}
+
+fn gone(properties: Value, refs: Value, configured_days: Option<u32>, older_than: Option<u64>) -> Vec<i64> {
+    let mut policy = Policy::default();
+    policy.snapshot_age_hours = configured_days.map(|days| days * 24);
+    expired(&table(properties, refs), &policy, older_than, NOW).unwrap().snapshots
+}
+
+#[test]
+fn five_days_are_kept_on_a_branch_or_off_it() {
+    let found = expired(&table(json!({}), json!({})), &Policy::default(), None, NOW).unwrap();
+    assert_eq!(found, Expired { refs: vec![], snapshots: vec![1, 2, 3, 7], next_at: Some(NOW + DAY) });
+}
+
+#[test]
+fn a_setting_beats_the_default_and_the_longer_of_two_wins() {
+    assert_eq!(gone(age(3), json!({}), None, None), [1, 2, 3, 4, 7]);
+    assert_eq!(gone(json!({}), json!({}), Some(3), None), [1, 2, 3, 4, 7]);
+    assert_eq!(gone(age(3), json!({}), Some(7), None), [1, 2, 7]);
+    assert_eq!(gone(age(7), json!({}), Some(3), None), [1, 2, 7]);
+}
+
+#[test]
+fn a_tag_keeps_its_snapshot_and_a_branch_its_own_share() {
+    let refs = json!({
+        "tag": {"snapshot-id": 2, "type": "tag"},
+        "side": {"snapshot-id": 8, "type": "branch", "min-snapshots-to-keep": 2},
+    });
+    assert_eq!(gone(json!({}), refs, None, Some(0)), [1, 3, 4, 5]);
+    let short = json!({"main": {"max-snapshot-age-ms": DAY}});
+    assert_eq!(gone(age(30), short, None, None), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn an_age_for_one_run_leaves_the_other_limits_standing() {
+    let count = json!({"history.expire.min-snapshots-to-keep": "3"});
+    assert_eq!(gone(count, json!({}), Some(30), Some(0)), [1, 2, 3, 7, 8]);
+    let long = json!({"main": {"max-snapshot-age-ms": 7 * DAY}});
+    assert_eq!(gone(json!({}), long, None, Some(0)), [1, 2, 7, 8]);
+}
+
+#[test]
+fn refs_lapse_but_never_main() {
+    let refs = json!({
+        "old": {"snapshot-id": 2, "type": "tag"},
+        "own": {"snapshot-id": 1, "type": "tag", "max-ref-age-ms": 11 * DAY},
+    });
+    let table = table(json!({"history.expire.max-ref-age-ms": "0"}), refs);
+    let found = expired(&table, &Policy::default(), None, NOW).unwrap();
+    assert_eq!((found.refs, found.snapshots), (vec!["old".to_owned()], vec![2, 3, 7]));
+}
+
+#[test]
+fn a_limit_that_is_no_number_expires_nothing() {
+    for text in ["30d", "-1", ""] {
+        let table = table(json!({"history.expire.max-snapshot-age-ms": text}), json!({}));
+        assert!(matches!(expired(&table, &Policy::default(), None, NOW), Err(Error::Skipped(_))), "{text}");
+    }
+}

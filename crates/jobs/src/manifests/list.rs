@@ -1,0 +1,118 @@
+//! Writes a manifest list, and with it the next snapshot.
+
+use manifest::avro::{Codec, Writer};
+use manifest::{FieldSummary, ManifestContent, ManifestFile};
+use metadata::{MAIN_BRANCH, TableMetadata};
+use serde_json::{Value as Json, json};
+
+use super::record::Record;
+use crate::{Error, Result};
+
+const BLOCK_ROWS: usize = 1000;
+
+/// A snapshot to put on top of `main`.
+pub struct NewSnapshot<'a> {
+    pub id: i64,
+    pub timestamp_ms: i64,
+    /// Where its manifest list will be.
+    pub list_path: &'a str,
+    pub summary: Json,
+    /// Manifests that were written for it.
+    pub written: &'a [ManifestFile],
+    /// Manifests of its parent that stay. All of their counts must be known.
+    pub kept: &'a [ManifestFile],
+}
+
+/// The snapshot's manifest list, and the updates that commit it to this version of the table.
+pub fn write_list(metadata: &TableMetadata, new: &NewSnapshot) -> Result<(Vec<u8>, [Json; 2])> {
+    let (version, id) = (metadata.format_version(), new.id);
+    let overflow = || Error::Failed("The table's sequence numbers or row ids are used up".into());
+    let number =
+        if version == 1 { 0 } else { metadata.last_sequence_number().checked_add(1).ok_or_else(overflow)? };
+    let written = new.written.iter().map(|manifest| ManifestFile {
+        sequence_number: number,
+        min_sequence_number: manifest.min_sequence_number.min(number),
+        added_snapshot_id: Some(id),
+        ..manifest.clone()
+    });
+    let mut rows: Vec<ManifestFile> = written.chain(new.kept.iter().cloned()).collect();
+    let (first_row_id, mut next_row_id) = (metadata.next_row_id(), metadata.next_row_id());
+    for row in rows
+        .iter_mut()
+        .filter(|row| version > 2 && row.content == ManifestContent::Data && row.first_row_id.is_none())
+    {
+        row.first_row_id = Some(next_row_id);
+        let mut counts = row.added_rows.into_iter().chain(row.existing_rows);
+        next_row_id = counts.try_fold(next_row_id, i64::checked_add).ok_or_else(overflow)?;
+    }
+
+    let mut snapshot = json!({
+        "snapshot-id": id,
+        "timestamp-ms": new.timestamp_ms,
+        "summary": new.summary,
+        "manifest-list": new.list_path,
+        "schema-id": metadata.current_schema().schema_id,
+    });
+    let numbers = [
+        ("parent-snapshot-id", metadata.current_snapshot().map(|parent| parent.id)),
+        ("sequence-number", (version > 1).then_some(number)),
+        ("first-row-id", (version > 2).then_some(first_row_id)),
+        ("added-rows", (version > 2).then_some(next_row_id - first_row_id)),
+    ];
+    let mut header = vec![("snapshot-id", id.to_string()), ("format-version", version.to_string())];
+    for (name, value) in numbers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        snapshot[name] = value.into();
+        header.push((name, value.to_string()));
+    }
+    // The branch keeps its own retention.
+    let mut main =
+        metadata.refs().get(MAIN_BRANCH).map_or_else(|| json!({"type": "branch"}), |main| json!(main));
+    (main["action"], main["ref-name"], main["snapshot-id"]) =
+        ("set-snapshot-ref".into(), MAIN_BRANCH.into(), id.into());
+    Ok((encode(version, &header, &rows)?, [json!({"action": "add-snapshot", "snapshot": snapshot}), main]))
+}
+
+fn encode(version: u8, header: &[(&str, String)], rows: &[ManifestFile]) -> Result<Vec<u8>> {
+    let schema =
+        Record::schema("manifest_file", |record| describe(record, version, &ManifestFile::default()));
+    let header: Vec<_> = header.iter().map(|(name, value)| (*name, value.as_str())).collect();
+    let mut file = Writer::new(&schema.to_string(), Codec::Deflate, &header);
+    for rows in rows.chunks(BLOCK_ROWS) {
+        let mut block = Record::default();
+        rows.iter().for_each(|row| describe(&mut block, version, row));
+        file.block(rows.len(), &block.bytes)?;
+    }
+    Ok(file.finish())
+}
+
+fn describe(record: &mut Record, version: u8, row: &ManifestFile) {
+    record.required((500, "manifest_path"), &row.path);
+    record.required((501, "manifest_length"), &row.length);
+    record.required((502, "partition_spec_id"), &row.spec_id);
+    if version > 1 {
+        record.required((517, "content"), &i32::from(row.content == ManifestContent::Deletes));
+        record.required((515, "sequence_number"), &row.sequence_number);
+        record.required((516, "min_sequence_number"), &row.min_sequence_number);
+    }
+    record.required((503, "added_snapshot_id"), &row.added_snapshot_id.unwrap_or_default());
+    let files = |count: Option<i64>| i32::try_from(count.unwrap_or_default()).unwrap_or(i32::MAX);
+    record.required((504, "added_files_count"), &files(row.added_files));
+    record.required((505, "existing_files_count"), &files(row.existing_files));
+    record.required((506, "deleted_files_count"), &files(row.deleted_files));
+    record.required((512, "added_rows_count"), &row.added_rows.unwrap_or_default());
+    record.required((513, "existing_rows_count"), &row.existing_rows.unwrap_or_default());
+    record.required((514, "deleted_rows_count"), &row.deleted_rows.unwrap_or_default());
+    let summaries = Some(row.partitions.as_slice()).filter(|summaries| !summaries.is_empty());
+    record.records((507, "partitions"), 508, summaries, describe_summary);
+    record.optional((519, "key_metadata"), row.key_metadata.as_ref());
+    if version > 2 {
+        record.optional((520, "first_row_id"), row.first_row_id.as_ref());
+    }
+}
+
+fn describe_summary(record: &mut Record, summary: &FieldSummary) {
+    record.required((509, "contains_null"), &summary.contains_null);
+    record.optional((518, "contains_nan"), summary.contains_nan.as_ref());
+    record.optional((510, "lower_bound"), summary.lower_bound.as_ref());
+    record.optional((511, "upper_bound"), summary.upper_bound.as_ref());
+}

@@ -1,0 +1,82 @@
+//! Orphan removal, and the sweep that expiry shares with it.
+
+use std::collections::HashSet;
+
+use catalog::maintenance::{Change, Policy, Stored, Tally};
+use metadata::TableMetadata;
+
+use crate::ages::Ages;
+use crate::task::{DAY, Done, Task, inside};
+use crate::{Result, manifests, properties};
+
+/// Trashes the files that nothing names and that are too old for a writer to be about to commit them.
+pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
+    let metadata = task.head()?.metadata;
+    properties::check_gc(&metadata)?;
+    let usual_age = DAY * policy.orphan_age_days.unwrap_or(Policy::ORPHAN_AGE_DAYS);
+    let age = task.wish().older_than_ms.map_or(usual_age.as_millis(), u128::from);
+    let age = i64::try_from(age).unwrap_or(i64::MAX);
+    let keeps_documents =
+        properties::flag(&metadata, "write.metadata.delete-after-commit.enabled") == Some(false);
+    let mut ages = Ages::at(task.lease.now());
+    let change = sweep(task, policy, |file| {
+        let spared = file.key.ends_with("version-hint.text") || (keeps_documents && is_document(file));
+        !spared && !ages.is_young(file.written_at, age)
+    })?;
+    Ok(Done { changes: vec![change], due_at: ages.next_at })
+}
+
+pub(crate) fn is_document(file: &Stored) -> bool {
+    file.key.ends_with(".metadata.json") || file.key.ends_with(".metadata.json.gz")
+}
+
+/// Gives every file of the table to `each`, a page at a time.
+pub(crate) fn for_each_page(task: &Task, mut each: impl FnMut(Vec<Stored>) -> Result<()>) -> Result<()> {
+    let mut after = String::new();
+    loop {
+        let page = task.call(|lease| async move { lease.files_after(after).await })?;
+        let Some(last) = page.last() else { return Ok(()) };
+        after = last.key.clone();
+        each(page)?;
+    }
+}
+
+/// Trashes those files that are not live and that `doomed` picks.
+pub(crate) fn sweep(task: &Task, policy: &Policy, mut doomed: impl FnMut(&Stored) -> bool) -> Result<Change> {
+    let (mut before, mut trashed, mut vetted) = (Tally::default(), Tally::default(), false);
+    let retention = policy.trash_days.map(|days| DAY * days);
+    for_each_page(task, |mut files| {
+        files.iter().for_each(|file| before.add(file.size));
+        files.retain(|file| !file.live && doomed(file));
+        if files.is_empty() {
+            return Ok(());
+        }
+        if !std::mem::replace(&mut vetted, true) {
+            let metadata = task.head()?.metadata;
+            properties::check_gc(&metadata)?;
+            check_manifests_are_inside(task, &metadata)?;
+        }
+        if task.wish().dry_run {
+            files.iter().for_each(|file| trashed.add(file.size));
+        } else {
+            trashed = trashed.with(task.call(|lease| async move { lease.trash(&files, retention).await })?);
+        }
+        Ok(())
+    })?;
+    Ok(Change { what: "stored files".into(), before, after: before.without(trashed) })
+}
+
+/// A manifest outside the table is never opened, yet it may name files inside.
+fn check_manifests_are_inside(task: &Task, metadata: &TableMetadata) -> Result<()> {
+    let check = |path: &str| inside(metadata, path).map(drop).map_err(|error| error.in_file(path));
+    let mut seen = HashSet::new();
+    for snapshot in metadata.snapshots() {
+        snapshot.manifests.iter().try_for_each(|path| check(path))?;
+        if let Some(list) = snapshot.manifest_list.as_deref().filter(|list| seen.insert(*list)) {
+            manifests::read_list(task, metadata, list)?
+                .iter()
+                .try_for_each(|manifest| check(&manifest.path))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Takes leases, runs the jobs, and reports.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use catalog::Catalog;
+use catalog::maintenance::{Job, JobReport, Lease, Outcome, Policy, Progress, Source};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::task::{Done, Task};
+use crate::{Error, Result, compaction, expiry, orphans};
+
+/// Tables in work at once, for each source. Most of a background job's time may go in waiting for quiet.
+const SLOTS: usize = 4;
+/// How often a lease is renewed, and how often an idle worker looks for work.
+const TICK: Duration = Duration::from_secs(1);
+/// A run that has outlived this many workers may be what ends them.
+const MAX_STARTS: u32 = 3;
+
+/// Runs maintenance for a catalog. Clones share its threads.
+#[derive(Clone)]
+pub struct Worker {
+    catalog: Catalog,
+    pub(crate) threads: usize,
+    /// A permit for each thread that may rewrite data, which is what takes memory.
+    pub(crate) rewriting: Arc<Semaphore>,
+}
+
+impl Worker {
+    /// A worker that rewrites data on at most `threads` threads.
+    pub fn new(catalog: Catalog, threads: NonZeroUsize) -> Self {
+        Self { catalog, threads: threads.get(), rewriting: Arc::new(Semaphore::new(threads.get())) }
+    }
+
+    /// Works for as long as it is polled.
+    pub async fn run(self) {
+        tokio::join!(self.serve(Source::Requested), self.serve(Source::Background));
+    }
+
+    /// Maintains the next table that has work, and says whether there was one.
+    pub async fn run_next(&self, source: Source) -> catalog::Result<bool> {
+        let Some(lease) = self.catalog.lease(source).await? else { return Ok(false) };
+        self.clone().work(lease).await.map(|()| true)
+    }
+
+    /// The bytes of rows that one sort holds before it spills.
+    pub(crate) fn sort_memory(&self) -> usize {
+        usize::try_from(self.catalog.settings().memory_budget / 8).unwrap_or(usize::MAX)
+    }
+
+    async fn serve(&self, source: Source) {
+        let slots = Arc::new(Semaphore::new(SLOTS));
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            match self.catalog.lease(source).await {
+                Ok(Some(lease)) => {
+                    let work = self.clone().work(lease);
+                    tokio::spawn(async move {
+                        if let Err(error) = work.await {
+                            tracing::warn!(%error, "maintenance could not record its outcome");
+                        }
+                        drop(slot);
+                    });
+                    continue;
+                }
+                Ok(None) => {}
+                Err(error) => tracing::debug!(%error, "maintenance could not look for work"),
+            }
+            tokio::select! {
+                () = self.catalog.run_requested(), if source == Source::Requested => {}
+                () = tokio::time::sleep(TICK) => {}
+            }
+        }
+    }
+
+    /// Renews the lease while the jobs run. If their thread dies, the lease lapses and another takes over.
+    async fn work(self, lease: Lease) -> catalog::Result<()> {
+        let task =
+            Task { lease: lease.clone(), worker: self, runtime: Handle::current(), watch: Arc::default() };
+        let (watch, (sender, mut ended)) = (task.watch.clone(), oneshot::channel());
+        let broken = |cause: &dyn std::error::Error| {
+            catalog::Error::Internal(format!("A job's thread failed: {cause}"))
+        };
+        let thread = std::thread::Builder::new().name("maintenance".into());
+        thread.spawn(move || sender.send(run_jobs(&task))).map_err(|cause| broken(&cause))?;
+        let due_at = loop {
+            if let Ok(ended) = tokio::time::timeout(TICK, &mut ended).await {
+                break ended.map_err(|cause| broken(&cause))?;
+            }
+            let report = watch.report.lock().clone();
+            if matches!(lease.renew(report).await, Ok(false)) {
+                watch.stop.store(true, Ordering::Relaxed);
+            }
+        };
+        let report = watch.report.lock().clone();
+        lease.finish(report, due_at).await
+    }
+}
+
+/// Runs the jobs in turn, and says when the table next has work. One that fails does not stop the others.
+fn run_jobs(task: &Task) -> Option<i64> {
+    lower_priority();
+    let (table, only) = (task.lease.table_id(), task.wish().only);
+    let mut due = Vec::new();
+    for job in Job::ALL.into_iter().filter(|job| only.is_none_or(|only| only == *job)) {
+        task.watch.report.lock().progress = Some(Progress { job, done: 0, total: 0 });
+        let result = task.policy().and_then(|policy| run_job(task, job, &policy));
+        task.discard(|_| true);
+        let outcome = match result {
+            Ok(Done { changes, due_at }) => {
+                if !task.wish().dry_run && changes.iter().any(|change| change.before != change.after) {
+                    tracing::info!(%table, job = job.name(), ?changes, "maintained");
+                }
+                due.extend(due_at);
+                Outcome::Done(changes)
+            }
+            Err(Error::Gone(_)) if task.lease.wish().is_none() => return None,
+            Err(Error::Stopped) if task.lease.wish().is_none() => return Some(task.lease.now()),
+            Err(Error::Disabled(reason)) => Outcome::Disabled(reason),
+            Err(Error::Skipped(reason)) => Outcome::Skipped(reason),
+            Err(error) => {
+                tracing::warn!(%table, job = job.name(), cause = ?error.to_string(), "maintenance failed");
+                due.push(task.lease.now());
+                Outcome::Failed(error.to_string())
+            }
+        };
+        task.watch.report.lock().jobs.push(JobReport { job, outcome });
+    }
+    due.into_iter().min()
+}
+
+fn run_job(task: &Task, job: Job, policy: &Policy) -> Result<Done> {
+    if task.lease.earlier_starts() >= MAX_STARTS {
+        return Err(Error::Failed(format!("The run was cut off {MAX_STARTS} times, and is given up")));
+    }
+    if !policy.is_enabled(job) && task.wish().only.is_none() {
+        return Err(Error::Disabled(format!("{} is disabled", job.name())));
+    }
+    match job {
+        Job::Compaction => compaction::run(task, policy),
+        Job::SnapshotManagement => expiry::run(task, policy),
+        Job::UnreferencedFileRemoval => orphans::run(task, policy),
+    }
+}
+
+/// Makes this thread, and those that it starts, yield to requests. Only Linux has priorities by thread.
+fn lower_priority() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::nice(10) {
+        tracing::debug!(%error, "maintenance runs at the usual priority");
+    }
+}

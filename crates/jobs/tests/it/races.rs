@@ -1,0 +1,89 @@
+//! One thing happens between a job's plan and its commit.
+
+use catalog::maintenance::{Job, Outcome, Wish};
+use metadata::Operation;
+use store::testing::{Backend, Fault};
+
+use crate::client::Client;
+use crate::fixture::{self, Node};
+use crate::{AT_ONCE, COMPACTION, assert_done, maintain};
+
+/// A worker's first write takes its lease, so its second comes after its plan.
+const AFTER_THE_PLAN: u64 = 1;
+
+store::on_both_stores!(
+    appends_cost_a_compaction_nothing,
+    a_row_that_is_deleted_meanwhile_stays_deleted,
+    a_row_that_a_rollback_brings_back_stays,
+    a_tag_that_is_set_meanwhile_keeps_its_snapshot,
+    an_unreadable_manifest_fails_each_job_by_name,
+);
+
+/// A filled table, and another node to maintain it.
+async fn start(backend: Backend) -> (fixture::Cluster, Client, Node) {
+    let (cluster, node) = fixture::start(backend).await;
+    let (client, worker) = (Client::filled(&node, 2).await, cluster.node().await);
+    (cluster, client, worker)
+}
+
+fn meanwhile(worker: &Node, change: impl Future<Output = catalog::Result<()>> + Send + 'static) {
+    worker.store_faults.once(AFTER_THE_PLAN, Fault::Preceded(Box::pin(async { change.await.unwrap() })));
+}
+
+async fn appends_cost_a_compaction_nothing(backend: Backend) {
+    let (_cluster, client, worker) = start(backend).await;
+    let writer = client.clone();
+    worker.store_faults.plan(move |write| {
+        let (writer, x) = (writer.clone(), 11 + write as i64);
+        let append = async move { writer.append(&[x]).await.unwrap() };
+        (AFTER_THE_PLAN..=8).contains(&write).then(|| Fault::Preceded(Box::pin(append)))
+    });
+    assert_done(&maintain(&client.0, &worker, COMPACTION).await);
+    assert_eq!(client.values().await, Vec::from_iter(0..20));
+    // Starting over would have taken in the appended files.
+    assert_eq!(client.file_counts().await, (2 + 8, 0));
+    let seen = client.seen().await;
+    assert_eq!(seen.metadata.snapshots().filter(|it| it.operation == Some(Operation::Replace)).count(), 1);
+}
+
+async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
+    let (_cluster, client, worker) = start(backend).await;
+    let writer = client.clone();
+    meanwhile(&worker, async move { writer.delete_by_position(0).await.and(writer.delete_by_value(1).await) });
+    assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
+    assert_eq!(client.values().await, Vec::from_iter(2..12));
+    assert_eq!(client.file_counts().await, (2, 0));
+}
+
+async fn a_row_that_a_rollback_brings_back_stays(backend: Backend) {
+    let (_cluster, client, worker) = start(backend).await;
+    let (writer, whole) = (client.clone(), client.seen().await.metadata.current_snapshot().unwrap().id);
+    client.delete_by_position(0).await.unwrap();
+    client.delete_by_value(1).await.unwrap();
+    meanwhile(&worker, async move { writer.point("main", whole).await });
+    assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
+    assert_eq!(client.values().await, Vec::from_iter(0..12));
+}
+
+async fn a_tag_that_is_set_meanwhile_keeps_its_snapshot(backend: Backend) {
+    let (_cluster, client, worker) = start(backend).await;
+    let (writer, snapshots) = (client.clone(), client.seen().await.snapshots());
+    let first = snapshots[0];
+    meanwhile(&worker, async move { writer.point("late", first).await });
+    assert_done(&maintain(&client.0, &worker, Wish { only: Some(Job::SnapshotManagement), ..AT_ONCE }).await);
+    assert_eq!(client.seen().await.snapshots(), [first, snapshots[5]]);
+    client.0.assert_whole().await;
+}
+
+async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
+    let (cluster, client, worker) = start(backend).await;
+    let (node, seen) = (&client.0, client.seen().await);
+    node.put(&seen.table, "damaged.avro", b"Obj\x01 and no more").await.unwrap();
+    node.put(&seen.table, "list.avro", &manifest::write::list(&[(&seen.path("damaged.avro"), 16)], 1)).await.unwrap();
+    let token = node.send(&seen.add_snapshot(1, "list.avro", node.now())).await.unwrap().table.token;
+    node.put(&seen.table, "perhaps-live.parquet", b"rows").await.unwrap();
+    let outcomes = maintain(node, &worker, AT_ONCE).await;
+    let named = |outcome: &&Outcome| matches!(outcome, Outcome::Failed(cause) if cause.contains("damaged.avro"));
+    assert_eq!(outcomes.iter().filter(named).count(), 3, "{outcomes:?}");
+    assert_eq!((client.seen().await.table.token, cluster.count("trash").await), (token, 0));
+}
