@@ -194,10 +194,14 @@ PRIMITIVES = {
 
 def test_a_format_v1_table_partitioned_by_every_primitive_type(lake):
     fields = [types.NestedField(at, f"c{at}", kind) for at, kind in enumerate(PRIMITIVES, 1)]
-    parts = [PartitionField(it.field_id, 999 + it.field_id, IdentityTransform(), f"{it.name} p") for it in fields]
+    parts = [
+        PartitionField(it.field_id, 999 + it.field_id, IdentityTransform(), f"{it.name} p") for it in fields
+    ]
     # PyIceberg cannot group rows by a UUID.
     spec = PartitionSpec(*parts[:-1])
-    t = lake.catalog.create_table(lake.name, Schema(*fields), partition_spec=spec, properties={"format-version": "1"})
+    t = lake.catalog.create_table(
+        lake.name, Schema(*fields), partition_spec=spec, properties={"format-version": "1"}
+    )
     for _ in range(2):
         t.append(pa.table([[value, None] for value in PRIMITIVES.values()], schema=t.schema().as_arrow()))
     partitions = sorted(map(repr, t.inspect.partitions()["partition"].to_pylist()))
@@ -225,7 +229,9 @@ def test_duckdb_and_clickhouse_write_before_and_after(lake):
     for first in (0, 10):
         lake.clickhouse.sql(f"INSERT INTO {lake.in_clickhouse} SELECT number, 'ch' FROM numbers({first}, 3)")
         lake.clickhouse.sql(f"ALTER TABLE {lake.in_clickhouse} DELETE WHERE id = {first}")
-        lake.duckdb.execute(f"INSERT INTO {lake.in_duckdb} FROM (SELECT *, 'duck' FROM range({first + 3}, {first + 6}))")
+        lake.duckdb.execute(
+            f"INSERT INTO {lake.in_duckdb} FROM (SELECT *, 'duck' FROM range({first + 3}, {first + 6}))"
+        )
         lake.duckdb.execute(f"UPDATE {lake.in_duckdb} SET s = NULL WHERE id = {first + 4}")
         count = 10 if first else 5
         assert lake.assert_unchanged_by_maintenance(count, **engines)["data files"][1] == 1

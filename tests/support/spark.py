@@ -26,14 +26,14 @@ SETTINGS = {
 
 
 class Spark:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, settings: dict[str, str] | None = None) -> None:
         # Imported late: most test processes never need it.
         from pyspark.sql import SparkSession
 
         jars = sorted(str(jar) for jar in (CACHE / "spark-jars").glob("*.jar"))
         assert jars, "Spark's Iceberg jars are missing: run `./test install`"
         paths = {"spark.driver.extraClassPath": ":".join(jars), "spark.sql.warehouse.dir": str(home)}
-        self.session = SparkSession.builder.config(map={**SETTINGS, **paths}).getOrCreate()
+        self.session = SparkSession.builder.config(map=SETTINGS | paths | (settings or {})).getOrCreate()
 
     def add_catalog(
         self, access: Access, *, remote_signing: bool = False, properties: dict[str, str] | None = None

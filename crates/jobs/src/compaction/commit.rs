@@ -117,8 +117,8 @@ impl Draft {
         let stays = |(at, _): &(usize, &ManifestFile)| !edit.rewrite.contains(at);
         let kept: Vec<_> =
             self.manifests.iter().enumerate().filter(stays).map(|(_, it)| it.clone()).collect();
-        let totals =
-            Totals { manifests: Totals::of_manifests(written.iter().chain(&kept)).manifests, ..edit.after };
+        let mut totals = edit.after;
+        totals.manifests = Totals::of_manifests(written.iter().chain(&kept)).manifests;
         if !edit.rewrite.is_empty() {
             let metadata = &head.metadata;
             let key = new_key(

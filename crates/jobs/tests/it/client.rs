@@ -9,8 +9,11 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_schema::{Field, Schema};
 use bytes::Bytes;
 use catalog::Result;
-use jobs::manifests::{ManifestWriter, NewSnapshot, Partitioning, write_list};
-use manifest::{Columns, DataFile, Entry, FileContent, Inheritance, Manifest, ManifestContent, ManifestFile, PartitionValue};
+use floeberg_jobs::manifests::{ManifestWriter, NewSnapshot, Partitioning, write_list};
+use manifest::{
+    Columns, DataFile, Entry, FileContent, Inheritance, Manifest, ManifestContent, ManifestFile,
+    PartitionValue,
+};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
 use serde_json::json;
@@ -39,7 +42,9 @@ impl Client {
             "partition-spec": {"fields": [{"name": "parity", "transform": "identity", "source-id": 2}]},
             "properties": {"format-version": version.to_string()},
         });
-        node.create_table(&plain(), &name("t"), &serde_json::from_str(&body.to_string()).unwrap()).await.unwrap();
+        node.create_table(&plain(), &name("t"), &serde_json::from_str(&body.to_string()).unwrap())
+            .await
+            .unwrap();
         Self(node.clone())
     }
 
@@ -81,7 +86,8 @@ impl Client {
     /// Points a tag, or the branch `main`, at a snapshot.
     pub async fn point(&self, name: &str, snapshot: i64) -> Result<()> {
         let kind = if name == "main" { "branch" } else { "tag" };
-        let update = json!({"action": "set-snapshot-ref", "ref-name": name, "type": kind, "snapshot-id": snapshot});
+        let update =
+            json!({"action": "set-snapshot-ref", "ref-name": name, "type": kind, "snapshot-id": snapshot});
         self.0.send(&self.0.load("t").await?.commit(json!([update]))).await.map(drop)
     }
 
@@ -108,11 +114,15 @@ impl Client {
             let batch = ParquetRecordBatchReader::try_new(bytes, 1 << 16).unwrap().next().unwrap().unwrap();
             let sequence = sequence_number.unwrap();
             for at in 0..batch.num_rows() {
-                let long = |name| batch.column_by_name(name).map(|it| it.as_primitive::<Int64Type>().value(at));
+                let long =
+                    |name| batch.column_by_name(name).map(|it| it.as_primitive::<Int64Type>().value(at));
                 match file.content {
                     FileContent::EqualityDeletes => keys.push((long("x").unwrap(), sequence)),
                     FileContent::PositionDeletes => {
-                        positions.insert((batch.column(0).as_string::<i32>().value(at).to_owned(), long("pos").unwrap()));
+                        positions.insert((
+                            batch.column(0).as_string::<i32>().value(at).to_owned(),
+                            long("pos").unwrap(),
+                        ));
                     }
                     FileContent::Data => {
                         let (x, position) = (long("x").unwrap(), at as i64);
@@ -126,7 +136,8 @@ impl Client {
             }
         }
         rows.retain(|(row, sequence)| {
-            !positions.contains(&(row.path.clone(), row.position)) && !keys.iter().any(|(x, at)| *x == row.x && at > sequence)
+            !positions.contains(&(row.path.clone(), row.position))
+                && !keys.iter().any(|(x, at)| *x == row.x && at > sequence)
         });
         rows.sort_by_key(|(row, _)| row.x);
         Ok(rows.into_iter().map(|(row, _)| row).collect())
@@ -151,7 +162,14 @@ impl Client {
     }
 
     /// Commits one file to the partition of `x`, unless `main` has moved since it was `seen`.
-    async fn add(&self, seen: &Seen, content: FileContent, x: i64, rows: usize, bytes: Vec<u8>) -> Result<()> {
+    async fn add(
+        &self,
+        seen: &Seen,
+        content: FileContent,
+        x: i64,
+        rows: usize,
+        bytes: Vec<u8>,
+    ) -> Result<()> {
         let (metadata, id) = (&seen.metadata, (Uuid::new_v4().as_u64_pair().1 >> 2) as i64);
         let [data, manifest, list] = ["parquet", "avro", "list.avro"].map(|suffix| format!("{id}.{suffix}"));
         let file = DataFile {
@@ -164,7 +182,8 @@ impl Client {
             equality_ids: (content == FileContent::EqualityDeletes).then(|| vec![1]),
             ..DataFile::default()
         };
-        let kind = if content == FileContent::Data { ManifestContent::Data } else { ManifestContent::Deletes };
+        let kind =
+            if content == FileContent::Data { ManifestContent::Data } else { ManifestContent::Deletes };
         let partitioning = Partitioning::new(metadata, 0).unwrap();
         let mut writer = ManifestWriter::new(metadata.format_version(), &partitioning, kind).unwrap();
         writer.add(&Entry { snapshot_id: Some(id), file, ..Entry::default() }).unwrap();
@@ -175,13 +194,21 @@ impl Client {
             None => Vec::new(),
         };
         let (timestamp_ms, summary) = (self.0.now(), json!({"operation": "overwrite"}));
-        let new = NewSnapshot { id, timestamp_ms, list_path: &seen.path(&list), summary, written: &[row], kept: &kept };
+        let new = NewSnapshot {
+            id,
+            timestamp_ms,
+            list_path: &seen.path(&list),
+            summary,
+            written: &[row],
+            kept: &kept,
+        };
         let (rows, updates) = write_list(metadata, &new).unwrap();
         for (key, body) in [(data, bytes), (manifest, entries), (list, rows)] {
             self.0.put(&seen.table, &key, &body).await?;
         }
         let mut commit = seen.commit(json!(updates));
-        commit.body["requirements"] = json!([{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent}]);
+        commit.body["requirements"] =
+            json!([{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent}]);
         self.0.send(&commit).await.map(drop)
     }
 }

@@ -13,7 +13,7 @@ use std::num::NonZeroUsize;
 
 use catalog::Caller;
 use catalog::maintenance::{Job, Outcome, Source, Wish};
-use jobs::Worker;
+use floeberg_jobs::Worker;
 
 use crate::fixture::{Node, name};
 

@@ -52,7 +52,9 @@ impl Model {
                 self.tags.insert(tag, self.rows.clone());
             }
             // Format v3 has no position delete files.
-            (3..=5, Some(x)) if self.version == 2 => client.delete_by_position(x).await.map(|()| drop(self.rows.remove(&x)))?,
+            (3..=5, Some(x)) if self.version == 2 => {
+                client.delete_by_position(x).await.map(|()| drop(self.rows.remove(&x)))?
+            }
             (3..=8, Some(x)) => client.delete_by_value(x).await.map(|()| drop(self.rows.remove(&x)))?,
             _ => {
                 let first = self.next + self.rng.i64(0..2);
@@ -72,12 +74,16 @@ impl Model {
 
     async fn verify(&mut self, seed: u64) {
         self.undrop().await;
-        assert_eq!(self.client.0.findings(false).await, [], "seed {seed}");
+        let faults = self.client.0.findings(false).await;
+        assert!(faults.is_empty(), "seed {seed}: {faults:?}");
         let seen = self.client.seen().await;
         let refs = self.tags.iter().map(|(tag, rows)| (tag.as_str(), rows)).chain([("main", &self.rows)]);
         for (name, expected) in refs {
             let rows = self.client.rows(&seen, seen.metadata.refs()[name].snapshot_id).await.unwrap();
-            assert!(rows.iter().map(|row| &row.x).eq(expected), "seed {seed}, {name}: {rows:?} for {expected:?}");
+            assert!(
+                rows.iter().map(|row| &row.x).eq(expected),
+                "seed {seed}, {name}: {rows:?} for {expected:?}"
+            );
             for row in rows {
                 assert_eq!(*self.lineage.entry(row.x).or_insert(row.lineage), row.lineage, "seed {seed}");
             }
@@ -114,7 +120,8 @@ async fn run(backend: Backend, seed: u64) {
     let (mut rng, version) = (Rng::with_seed(seed), 2 + (seed % 2) as u8);
     let client = Client::filled(&node, version).await;
     let (rows, (tags, lineage, is_dropped)) = ((0..12).collect(), Default::default());
-    let model = Model { client: client.clone(), rng: rng.fork(), version, rows, next: 12, tags, lineage, is_dropped };
+    let model =
+        Model { client: client.clone(), rng: rng.fork(), version, rows, next: 12, tags, lineage, is_dropped };
     let model = Arc::new(Mutex::new(model));
     for _ in 0..ROUNDS {
         for _ in 0..rng.u8(1..8) {

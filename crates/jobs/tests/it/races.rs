@@ -49,7 +49,10 @@ async fn appends_cost_a_compaction_nothing(backend: Backend) {
 async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
     let writer = client.clone();
-    meanwhile(&worker, async move { writer.delete_by_position(0).await.and(writer.delete_by_value(1).await) });
+    meanwhile(
+        &worker,
+        async move { writer.delete_by_position(0).await.and(writer.delete_by_value(1).await) },
+    );
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(2..12));
     assert_eq!(client.file_counts().await, (2, 0));
@@ -79,11 +82,14 @@ async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
     let (cluster, client, worker) = start(backend).await;
     let (node, seen) = (&client.0, client.seen().await);
     node.put(&seen.table, "damaged.avro", b"Obj\x01 and no more").await.unwrap();
-    node.put(&seen.table, "list.avro", &manifest::write::list(&[(&seen.path("damaged.avro"), 16)], 1)).await.unwrap();
+    node.put(&seen.table, "list.avro", &manifest::write::list(&[(&seen.path("damaged.avro"), 16)], 1))
+        .await
+        .unwrap();
     let token = node.send(&seen.add_snapshot(1, "list.avro", node.now())).await.unwrap().table.token;
     node.put(&seen.table, "perhaps-live.parquet", b"rows").await.unwrap();
     let outcomes = maintain(node, &worker, AT_ONCE).await;
-    let named = |outcome: &&Outcome| matches!(outcome, Outcome::Failed(cause) if cause.contains("damaged.avro"));
+    let named =
+        |outcome: &&Outcome| matches!(outcome, Outcome::Failed(cause) if cause.contains("damaged.avro"));
     assert_eq!(outcomes.iter().filter(named).count(), 3, "{outcomes:?}");
     assert_eq!((client.seen().await.table.token, cluster.count("trash").await), (token, 0));
 }
