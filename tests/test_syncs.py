@@ -124,6 +124,18 @@ def test_a_failing_disk_acknowledges_nothing_serves_reads_and_recovers(
     server.run("check", "--deep")
 
 
+def test_a_server_that_crashed_starts_without_room_for_a_write(start_server):
+    server = start_server()
+    table = new_table(server)
+    first = table.append()
+    server.kill()
+    log = server.data.resolve() / "catalog.db-wal"
+    server.wrapper = ["strace", "-f", "-o", os.devnull, "-P", str(log), f"--inject={FULL[0]}"]
+    server.start()
+    assert table.metadata()["current-snapshot-id"] == first
+    error(table.rest.post(table.path, table.next_append()), 507)
+
+
 def test_a_commit_whose_sync_failed_does_not_come_back_after_a_crash(start_server):
     """The commit's record is in the log although its sync failed, until the fence takes its place."""
     server = start_server(wrapper=strace.TRACEABLE)

@@ -21,12 +21,15 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn writer(path: &Path) -> Result<Self, Error> {
-        Self::open(
-            path,
-            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+        // Setting the vacuum mode again is a write, which would keep a server from starting on a full disk.
+        let exists = path.metadata().is_ok_and(|file| file.len() > 0);
+        let vacuum = if exists { "" } else { "PRAGMA auto_vacuum = INCREMENTAL;" };
+        let pragmas = format!(
+            "{vacuum} PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA foreign_keys = ON; PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY;
-             PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432",
-        )
+             PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
+        );
+        Self::open(path, &pragmas)
     }
 
     pub(super) fn reader(path: &Path) -> Result<Self, Error> {
