@@ -18,7 +18,7 @@ const LOGGED_DOCUMENTS: usize = 100;
 /// What each snapshot's summary holds.
 #[derive(Clone, Copy)]
 pub enum Summary {
-    /// Only the operation. With full logs, 100 snapshots take about 45 KB.
+    /// Only the operation. With full logs, 100 snapshots take about 50 KB.
     Bare,
     /// Counters too, as engines write them. A snapshot takes about 400 bytes.
     Counters,
