@@ -10,7 +10,9 @@ from pyiceberg.transforms import IdentityTransform, TruncateTransform
 
 from support import aws, iceberg
 from support.iceberg import ARROW_SCHEMA, assert_whole, data_files, rows, stored_files, values
+from support.identities import allow, create_user, table_arn
 from support.maintenance import maintain, wait_for
+from support.server import floeberg
 
 BUCKET = "arn:aws:s3tables:us-east-1:000000000000:bucket/warehouse"
 COMPACTION, EXPIRY = "icebergCompaction", "icebergSnapshotManagement"
@@ -245,3 +247,16 @@ def test_tables_look_after_themselves_across_a_kill_and_beside_a_damaged_one(sta
     configure(server, "n.off", COMPACTION)
     wait_for(lambda: len(data_files(off.refresh())) == 1)
     server.run("check", "--deep")
+
+
+def test_a_run_takes_the_right_to_configure_maintenance(server, catalog, name):
+    arn = table_arn(create(catalog, name, "").location())
+    commit = [f"s3tables:{action}" for action in ("Get*", "PutTableData", "UpdateTableMetadataLocation")]
+
+    def run(*actions):
+        user = create_user(server.access, allow(list(actions), arn))
+        return floeberg("maintain", name, env=user.access.env(), check=False)
+
+    assert "PutTableMaintenanceConfiguration" in run(*commit).stderr
+    assert run("s3tables:PutTableMaintenanceConfiguration").returncode == 1
+    assert run(*commit, "s3tables:PutTableMaintenanceConfiguration").returncode == 0

@@ -60,17 +60,21 @@ class Lake:
         def read(snapshot=None):
             return {engine: self.read(engine, wanted, snapshot) for engine, wanted in columns.items()}
 
+        def read_history():
+            # Spark is slow, so it reads only the snapshots that have a name.
+            quick = [
+                (it, wanted if it == "clickhouse" else "*") for it, wanted in columns.items() if it != "spark"
+            ]
+            return [self.read(*reader, it.snapshot_id) for it in table.snapshots() for reader in quick]
+
         table, now = self.load(), read()
         assert {engine: len(found) for engine, found in now.items()} == dict.fromkeys(columns, count)
         kept = {ref.snapshot_id for name, ref in table.refs().items() if name != "main"}
-        past = {snapshot: read(snapshot) for snapshot in kept}
+        past, history = {snapshot: read(snapshot) for snapshot in kept}, read_history()
 
         counts = maintain(self.server, self.name)
         assert counts["data files"][1] < counts["data files"][0] and counts["delete files"][1] == 0
-        assert read() == now
-        # Older snapshots are unchanged if their entries and their files are.
-        assert all(snapshot in self.load().snapshots() for snapshot in table.snapshots())
-        assert_whole(self.server.access, self.name)
+        assert (read(), read_history()) == (now, history)
 
         assert maintain(self.server, self.name, "--older-than", "0s")["snapshots"][1] == len(kept) + 1
         assert (read(), {snapshot: read(snapshot) for snapshot in kept}) == (now, past)

@@ -33,7 +33,9 @@ class Spark:
         jars = sorted(str(jar) for jar in (CACHE / "spark-jars").glob("*.jar"))
         assert jars, "Spark's Iceberg jars are missing: run `./test install`"
         paths = {"spark.driver.extraClassPath": ":".join(jars), "spark.sql.warehouse.dir": str(home)}
-        self.session = SparkSession.builder.config(map=SETTINGS | paths | (settings or {})).getOrCreate()
+        self.session = SparkSession.builder.config(
+            map={**SETTINGS, **paths, **(settings or {})}
+        ).getOrCreate()
 
     def add_catalog(
         self, access: Access, *, remote_signing: bool = False, properties: dict[str, str] | None = None

@@ -1,6 +1,6 @@
 //! A plain Iceberg client of the table `t`, whose rows are numbers, partitioned by their parity.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -14,6 +14,7 @@ use manifest::{
     Columns, DataFile, Entry, FileContent, Inheritance, Manifest, ManifestContent, ManifestFile,
     PartitionValue,
 };
+use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
 use serde_json::json;
@@ -22,7 +23,7 @@ use uuid::Uuid;
 use crate::fixture::{Node, Seen, name, plain};
 
 #[derive(Clone)]
-pub struct Client(pub Node);
+pub struct Client(pub Node, Arc<Mutex<HashMap<String, Bytes>>>);
 
 /// A row as a reader finds it.
 #[derive(Debug, Clone)]
@@ -45,7 +46,7 @@ impl Client {
         node.create_table(&plain(), &name("t"), &serde_json::from_str(&body.to_string()).unwrap())
             .await
             .unwrap();
-        Self(node.clone())
+        Self(node.clone(), Arc::default())
     }
 
     /// A table of 0 to 11 in six commits.
@@ -110,7 +111,7 @@ impl Client {
     pub async fn rows(&self, seen: &Seen, snapshot: i64) -> Result<Vec<Row>> {
         let (mut rows, mut positions, mut keys) = (Vec::new(), HashSet::new(), Vec::new());
         for Entry { file, sequence_number, .. } in self.entries(seen, snapshot).await? {
-            let bytes = Bytes::from(self.0.read(&seen.table, &seen.key(&file.path)).await?);
+            let bytes = self.read(seen, &file.path).await?;
             let batch = ParquetRecordBatchReader::try_new(bytes, 1 << 16).unwrap().next().unwrap().unwrap();
             let sequence = sequence_number.unwrap();
             for at in 0..batch.num_rows() {
@@ -143,15 +144,25 @@ impl Client {
         Ok(rows.into_iter().map(|(row, _)| row).collect())
     }
 
+    /// Each file is fetched once. Whether it is still there is for the catalog's check to say.
+    async fn read(&self, seen: &Seen, path: &str) -> Result<Bytes> {
+        if let Some(known) = self.1.lock().get(path) {
+            return Ok(known.clone());
+        }
+        let bytes = Bytes::from(self.0.read(&seen.table, &seen.key(path)).await?);
+        self.1.lock().insert(path.into(), bytes.clone());
+        Ok(bytes)
+    }
+
     async fn manifests(&self, seen: &Seen, snapshot: i64) -> Result<Vec<ManifestFile>> {
         let list = seen.metadata.snapshot(snapshot).unwrap().manifest_list.as_ref().unwrap();
-        Ok(manifest::read_list(&self.0.read(&seen.table, &seen.key(list)).await?).unwrap())
+        Ok(manifest::read_list(&self.read(seen, list).await?).unwrap())
     }
 
     async fn entries(&self, seen: &Seen, snapshot: i64) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for manifest in self.manifests(seen, snapshot).await? {
-            let bytes = self.0.read(&seen.table, &seen.key(&manifest.path)).await?;
+            let bytes = self.read(seen, &manifest.path).await?;
             let mut inheritance = Inheritance::new(&manifest);
             for mut entry in Manifest::parse(&bytes).unwrap().entries(Columns::All).map(|it| it.unwrap()) {
                 inheritance.apply(&mut entry).unwrap();

@@ -3,7 +3,7 @@
 
 mod client;
 #[path = "../../../catalog/tests/it/fixture/mod.rs"]
-#[allow(unused_imports)]
+#[allow(dead_code, unused_imports, reason = "the catalog's tests use the rest")]
 mod fixture;
 mod model;
 mod queue;
@@ -37,4 +37,9 @@ async fn maintain(front: &Node, node: &Node, wish: Wish) -> Vec<Outcome> {
 
 fn assert_done(outcomes: &[Outcome]) {
     assert!(outcomes.iter().all(|outcome| matches!(outcome, Outcome::Done(_))), "{outcomes:?}");
+}
+
+/// A job makes each call in a task of its own. Its lease is taken, and renewed by the clock, in the test's.
+fn is_a_jobs_write() -> bool {
+    tokio::task::try_id().is_some()
 }

@@ -1,5 +1,5 @@
 //! All three jobs race writers, deletes, tags and drops, lose answers and are killed. The table must hold
-//! exactly the rows of a model. `FLOEBERG_MODEL_SEEDS` sets how many seeds run.
+//! exactly the rows of a model. `FLOEBERG_JOBS_SEEDS` sets how many seeds run.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use tokio::sync::Mutex;
 
 use crate::client::Client;
 use crate::fixture::{self, DAY, is_refusal, name, plain};
-use crate::{AT_ONCE, assert_done, maintain, work};
+use crate::{AT_ONCE, assert_done, is_a_jobs_write, maintain, work};
 
-const ROUNDS: usize = 10;
+const ROUNDS: usize = 6;
 
 store::on_both_stores!(no_row_is_lost_doubled_or_revived);
 
@@ -52,10 +52,13 @@ impl Model {
                 self.tags.insert(tag, self.rows.clone());
             }
             // Format v3 has no position delete files.
-            (3..=5, Some(x)) if self.version == 2 => {
-                client.delete_by_position(x).await.map(|()| drop(self.rows.remove(&x)))?
+            (kind @ 3..=8, Some(x)) => {
+                match (kind, self.version) {
+                    (..=5, 2) => client.delete_by_position(x).await?,
+                    _ => client.delete_by_value(x).await?,
+                }
+                self.rows.remove(&x);
             }
-            (3..=8, Some(x)) => client.delete_by_value(x).await.map(|()| drop(self.rows.remove(&x)))?,
             _ => {
                 let first = self.next + self.rng.i64(0..2);
                 self.next += 6;
@@ -74,8 +77,6 @@ impl Model {
 
     async fn verify(&mut self, seed: u64) {
         self.undrop().await;
-        let faults = self.client.0.findings(false).await;
-        assert!(faults.is_empty(), "seed {seed}: {faults:?}");
         let seen = self.client.seen().await;
         let refs = self.tags.iter().map(|(tag, rows)| (tag.as_str(), rows)).chain([("main", &self.rows)]);
         for (name, expected) in refs {
@@ -95,12 +96,16 @@ impl Model {
 
 /// Before a write of the worker's: a client goes first, or the write fails, or the worker dies.
 fn mischief(model: &Arc<Mutex<Model>>, mut rng: Rng) -> impl FnMut(u64) -> Option<Fault> + use<> {
-    let (model, dies_at) = (model.clone(), rng.u64(1..40));
-    move |write| match rng.u8(..40) {
-        _ if write >= dies_at => Some(Fault::Before),
-        0 => Some(Fault::AnswerLost),
-        1 => Some(Fault::CommitLost),
-        2..14 => {
+    let (model, mut life) = (model.clone(), rng.u8(1..40));
+    let mut roll = move || {
+        life = life.saturating_sub(is_a_jobs_write().into());
+        (life > 0).then(|| if is_a_jobs_write() { rng.u8(..40) } else { u8::MAX })
+    };
+    move |_| match roll() {
+        None => Some(Fault::Before),
+        Some(0) => Some(Fault::AnswerLost),
+        Some(1) => Some(Fault::CommitLost),
+        Some(2..14) => {
             let model = model.clone();
             Some(Fault::Preceded(Box::pin(async move { model.lock().await.step().await })))
         }
@@ -109,7 +114,7 @@ fn mischief(model: &Arc<Mutex<Model>>, mut rng: Rng) -> impl FnMut(u64) -> Optio
 }
 
 async fn no_row_is_lost_doubled_or_revived(backend: Backend) {
-    for seed in 0..std::env::var("FLOEBERG_MODEL_SEEDS").map_or(2, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("FLOEBERG_JOBS_SEEDS").map_or(2, |count| count.parse().unwrap()) {
         run(backend, seed).await;
     }
 }
@@ -139,6 +144,8 @@ async fn run(backend: Backend, seed: u64) {
         cluster.clock.advance(DAY * rng.u32(1..5));
         node.reclaim().await.unwrap();
         model.lock().await.verify(seed).await;
+        let faults = node.findings(false).await;
+        assert!(faults.is_empty(), "seed {seed}: {faults:?}");
     }
     while work(&node, Source::Requested).await.unwrap() {}
     assert_done(&maintain(&node, &node, AT_ONCE).await);

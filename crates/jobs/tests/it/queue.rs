@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use catalog::aws::Subject;
 use catalog::maintenance::Source::{Background, Requested};
-use catalog::maintenance::{Outcome, Report};
-use catalog::{Caller, Kind};
+use catalog::maintenance::{Job, Outcome, Report};
+use catalog::{BucketName, Caller, Kind};
 use store::testing::Backend;
 
 use crate::client::Client;
@@ -17,6 +18,7 @@ store::on_both_stores!(
     a_table_is_maintained_as_things_come_of_age_and_then_costs_nothing,
     a_job_waits_for_quiet_but_not_for_ever,
     a_run_outlives_its_worker,
+    a_bucket_sets_the_age_of_orphans_and_their_time_in_the_trash,
     dropped_and_staged_tables_keep_their_files,
     a_manifest_outside_the_table_stops_orphan_removal,
 );
@@ -94,6 +96,23 @@ async fn a_run_outlives_its_worker(backend: Backend) {
     assert_eq!(node.run_report(&Caller::root(), &name("t"), &id).await.unwrap().jobs.len(), 3);
     assert_eq!((client.file_counts().await, client.values().await), ((2, 0), Vec::from_iter(0..12)));
     assert!(node.read(&client.seen().await.table, "left behind").await.is_err());
+}
+
+async fn a_bucket_sets_the_age_of_orphans_and_their_time_in_the_trash(backend: Backend) {
+    let (cluster, node) = fixture::start(backend).await;
+    let client = Client::create(&node, 2).await;
+    client.append(&[0]).await.unwrap();
+    node.put(&client.seen().await.table, "orphan", b"x").await.unwrap();
+    after(&cluster, &node, 5 * MINUTE).await;
+    let job = Job::UnreferencedFileRemoval.name();
+    let value = serde_json::json!({"settings": {job: {"unreferencedDays": 1, "nonCurrentDays": 20}}});
+    let (bucket, value) = (Subject::Bucket(BucketName::default()), serde_json::from_value(value).unwrap());
+    node.set_maintenance(&Caller::root(), &bucket, job, value).await.unwrap();
+    for (days, in_trash) in [(1, 1), (19, 1), (1, 0)] {
+        after(&cluster, &node, days * DAY).await;
+        node.reclaim().await.unwrap();
+        assert_eq!(cluster.count("trash").await, in_trash);
+    }
 }
 
 async fn dropped_and_staged_tables_keep_their_files(backend: Backend) {

@@ -6,10 +6,7 @@ use store::testing::{Backend, Fault};
 
 use crate::client::Client;
 use crate::fixture::{self, Node};
-use crate::{AT_ONCE, COMPACTION, assert_done, maintain};
-
-/// A worker's first write takes its lease, so its second comes after its plan.
-const AFTER_THE_PLAN: u64 = 1;
+use crate::{AT_ONCE, COMPACTION, assert_done, is_a_jobs_write, maintain};
 
 store::on_both_stores!(
     appends_cost_a_compaction_nothing,
@@ -26,18 +23,22 @@ async fn start(backend: Backend) -> (fixture::Cluster, Client, Node) {
     (cluster, client, worker)
 }
 
-fn meanwhile(worker: &Node, change: impl Future<Output = catalog::Result<()>> + Send + 'static) {
-    worker.store_faults.once(AFTER_THE_PLAN, Fault::Preceded(Box::pin(async { change.await.unwrap() })));
+/// Has each of `changes` go before one of the worker's writes, from the first that follows its plan.
+fn meanwhile<F>(worker: &Node, changes: impl IntoIterator<Item = F>)
+where
+    F: Future<Output = catalog::Result<()>> + Send + 'static,
+{
+    let mut changes = Vec::from_iter(changes).into_iter();
+    worker.store_faults.plan(move |_| {
+        let change = is_a_jobs_write().then(|| changes.next())??;
+        Some(Fault::Preceded(Box::pin(async { change.await.unwrap() })))
+    });
 }
 
 async fn appends_cost_a_compaction_nothing(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
-    let writer = client.clone();
-    worker.store_faults.plan(move |write| {
-        let (writer, x) = (writer.clone(), 11 + write as i64);
-        let append = async move { writer.append(&[x]).await.unwrap() };
-        (AFTER_THE_PLAN..=8).contains(&write).then(|| Fault::Preceded(Box::pin(append)))
-    });
+    let append = |(x, writer): (i64, Client)| async move { writer.append(&[x]).await };
+    meanwhile(&worker, (12..20).zip(std::iter::repeat(client.clone())).map(append));
     assert_done(&maintain(&client.0, &worker, COMPACTION).await);
     assert_eq!(client.values().await, Vec::from_iter(0..20));
     // Starting over would have taken in the appended files.
@@ -51,7 +52,7 @@ async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
     let writer = client.clone();
     meanwhile(
         &worker,
-        async move { writer.delete_by_position(0).await.and(writer.delete_by_value(1).await) },
+        [async move { writer.delete_by_position(0).await.and(writer.delete_by_value(1).await) }],
     );
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(2..12));
@@ -63,7 +64,7 @@ async fn a_row_that_a_rollback_brings_back_stays(backend: Backend) {
     let (writer, whole) = (client.clone(), client.seen().await.metadata.current_snapshot().unwrap().id);
     client.delete_by_position(0).await.unwrap();
     client.delete_by_value(1).await.unwrap();
-    meanwhile(&worker, async move { writer.point("main", whole).await });
+    meanwhile(&worker, [async move { writer.point("main", whole).await }]);
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(0..12));
 }
@@ -72,7 +73,7 @@ async fn a_tag_that_is_set_meanwhile_keeps_its_snapshot(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
     let (writer, snapshots) = (client.clone(), client.seen().await.snapshots());
     let first = snapshots[0];
-    meanwhile(&worker, async move { writer.point("late", first).await });
+    meanwhile(&worker, [async move { writer.point("late", first).await }]);
     assert_done(&maintain(&client.0, &worker, Wish { only: Some(Job::SnapshotManagement), ..AT_ONCE }).await);
     assert_eq!(client.seen().await.snapshots(), [first, snapshots[5]]);
     client.0.assert_whole().await;
