@@ -40,7 +40,7 @@ pub async fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -8,9 +8,13 @@ use catalog::Clock;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Response;
 use serde_json::Value;
+use tokio::time::timeout;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest pause in a download.
+const STALL: Duration = Duration::from_secs(120);
 
 pub struct Client {
     http: reqwest::Client,
@@ -37,6 +41,9 @@ impl Client {
         if !endpoint.starts_with("https:") {
             // Plain HTTP needs no certificates, and a small container has none.
             http = http.tls_certs_only([]).no_proxy();
+        } else if let Some(file) = optional("AWS_CA_BUNDLE") {
+            let pem = std::fs::read(&file).with_context(|| format!("cannot read AWS_CA_BUNDLE, {file}"))?;
+            http = http.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
         }
         Ok(Self { http: http.build()?, endpoint, signer })
     }
@@ -44,14 +51,39 @@ impl Client {
     /// Makes one of Floeberg's own calls. `route` follows `/floeberg/v1/`.
     pub async fn call(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Value> {
         let body = body.map(Value::to_string).unwrap_or_default();
+        self.parse(self.own_call(method, route, body).await?).await
+    }
+
+    /// Makes such a call, and hands the bytes of its reply to `take` as they arrive.
+    pub async fn download(
+        &self,
+        method: Method,
+        route: &str,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut reply = self.own_call(method, route, String::new()).await?;
+        while let Some(chunk) =
+            timeout(STALL, reply.chunk()).await.context("the server stopped sending")??
+        {
+            take(&chunk)?;
+        }
+        Ok(())
+    }
+
+    async fn own_call(&self, method: Method, route: &str, body: String) -> Result<Response> {
         let target = format!("/floeberg/v1/{route}");
-        let (status, text) = self.send(method, &target, "s3tables", "application/json", body).await?;
-        let reply: Value = serde_json::from_str(&text)
-            .with_context(|| format!("{} answered {status}, and not as Floeberg does", self.endpoint))?;
+        let reply = self.send(method, &target, "s3tables", "application/json", body).await?;
+        let status = reply.status();
         if !status.is_success() {
-            bail!("{}", reply["error"]["message"].as_str().unwrap_or(status.as_str()));
+            bail!("{}", self.parse(reply).await?["error"]["message"].as_str().unwrap_or(status.as_str()));
         }
         Ok(reply)
+    }
+
+    async fn parse(&self, reply: Response) -> Result<Value> {
+        let status = reply.status();
+        serde_json::from_slice(&reply.bytes().await?)
+            .with_context(|| format!("{} answered {status}, and not as Floeberg does", self.endpoint))
     }
 
     /// Sends a request signed for `service`, and gives the reply whatever its status.
@@ -62,15 +94,14 @@ impl Client {
         service: &str,
         content_type: &'static str,
         body: String,
-    ) -> Result<(StatusCode, String)> {
+    ) -> Result<Response> {
         let url = format!("{}{target}", self.endpoint);
         let uri = url.parse().with_context(|| format!("AWS_ENDPOINT_URL is not a URL: {}", self.endpoint))?;
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
         let signer = Signer { service: service.into(), ..self.signer.clone() };
         signer.sign(&method, &uri, &mut headers, &sha256_hex(body.as_bytes()), Clock::default().now())?;
         let sent = self.http.request(method, url).headers(headers).body(body).send().await;
-        let reply = sent.with_context(|| format!("cannot reach the server at {}", self.endpoint))?;
-        Ok((reply.status(), reply.text().await?))
+        sent.with_context(|| format!("cannot reach the server at {}", self.endpoint))
     }
 }
 

@@ -51,8 +51,18 @@ impl DataDir {
             if self.blobs().try_exists()? {
                 bail!("the master key {} is missing: put it back, or give --master-key-file", own.display());
             }
-            self.write(MASTER_KEY, &MasterKey::generate()?.to_hex())?;
+            self.replace_master_key(&MasterKey::generate()?)?;
         }
+        self.existing_master_key(file)
+    }
+
+    pub fn replace_master_key(&self, key: &MasterKey) -> Result<()> {
+        self.write(MASTER_KEY, &key.to_hex())
+    }
+
+    /// The key in `file`, or else the directory's own.
+    pub fn existing_master_key(&self, file: Option<&Path>) -> Result<MasterKey> {
+        let own = self.0.join(MASTER_KEY);
         let file = file.unwrap_or(&own);
         let text = fs::read_to_string(file).map(Zeroizing::new).map_err(anyhow::Error::from);
         let key = text.and_then(|text| Ok(MasterKey::from_hex(&text)?));
@@ -74,7 +84,9 @@ impl DataDir {
         } else if !catalog.has_root_key().await? {
             let key = AccessKey::generate()?;
             self.write(ROOT_KEY, &Zeroizing::new(format!("{}\n{}", key.id, key.secret.expose())))?;
-            catalog.set_root_key(&key).await?;
+            if !catalog.offer_root_key(&key).await? {
+                fs::remove_file(self.0.join(ROOT_KEY))?;
+            }
         }
         Ok(())
     }

@@ -1,11 +1,13 @@
 //! The `floeberg` binary: settings, wiring and the command line.
 
 mod account;
+mod backup;
 mod check;
 mod client;
 mod data_dir;
 mod env;
 mod maintain;
+mod rotate;
 mod serve;
 mod settings;
 mod table;
@@ -39,6 +41,12 @@ enum Command {
     Account(account::Options),
     /// Prove that every snapshot's files exist and that every stored object is whole
     Check(check::Options),
+    /// Copy everything but the master key to a directory, while the server runs
+    Backup(backup::Backup),
+    /// Fill an empty database and storage from a backup, without a server
+    Restore(backup::Restore),
+    /// Change the master key of a stopped server, without rewriting its data
+    RotateKey(rotate::Options),
 }
 
 fn main() -> ExitCode {
@@ -61,6 +69,9 @@ async fn run() -> Result<()> {
         Command::Serve(settings) => serve::run(*settings).await,
         Command::Env(options) => env::run(&options),
         Command::Check(options) => check::run(&options).await,
+        Command::Backup(options) => backup::backup(&options).await,
+        Command::Restore(options) => backup::restore(&options).await,
+        Command::RotateKey(options) => rotate::run(&options).await,
         Command::Table(options) => table::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::Account(options) => account::run(options).await,

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -12,6 +13,7 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from support import aws, duck, iceberg, postgres, unique
 from support.clickhouse import ClickHouse
+from support.cluster import Cluster, new_key
 from support.java import Reference
 from support.proxy import Proxy
 from support.rest import Rest, RestTable
@@ -100,6 +102,14 @@ def start_shared_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Ca
 def backend(request: pytest.FixtureRequest) -> str:
     """Runs a test once for each store: pass it to `start_server`."""
     return str(request.param)
+
+
+@pytest.fixture
+def cluster(start_server: Callable[..., Server], tmp_path: Path) -> Iterator[Cluster]:
+    """An empty database and an empty prefix on S3: `cluster.node(*flags)` starts a server on them."""
+    database = postgres.create_database()
+    yield Cluster(database, new_key(tmp_path / "master.key"), start_server)
+    postgres.drop_database(database)
 
 
 @pytest.fixture(scope="session")

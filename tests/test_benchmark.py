@@ -4,6 +4,8 @@ import subprocess
 from pathlib import Path
 
 from support import required_env
+from support.cluster import upstream
+from support.server import environment
 
 WORKLOADS = ["load", "commit_one", "commit_many", "load_long", "commit_long"]
 WORKLOADS += ["put_small", "get_small", "put_large", "get_large"]
@@ -18,3 +20,12 @@ def test_every_workload_runs_at_a_small_size(tmp_path):
     assert [row[0].strip("`") for row in rows if row[-1].endswith("%")] == WORKLOADS
     assert rows[-1][0].startswith("One page of a listing")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_it_runs_on_postgres_and_s3(cluster, tmp_path):
+    server, workloads = Path(required_env("FLOEBERG_BIN")), ["load", "commit_many", "put_large"]
+    options = ["--server", server, "--dir", tmp_path, "--seconds", "0.05", "--rounds", "1", "--shrink", "100"]
+    command = [server.with_name("floeberg-bench"), *options, *cluster.flags[:4], *workloads]
+    done = subprocess.run(command, env=environment(upstream().env()), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert all(f"`{name}`" in done.stdout for name in workloads) and cluster.blobs()

@@ -1,12 +1,10 @@
 """The running server frees what is no longer needed, the space really returns, and nothing else goes."""
 
 import os
-import time
-from collections.abc import Callable
 
 import pytest
 
-from support import aws, commits, iceberg
+from support import aws, commits, eventually, iceberg
 from support.iceberg import rows
 from support.rest import Rest, ok
 from support.s3wire import Wire, refused
@@ -19,13 +17,6 @@ QUICK = ["--trash-retention", "1s", "--reclaim-grace", "1s", "--reclaim-interval
 @pytest.fixture
 def server(start_server) -> Server:
     return start_server(*QUICK)
-
-
-def eventually(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline, "reclaim did not get there"
-        time.sleep(0.1)
 
 
 def blobs(server: Server) -> list:

@@ -10,6 +10,7 @@ mod parallel;
 mod policy;
 mod report;
 mod server;
+mod services;
 mod speed;
 mod table;
 mod wire;

@@ -11,6 +11,7 @@ use clap::{Parser, value_parser};
 
 use crate::CASES;
 use crate::server::Server;
+use crate::services::Services;
 use crate::speed::WORKLOADS;
 
 /// The name that stands for every timed workload.
@@ -37,6 +38,12 @@ pub struct Options {
     /// Where the server and the floor keep their files [default: beside this program]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// A postgres:// URL on which each server gets a database of its own, made and dropped with psql
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// An s3://bucket/prefix under which each server gets a prefix of its own, which is left behind
+    #[arg(long, value_name = "URL")]
+    storage: Option<String>,
 }
 
 impl Options {
@@ -73,7 +80,8 @@ impl Options {
     /// Starts a server with no data.
     pub fn start_server(&self, flags: &'static [&'static str]) -> Result<Server> {
         let built = own_dir()?.join("floeberg");
-        Server::start(self.server.as_ref().unwrap_or(&built), &self.dir()?, flags)
+        let services = Services::create(self.database.as_deref(), self.storage.as_deref())?;
+        Server::start(self.server.as_ref().unwrap_or(&built), &self.dir()?, flags, services)
     }
 }
 

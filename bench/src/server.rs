@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::api::{Api, Key};
+use crate::services::Services;
 use crate::wire::{Body, Connection, Request};
 
 const READY: &str = "Floeberg is serving at http://";
@@ -26,6 +27,7 @@ struct Launch {
     flags: &'static [&'static str],
     data: TempDir,
     key: Key,
+    services: Services,
 }
 
 struct Process {
@@ -36,9 +38,14 @@ struct Process {
 
 impl Server {
     /// Starts `binary` on a new data directory under `dir`, with default settings but for `flags`.
-    pub fn start(binary: &Path, dir: &Path, flags: &'static [&'static str]) -> Result<Self> {
+    pub fn start(
+        binary: &Path,
+        dir: &Path,
+        flags: &'static [&'static str],
+        services: Services,
+    ) -> Result<Self> {
         let data = TempDir::with_prefix_in("floeberg-bench-", dir)?;
-        let launch = Launch { binary: binary.to_owned(), flags, data, key: Key::random() };
+        let launch = Launch { binary: binary.to_owned(), flags, data, key: Key::random(), services };
         Ok(Self { process: launch.spawn()?, launch })
     }
 
@@ -90,6 +97,7 @@ impl Launch {
         let mut command = Command::new(&self.binary);
         command.args(["serve", "--listen", "127.0.0.1:0", "--data"]).arg(self.data.path()).args(self.flags);
         command.env_clear().stdout(Stdio::piped());
+        self.services.configure(&mut command, self.data.path())?;
         command
             .env("FLOEBERG_ROOT_ACCESS_KEY", &self.key.id)
             .env("FLOEBERG_ROOT_SECRET_KEY", &self.key.secret);

@@ -6,39 +6,45 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::{App, Body};
+use api::{App, Body, Secure};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
+
+use super::tls::Tls;
 
 /// Further clients wait in the listener's backlog.
 const MAX_CONNECTIONS: usize = 4096;
 /// How long a connection may go without a whole request head, or without taking any of a reply.
 const IDLE: Duration = Duration::from_secs(60);
+/// How long a TLS handshake may take.
+const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long requests in flight get after a signal to stop.
 const DRAIN: Duration = Duration::from_secs(25);
 /// How long a refused body is still read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 
 /// Serves until `stop` ends, then finishes the requests in flight.
-pub async fn serve(listener: TcpListener, app: App, stop: impl Future<Output = ()>) {
+pub async fn serve<T>(listener: TcpListener, tls: Option<Tls>, app: App, stop: impl Future<Output = T>) -> T {
     let (stopping, places) = (watch::Sender::new(false), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let mut stop = pin!(stop);
-    loop {
+    let reason = loop {
         let next = async { (places.clone().acquire_owned().await, listener.accept().await) };
         let (place, accepted) = tokio::select! {
             next = next => next,
-            () = &mut stop => break,
+            reason = &mut stop => break reason,
         };
         match accepted {
             Ok((stream, peer)) => {
-                let conversation = converse(stream, peer, app.clone(), stopping.subscribe());
+                let tls = tls.as_ref().map(|tls| tls.borrow().clone());
+                let conversation = greet(stream, tls, peer, app.clone(), stopping.subscribe());
                 tokio::spawn(async move {
                     conversation.await;
                     drop(place);
@@ -49,20 +55,50 @@ pub async fn serve(listener: TcpListener, app: App, stop: impl Future<Output = (
                 sleep(Duration::from_millis(100)).await;
             }
         }
-    }
+    };
     drop(listener);
     tracing::info!("stopping");
     stopping.send_replace(true);
     if timeout(DRAIN, stopping.closed()).await.is_err() {
         tracing::warn!("requests were still running after {DRAIN:?}, and are cut off");
     }
+    reason
 }
 
-async fn converse(mut stream: TcpStream, peer: SocketAddr, app: App, mut stopping: watch::Receiver<bool>) {
+type Stopping = watch::Receiver<bool>;
+
+async fn greet(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    peer: SocketAddr,
+    app: App,
+    mut stopping: Stopping,
+) {
     // A socket that refuses the option is dead, and the first read will say so.
     let _ = stream.set_nodelay(true);
+    let Some(tls) = tls else { return converse(stream, peer, None, app, stopping).await };
+    let handshake = tokio::select! {
+        handshake = timeout(HANDSHAKE, tls.accept(stream)) => handshake.unwrap_or_else(|late| Err(late.into())),
+        _ = stopping.changed() => return,
+    };
+    match handshake {
+        Ok(stream) => Box::pin(converse(stream, peer, Some(Secure), app, stopping)).await,
+        Err(error) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
+    }
+}
+
+async fn converse(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    secure: Option<Secure>,
+    app: App,
+    mut stopping: Stopping,
+) {
     let service = service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(peer);
+        if let Some(secure) = secure {
+            request.extensions_mut().insert(secure);
+        }
         let app = app.clone();
         async move { Ok::<_, Infallible>(api::handle(app, request.map(Body::new)).await) }
     });

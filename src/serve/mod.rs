@@ -1,18 +1,17 @@
 //! `floeberg serve`: opens the data directory, and serves until it is told to stop.
 
 mod connections;
+mod logs;
+mod tls;
 
-use std::io::{Write, stderr, stdout};
+use std::io::{Write, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use api::App;
-use blob::DiskStorage;
 use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
-use store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -20,20 +19,19 @@ use crate::data_dir::DataDir;
 use crate::env::shell_word;
 use crate::settings::{DEFAULT_DATA, Settings};
 
+/// How often a node that shares its database looks whether the master key was rotated.
+const KEY_WATCH: Duration = Duration::from_secs(2);
+
 pub async fn run(settings: Settings) -> Result<()> {
-    // A log that cannot be written, as on a full disk, must not end a request.
-    tracing_subscriber::fmt()
-        .with_writer(stderr)
-        .with_max_level(settings.log)
-        .log_internal_errors(false)
-        .init();
+    logs::start(&settings);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let data = DataDir(settings.data.clone());
+    let data = settings.location.data_dir()?;
     let _lock = data.lock()?;
+    let (tls, audit) = (tls::start(&settings)?, logs::audit(&settings)?);
     let listener = TcpListener::bind(&settings.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
     let catalog = open(&settings, &data).await?;
-    let url = settings.public_url.clone().unwrap_or(local_url(listener.local_addr()?));
+    let url = settings.public_url.clone().unwrap_or(local_url(&settings, listener.local_addr()?));
     // A server on a full disk still serves reads.
     if let Err(error) = data.note_address(&url, catalog.region()) {
         tracing::warn!("`floeberg env` may be out of date: {error:#}");
@@ -41,25 +39,31 @@ pub async fn run(settings: Settings) -> Result<()> {
     announce(&settings, listener.local_addr()?, &url);
     tokio::spawn(reclaim_forever(catalog.clone(), settings.reclaim_interval));
     tokio::spawn(jobs::Worker::new(catalog.clone(), settings.maintenance_threads).run());
-    let stop = async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    let app =
+        App { catalog: catalog.clone(), public_url: settings.public_url.as_deref().map(Into::into), audit };
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+            () = key_rotated(&catalog), if settings.location.database.is_some() => {
+                bail!("the master key was rotated: start this node with the new one")
+            }
+        }
     };
-    connections::serve(listener, App { catalog, public_url: settings.public_url.map(Into::into) }, stop)
-        .await;
-    Ok(())
+    connections::serve(listener, tls, app, stop).await
+}
+
+/// With SQLite, the data directory's lock keeps a rotation from running under a server.
+async fn key_rotated(catalog: &Catalog) {
+    while catalog.master_key_is_current().await.unwrap_or(true) {
+        tokio::time::sleep(KEY_WATCH).await;
+    }
 }
 
 async fn open(settings: &Settings, data: &DataDir) -> Result<Catalog> {
-    let master_key = data.master_key(settings.master_key_file.as_deref())?;
-    let store = match settings.database.as_deref() {
-        None => Store::sqlite(&data.database()).await,
-        Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-            Store::postgres(url).await
-        }
-        Some(_) => bail!("--database must be a postgres:// URL"),
-    };
-    let store = store.context("cannot open the database")?;
-    let storage = Arc::new(DiskStorage::open(data.blobs())?);
+    let location = &settings.location;
+    let master_key = data.master_key(location.master_key_file.as_deref())?;
+    let (store, storage) = (location.open_store().await?, location.open_storage()?);
     let parts = Parts { store, storage, master_key, settings: settings.catalog()?, clock: Clock::default() };
     let catalog = Catalog::open(parts).await?;
     data.settle_root_key(&catalog).await?;
@@ -78,23 +82,25 @@ async fn reclaim_forever(catalog: Catalog, pause: Duration) {
 }
 
 /// The URL by which this machine reaches a listener.
-fn local_url(mut address: SocketAddr) -> String {
+fn local_url(settings: &Settings, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    format!("http://{address}")
+    format!("{}://{address}", if settings.tls_cert.is_some() { "https" } else { "http" })
 }
 
 /// Says how to connect, without the key: the output of a server ends up in logs.
 fn announce(settings: &Settings, address: SocketAddr, url: &str) {
-    if !address.ip().is_loopback() {
-        tracing::warn!("listening on {address} without TLS: put a proxy that has it in front");
+    if !address.ip().is_loopback() && settings.tls_cert.is_none() {
+        tracing::warn!(
+            "listening on {address} without TLS: give --tls-cert and --tls-key, or put a proxy in front"
+        );
     }
     let mut env = shell_word(&std::env::args().next().unwrap_or_default()) + " env";
-    if settings.data != Path::new(DEFAULT_DATA) {
-        env = format!("{env} --data {}", shell_word(&settings.data.to_string_lossy()));
+    if settings.location.data != Path::new(DEFAULT_DATA) {
+        env = format!("{env} --data {}", shell_word(&settings.location.data.to_string_lossy()));
     }
-    let local = local_url(address);
+    let local = local_url(settings, address);
     // Nobody may be reading.
     let _ = writeln!(
         stdout(),

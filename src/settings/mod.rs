@@ -1,5 +1,6 @@
 //! The server's settings. Each is a flag, a `FLOEBERG_*` variable and a TOML key, in that order of rank.
 
+mod location;
 mod oidc;
 mod sources;
 mod values;
@@ -8,6 +9,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use location::Location;
 pub use sources::parse;
 use tracing::Level;
 pub use values::duration;
@@ -16,13 +18,8 @@ pub const DEFAULT_DATA: &str = "./floeberg-data";
 
 #[derive(clap::Args)]
 pub struct Settings {
-    /// A TOML file of settings, with the flags' names as keys
-    #[arg(long, env = "FLOEBERG_CONFIG", value_name = "FILE")]
-    pub config: Option<PathBuf>,
-
-    /// The directory that holds everything
-    #[arg(long, env = "FLOEBERG_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
-    pub data: PathBuf,
+    #[command(flatten)]
+    pub location: Location,
 
     /// The address to listen on
     #[arg(long, env = "FLOEBERG_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8181")]
@@ -37,13 +34,13 @@ pub struct Settings {
     #[arg(long, env = "FLOEBERG_REGION", value_parser = values::region)]
     pub region: Option<String>,
 
-    /// A file with the 64 hex digits of the master key [default: made in the data directory]
-    #[arg(long, env = "FLOEBERG_MASTER_KEY_FILE", value_name = "FILE")]
-    pub master_key_file: Option<PathBuf>,
+    /// A PEM file with the server's certificate chain. It is read again whenever it changes
+    #[arg(long, env = "FLOEBERG_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
 
-    /// A postgres:// URL for the records [default: SQLite in the data directory]
-    #[arg(long, env = "FLOEBERG_DATABASE", value_name = "URL", hide_env_values = true)]
-    pub database: Option<String>,
+    /// A PEM file with that certificate's private key
+    #[arg(long, env = "FLOEBERG_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
 
     /// How long bearer tokens and vended credentials last
     #[arg(long, env = "FLOEBERG_CREDENTIAL_LIFETIME", value_name = "TIME", default_value = "1h")]
@@ -100,6 +97,20 @@ pub struct Settings {
     /// What to log: error, warn, info or debug
     #[arg(long, env = "FLOEBERG_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: Level,
+
+    /// The form of the log's lines
+    #[arg(long, env = "FLOEBERG_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+
+    /// A file to append the audit log to, or - for standard output [default: none is kept]
+    #[arg(long, env = "FLOEBERG_AUDIT_LOG", value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 impl Settings {

@@ -11,6 +11,8 @@ use toml::Value;
 use crate::data_dir::ROOT_KEY_VARIABLES;
 
 const SERVE: &str = "serve";
+/// The commands that read the settings file. Each takes from it the settings that it has.
+const CONFIGURED: [&str; 3] = [SERVE, "restore", "rotate-key"];
 /// A name within this many edits of a setting's is taken for a slip.
 const SLIP_EDITS: usize = 2;
 
@@ -19,12 +21,13 @@ pub fn parse<Cli: Parser>() -> Result<Cli> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let command = Cli::command();
     let matches = command.clone().get_matches_from(&arguments);
-    let Some((serve, given)) = command.find_subcommand(SERVE).zip(matches.subcommand_matches(SERVE)) else {
+    let chosen = matches.subcommand().filter(|(name, _)| CONFIGURED.contains(name));
+    let Some((serve, (name, given))) = command.find_subcommand(SERVE).zip(chosen) else {
         return Ok(Cli::from_arg_matches(&matches)?);
     };
     check_variables(serve)?;
     if let Some(file) = given.get_one::<PathBuf>("config") {
-        let flags = flags_from(file, serve, given);
+        let flags = flags_from(file, serve, command.find_subcommand(name).unwrap_or(serve), given);
         arguments.extend(flags.with_context(|| format!("in the settings file {}", file.display()))?);
     }
     Ok(Cli::parse_from(arguments))
@@ -52,7 +55,7 @@ fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a s
     distances.filter(|(edits, _)| *edits <= SLIP_EDITS).min().map(|(_, known)| known)
 }
 
-fn flags_from(file: &Path, serve: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
+fn flags_from(file: &Path, serve: &Command, chosen: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
     let text = String::from_utf8(std::fs::read(file)?).map_err(|_| anyhow!("it must be saved as UTF-8"))?;
     let text = text.trim_start_matches('\u{feff}');
     // The parser's own message would quote the line, which may hold the database's password.
@@ -69,6 +72,9 @@ fn flags_from(file: &Path, serve: &Command, given: &ArgMatches) -> Result<Vec<Os
             let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
             bail!("{key:?} is not a setting{hint}");
         };
+        if !chosen.get_arguments().any(|flag| flag.get_id() == setting.get_id()) {
+            continue;
+        }
         let source = given.value_source(setting.get_id().as_str());
         if source.is_none_or(|source| source == ValueSource::DefaultValue) {
             let text = text_of(value).with_context(|| format!("{key} must be a string"))?;

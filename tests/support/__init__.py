@@ -1,7 +1,9 @@
 """What the end-to-end tests share: a real server, and real clients for it. See docs/testing.md."""
 
 import os
+import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,3 +21,11 @@ def required_env(name: str) -> str:
 def unique(prefix: str) -> str:
     """A fresh name that is legal in every protocol and needs no quoting in SQL."""
     return f"{prefix}_{uuid.uuid4().hex[:10]}"
+
+
+def eventually(holds: Callable[[], object]) -> None:
+    """Waits, for up to a minute, until something has come true."""
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline, "it did not come true within a minute"
+        time.sleep(0.1)

@@ -1,8 +1,10 @@
 """Fresh databases on the PostgreSQL server that ./test starts."""
 
 import subprocess
+import tempfile
+from pathlib import Path
 
-from support import required_env, unique
+from support import ROOT, required_env, unique
 
 
 def psql(url: str, sql: str) -> str:
@@ -22,3 +24,29 @@ def create_database() -> str:
 
 def drop_database(url: str) -> None:
     psql(required_env("FLOEBERG_TEST_POSTGRES"), f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+class OwnPostgres:
+    """A server for one test, to crash or to configure."""
+
+    def __init__(self) -> None:
+        # Not under pytest's folder, which the user that PostgreSQL runs as may not enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="floeberg-postgres."))
+        self.url = self._script("start")
+
+    def crash(self) -> None:
+        self._script("crash")
+
+    def resume(self) -> None:
+        self._script("resume")
+
+    def allow_only(self, rule: str) -> None:
+        """Restarts with this line of pg_hba.conf."""
+        (self.folder / "pg_hba.conf").write_text(rule + "\n")
+        self.resume()
+
+    def close(self) -> None:
+        self._script("stop")
+
+    def _script(self, verb: str) -> str:
+        return subprocess.check_output([ROOT / "scripts/postgres", verb, self.folder], text=True).strip()

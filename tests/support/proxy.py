@@ -1,5 +1,6 @@
 """A loopback proxy that records what clients send, and can lose a reply after the server has acted."""
 
+import itertools
 import re
 import socket
 import struct
@@ -11,7 +12,8 @@ from http.client import HTTPMessage, HTTPResponse, parse_headers
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from typing import Literal
 
-Fault = Literal["reset", 500, 503]
+# "stall" says nothing until the client gives up, and "cut" ends the connection inside the reply.
+Fault = Literal["reset", "stall", "cut", 500, 503]
 FAULTS: tuple[Fault, ...] = ("reset", 500, 503)
 
 _COMMIT_PATH = re.compile(r"/v1/.*(/namespaces/[^/]+/tables/[^/]+|/transactions/commit)$")
@@ -39,15 +41,15 @@ def is_commit(exchange: Exchange) -> bool:
 
 
 class Proxy(ThreadingTCPServer):
-    """Stands in front of the server at `port`. `Host` passes unchanged, so signatures hold and the
-    server vends this proxy's address for storage too."""
+    """Stands in front of the servers at `ports`, which get requests in turn. `Host` passes unchanged, so
+    signatures hold and a server vends this proxy's address for storage too."""
 
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, *ports: int) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.upstream = ("127.0.0.1", port)
+        self.upstreams = itertools.cycle([("127.0.0.1", port) for port in ports])
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.exchanges: list[Exchange] = []
         self._lock = threading.Lock()
@@ -108,6 +110,12 @@ class _Handler(StreamRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()
             return False
+        if fault == "stall":
+            self.rfile.read()
+            return False
+        if fault == "cut":
+            self.wfile.write(reply[: len(reply) * 2 // 3])
+            return False
         self.wfile.write(reply if fault is None else _gateway_error(fault))
         return True
 
@@ -127,7 +135,7 @@ class _Handler(StreamRequestHandler):
         return bytes(body), bytes(framed)
 
     def _forward(self, exchange: Exchange, request: bytes) -> bytes:
-        with socket.create_connection(self.server.upstream) as upstream:
+        with socket.create_connection(next(self.server.upstreams)) as upstream:
             # A server that refuses a request need not read all of it.
             with suppress(BrokenPipeError):
                 upstream.sendall(request)

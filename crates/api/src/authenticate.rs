@@ -47,7 +47,8 @@ pub(crate) fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a st
 
 /// Taken from the connection alone: a header such as `X-Forwarded-For` is the caller's to choose.
 pub(crate) fn origin(parts: &Parts) -> Origin {
-    Origin { address: parts.extensions.get::<SocketAddr>().map(SocketAddr::ip), secure: false }
+    let address = parts.extensions.get::<SocketAddr>().map(SocketAddr::ip);
+    Origin { address, secure: parts.extensions.get::<crate::Secure>().is_some() }
 }
 
 fn signature(parts: &Parts) -> Result<Option<Signature>, AuthFailure> {

@@ -6,7 +6,6 @@ use catalog::{AuthFailure, Error, Result};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
-use uuid::Uuid;
 
 /// The status of an error, and the exception that an SDK is to raise for it.
 pub(crate) type Exception = (u16, &'static str);
@@ -14,10 +13,9 @@ pub(crate) type Exception = (u16, &'static str);
 /// A reply. Members that are null are left out, as AWS leaves them.
 pub(crate) fn reply(status: StatusCode, content_type: &'static str, mut body: Value) -> Response {
     drop_nulls(&mut body);
-    let id = [("x-amzn-requestid", Uuid::new_v4().to_string())];
     match body {
-        Value::Null => (status, id).into_response(),
-        body => (status, id, [(CONTENT_TYPE, content_type)], body.to_string()).into_response(),
+        Value::Null => status.into_response(),
+        body => (status, [(CONTENT_TYPE, content_type)], body.to_string()).into_response(),
     }
 }
 

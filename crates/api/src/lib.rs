@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod admin;
+mod audit;
 mod authenticate;
 mod aws_json;
 mod call;
@@ -10,21 +11,28 @@ mod glue;
 mod iam;
 mod iceberg;
 mod oauth;
+mod observe;
 mod query;
 mod reply;
 mod router;
 pub mod s3;
 mod s3tables;
 mod sts;
+mod unread;
 
 use std::sync::Arc;
 
+pub use audit::AuditLog;
 pub use axum::body::Body;
 use catalog::Catalog;
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::Authority;
-pub use router::handle;
+pub use observe::handle;
+
+/// Marks a request, among its extensions, that came over TLS.
+#[derive(Clone, Copy)]
+pub struct Secure;
 
 /// What every handler works with.
 #[derive(Clone)]
@@ -32,6 +40,7 @@ pub struct App {
     pub catalog: Catalog,
     /// The address by which clients reach the server, without a slash at its end.
     pub public_url: Option<Arc<str>>,
+    pub audit: Option<AuditLog>,
 }
 
 impl App {
@@ -43,6 +52,7 @@ impl App {
         let host = parts.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let host =
             host.ok_or_else(|| catalog::Error::Invalid("The Host header is missing or malformed".into()))?;
-        Ok(format!("http://{host}"))
+        let scheme = if authenticate::origin(parts).secure { "https" } else { "http" };
+        Ok(format!("{scheme}://{host}"))
     }
 }

@@ -3,42 +3,97 @@
 use auth::sigv4::signing_name;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
 use http::{Method, StatusCode};
 
+use crate::unread::Watch;
 use crate::{App, admin, glue, iceberg, query, s3, s3tables};
 
-/// Answers one request. The peer's `SocketAddr` is expected among its extensions.
-pub async fn handle(app: App, request: Request) -> Response {
-    let path = request.uri().path();
-    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
-    match path.split('/').nth(1).unwrap_or_default() {
-        "iceberg" | "v1" => iceberg::handle(&app, request).await,
-        "floeberg" => Box::pin(admin::handle(&app, request)).await,
-        _ if reads && path == "/healthz" => "ok\n".into_response(),
-        _ if reads && path == "/readyz" => ready(&app).await,
-        _ => aws(app, request).await,
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The protocol of a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Api {
+    Iceberg,
+    Admin,
+    Status,
+    /// IAM and STS.
+    Query,
+    S3Tables,
+    Glue,
+    S3,
+}
+
+impl Api {
+    pub(crate) fn of(request: &Request) -> Self {
+        let path = request.uri().path();
+        let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+        match path.split('/').nth(1).unwrap_or_default() {
+            "iceberg" | "v1" => Self::Iceberg,
+            "floeberg" => Self::Admin,
+            _ if reads && matches!(path, "/healthz" | "/readyz" | "/metrics") => Self::Status,
+            _ => Self::of_aws(request),
+        }
+    }
+
+    /// The APIs of AWS, which all start at the root.
+    fn of_aws(request: &Request) -> Self {
+        match signing_name(request.uri(), request.headers()) {
+            Some("iam" | "sts") => Self::Query,
+            Some("s3tables") => Self::S3Tables,
+            name if name == Some("glue") || glue::operation(request.headers()).is_some() => Self::Glue,
+            None if query::claims(request) => Self::Query,
+            _ => Self::S3,
+        }
+    }
+
+    /// Its name in metrics and logs.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Iceberg => "iceberg",
+            Self::Admin => "admin",
+            Self::Status => "status",
+            Self::Query => "iam",
+            Self::S3Tables => "s3tables",
+            Self::Glue => "glue",
+            Self::S3 => "s3",
+        }
+    }
+
+    /// Where AWS's SDKs look for the id of a request.
+    pub(crate) fn request_id_header(self) -> Option<&'static str> {
+        match self {
+            Self::S3 => Some("x-amz-request-id"),
+            Self::Query | Self::S3Tables | Self::Glue => Some("x-amzn-requestid"),
+            _ => None,
+        }
+    }
+
+    pub(crate) async fn answer(self, app: &App, request: Request) -> Response {
+        let (request, body) = Watch::on(request);
+        body.mark(match self {
+            Self::Iceberg => iceberg::handle(app, request).await,
+            Self::Admin => Box::pin(admin::handle(app, request)).await,
+            Self::Status => Box::pin(status(app, request.into_parts().0.uri.path())).await,
+            Self::Query => Box::pin(query::handle(&app.catalog, request)).await,
+            Self::S3Tables => Box::pin(s3tables::handle(&app.catalog, request)).await,
+            Self::Glue => Box::pin(glue::handle(&app.catalog, request)).await,
+            Self::S3 => s3::handle(&app.catalog, request).await,
+        })
     }
 }
 
-/// The APIs of AWS, which all start at the root.
-async fn aws(app: App, request: Request) -> Response {
-    match signing_name(request.uri(), request.headers()) {
-        Some("iam" | "sts") => Box::pin(query::handle(&app.catalog, request)).await,
-        Some("s3tables") => Box::pin(s3tables::handle(&app.catalog, request)).await,
-        name if name == Some("glue") || glue::operation(request.headers()).is_some() => {
-            Box::pin(glue::handle(&app.catalog, request)).await
-        }
-        None if query::claims(&request) => Box::pin(query::handle(&app.catalog, request)).await,
-        _ => s3::handle(&app.catalog, request).await,
-    }
-}
-
-async fn ready(app: &App) -> Response {
-    match app.catalog.ready().await {
-        Ok(()) => "ready\n".into_response(),
-        Err(error) => {
-            tracing::warn!(error = ?error.to_string(), "not ready");
-            (StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable\n").into_response()
-        }
+/// These need no key, and so name nothing.
+async fn status(app: &App, path: &str) -> Response {
+    match path {
+        "/readyz" => match app.catalog.ready().await {
+            Ok(()) => "ready\n".into_response(),
+            Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")).into_response(),
+        },
+        "/metrics" => match app.catalog.metrics() {
+            Ok(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
+        },
+        _ => "ok\n".into_response(),
     }
 }

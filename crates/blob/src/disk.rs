@@ -8,9 +8,9 @@ use std::thread::{self, JoinHandle};
 
 use uuid::Uuid;
 
+use crate::storage::{IDENTITY, shard};
 use crate::{BlobIds, Error, Sink, Storage};
 
-const IDENTITY_FILE: &str = "identity";
 /// Bytes after which a sync starts in the background, so that the disk works while more arrive.
 const EARLY_SYNC_BYTES: usize = 8 << 20;
 
@@ -40,17 +40,28 @@ impl DiskStorage {
     pub fn path(&self, id: Uuid) -> PathBuf {
         shard_dir(&self.root, shard(id)).join(id.simple().to_string())
     }
-}
 
-impl Storage for DiskStorage {
-    fn create(&self, id: Uuid) -> Result<Box<dyn Sink>, Error> {
+    /// Durably moves a finished blob here from another directory of the same file system.
+    pub fn take_from(&self, other: &Self, id: Uuid) -> Result<(), Error> {
+        let dir = self.durable_dir(id)?;
+        let moved = fs::rename(other.path(id), self.path(id)).and_then(|()| sync_dir(&dir));
+        moved.map_err(|cause| Error::io("move a blob", cause))
+    }
+
+    fn durable_dir(&self, id: Uuid) -> Result<PathBuf, Error> {
         let dir = shard_dir(&self.root, shard(id));
         let durable = &self.durable_shards[usize::from(shard(id))];
         if !durable.load(Ordering::Acquire) {
             create_dir_durably(&dir).map_err(|cause| Error::io("create a directory", cause))?;
             durable.store(true, Ordering::Release);
         }
-        Ok(Box::new(DiskSink::create(dir, self.path(id))?))
+        Ok(dir)
+    }
+}
+
+impl Storage for DiskStorage {
+    fn create(&self, id: Uuid) -> Result<Box<dyn Sink>, Error> {
+        Ok(Box::new(DiskSink::create(self.durable_dir(id)?, self.path(id))?))
     }
 
     fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Read + Send>, Error> {
@@ -81,20 +92,18 @@ impl Storage for DiskStorage {
     }
 
     fn identity(&self) -> Result<Option<String>, Error> {
-        unless(ErrorKind::NotFound, fs::read_to_string(self.root.join(IDENTITY_FILE)))
+        unless(ErrorKind::NotFound, fs::read_to_string(self.root.join(IDENTITY)))
             .map_err(|cause| Error::io("read its identity", cause))
     }
 
     fn set_identity(&self, identity: &str) -> Result<(), Error> {
         // Linking a finished draft shows the marker whole or not at all, and never replaces one.
-        let draft = self.root.join(format!("{IDENTITY_FILE}.{}", Uuid::new_v4().simple()));
+        let draft = self.root.join(format!("{IDENTITY}.{}", Uuid::new_v4().simple()));
         let mut sink = DiskSink::create(self.root.clone(), draft.clone())?;
         sink.write(identity.as_bytes())?;
         sink.file
             .sync_data()
-            .and_then(|()| {
-                unless(ErrorKind::AlreadyExists, fs::hard_link(&draft, self.root.join(IDENTITY_FILE)))
-            })
+            .and_then(|()| unless(ErrorKind::AlreadyExists, fs::hard_link(&draft, self.root.join(IDENTITY))))
             .and_then(|_| sync_dir(&self.root))
             .map_err(|cause| Error::io("write its identity", cause))
     }
@@ -177,11 +186,6 @@ impl Read for FileRange {
         self.0.set_limit(limit - read as u64);
         Ok(read)
     }
-}
-
-/// The last byte of a version 7 id is random, so it spreads files evenly.
-fn shard(id: Uuid) -> u8 {
-    id.as_bytes()[15]
 }
 
 fn shard_dir(root: &Path, shard: u8) -> PathBuf {

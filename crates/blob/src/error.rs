@@ -20,6 +20,9 @@ pub enum Error {
     /// The text given as a master key is not one.
     #[error("a master key must be 64 hexadecimal digits")]
     InvalidMasterKey,
+    /// The storage's URL, or the variables that say how to reach it, cannot be used.
+    #[error("{0}")]
+    InvalidStorage(String),
     /// The cryptographic library refused to work.
     #[error("the cipher failed")]
     Cipher,

@@ -27,6 +27,12 @@ pub fn stored_len(plain_len: u64) -> u64 {
     plain_len.saturating_add(HEADER_LEN as u64 + frame_count(plain_len) * TAG_LEN as u64)
 }
 
+/// The reverse of [`stored_len`].
+pub fn plain_len(stored_len: u64) -> u64 {
+    let frames = stored_len.saturating_sub(HEADER_LEN as u64);
+    frames.saturating_sub(frames.div_ceil((FRAME_LEN + TAG_LEN) as u64) * TAG_LEN as u64)
+}
+
 pub(crate) fn check_header(id: Uuid, header: &[u8; HEADER_LEN]) -> Result<(), Error> {
     let version = u16::from_be_bytes([header[6], header[7]]);
     if *header == HEADER {

@@ -58,13 +58,26 @@ pub struct BlobKey {
 ///
 /// Wrapping uses AES-GCM-SIV because one key wraps without end, and plain GCM would not survive
 /// the repeated nonce that billions of blobs make possible.
-pub struct KeyRing(LessSafeKey);
+pub struct KeyRing {
+    current: LessSafeKey,
+    retired: Vec<LessSafeKey>,
+}
 
 impl KeyRing {
     /// The ring of `master`.
     pub fn new(master: &MasterKey) -> Result<Self, Error> {
-        let key = Zeroizing::new(master.derive("floeberg blob key wrapping v1"));
-        cipher(&AES_256_GCM_SIV, key.as_ref()).map(Self)
+        Self::with_retired(master, &[])
+    }
+
+    /// A ring that also opens what earlier master keys wrapped.
+    pub fn with_retired(master: &MasterKey, retired: &[MasterKey]) -> Result<Self, Error> {
+        let wrapper = |master: &MasterKey| {
+            cipher(&AES_256_GCM_SIV, Zeroizing::new(master.derive("floeberg blob key wrapping v1")).as_ref())
+        };
+        Ok(Self {
+            current: wrapper(master)?,
+            retired: retired.iter().map(wrapper).collect::<Result<_, _>>()?,
+        })
     }
 
     /// A random key for a new blob, and its wrapped form, which is safe to store.
@@ -72,21 +85,50 @@ impl KeyRing {
     /// Frame nonces are counters, so a key must encrypt one content only.
     pub fn create(&self, id: Uuid) -> Result<(BlobKey, Vec<u8>), Error> {
         let key = random_key()?;
-        let mut wrapped = Vec::with_capacity(KEY_LEN + AES_256_GCM_SIV.tag_len());
-        wrapped.extend_from_slice(key.as_ref());
-        self.0.seal_in_place_append_tag(wrap_nonce(id)?, Aad::from(id), &mut wrapped)?;
-        Ok((BlobKey { id, cipher: cipher(&AES_256_GCM, key.as_ref())? }, wrapped))
+        Ok((BlobKey { id, cipher: cipher(&AES_256_GCM, key.as_ref())? }, self.wrap(id, key.as_ref())?))
     }
 
     /// The key that [`KeyRing::create`] wrapped for `id`.
     pub fn open(&self, id: Uuid, wrapped: &[u8]) -> Result<BlobKey, Error> {
-        let mut buffer = Zeroizing::new(wrapped.to_vec());
-        let key = self
-            .0
-            .open_in_place(wrap_nonce(id)?, Aad::from(id), &mut buffer)
-            .map_err(|_| Error::Damaged { id, reason: "its key does not open under this master key" })?;
-        Ok(BlobKey { id, cipher: cipher(&AES_256_GCM, key)? })
+        let key = unwrap(&self.current, id, wrapped).or_else(|| self.unwrap_retired(id, wrapped));
+        let key = key.ok_or(Error::Damaged { id, reason: "its key does not open under this master key" })?;
+        Ok(BlobKey { id, cipher: cipher(&AES_256_GCM, &key)? })
     }
+
+    /// The same key under the current master key, if it is under a retired one.
+    pub fn rewrap(&self, id: Uuid, wrapped: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.unwrap_retired(id, wrapped).map(|key| self.wrap(id, &key)).transpose()
+    }
+
+    /// Wraps other master keys, under the id that no blob has.
+    pub fn seal_masters(&self, masters: &[MasterKey]) -> Result<Vec<u8>, Error> {
+        let keys: Vec<&[u8]> = masters.iter().map(|master| master.0.as_slice()).collect();
+        self.wrap(Uuid::nil(), &Zeroizing::new(keys.concat()))
+    }
+
+    /// The keys that [`KeyRing::seal_masters`] wrapped.
+    pub fn open_masters(&self, sealed: &[u8]) -> Result<Vec<MasterKey>, Error> {
+        let keys = unwrap(&self.current, Uuid::nil(), sealed).ok_or(Error::Cipher)?;
+        Ok(keys.as_chunks().0.iter().map(|key| MasterKey(Zeroizing::new(*key))).collect())
+    }
+
+    fn wrap(&self, id: Uuid, key: &[u8]) -> Result<Vec<u8>, Error> {
+        let mut wrapped = Vec::with_capacity(key.len() + AES_256_GCM_SIV.tag_len());
+        wrapped.extend_from_slice(key);
+        self.current.seal_in_place_append_tag(wrap_nonce(id)?, Aad::from(id), &mut wrapped)?;
+        Ok(wrapped)
+    }
+
+    fn unwrap_retired(&self, id: Uuid, wrapped: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+        self.retired.iter().rev().find_map(|wrapper| unwrap(wrapper, id, wrapped))
+    }
+}
+
+fn unwrap(wrapper: &LessSafeKey, id: Uuid, wrapped: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let mut key = Zeroizing::new(wrapped.to_vec());
+    let len = wrapper.open_in_place(wrap_nonce(id).ok()?, Aad::from(id), &mut key).ok()?.len();
+    key.truncate(len);
+    Some(key)
 }
 
 fn wrap_nonce(id: Uuid) -> Result<Nonce, Error> {

@@ -9,6 +9,7 @@ mod error;
 mod frame;
 mod key;
 mod reader;
+mod s3;
 mod storage;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -16,8 +17,9 @@ mod writer;
 
 pub use disk::DiskStorage;
 pub use error::Error;
-pub use frame::{FRAME_LEN, open_whole, seal_whole, stored_len};
+pub use frame::{FRAME_LEN, open_whole, plain_len, seal_whole, stored_len};
 pub use key::{BlobKey, KeyRing, MasterKey};
 pub use reader::Reader;
+pub use s3::S3Storage;
 pub use storage::{BlobIds, Sink, Storage};
 pub use writer::Writer;

@@ -38,12 +38,13 @@ impl Reader {
         let offset =
             |frame: u64| frame.saturating_mul(FRAME + TAG_LEN as u64).saturating_add(HEADER_LEN as u64);
         let stored_end = offset(frames.end).min(stored_len(plain_len));
-        let mut header = [0; HEADER_LEN];
-        let mut source = storage.read(id, 0..if frames.start == 0 { stored_end } else { offset(0) })?;
-        fill(id, &mut source, &mut [IoSliceMut::new(&mut header)])?;
-        check_header(id, &header)?;
-        if frames.start > 0 {
-            source = storage.read(id, offset(frames.start)..stored_end)?;
+        // Every frame authenticates the header, so a later range does without a second request for it.
+        let mut source =
+            storage.read(id, if frames.start == 0 { 0 } else { offset(frames.start) }..stored_end)?;
+        if frames.start == 0 {
+            let mut header = [0; HEADER_LEN];
+            fill(id, &mut source, &mut [IoSliceMut::new(&mut header)])?;
+            check_header(id, &header)?;
         }
         Ok(Self { key, source, plain_len, wanted, frames, spare: Spare::default() })
     }

@@ -5,6 +5,14 @@ use uuid::Uuid;
 
 use crate::Error;
 
+/// The name of the marker, beside the shards.
+pub(crate) const IDENTITY: &str = "identity";
+
+/// The last byte of a version 7 id is random, so it spreads blobs evenly.
+pub(crate) fn shard(id: Uuid) -> u8 {
+    id.as_bytes()[15]
+}
+
 /// The ids that a storage holds, in no particular order.
 pub type BlobIds = Box<dyn Iterator<Item = Result<Uuid, Error>> + Send>;
 

@@ -1,6 +1,7 @@
 //! Admission by bytes: work reserves its memory first, waits briefly for room, and is then shed.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,6 +18,7 @@ const UNIT_BYTES: u64 = 1024;
 pub(crate) struct Budget {
     small: Lane,
     large: Lane,
+    refusals: AtomicU64,
 }
 
 struct Lane {
@@ -36,7 +38,7 @@ impl Budget {
             let units = units(bytes).max(1);
             Lane { free: Arc::new(Semaphore::new(units as usize)), units }
         };
-        Self { small: lane(bytes / 8), large: lane(bytes - bytes / 8) }
+        Self { small: lane(bytes / 8), large: lane(bytes - bytes / 8), refusals: AtomicU64::new(0) }
     }
 
     /// Reserves `bytes`. A charge beyond the whole budget takes all of its lane, and so runs alone.
@@ -45,8 +47,22 @@ impl Budget {
         let room = lane.free.clone().acquire_many_owned(units(bytes).min(lane.units));
         match tokio::time::timeout(PATIENCE, room).await {
             Ok(Ok(units)) => Ok(Permit { _units: units }),
-            _ => Err(Error::Overloaded("The server's memory budget is in use; try again shortly".into())),
+            _ => {
+                self.refusals.fetch_add(1, Ordering::Relaxed);
+                Err(Error::Overloaded("The server's memory budget is in use; try again shortly".into()))
+            }
         }
+    }
+
+    /// The bytes that are reserved now.
+    pub(crate) fn reserved(&self) -> i64 {
+        let taken = |lane: &Lane| i64::from(lane.units) - lane.free.available_permits() as i64;
+        (taken(&self.small) + taken(&self.large)) * UNIT_BYTES as i64
+    }
+
+    /// How often work has been shed.
+    pub(crate) fn refusals(&self) -> u64 {
+        self.refusals.load(Ordering::Relaxed)
     }
 }
 

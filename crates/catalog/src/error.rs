@@ -102,7 +102,9 @@ impl From<store::Error> for Error {
             Store::Duplicate(_) | Store::Reference(_) => {
                 Self::Conflict("Another request changed the same thing at the same moment".into())
             }
-            Store::NewerSchema { .. } | Store::Unexpected(_) => Self::Internal(error.to_string()),
+            Store::NewerSchema { .. } | Store::Dump(_) | Store::Unexpected(_) => {
+                Self::Internal(error.to_string())
+            }
         }
     }
 }
@@ -119,6 +121,9 @@ impl From<objects::Error> for Error {
             }
             Objects::Blob(_)
             | Objects::Damaged(_)
+            | Objects::Backup(_)
+            | Objects::Unused
+            | Objects::RetiredKey
             | Objects::ForeignKey
             | Objects::ForeignStorage
             | Objects::UnmarkedStorage => Self::Internal(error.to_string()),

@@ -47,10 +47,12 @@ impl Catalog {
             tokio::time::sleep(Duration::from_millis(pause)).await;
             if let Outcome::Committed(applied) = self.store.commit(compete).await {
                 tracing::warn!(%id, applied, "a lost answer of the database was resolved");
+                self.metrics.fenced.inc();
                 return Some(applied);
             }
         }
         tracing::error!(%id, "the outcome of a change is unknown");
+        self.metrics.unknown.inc();
         None
     }
 }

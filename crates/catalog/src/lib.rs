@@ -16,8 +16,10 @@ mod first_start;
 mod liveness;
 mod lookup;
 pub mod maintenance;
+mod metrics;
 mod name;
 mod namespaces;
+mod operate;
 mod page;
 mod planning;
 mod queue;
@@ -27,6 +29,7 @@ mod replay;
 mod settings;
 mod swap;
 mod tables;
+mod trail;
 mod views;
 mod weighed;
 
@@ -40,6 +43,7 @@ pub use clock::Clock;
 pub use error::{Error, Result};
 pub use name::{BucketName, Namespace, TableName};
 pub use namespaces::{LoadedNamespace, PropertyChanges};
+pub use operate::{NotReady, Rewrapped};
 pub use page::{Page, Paging};
 pub use reclaim::Reclaimed;
 pub use records::{Bucket, BucketRecord, Kind, NamespaceRecord, State, Table};
@@ -47,6 +51,7 @@ pub use replay::Request;
 pub use settings::Settings;
 use store::Store;
 pub use tables::{Expected, Load, Loaded, TableRef, Version};
+pub use trail::{Notes, Trail};
 
 /// The account that the first start makes.
 pub const FIRST_ACCOUNT: &str = "000000000000";
@@ -75,6 +80,8 @@ pub struct Shared {
     liveness: liveness::Liveness,
     planning: planning::Planning,
     queues: queue::Queues,
+    metrics: metrics::Metrics,
+    readiness: operate::Readiness,
     run_requested: tokio::sync::Notify,
 }
 
@@ -99,17 +106,20 @@ impl Catalog {
     /// Opens the catalog, and on the first start makes the default table bucket.
     pub async fn open(parts: Parts) -> Result<Self> {
         let Parts { store, storage, master_key, settings, clock } = parts;
+        let objects = objects::Objects::open(store.clone(), storage, &master_key).await?;
         let catalog = Self(Arc::new(Shared {
-            objects: objects::Objects::open(store.clone(), storage, &master_key).await?,
             region: first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?,
-            access: access::Access::new(&master_key, settings.oidc.clone())?,
+            access: access::Access::new(&master_key, objects.retired_keys(), settings.oidc.clone())?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
             documents: documents::Documents::new(settings.memory_budget / 4)?,
             liveness: liveness::Liveness::new(settings.memory_budget / 2)?,
             planning: planning::Planning::new(&master_key, settings.memory_budget / 2),
             queues: queue::Queues::default(),
+            metrics: metrics::Metrics::default(),
+            readiness: operate::Readiness::default(),
             run_requested: tokio::sync::Notify::new(),
+            objects,
             store,
             settings,
             clock,
@@ -136,10 +146,5 @@ impl Catalog {
     /// Reserves memory for a request's body, before it is buffered.
     pub async fn admit_body(&self, bytes: u64) -> Result<Permit> {
         self.bodies_budget.reserve(bytes).await
-    }
-
-    /// Succeeds if the store answers.
-    pub async fn ready(&self) -> Result<()> {
-        self.store.read(|tx| Ok(tx.exists("SELECT 1 FROM meta LIMIT 1", &[]).map(drop)?)).await
     }
 }

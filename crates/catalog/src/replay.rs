@@ -154,6 +154,7 @@ impl Catalog {
         // Without the record there is no telling whether an earlier copy applied, so no refusal is given.
         let in_doubt = |cause: Error| Error::Unavailable(cause.to_string());
         if let Some(outcome) = self.store.read(move |tx| receipt.find(tx)).await.map_err(in_doubt)? {
+            self.metrics.replays.inc();
             return outcome;
         }
         let Some(key) = receipt.key.filter(|_| error.is_final()) else { return Err(error) };

@@ -141,8 +141,11 @@ impl Catalog {
         if !receipt.is_kept() && swaps.len() == 1 && swaps.iter().all(Swap::changes_nothing) {
             return Ok(ids);
         }
+        let adopted = swaps.iter().filter(|swap| matches!(swap.pointer, Pointer::Found(_))).count();
         let apply = move |tx: &mut Tx| swaps.iter().try_for_each(|swap| swap.apply(tx)).map(|()| ids.clone());
-        self.apply(receipt, apply).await
+        let ids = self.apply(receipt, apply).await?;
+        self.metrics.metadata_adoptions.inc_by(adopted as u64);
+        Ok(ids)
     }
 
     /// Applies one swap, records its table's id, and gives the new record.

@@ -25,6 +25,13 @@ pub enum Error {
     ForeignStorage,
     #[error("the storage has no identity marker, so it is not the one that this database was created with")]
     UnmarkedStorage,
+    #[error("no server has run on this database")]
+    Unused,
+    #[error("the new master key is one that this database has had before")]
+    RetiredKey,
+    /// A backup cannot be written or restored.
+    #[error("{0}")]
+    Backup(String),
 }
 
 /// What is wrong with a request for an object.

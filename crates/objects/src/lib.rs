@@ -4,18 +4,21 @@
 //! of [`index`] or [`multipart`] names them inside the caller's transaction, together with whatever
 //! else must hold. Bytes that are never named, or no longer, are freed by [`Objects::reclaim_blobs`].
 
+pub mod backup;
 mod blobs;
 mod checksum;
 mod compression;
 mod content;
 mod digests;
 mod error;
+mod facts;
 pub mod index;
 pub mod multipart;
 mod object;
 mod open;
 mod read;
 mod reclaim;
+mod rotate;
 mod stage;
 mod verify;
 
@@ -26,6 +29,7 @@ pub use object::{Headers, Object, Staged};
 pub use open::Objects;
 pub use read::{ByteStream, Readable};
 pub use reclaim::Freed;
+pub use rotate::switch_master_key;
 pub use stage::{MAX_BODY_SIZE, Piece};
 
 /// Runs work that blocks, or that is long enough to hold up other requests, on a thread of its own.

@@ -3,16 +3,12 @@
 use std::sync::Arc;
 
 use blob::{KeyRing, MasterKey, Storage};
-use store::{Store, Tx, params};
+use store::{Store, Tx};
 use uuid::Uuid;
 
 use crate::blobs::Pins;
-use crate::{Error, blocking};
-
-const IDENTITY: &str = "identity";
-const KEY_PROOF: &str = "master-key-proof";
-/// Set once a storage carries the database's identity. From then on no other storage is given it.
-const STORAGE_MARKED: &str = "storage-marked";
+use crate::facts::{self, IDENTITY, KEY_PROOF, RETIRED_KEYS, STORAGE_MARKED, settle};
+use crate::{Error, blocking, rotate};
 
 /// Writes and reads the bytes of objects; clones share everything.
 #[derive(Clone)]
@@ -20,6 +16,8 @@ pub struct Objects {
     pub(crate) store: Store,
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) keys: Arc<KeyRing>,
+    pub(crate) retired: Arc<[MasterKey]>,
+    pub(crate) proof: Arc<[u8; 32]>,
     pub(crate) pins: Pins,
 }
 
@@ -27,21 +25,31 @@ impl Objects {
     /// Opens the objects of `store`. The first call binds the three; later ones refuse a storage or
     /// key of another database, whose blobs reclaim would otherwise take for garbage.
     pub async fn open(store: Store, storage: Arc<dyn Storage>, master: &MasterKey) -> Result<Self, Error> {
-        let objects = Self { store, storage, keys: Arc::new(KeyRing::new(master)?), pins: Pins::default() };
-        let proof = master.derive("floeberg master key proof v1");
         // Read in the reverse of the order of writing, so that nodes may start together.
-        let marked = objects.store.read(|tx| fact(tx, STORAGE_MARKED)).await?.is_some();
-        let marker = objects.on_storage(|storage| storage.identity()).await?;
-        let identity = objects.store.write(move |tx| identify(tx, &proof, marker.as_deref(), marked)).await?;
+        let marked = store.read(|tx| facts::get(tx, STORAGE_MARKED)).await?.is_some();
+        let (asked, proof) = (storage.clone(), facts::proof(master));
+        let marker = blocking(move || Ok(asked.identity()?)).await?;
+        let bind = move |tx: &mut Tx| {
+            Ok::<_, Error>((identify(tx, &proof, marker.as_deref(), marked)?, facts::get(tx, RETIRED_KEYS)?))
+        };
+        let (identity, retired) = store.write(bind).await?;
+        let retired: Arc<[MasterKey]> = rotate::retired_keys(master, retired)?.into();
+        let keys = Arc::new(KeyRing::with_retired(master, &retired)?);
+        let objects = Self { store, storage, keys, retired, proof: proof.into(), pins: Pins::default() };
         if !marked {
             objects.mark_storage(identity).await?;
         }
         Ok(objects)
     }
 
+    /// Succeeds if the storage answers, and still has its marker.
+    pub async fn probe_storage(&self) -> Result<(), Error> {
+        self.on_storage(|storage| storage.identity()).await?.map(drop).ok_or(Error::UnmarkedStorage)
+    }
+
     async fn mark_storage(&self, identity: String) -> Result<(), Error> {
         let matches = self.on_storage(move |storage| {
-            let holds_blobs = storage.list()?.next().is_some();
+            let holds_blobs = storage.list()?.next().transpose()?.is_some();
             if !holds_blobs {
                 storage.set_identity(&identity)?;
             }
@@ -74,17 +82,4 @@ fn identify(tx: &mut Tx, proof: &[u8], marker: Option<&str>, marked: bool) -> Re
         None if marked => Err(Error::UnmarkedStorage),
         _ => Ok(identity),
     }
-}
-
-fn fact(tx: &mut Tx, name: &str) -> Result<Option<Vec<u8>>, store::Error> {
-    tx.value("SELECT value FROM meta WHERE name = ?1", params![name])
-}
-
-/// Records a fact unless there is one of that name, and returns the one that stands.
-fn settle(tx: &mut Tx, name: &str, value: &[u8]) -> Result<Vec<u8>, store::Error> {
-    tx.execute(
-        "INSERT INTO meta (name, value) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
-        params![name, value],
-    )?;
-    Ok(fact(tx, name)?.unwrap_or_default())
 }

@@ -9,7 +9,7 @@ use store::{Row, Tx, params};
 use uuid::Uuid;
 
 use crate::stage::MAX_STAGING_TIME;
-use crate::{Error, Objects, blocking};
+use crate::{Error, Objects, backup, blocking};
 
 /// Blobs per transaction.
 const BATCH: usize = 128;
@@ -77,6 +77,9 @@ impl Objects {
 /// Claims a batch, and deletes the inline blobs among it. Returns its size, and the other blobs.
 /// SQLite uses a partial index only if the query repeats its condition, here `refs <= 0`.
 fn claim_released(tx: &mut Tx, cutoff: i64, now: i64) -> Result<(u64, Vec<Uuid>), store::Error> {
+    if backup::is_held(tx, now)? {
+        return Ok((0, Vec::new()));
+    }
     let sql = "UPDATE blobs SET refs = -1, released_at = ?2, wrapped_key = ?3 WHERE refs = 0 AND id IN
         (SELECT id FROM blobs WHERE refs <= 0 AND refs = 0 AND released_at <= ?1 LIMIT ?4) RETURNING id";
     let claimed: Vec<Uuid> = tx.all(sql, params![cutoff, now, b"", BATCH], Row::take)?;

@@ -24,6 +24,9 @@ pub enum Error {
         "the database has schema version {found}, and this release knows up to {known}: upgrade Floeberg"
     )]
     NewerSchema { found: i64, known: i64 },
+    /// A dump cannot be written, read or loaded.
+    #[error("{0}")]
+    Dump(String),
     /// A statement or a record is not what the code expects.
     #[error("unexpected answer from the database: {0}")]
     Unexpected(String),

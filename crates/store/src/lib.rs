@@ -14,6 +14,7 @@
 //! - A failed statement fails its transaction. Use `ON CONFLICT` where a collision is expected.
 
 mod driver;
+pub mod dump;
 mod error;
 mod migrate;
 mod postgres;
@@ -27,6 +28,6 @@ mod value;
 pub use driver::{Connection, Driver, Lane, Verdict, Work, Written};
 pub use error::Error;
 pub use migrate::SCHEMA_VERSION;
-pub use store::{Outcome, Store};
+pub use store::{Address, Outcome, Store};
 pub use tx::Tx;
 pub use value::{Cell, Column, Param, Row, Value};

@@ -15,14 +15,28 @@ pub const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// Applies, in one transaction, the migrations that the database lacks.
 pub(crate) fn run(tx: &mut Tx) -> Result<(), Error> {
-    tx.migrate("CREATE TABLE IF NOT EXISTS schema_versions (version BIGINT PRIMARY KEY)")?;
-    let found = tx.value("SELECT COALESCE(MAX(version), 0) FROM schema_versions", &[])?.unwrap_or(0);
-    if found > SCHEMA_VERSION {
-        return Err(Error::NewerSchema { found, known: SCHEMA_VERSION });
-    }
-    for (version, script) in (1_i64..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
+    up_to(tx, SCHEMA_VERSION)
+}
+
+pub(crate) fn up_to(tx: &mut Tx, target: i64) -> Result<(), Error> {
+    let found = known(applied(tx)?)?;
+    for (version, script) in (1..=target).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         tx.migrate(script)?;
         tx.execute("INSERT INTO schema_versions (version) VALUES (?1)", params![version])?;
     }
     Ok(())
+}
+
+/// Like [`version`], for a database that may be empty. No other node migrates until the transaction ends.
+pub(crate) fn applied(tx: &mut Tx) -> Result<i64, Error> {
+    tx.migrate("CREATE TABLE IF NOT EXISTS schema_versions (version BIGINT PRIMARY KEY)")?;
+    version(tx)
+}
+
+pub(crate) fn version(tx: &mut Tx) -> Result<i64, Error> {
+    Ok(tx.value("SELECT COALESCE(MAX(version), 0) FROM schema_versions", &[])?.unwrap_or(0))
+}
+
+pub(crate) fn known(found: i64) -> Result<i64, Error> {
+    if found > SCHEMA_VERSION { Err(Error::NewerSchema { found, known: SCHEMA_VERSION }) } else { Ok(found) }
 }

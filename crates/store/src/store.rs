@@ -19,6 +19,15 @@ pub enum Outcome<T, E> {
     Unknown(T, Error),
 }
 
+/// Where a database is.
+#[derive(Clone, Copy)]
+pub enum Address<'a> {
+    /// A file, which is created if need be.
+    Sqlite(&'a Path),
+    /// A `postgres://` URL.
+    Postgres(&'a str),
+}
+
 /// A handle to the database; clones share it.
 #[derive(Clone)]
 pub struct Store {
@@ -28,18 +37,27 @@ pub struct Store {
 impl Store {
     /// Opens or creates a SQLite file, and migrates it.
     pub async fn sqlite(path: &Path) -> Result<Self, Error> {
-        Self::open(Arc::new(Sqlite::open(path)?)).await
+        Self::connect(Address::Sqlite(path))?.migrated().await
     }
 
     /// Connects to a `postgres://` URL, and migrates its database.
     pub async fn postgres(url: &str) -> Result<Self, Error> {
-        Self::open(Arc::new(Postgres::connect(url)?)).await
+        Self::connect(Address::Postgres(url))?.migrated().await
     }
 
-    async fn open(driver: Arc<dyn Driver>) -> Result<Self, Error> {
-        let store = Self { driver };
-        store.write(migrate::run).await?;
-        Ok(store)
+    /// A database as it is, which may be without a schema.
+    pub fn connect(address: Address) -> Result<Self, Error> {
+        let driver: Arc<dyn Driver> = match address {
+            Address::Sqlite(path) => Arc::new(Sqlite::open(path)?),
+            Address::Postgres(url) => Arc::new(Postgres::connect(url)?),
+        };
+        Ok(Self { driver })
+    }
+
+    /// Brings the schema up to this release's. Of nodes that start together, one does it.
+    pub async fn migrated(self) -> Result<Self, Error> {
+        self.write(migrate::run).await?;
+        Ok(self)
     }
 
     /// The same database, seen through a wrapper around its driver.

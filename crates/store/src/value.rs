@@ -132,6 +132,10 @@ impl Row {
         Self(cells.into_iter())
     }
 
+    pub(crate) fn rest(&mut self) -> Vec<Cell> {
+        self.0.by_ref().collect()
+    }
+
     /// Takes the next column.
     pub fn take<T: Column>(&mut self) -> Result<T, Error> {
         self.0.next().and_then(T::from_cell).ok_or_else(|| {

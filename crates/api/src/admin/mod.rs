@@ -2,6 +2,7 @@
 //! and errors read, as in the Iceberg API.
 
 mod access;
+mod backup;
 mod check;
 mod maintenance;
 mod tables;
@@ -41,6 +42,7 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,
         ("POST", ["accounts", account, "key"]) => access::reset_key(catalog, call, account).await,
         ("DELETE", ["accounts", account]) => access::delete_account(catalog, call, account).await,
+        (_, ["backup", rest @ ..]) => backup::dispatch(catalog, call, rest).await,
         _ => Err(Failure::no_route(&call.parts)),
     }
 }

@@ -12,9 +12,9 @@ use catalog::{AuthFailure, Caller, Catalog, Error, Result};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
-use uuid::Uuid;
 
 use crate::form::{self, Form};
+use crate::observe::RequestId;
 use crate::{authenticate, iam, sts};
 
 /// Room for the largest policy, with every byte percent-encoded.
@@ -40,7 +40,7 @@ pub(crate) fn claims(request: &Request) -> bool {
 /// Answers a request to IAM or STS.
 pub(crate) async fn handle(catalog: &Catalog, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    let id = Uuid::new_v4().to_string();
+    let id = parts.extensions.get().map(|RequestId(id)| id.to_string()).unwrap_or_default();
     let (status, body) = match receive(catalog, &parts, body).await {
         Ok((caller, form)) => {
             let action = form.get("Action").unwrap_or_default();
@@ -52,7 +52,7 @@ pub(crate) async fn handle(catalog: &Catalog, request: Request) -> Response {
         Err(error) => error::encode(&error, "", &id),
     };
     let headers = [(CONTENT_TYPE, "text/xml"), (CACHE_CONTROL, "no-store")];
-    (status, headers, [("x-amzn-requestid", id)], body).into_response()
+    (status, headers, body).into_response()
 }
 
 async fn receive(catalog: &Catalog, parts: &Parts, body: axum::body::Body) -> Result<(Option<Caller>, Form)> {

@@ -50,14 +50,13 @@ impl Incoming {
         Self { body, sender, timeout, waited: Duration::ZERO, progress: 0 }
     }
 
-    /// Reads and drops what is left, and says whether the body's end was reached. Closing a connection
-    /// with bytes unread resets it, and the client may then never see the reply.
-    pub(super) async fn drain(mut self) -> bool {
+    /// Reads and drops what is left. Closing a connection with bytes unread resets it, and the client may
+    /// then never see the reply.
+    pub(super) async fn drain(mut self) {
         if self.sender == Sender::Sending {
             let rest = async { while let Ok(Some(_)) = self.next().await {} };
             let _ = tokio::time::timeout(DRAIN_TIME, rest).await;
         }
-        self.sender == Sender::Done
     }
 
     /// What the request says of its body, and the body without its framing. Nothing is read, and no

@@ -13,7 +13,7 @@ mod xml;
 
 use axum::body::Body;
 use catalog::Catalog;
-use http::header::{CONNECTION, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request};
 
@@ -36,10 +36,7 @@ pub(crate) async fn handle(catalog: &Catalog, request: Request<Body>) -> Respons
     let (parts, body) = request.into_parts();
     let mut body = Incoming::new(body, &parts.headers, catalog.settings().body_timeout);
     let mut response = serve(catalog, parts, &mut body).await.unwrap_or_else(S3Error::into_response);
-    // The client would take the connection for usable, and its next request would be read as the rest.
-    if !body.drain().await {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
+    body.drain().await;
     // Anyone who can write a file could otherwise run scripts on the console's origin.
     response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -2,7 +2,8 @@ use std::fs;
 use std::ops::Range;
 
 use floeberg_blob::{
-    DiskStorage, Error, FRAME_LEN, KeyRing, MasterKey, Reader, Writer, open_whole, seal_whole, stored_len,
+    DiskStorage, Error, FRAME_LEN, KeyRing, MasterKey, Reader, Writer, open_whole, plain_len, seal_whole,
+    stored_len,
 };
 use uuid::Uuid;
 
@@ -71,6 +72,7 @@ fn every_range_of_every_size_reads_back() {
         let blob = Blob::write(len, &mut rng);
         let key = blob.ring.open(blob.id, &blob.wrapped).unwrap();
         assert_eq!(blob.stored().len() as u64, stored_len(len as u64));
+        assert_eq!(plain_len(stored_len(len as u64)), len as u64);
         assert_eq!(open_whole(&key, &blob.stored()).unwrap(), blob.plain);
         assert_eq!(seal_whole(key, &blob.plain).unwrap(), blob.stored());
         assert_eq!(blob.read(0..usize::MAX).unwrap(), blob.plain);

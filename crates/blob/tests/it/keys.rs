@@ -1,4 +1,4 @@
-use floeberg_blob::{Error, KeyRing, MasterKey};
+use floeberg_blob::{Error, KeyRing, MasterKey, open_whole, seal_whole};
 use uuid::Uuid;
 
 #[test]
@@ -37,4 +37,21 @@ fn a_wrapped_key_opens_only_for_its_blob_and_master() {
     assert!(matches!(ours.open(Uuid::now_v7(), &wrapped), Err(Error::Damaged { .. })));
     assert!(matches!(ring().open(id, &wrapped), Err(Error::Damaged { .. })));
     assert!(matches!(ours.open(id, &wrapped[..5]), Err(Error::Damaged { .. })));
+}
+
+#[test]
+fn a_rewrapped_key_needs_only_the_new_master() {
+    let [old, new] = [(); 2].map(|()| MasterKey::generate().unwrap());
+    let [old_ring, new_ring] = [&old, &new].map(|master| KeyRing::new(master).unwrap());
+    let id = Uuid::now_v7();
+    let (key, wrapped) = old_ring.create(id).unwrap();
+    let stored = seal_whole(key, b"data").unwrap();
+    let retired = new_ring.open_masters(&new_ring.seal_masters(&[old]).unwrap()).unwrap();
+    let both = KeyRing::with_retired(&new, &retired).unwrap();
+    assert_eq!(open_whole(&both.open(id, &wrapped).unwrap(), &stored).unwrap(), b"data");
+
+    let rewrapped = both.rewrap(id, &wrapped).unwrap().unwrap();
+    assert_eq!(open_whole(&new_ring.open(id, &rewrapped).unwrap(), &stored).unwrap(), b"data");
+    assert!(old_ring.open(id, &rewrapped).is_err());
+    assert_eq!(both.rewrap(id, &rewrapped).unwrap(), None);
 }

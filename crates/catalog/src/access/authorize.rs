@@ -5,7 +5,7 @@ use auth::policy::{Decision, Guard, Key, Policies, Request, Value};
 use super::directory::Protection;
 use super::{Action, Caller};
 use crate::records::table;
-use crate::{Bucket, Catalog, Error, Namespace, Result, State, Table};
+use crate::{Bucket, Catalog, Error, Namespace, Result, State, Table, trail};
 
 /// What an action is done to.
 #[derive(Debug, Clone, Copy)]
@@ -40,6 +40,14 @@ impl Catalog {
         action: Action,
         resource: Resource<'_>,
     ) -> Result<()> {
+        let verdict = self.verdict(caller, action, resource).await;
+        if matches!(verdict, Ok(()) | Err(Error::Denied(_))) {
+            trail::decided(caller, action, verdict.is_ok(), || (resource.arn(), resource.name()));
+        }
+        verdict
+    }
+
+    async fn verdict(&self, caller: &Caller, action: Action, resource: Resource<'_>) -> Result<()> {
         let on_files = matches!(action, Action::GetTableData | Action::PutTableData);
         if !(on_files && matches!(resource, Resource::Table(it) if Some(it.id) == caller.0.claims.table)) {
             caller.refuse_vended()?;
@@ -177,6 +185,15 @@ impl<'a> Resource<'a> {
             Self::Table(table) => &table.namespace,
         };
         Some(namespace).filter(|it| !it.0.is_empty())
+    }
+
+    fn name(self) -> Option<String> {
+        let namespace = self.namespace()?;
+        Some(match self {
+            Self::NewTable(.., name) | Self::MissingTable(.., name) => format!("{namespace}.{name}"),
+            Self::Table(table) => format!("{namespace}.{}", table.name),
+            _ => namespace.to_string(),
+        })
     }
 
     /// As on AWS, a namespace has no ARN, and a table is created by an action on its bucket.

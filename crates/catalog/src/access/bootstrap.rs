@@ -57,6 +57,15 @@ impl Catalog {
     /// Gives the first account's root this key, in place of the one that was last set this way. Setting the
     /// same key again changes nothing, so a key that was revoked stays revoked.
     pub async fn set_root_key(&self, root: &AccessKey) -> Result<()> {
+        self.put_root_key(root, true).await.map(drop)
+    }
+
+    /// Sets the root key unless another node was first, and says whether it did.
+    pub async fn offer_root_key(&self, root: &AccessKey) -> Result<bool> {
+        self.put_root_key(root, false).await
+    }
+
+    async fn put_root_key(&self, root: &AccessKey, replaces: bool) -> Result<bool> {
         if !key::is_id(&root.id) {
             let rule = "1 to 128 letters, digits or any of _-.@";
             return Err(Error::Invalid(format!("The root access key id must be {rule}")));
@@ -72,15 +81,15 @@ impl Catalog {
             // Nodes that start together take turns.
             entity::hold(tx, FIRST_ACCOUNT)?;
             let earlier: String = tx.value(READ_ROOT_KEY, &[])?.unwrap_or_default();
-            if earlier == mark {
-                return Ok(());
+            if earlier == mark || !(replaces || earlier.is_empty()) {
+                return Ok(false);
             }
             key::delete(tx, earlier.split(' ').next().unwrap_or_default(), FIRST_ACCOUNT)?;
             key::delete(tx, &id, FIRST_ACCOUNT)?;
             key::insert(tx, &id, FIRST_ACCOUNT, &sealed, now)?;
             let sql = "INSERT INTO meta (name, value) VALUES ('root_key', ?1) \
                        ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-            Ok(tx.execute(sql, params![mark.as_bytes()]).map(drop)?)
+            Ok(tx.execute(sql, params![mark.as_bytes()]).map(|_| true)?)
         })
         .await
     }

@@ -31,6 +31,7 @@ pub use vault::AccessKey;
 
 use auth::sigv4::SigningKeys;
 use auth::token::TokenKey;
+use blob::MasterKey;
 
 use crate::{Catalog, Error, Result};
 
@@ -44,9 +45,13 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    pub(crate) fn new(master_key: &blob::MasterKey, oidc: Option<OidcSettings>) -> Result<Self> {
+    pub(crate) fn new(
+        master_key: &MasterKey,
+        retired: &[MasterKey],
+        oidc: Option<OidcSettings>,
+    ) -> Result<Self> {
         Ok(Self {
-            vault: vault::Vault::new(master_key)?,
+            vault: vault::Vault::new(master_key, retired)?,
             tokens: TokenKey::new(&master_key.derive("floeberg tokens v1")),
             signing_keys: SigningKeys::default(),
             directory: directory::Directory::default(),
@@ -66,6 +71,17 @@ impl Catalog {
         let written = self.store.write(body).await;
         self.forget_access();
         written
+    }
+
+    /// Encrypts under the current master key each secret that is under a retired one, and counts them.
+    pub(crate) async fn reseal_secrets(&self) -> Result<u64> {
+        let catalog = self.clone();
+        let reseal = move |tx: &mut store::Tx| {
+            records::key::change_secrets(tx, |id, principal, sealed| {
+                catalog.access.vault.reseal(id, principal, sealed)
+            })
+        };
+        self.write_access(reseal).await
     }
 
     /// Makes this node read keys, policies and tags anew.

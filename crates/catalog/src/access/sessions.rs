@@ -61,9 +61,11 @@ impl Catalog {
             let target = Target { arn: &role.arn, account, protections, facts: &|key| facts(key) };
             self.decide(caller, Action::AssumeRole, &target) == Decision::Allowed
         };
-        let Some(role) = self.requested_role(request).await?.filter(allows) else {
-            return Err(refusal(caller.arn(), Action::AssumeRole));
-        };
+        let role = self.requested_role(request).await?.filter(allows);
+        let subject =
+            || role.as_ref().map_or(("*".into(), None), |it| (it.arn.clone(), Some(request.name.clone())));
+        crate::trail::decided(caller, Action::AssumeRole, role.is_some(), subject);
+        let role = role.ok_or_else(|| refusal(caller.arn(), Action::AssumeRole))?;
         let longest = if caller.0.session.is_some() { HOUR_SECONDS } else { role.entity.max_session };
         self.start_session(&role.entity, request, longest, caller.0.claims.key.clone()).await
     }

@@ -6,6 +6,7 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKe
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use blob::MasterKey;
 
 use crate::{Error, Result};
 
@@ -40,16 +41,21 @@ fn random<const N: usize>() -> Result<[u8; N]> {
 /// Encrypts secrets. Each is bound to its key's id and principal, so a row cannot be moved to another.
 pub(super) struct Vault {
     cipher: LessSafeKey,
+    retired: Vec<LessSafeKey>,
     fingerprints: hmac::Key,
 }
 
 impl Vault {
-    pub(super) fn new(master_key: &blob::MasterKey) -> Result<Self> {
-        let key = UnboundKey::new(&AES_256_GCM, &master_key.derive("floeberg secret keys v1"))
-            .map_err(|_| Error::Internal("The master key gave no cipher".into()))?;
-        let fingerprints =
-            hmac::Key::new(hmac::HMAC_SHA256, &master_key.derive("floeberg key fingerprints v1"));
-        Ok(Self { cipher: LessSafeKey::new(key), fingerprints })
+    pub(super) fn new(master_key: &MasterKey, retired: &[MasterKey]) -> Result<Self> {
+        let cipher = |master: &MasterKey| {
+            let key = UnboundKey::new(&AES_256_GCM, &master.derive("floeberg secret keys v1"));
+            key.map(LessSafeKey::new).map_err(|_| Error::Internal("The master key gave no cipher".into()))
+        };
+        // A stored fingerprint keeps a revoked root key revoked, so a rotation must not change any.
+        let first = retired.first().unwrap_or(master_key);
+        let fingerprints = hmac::Key::new(hmac::HMAC_SHA256, &first.derive("floeberg key fingerprints v1"));
+        let retired = retired.iter().map(cipher).collect::<Result<_>>()?;
+        Ok(Self { cipher: cipher(master_key)?, retired, fingerprints })
     }
 
     pub(super) fn seal(&self, key: &AccessKey, principal: &str) -> Result<Vec<u8>> {
@@ -64,14 +70,17 @@ impl Vault {
         Ok([&nonce[..], &sealed].concat())
     }
 
-    pub(super) fn open(&self, id: &str, principal: &str, mut sealed: Vec<u8>) -> Result<Secret> {
-        let opened = sealed.split_first_chunk_mut().and_then(|(nonce, rest)| {
-            self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), bind(id, principal), rest).ok()
-        });
-        let secret = opened.and_then(|bytes| str::from_utf8(bytes).ok()).map(Secret::from);
-        sealed.fill(0);
-        secret
+    pub(super) fn open(&self, id: &str, principal: &str, sealed: Vec<u8>) -> Result<Secret> {
+        let mut ciphers = std::iter::once(&self.cipher).chain(&self.retired);
+        ciphers
+            .find_map(|cipher| open(cipher, id, principal, sealed.clone()))
             .ok_or_else(|| Error::Internal(format!("The secret of {id} does not open under this master key")))
+    }
+
+    /// The same secret under the current master key, if it is under a retired one.
+    pub(super) fn reseal(&self, id: &str, principal: &str, sealed: &[u8]) -> Result<Option<Vec<u8>>> {
+        let secret = self.retired.iter().find_map(|cipher| open(cipher, id, principal, sealed.to_vec()));
+        secret.map(|secret| self.seal(&AccessKey { id: id.into(), secret }, principal)).transpose()
     }
 
     /// Tells one secret from another under the same id, and reveals nothing of it.
@@ -79,6 +88,15 @@ impl Vault {
         let tag = hmac::sign(&self.fingerprints, secret.expose().as_bytes());
         u64::from_be_bytes(tag.as_ref().first_chunk().copied().unwrap_or_default())
     }
+}
+
+fn open(cipher: &LessSafeKey, id: &str, principal: &str, mut sealed: Vec<u8>) -> Option<Secret> {
+    let (nonce, rest) = sealed.split_first_chunk_mut()?;
+    let opened =
+        cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), bind(id, principal), rest).ok()?;
+    let secret = str::from_utf8(opened).ok().map(Secret::from);
+    sealed.fill(0);
+    secret
 }
 
 fn bind(id: &str, principal: &str) -> Aad<String> {

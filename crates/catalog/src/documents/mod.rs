@@ -61,8 +61,10 @@ impl Catalog {
     /// The current document of an Iceberg table. The caller has reserved the memory for it.
     pub(crate) async fn document(&self, table: &Table) -> Result<Arc<TableMetadata>> {
         if let Some(cached) = self.documents.get(table) {
+            self.metrics.cache_hits.inc();
             return Ok(cached);
         }
+        self.metrics.cache_misses.inc();
         let json = self.document_json(table).await?;
         let parsed = transform(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
         let metadata = Arc::new(parsed.map_err(|cause| damaged(table, &cause))?);

@@ -7,7 +7,7 @@ use store::Tx;
 use super::guard::{self, Tries};
 use super::{Conditions, MAX_ENTRIES};
 use crate::access::Action;
-use crate::{Caller, Catalog, Error, Result, Table};
+use crate::{Caller, Catalog, Error, Result, Table, trail};
 
 /// A request to delete a key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,7 +33,21 @@ impl Catalog {
         loop {
             let tried = self.try_delete(tries.table.clone(), deletions.clone()).await;
             if let Some(outcomes) = tries.settle(self, tried).await? {
+                self.note_deletions(&deletions, &outcomes);
                 return Ok(outcomes);
+            }
+        }
+    }
+
+    fn note_deletions(&self, deletions: &[Deletion], outcomes: &[Result<()>]) {
+        for (Deletion { key, .. }, outcome) in deletions.iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => trail::note(|notes| notes.deleted.push(key.clone())),
+                Err(Error::Denied(_)) => {
+                    self.metrics.live_refusals.inc();
+                    trail::note(|notes| notes.kept.push(key.clone()));
+                }
+                Err(_) => {}
             }
         }
     }

@@ -104,6 +104,9 @@ impl Catalog {
         loop {
             let tried = self.try_install(&tries.table, occupant, install.clone()).await;
             if let Some(object) = tries.settle(self, tried).await? {
+                if install.file.name.key.contains(".metadata.json") {
+                    self.metrics.metadata_uploads.inc();
+                }
                 return Ok(object);
             }
             let (id, key) = (tries.table.id, install.file.name.key.clone());
@@ -132,6 +135,7 @@ impl Catalog {
             return Ok(());
         };
         if !self.objects.same_bytes(previous, &install.staged).await? {
+            self.metrics.live_refusals.inc();
             return Err(refusal);
         }
         install.staged.headers = previous.headers.clone();

@@ -141,6 +141,7 @@ impl Lease {
         let (now, soonest) =
             (self.now(), self.catalog.clock.after(self.catalog.settings.maintenance.patience));
         let counts = !self.wish().is_some_and(|wish| wish.dry_run);
+        report.jobs.iter().filter(|_| counts).for_each(|job| self.catalog.metrics.job_ended(job));
         let report = Report { progress: None, done: true, ..report };
         let finish = move |tx: &mut Tx| {
             if !queue::release(tx, table, id)? {

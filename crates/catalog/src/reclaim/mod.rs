@@ -53,7 +53,7 @@ impl Catalog {
         let commits = self.until_none(move |tx| forget_commits(tx, forget_before)).await?;
         let blobs = self.objects.reclaim_blobs(self.now(), self.settings.reclaim_grace).await?;
         self.store.compact().await?;
-        Ok(Reclaimed {
+        let pass = Reclaimed {
             tables,
             trash: trash.taken,
             documents: documents.taken,
@@ -61,7 +61,9 @@ impl Catalog {
             uploads,
             commits,
             blobs: blobs.released + blobs.stray,
-        })
+        };
+        self.metrics.reclaim_ended(&pass, self.now());
+        Ok(pass)
     }
 
     /// Repeats a write until it finds nothing to do, and adds up its counts.

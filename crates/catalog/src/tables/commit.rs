@@ -88,7 +88,7 @@ impl Catalog {
             }
             Ok(answer)
         };
-        tokio::spawn(task).await.map_err(|error| Error::Unknown(error.to_string()))?
+        crate::trail::detach(task).await.inspect_err(|error| self.metrics.commit_failed(error))
     }
 
     async fn commit(&self, caller: &Caller, receipt: Receipt, changes: &Changes) -> Result<Vec<Loaded>> {

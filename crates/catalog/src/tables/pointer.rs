@@ -58,7 +58,7 @@ impl Catalog {
             let attempt = || catalog.try_move(&request.caller, receipt, &name, &expected, &location);
             catalog.once(receipt, until_fresh(attempt)).await
         };
-        tokio::spawn(task).await.map_err(|error| Error::Unknown(error.to_string()))?
+        crate::trail::detach(task).await.inspect_err(|error| self.metrics.commit_failed(error))
     }
 
     async fn try_move(

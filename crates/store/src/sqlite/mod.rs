@@ -35,6 +35,11 @@ impl Sqlite {
     }
 }
 
+/// An empty database that lasts as long as its one connection.
+pub(crate) fn in_memory() -> Result<impl Connection, Error> {
+    Session::writer(Path::new(":memory:"))
+}
+
 #[async_trait]
 impl Driver for Sqlite {
     async fn read(&self, lane: Lane, work: Work) -> Result<(), Error> {

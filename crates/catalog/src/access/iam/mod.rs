@@ -77,7 +77,9 @@ impl Catalog {
         caller.refuse_vended()?;
         let facts = |key: &Key| policy_arn.filter(|_| *key == Key::PolicyArn).map(Value::Text);
         let target = Target { arn, account: caller.account(), protections: &[protection], facts: &facts };
-        enforce(self.decide(caller, action, &target), caller, action, true)
+        let verdict = enforce(self.decide(caller, action, &target), caller, action, true);
+        crate::trail::decided(caller, action, verdict.is_ok(), || (arn.into(), None));
+        verdict
     }
 
     /// Another account's managed policy is never found.

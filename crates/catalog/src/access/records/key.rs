@@ -32,6 +32,23 @@ pub(crate) fn insert(tx: &mut Tx, id: &str, principal: &str, sealed: &[u8], now:
     Ok(())
 }
 
+/// Stores what `change` makes of each key's id, principal and secret, where it makes anything. Counts those.
+pub(crate) fn change_secrets(
+    tx: &mut Tx,
+    change: impl Fn(&str, &str, &[u8]) -> Result<Option<Vec<u8>>>,
+) -> Result<u64> {
+    let sql = "SELECT id, principal, secret FROM access_keys FOR UPDATE";
+    let keys: Vec<(String, String, Vec<u8>)> =
+        tx.all(sql, &[], |row| Ok((row.take()?, row.take()?, row.take()?)))?;
+    let mut count = 0;
+    for (id, principal, sealed) in keys {
+        if let Some(sealed) = change(&id, &principal, &sealed)? {
+            count += tx.execute("UPDATE access_keys SET secret = ?2 WHERE id = ?1", params![id, sealed])?;
+        }
+    }
+    Ok(count)
+}
+
 /// Says whether the principal has the key.
 pub(crate) fn set_active(tx: &mut Tx, id: &str, principal: &str, active: bool) -> Result<bool> {
     let sql = "UPDATE access_keys SET active = ?3 WHERE id = ?1 AND principal = ?2";

@@ -1,14 +1,16 @@
 //! PostgreSQL. Each transaction borrows a pooled connection and runs on a thread that may block.
 
+mod tls;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::BytesMut;
 use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime, TimeoutType};
 use tokio::runtime::Handle;
+use tokio_postgres::Statement;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Config, NoTls, Statement};
 
 use crate::{Cell, Connection, Driver, Error, Lane, Row, Value, Verdict, Work, Written};
 
@@ -38,8 +40,8 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) fn connect(url: &str) -> Result<Self, Error> {
-        let config: Config = url.parse().map_err(|error| Error::Unavailable(describe(&error)))?;
-        let pool = Pool::builder(Manager::new(config, NoTls))
+        let (config, tls) = tls::configure(url).map_err(Error::Unavailable)?;
+        let pool = Pool::builder(Manager::new(config, tls))
             .max_size(CONNECTIONS)
             .runtime(Runtime::Tokio1)
             .wait_timeout(Some(CONNECT_TIMEOUT))

@@ -1,0 +1,74 @@
+//! From a URL and the `AWS_*` variables to a client.
+
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path;
+use object_store::{ClientOptions, RetryConfig};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The longest silence. It also covers sending a request, which is at most one part.
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// Few, since a client is waiting and has retries of its own.
+const RETRIES: usize = 3;
+const RETRY_WINDOW: Duration = Duration::from_secs(10);
+const NO_METADATA_SERVICE: &str = "AWS_EC2_METADATA_DISABLED";
+
+/// The bucket and the prefix of `url`. Nothing is sent yet.
+pub(super) fn connect(
+    url: &str,
+    variables: impl IntoIterator<Item = (String, String)>,
+) -> Result<(AmazonS3, Path), String> {
+    let (bucket, prefix) = split(url).ok_or("it must be a URL such as s3://bucket/prefix")?;
+    // No limit on a whole request, because a download goes at the pace of its reader.
+    let options = ClientOptions::new()
+        .with_timeout_disabled()
+        .with_connect_timeout(CONNECT_TIMEOUT)
+        .with_read_timeout(READ_TIMEOUT);
+    let retry = RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_WINDOW, ..RetryConfig::default() };
+    let mut builder =
+        AmazonS3Builder::new().with_client_options(options).with_retry(retry).with_disable_bulk_delete(true);
+    let mut may_ask_instance = true;
+    for (name, value) in variables {
+        if name == NO_METADATA_SERVICE {
+            may_ask_instance = !value.eq_ignore_ascii_case("true");
+        } else if name.starts_with("AWS_")
+            && !value.is_empty()
+            && let Ok(key) = name.to_ascii_lowercase().parse()
+        {
+            builder = builder.with_config(key, value);
+        }
+    }
+    if !may_ask_instance && !has_credentials(&builder) {
+        return Err(format!(
+            "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY: there are no other credentials, and \
+             {NO_METADATA_SERVICE} is true"
+        ));
+    }
+    match builder.get_config_value(&Key::S3Endpoint).or_else(|| builder.get_config_value(&Key::Endpoint)) {
+        Some(endpoint) if endpoint.starts_with("http://") => builder = builder.with_allow_http(true),
+        Some(endpoint) if !endpoint.starts_with("https://") => {
+            return Err("AWS_ENDPOINT_URL must start with http:// or https://".into());
+        }
+        _ => {}
+    }
+    Ok((builder.with_bucket_name(bucket).build().map_err(|error| error.to_string())?, prefix))
+}
+
+fn split(url: &str) -> Option<(&str, Path)> {
+    let rest = url.strip_prefix("s3://")?;
+    let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+    let legal = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    (!bucket.is_empty() && bucket.chars().all(legal)).then_some((bucket, Path::parse(prefix).ok()?))
+}
+
+/// Without any of these, `object_store` asks the instance's metadata service, whatever the variables say.
+fn has_credentials(builder: &AmazonS3Builder) -> bool {
+    let sources: [&[Key]; 4] = [
+        &[Key::AccessKeyId],
+        &[Key::WebIdentityTokenFile, Key::RoleArn],
+        &[Key::ContainerCredentialsRelativeUri],
+        &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
+    ];
+    sources.iter().any(|keys| keys.iter().all(|key| builder.get_config_value(key).is_some()))
+}

@@ -1,0 +1,133 @@
+//! What this node has done since it started, for Prometheus. No label holds anything that a caller chose.
+
+use std::time::Duration;
+
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::maintenance::{Job, JobReport, Outcome};
+use crate::{Catalog, Error, Reclaimed, Result};
+
+const LATENCY_SECONDS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+#[derive(Default)]
+pub(crate) struct Metrics {
+    requests: Family<(Labels<2>, [(&'static str, u16); 1]), Counter>,
+    latency: Latency,
+    conflicts: Counter,
+    pub replays: Counter,
+    pub fenced: Counter,
+    pub unknown: Counter,
+    pub live_refusals: Counter,
+    pub metadata_uploads: Counter,
+    pub metadata_adoptions: Counter,
+    pub cache_hits: Counter,
+    pub cache_misses: Counter,
+    jobs: Family<Labels<2>, Counter>,
+    reclaimed: Family<Labels<1>, Counter>,
+    reclaim_doubts: Gauge,
+    reclaimed_at: Gauge,
+}
+
+struct Latency(Family<Labels<2>, Histogram>);
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self(Family::new_with_constructor(|| Histogram::new(LATENCY_SECONDS)))
+    }
+}
+
+impl Metrics {
+    pub(crate) fn commit_failed(&self, error: &Error) {
+        if matches!(error, Error::Conflict(_) | Error::Stale(_)) {
+            self.conflicts.inc();
+        }
+    }
+
+    pub(crate) fn job_ended(&self, report: &JobReport) {
+        let job = match report.job {
+            Job::Compaction => "compaction",
+            Job::SnapshotManagement => "expiry",
+            Job::UnreferencedFileRemoval => "orphans",
+        };
+        let outcome = match report.outcome {
+            Outcome::Done(_) => "done",
+            Outcome::Disabled(_) => "disabled",
+            Outcome::Skipped(_) => "skipped",
+            Outcome::Failed(_) => "failed",
+        };
+        self.jobs.get_or_create(&[("job_type", job), ("outcome", outcome)]).inc();
+    }
+
+    pub(crate) fn reclaim_ended(&self, pass: &Reclaimed, now: i64) {
+        for (kind, count) in [
+            ("tables", pass.tables),
+            ("trash", pass.trash),
+            ("documents", pass.documents),
+            ("uploads", pass.uploads),
+            ("commits", pass.commits),
+            ("blobs", pass.blobs),
+        ] {
+            self.reclaimed.get_or_create(&[("kind", kind)]).inc_by(count);
+        }
+        self.reclaim_doubts.set(i64::try_from(pass.in_doubt).unwrap_or(i64::MAX));
+        self.reclaimed_at.set(now / 1000);
+    }
+
+    fn register(&self, registry: &mut Registry) {
+        registry.register("requests", "Requests answered", self.requests.clone());
+        registry.register("request_duration_seconds", "Time to the head of a reply", self.latency.0.clone());
+        for (name, help, counter) in [
+            ("commit_conflicts", "Commits refused as out of date", &self.conflicts),
+            ("replays", "Resends that were given their first answer", &self.replays),
+            ("resolved_outcomes", "Changes whose lost answer from the database was worked out", &self.fenced),
+            ("unknown_outcomes", "Changes whose outcome could not be worked out", &self.unknown),
+            ("live_file_refusals", "Deletes and overwrites of live files refused", &self.live_refusals),
+            ("metadata_uploads", "Metadata files that clients wrote through S3", &self.metadata_uploads),
+            ("metadata_adoptions", "Such files that became a table's current one", &self.metadata_adoptions),
+            ("document_cache_hits", "Documents found parsed in memory", &self.cache_hits),
+            ("document_cache_misses", "Documents read and parsed", &self.cache_misses),
+        ] {
+            registry.register(name, help, counter.clone());
+        }
+        registry.register("jobs", "Maintenance jobs ended", self.jobs.clone());
+        registry.register("reclaimed", "Things that reclaim freed", self.reclaimed.clone());
+        registry.register(
+            "reclaim_in_doubt",
+            "Objects that the last pass kept in doubt",
+            self.reclaim_doubts.clone(),
+        );
+        registry.register("reclaim_timestamp_seconds", "When the last pass ended", self.reclaimed_at.clone());
+    }
+}
+
+impl Catalog {
+    /// Counts a request that was answered after `elapsed`.
+    pub fn count_request(&self, api: &'static str, method: &'static str, status: u16, elapsed: Duration) {
+        let labels = [("api", api), ("method", method)];
+        self.metrics.requests.get_or_create(&(labels, [("status", status)])).inc();
+        self.metrics.latency.0.get_or_create(&labels).observe(elapsed.as_secs_f64());
+    }
+
+    /// Every metric, as OpenMetrics text.
+    pub fn metrics(&self) -> Result<String> {
+        let (reserved, refusals) =
+            (Family::<Labels<1>, Gauge>::default(), Family::<Labels<1>, Counter>::default());
+        for (name, budget) in [("bodies", &self.bodies_budget), ("documents", &self.documents_budget)] {
+            reserved.get_or_create(&[("budget", name)]).set(budget.reserved());
+            refusals.get_or_create(&[("budget", name)]).inc_by(budget.refusals());
+        }
+        let (mut registry, mut text) = (Registry::with_prefix("floeberg"), String::new());
+        self.metrics.register(&mut registry);
+        registry.register("admission_reserved_bytes", "Memory that work holds", reserved);
+        registry.register("admission_refusals", "Work that was shed for want of memory", refusals);
+        text::encode(&mut text, &registry).map_err(|error| Error::Internal(error.to_string()))?;
+        Ok(text)
+    }
+}

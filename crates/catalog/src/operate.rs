@@ -1,0 +1,105 @@
+//! What the operator of a server needs: readiness, backups, and rotation of the master key.
+
+use std::time::{Duration, Instant};
+
+use objects::ByteStream;
+use tokio::sync::Mutex;
+use uuid::Uuid;
+
+use crate::access::authorize_operator;
+use crate::{Caller, Catalog, Error, Result};
+
+/// How long the database and the storage get to answer a probe.
+const PROBE_TIME: Duration = Duration::from_secs(3);
+/// How long a probe's result stands. Anyone may ask, and must not be able to load the upstream so.
+const PROBE_LIFETIME: Duration = Duration::from_secs(1);
+/// How long reclaim waits for a backup that has stopped renewing its hold.
+const HOLD_TIME: Duration = Duration::from_secs(600);
+
+/// Why a node cannot serve. The text is fit for strangers; the cause is logged.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum NotReady {
+    #[error("the database is unavailable")]
+    Database,
+    #[error("the storage is unavailable")]
+    Storage,
+}
+
+/// The last probe, and when it ended.
+#[derive(Default)]
+pub(crate) struct Readiness(Mutex<Option<(Instant, Result<(), NotReady>)>>);
+
+/// The keys that a rotation encrypted anew.
+#[derive(Debug, Clone, Copy)]
+pub struct Rewrapped {
+    pub blob_keys: u64,
+    pub secret_keys: u64,
+}
+
+impl Catalog {
+    /// Succeeds if the database and the storage answer.
+    pub async fn ready(&self) -> Result<(), NotReady> {
+        let mut last = self.readiness.0.lock().await;
+        if let Some((_, result)) = last.filter(|(at, _)| at.elapsed() < PROBE_LIFETIME) {
+            return result;
+        }
+        let (database, storage) = tokio::join!(
+            probe(NotReady::Database, self.objects.key_is_current()),
+            probe(NotReady::Storage, self.objects.probe_storage())
+        );
+        last.insert((Instant::now(), database.and(storage))).1
+    }
+
+    /// Whether the master key that this node started with is still the database's.
+    pub async fn master_key_is_current(&self) -> Result<bool> {
+        Ok(self.objects.key_is_current().await?)
+    }
+
+    /// Encrypts under the current master key whatever is still under a retired one.
+    pub async fn rewrap_keys(&self) -> Result<Rewrapped> {
+        Ok(Rewrapped {
+            secret_keys: self.reseal_secrets().await?,
+            blob_keys: self.objects.rewrap_keys().await?,
+        })
+    }
+
+    /// Suspends the freeing of blobs for the backup `id`, or renews that.
+    pub async fn hold_for_backup(&self, caller: &Caller, id: Uuid) -> Result<()> {
+        authorize_operator(caller)?;
+        Ok(self.objects.hold_blobs(id, self.clock.after(HOLD_TIME), self.now()).await?)
+    }
+
+    /// Ends what [`Catalog::hold_for_backup`] began.
+    pub async fn end_backup(&self, caller: &Caller, id: Uuid) -> Result<()> {
+        authorize_operator(caller)?;
+        Ok(self.objects.hold_blobs(id, 0, self.now()).await?)
+    }
+
+    /// A snapshot of every record of every account.
+    pub fn backup_records(&self, caller: &Caller) -> Result<ByteStream> {
+        authorize_operator(caller)?;
+        Ok(self.objects.dump_records())
+    }
+
+    /// The length and the encrypted bytes of a blob that such a snapshot names.
+    pub async fn backup_blob(&self, caller: &Caller, id: Uuid) -> Result<(u64, ByteStream)> {
+        authorize_operator(caller)?;
+        self.objects.dump_blob(id).await.map_err(|error| match error {
+            objects::Error::Blob(missing @ blob::Error::Missing(_)) => Error::NotFound(missing.to_string()),
+            other => other.into(),
+        })
+    }
+}
+
+async fn probe<T>(
+    part: NotReady,
+    ask: impl Future<Output = Result<T, objects::Error>>,
+) -> Result<(), NotReady> {
+    let cause = match tokio::time::timeout(PROBE_TIME, ask).await {
+        Ok(Ok(_)) => return Ok(()),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("no answer within {PROBE_TIME:?}"),
+    };
+    tracing::warn!(?cause, "{part}");
+    Err(part)
+}

@@ -1,0 +1,100 @@
+//! What a request was allowed and refused, noted where it is decided, for the audit log.
+//!
+//! The notes follow the request's task, so that no call has to pass them on. Outside [`Trail::follow`]
+//! nothing is noted, at no cost.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tracing::Instrument;
+
+use crate::access::Action;
+use crate::{Caller, Error, Result};
+
+tokio::task_local! {
+    static TRAIL: Trail;
+}
+
+/// The notes of one request; clones share them.
+#[derive(Clone, Default)]
+pub struct Trail(Arc<Mutex<Notes>>);
+
+/// What is known of a request once it has been answered.
+#[derive(Debug, Default, Serialize)]
+pub struct Notes {
+    /// The ARN of a caller whose credentials were verified.
+    pub principal: Option<String>,
+    /// The rights that it needed, apart from those to read that it had.
+    pub checks: Vec<Check>,
+    /// The keys of a delete that went.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deleted: Vec<String>,
+    /// The keys of a delete that stayed because they are live.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
+}
+
+/// One right that a request needed.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Check {
+    pub action: &'static str,
+    pub resource: String,
+    /// The namespace or table, which an ARN does not name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub allowed: bool,
+}
+
+impl Trail {
+    /// Runs a request's `work`, and gives its notes too.
+    pub async fn follow<T>(work: impl Future<Output = T>) -> (T, Notes) {
+        let trail = Self::default();
+        let result = TRAIL.scope(trail.clone(), work).await;
+        (result, std::mem::take(&mut trail.0.lock()))
+    }
+}
+
+/// Adds to the notes of the running request, if it has any.
+pub(crate) fn note(add: impl FnOnce(&mut Notes)) {
+    let _ = TRAIL.try_with(|trail| add(&mut trail.0.lock()));
+}
+
+/// Notes a decision on `action`. `subject` gives the resource's ARN and name.
+pub(crate) fn decided(caller: &Caller, action: Action, allowed: bool, subject: impl FnOnce() -> Subject) {
+    checked(caller, action.name(), allowed, subject);
+}
+
+type Subject = (String, Option<String>);
+
+/// The same for a right that no policy can grant.
+pub(crate) fn checked(
+    caller: &Caller,
+    action: &'static str,
+    allowed: bool,
+    subject: impl FnOnce() -> Subject,
+) {
+    note(|notes| {
+        notes.principal.get_or_insert_with(|| caller.arn().to_owned());
+        if allowed && (action.contains(":Get") || action.contains(":List")) {
+            return;
+        }
+        let (resource, name) = subject();
+        let check = Check { action, resource, name, allowed };
+        if !notes.checks.contains(&check) {
+            notes.checks.push(check);
+        }
+    });
+}
+
+/// Runs a change to its end even if its caller stops waiting, with the request's notes and log span.
+pub(crate) async fn detach<T: Send + 'static>(
+    change: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let change = Box::pin(change.in_current_span());
+    let task = match TRAIL.try_with(Trail::clone) {
+        Ok(trail) => tokio::spawn(TRAIL.scope(trail, change)),
+        Err(_) => tokio::spawn(change),
+    };
+    task.await.map_err(|error| Error::Unknown(error.to_string()))?
+}

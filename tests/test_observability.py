@@ -1,0 +1,115 @@
+"""Metrics, request ids, the log and the audit log."""
+
+import json
+import signal
+
+import pytest
+import requests
+
+from support import aws, eventually
+from support.cluster import metrics
+from support.identities import READ, allow, create_user, table_arn
+from support.rest import Rest, ok
+from support.server import ROOT_SECRET_KEY
+
+ROOT = "arn:aws:iam::000000000000:root"
+
+
+@pytest.fixture
+def audit_file(tmp_path):
+    return tmp_path / "audit.log"
+
+
+@pytest.fixture
+def watched(start_server, audit_file):
+    return start_server("--log=debug", "--log-format=json", f"--audit-log={audit_file}")
+
+
+@pytest.fixture
+def salaries(watched):
+    rest = Rest(watched.access)
+    rest.create_namespace("payroll")
+    return rest.create_table("payroll", "salaries")
+
+
+def entries(text):
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+def test_metrics_count_what_happened_and_name_nothing(watched, salaries):
+    stale, commit = salaries.next_append(), salaries.next_append()
+    assert [salaries.rest.post(salaries.path, it).status_code for it in (commit, commit, stale)] == [
+        200,
+        200,
+        409,
+    ]
+    with aws.refused("AccessDenied"):
+        salaries.s3.delete_object(Bucket=salaries.bucket, Key=aws.split(salaries.manifest_list)[1])
+    salaries.put("metadata/v9.metadata.json", b"{}")
+    requests.request("PAYROLL", f"{watched.url}/salaries")
+
+    found = metrics(watched)
+    for name in ("commit_conflicts", "replays", "live_file_refusals", "metadata_uploads"):
+        assert found[f"{name}_total"] == 1, name
+    assert found["unknown_outcomes_total"] == found["metadata_adoptions_total"] == 0
+    assert found['requests_total{api="iceberg",method="POST",status="409"}'] == 1
+    assert found['requests_total{api="s3",method="other",status="403"}'] == 1
+    assert found['request_duration_seconds_count{api="s3",method="DELETE"}'] == 1
+    assert found["document_cache_hits_total"] > 0 and found['admission_refusals_total{budget="bodies"}'] == 0
+    assert not any(
+        word in name.lower() for name in found for word in ("payroll", "salaries", salaries.bucket)
+    )
+
+
+def test_a_reply_carries_the_id_of_its_line_in_the_log(watched, salaries):
+    ids = {
+        "iceberg": salaries.rest.get(salaries.path).headers["x-request-id"],
+        "s3": salaries.s3.list_objects_v2(Bucket=salaries.bucket)["ResponseMetadata"]["RequestId"],
+        "iam": aws.client(watched.access, "iam").list_users()["ResponseMetadata"]["RequestId"],
+        "s3tables": aws.client(watched.access, "s3tables").list_table_buckets()["ResponseMetadata"][
+            "RequestId"
+        ],
+    }
+    lines = {line["span"]["id"]: line for line in entries(watched.log()) if line["message"] == "answered"}
+    assert [(lines[id]["api"], lines[id]["status"]) for id in ids.values()] == [(api, 200) for api in ids]
+
+
+def test_the_audit_log_has_changes_and_refusals_but_no_reads_and_no_secrets(watched, salaries, audit_file):
+    user = create_user(watched.access, allow(READ), name="reader")
+    salaries.put("scratch", b"x")
+    commit, live = salaries.next_append(), aws.split(salaries.manifest_list)[1]
+    earlier = entries(audit_file.read_text())
+    assert [entry["checks"][0]["action"] for entry in earlier[:3]] == [
+        "s3tables:CreateNamespace",
+        "s3tables:CreateTable",
+        "iam:CreateUser",
+    ]
+
+    Rest(user.access).table("payroll", "salaries")
+    aws.client(watched.access, "glue").get_databases()
+    ok(Rest(user.access).post(salaries.path, commit), 403)
+    reply = salaries.rest.post(salaries.path, commit)
+    salaries.s3.delete_objects(
+        Bucket=salaries.bucket, Delete={"Objects": [{"Key": "scratch"}, {"Key": live}]}
+    )
+    requests.get(f"{watched.url}/{salaries.bucket}/scratch?X-Amz-Security-Token=hidden")
+
+    refused, done, deleted, stranger = entries(audit_file.read_text())[len(earlier) :]
+    check = {"action": "s3tables:UpdateTableMetadataLocation", "resource": table_arn(salaries.location)}
+    check["name"] = "payroll.salaries"
+    assert (refused["outcome"], refused["principal"]) == ("refused", user.arn)
+    assert refused["checks"] == [check | {"allowed": False}]
+    assert (done["outcome"], done["principal"], done["source"]) == ("done", ROOT, "127.0.0.1")
+    assert check | {"allowed": True} in done["checks"] and done["request_id"] == reply.headers["x-request-id"]
+    assert (deleted["principal"], deleted["deleted"], deleted["kept"]) == (ROOT, ["scratch"], [live])
+    assert (stranger["outcome"], stranger["principal"]) == ("refused", None)
+    for secret in ("hidden", ROOT_SECRET_KEY, user.access.secret_key, salaries.rest.token):
+        assert secret not in audit_file.read_text() + watched.log()
+
+
+def test_the_audit_log_is_opened_again_on_sighup(watched, audit_file):
+    rotated = audit_file.rename(audit_file.with_suffix(".1"))
+    watched.process.send_signal(signal.SIGHUP)
+    eventually(audit_file.exists)
+    Rest(watched.access).create_namespace("n")
+    assert (len(entries(rotated.read_text())), len(entries(audit_file.read_text()))) == (0, 1)
