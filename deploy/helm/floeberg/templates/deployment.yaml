@@ -1,0 +1,139 @@
+{{- $scheme := include "floeberg.scheme" . | upper -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "floeberg.metadata" . | nindent 2 }}
+spec:
+  {{- if .Values.cluster.enabled }}
+  replicas: {{ .Values.cluster.replicas }}
+  {{- else }}
+  replicas: 1
+  strategy:
+    type: Recreate
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "floeberg.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "floeberg.selector" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      automountServiceAccountToken: false
+      # The links of a service named floeberg would look like settings.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 35
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: floeberg
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --listen=0.0.0.0:8181
+            - --data=/var/lib/floeberg
+            - --master-key-file=/etc/floeberg/keys/master-key
+            {{- if .Values.cluster.enabled }}
+            - {{ printf "--storage=%s" (required "cluster.storage is needed" .Values.cluster.storage) | quote }}
+            {{- end }}
+            {{- if .Values.tlsSecretName }}
+            - --tls-cert=/etc/floeberg/tls/tls.crt
+            - --tls-key=/etc/floeberg/tls/tls.key
+            {{- end }}
+            {{- if and .Values.ingress.enabled .Values.ingress.tlsSecretName (not (hasKey .Values.settings "public-url")) }}
+            - {{ printf "--public-url=https://%s" .Values.ingress.host | quote }}
+            {{- end }}
+            {{- range $name, $value := .Values.settings }}
+            - {{ printf "--%s=%v" $name $value | quote }}
+            {{- end }}
+          env:
+            {{- include "floeberg.secretVariable" (list .Values "FLOEBERG_ROOT_ACCESS_KEY" "root-access-key" false) | nindent 12 }}
+            {{- include "floeberg.secretVariable" (list .Values "FLOEBERG_ROOT_SECRET_KEY" "root-secret-key" false) | nindent 12 }}
+            {{- if .Values.cluster.enabled }}
+            {{- include "floeberg.secretVariable" (list .Values "FLOEBERG_DATABASE" "database-url" false) | nindent 12 }}
+            {{- include "floeberg.secretVariable" (list .Values "AWS_ACCESS_KEY_ID" "aws-access-key-id" true) | nindent 12 }}
+            {{- include "floeberg.secretVariable" (list .Values "AWS_SECRET_ACCESS_KEY" "aws-secret-access-key" true) | nindent 12 }}
+            - name: AWS_REGION
+              value: {{ quote .Values.cluster.region }}
+            {{- with .Values.cluster.endpoint }}
+            - name: AWS_ENDPOINT_URL
+              value: {{ quote . }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - name: api
+              containerPort: 8181
+          # A migration may take a while, and the port answers only after it.
+          startupProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          lifecycle:
+            # Keeps accepting until the service has stopped sending.
+            preStop:
+              exec:
+                command: [sleep, "5"]
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/floeberg}
+            - {name: keys, mountPath: /etc/floeberg/keys, readOnly: true}
+            {{- if .Values.tlsSecretName }}
+            - {name: tls, mountPath: /etc/floeberg/tls, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - name: data
+          {{- if .Values.cluster.enabled }}
+          emptyDir: {}
+          {{- else }}
+          persistentVolumeClaim:
+            claimName: {{ .Values.persistence.existingClaim | default (include "floeberg.name" .) }}
+          {{- end }}
+        - name: keys
+          secret:
+            secretName: {{ quote .Values.secretName }}
+            defaultMode: 0440
+            items:
+              - {key: master-key, path: master-key}
+        {{- with .Values.tlsSecretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}

@@ -1,0 +1,73 @@
+image:
+  # No image is published: build deploy/Dockerfile, and push it to your registry.
+  repository: floeberg
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret that you make, so that uninstalling never destroys the master key. Its keys:
+#   master-key                                    64 hex digits
+#   root-access-key, root-secret-key
+#   database-url                                  with cluster.enabled
+#   aws-access-key-id, aws-secret-access-key      with cluster.enabled, unless the service account has a role
+secretName: floeberg
+
+# Replicas on PostgreSQL and S3, in place of one node with a volume.
+cluster:
+  enabled: false
+  replicas: 2
+  # s3://bucket/prefix
+  storage: ""
+  # The upstream's URL, if it is not AWS.
+  endpoint: ""
+  region: us-east-1
+
+# The volume of a single node. It outlives the release.
+persistence:
+  size: 100Gi
+  storageClass: ""
+  existingClaim: ""
+
+# Flags of `floeberg serve`, without their dashes. See docs/settings.md.
+settings:
+  log-format: json
+  audit-log: "-"
+
+# A kubernetes.io/tls Secret, for TLS on the pods themselves. A renewal needs no restart.
+tlsSecretName: ""
+
+service:
+  type: ClusterIP
+  port: 8181
+
+# The controller must pass Host and the path unchanged, and allow large bodies.
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecretName: ""
+  annotations: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+  # How Prometheus is to trust the pods, with tlsSecretName.
+  tlsConfig: {}
+
+resources:
+  requests:
+    cpu: 500m
+    memory: 1Gi
+  limits:
+    memory: 3Gi
+
+serviceAccountName: ""
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
