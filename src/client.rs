@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use auth::sigv4::{Signer, sha256_hex};
 use catalog::Clock;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Response;
 use serde_json::Value;

@@ -15,10 +15,11 @@ use crate::{Catalog, Error, Reclaimed, Result};
 const LATENCY_SECONDS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Status = [(&'static str, u16); 1];
 
 #[derive(Default)]
 pub(crate) struct Metrics {
-    requests: Family<(Labels<2>, [(&'static str, u16); 1]), Counter>,
+    requests: Family<(Labels<2>, Status), Counter>,
     latency: Latency,
     conflicts: Counter,
     pub replays: Counter,
