@@ -50,8 +50,13 @@ impl Client {
 
     /// Makes one of Floeberg's own calls. `route` follows `/floeberg/v1/`.
     pub async fn call(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Value> {
+        self.call_at(method, &own(route), body).await
+    }
+
+    /// Makes a call to that API or to Iceberg's, by its whole path.
+    pub async fn call_at(&self, method: Method, target: &str, body: Option<&Value>) -> Result<Value> {
         let body = body.map(Value::to_string).unwrap_or_default();
-        self.parse(self.own_call(method, route, body).await?).await
+        self.parse(self.json_call(method, target, body).await?).await
     }
 
     /// Makes such a call, and hands the bytes of its reply to `take` as they arrive.
@@ -61,7 +66,7 @@ impl Client {
         route: &str,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut reply = self.own_call(method, route, String::new()).await?;
+        let mut reply = self.json_call(method, &own(route), String::new()).await?;
         while let Some(chunk) =
             timeout(STALL, reply.chunk()).await.context("the server stopped sending")??
         {
@@ -70,9 +75,8 @@ impl Client {
         Ok(())
     }
 
-    async fn own_call(&self, method: Method, route: &str, body: String) -> Result<Response> {
-        let target = format!("/floeberg/v1/{route}");
-        let reply = self.send(method, &target, "s3tables", "application/json", body).await?;
+    async fn json_call(&self, method: Method, target: &str, body: String) -> Result<Response> {
+        let reply = self.send(method, target, "s3tables", "application/json", body).await?;
         let status = reply.status();
         if !status.is_success() {
             bail!("{}", self.parse(reply).await?["error"]["message"].as_str().unwrap_or(status.as_str()));
@@ -84,6 +88,19 @@ impl Client {
         let status = reply.status();
         serde_json::from_slice(&reply.bytes().await?)
             .with_context(|| format!("{} answered {status}, and not as Floeberg does", self.endpoint))
+    }
+
+    /// The variables with which an S3 client reaches the server as this caller.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let Signer { access_key_id, secret_access_key, session_token, region, .. } = &self.signer;
+        let always = [
+            ("AWS_ENDPOINT_URL", self.endpoint.as_str()),
+            ("AWS_REGION", region),
+            ("AWS_ACCESS_KEY_ID", access_key_id),
+            ("AWS_SECRET_ACCESS_KEY", secret_access_key.expose()),
+        ];
+        let token = session_token.as_ref().map(|token| ("AWS_SESSION_TOKEN", token.expose()));
+        always.into_iter().chain(token).map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// Sends a request signed for `service`, and gives the reply whatever its status.
@@ -103,6 +120,10 @@ impl Client {
         let sent = self.http.request(method, url).headers(headers).body(body).send().await;
         sent.with_context(|| format!("cannot reach the server at {}", self.endpoint))
     }
+}
+
+fn own(route: &str) -> String {
+    format!("/floeberg/v1/{route}")
 }
 
 /// `text` as one segment of a path, or one value of a query.

@@ -7,9 +7,11 @@ mod client;
 mod data_dir;
 mod env;
 mod maintain;
+mod moving;
 mod rotate;
 mod serve;
 mod settings;
+mod sources;
 mod table;
 mod table_name;
 
@@ -37,6 +39,12 @@ enum Command {
     Table(table::Options),
     /// Compact a table, expire its old snapshots and remove its orphan files, now
     Maintain(maintain::Options),
+    /// Change the paths in any table's metadata, without a server and without touching its data
+    RewritePath(moving::rewrite_path::Options),
+    /// Bring in a table, with its snapshots and refs
+    Import(moving::import::Options),
+    /// Write a table out as plain Iceberg, which any engine opens without Floeberg
+    Export(moving::export::Options),
     /// Make and manage accounts
     Account(account::Options),
     /// Prove that every snapshot's files exist and that every stored object is whole
@@ -74,6 +82,9 @@ async fn run() -> Result<()> {
         Command::RotateKey(options) => rotate::run(&options).await,
         Command::Table(options) => table::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
+        Command::RewritePath(options) => moving::rewrite_path::run(&options),
+        Command::Import(options) => moving::import::run(&options),
+        Command::Export(options) => moving::export::run(options).await,
         Command::Account(options) => account::run(options).await,
     }
 }

@@ -3,7 +3,6 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, anyhow, bail};
-use catalog::Namespace;
 use http::Method;
 use serde::Deserialize;
 use serde_json::json;
@@ -43,6 +42,11 @@ enum Command {
         /// Confirm that this cannot be undone
         #[arg(long)]
         yes: bool,
+    },
+    /// Print how many of a table's files are links to a --source
+    Links {
+        #[arg(value_name = "NAMESPACE.TABLE")]
+        name: TableName,
     },
     /// Print a table's owner, or hand the table to another
     Owner {
@@ -102,8 +106,12 @@ pub async fn run(options: Options) -> Result<()> {
                 .await?;
             Ok(writeln!(stdout(), "Purged {name}; reclaim will free its space")?)
         }
-        Command::Owner { name: TableName { namespace, name }, set } => {
-            let route = format!("{route}/{}/{}/owner", encoded(&Namespace(namespace).path()), encoded(&name));
+        Command::Links { name } => {
+            let reply = client.call(Method::GET, &name.route(&options.bucket, "links"), None).await?;
+            Ok(writeln!(stdout(), "{}", reply["links"])?)
+        }
+        Command::Owner { name, set } => {
+            let route = name.route(&options.bucket, "owner");
             let method = if set.is_some() { Method::PUT } else { Method::GET };
             let reply =
                 client.call(method, &route, set.map(|owner| json!({"owner": owner})).as_ref()).await?;

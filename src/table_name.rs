@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::client::encoded;
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     pub namespace: Vec<String>,
@@ -12,6 +14,18 @@ pub struct TableName {
 }
 
 impl TableName {
+    /// The path of its namespace in the Iceberg API.
+    pub fn namespace_route(&self, bucket: &str) -> String {
+        let namespace = catalog::Namespace(self.namespace.clone()).path();
+        format!("/iceberg/v1/{}/namespaces/{}", encoded(bucket), encoded(&namespace))
+    }
+
+    /// The route of something of the table's in Floeberg's own API.
+    pub fn route(&self, bucket: &str, what: &str) -> String {
+        let namespace = catalog::Namespace(self.namespace.clone()).path();
+        format!("{}/tables/{}/{}/{what}", encoded(bucket), encoded(&namespace), encoded(&self.name))
+    }
+
     /// Like parsing, but a lone name stays in this table's namespace.
     pub fn sibling(&self, text: &str) -> Result<Self, String> {
         match parts(text)?.as_slice() {

@@ -42,6 +42,10 @@ pub struct Settings {
     #[arg(long, env = "FLOEBERG_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
 
+    /// A folder or URL whose files `import --link` may leave in place. Repeat it, or separate with commas
+    #[arg(long, env = "FLOEBERG_SOURCE", value_name = "URL", value_delimiter = ',')]
+    pub source: Vec<String>,
+
     /// How long bearer tokens and vended credentials last
     #[arg(long, env = "FLOEBERG_CREDENTIAL_LIFETIME", value_name = "TIME", default_value = "1h")]
     #[arg(value_parser = values::positive_duration)]
@@ -128,6 +132,7 @@ impl Settings {
                 patience: self.maintenance_patience,
             },
             oidc: self.oidc.settings()?,
+            sources: Some(std::sync::Arc::new(crate::sources::Folders::open(self)?)),
         })
     }
 }

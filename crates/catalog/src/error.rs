@@ -124,6 +124,7 @@ impl From<objects::Error> for Error {
             | Objects::Backup(_)
             | Objects::Unused
             | Objects::RetiredKey
+            | Objects::Link(_)
             | Objects::ForeignKey
             | Objects::ForeignStorage
             | Objects::UnmarkedStorage => Self::Internal(error.to_string()),

@@ -43,6 +43,7 @@ pub use clock::Clock;
 pub use error::{Error, Result};
 pub use name::{BucketName, Namespace, TableName};
 pub use namespaces::{LoadedNamespace, PropertyChanges};
+pub use objects::{Link, Sources};
 pub use operate::{NotReady, Rewrapped};
 pub use page::{Page, Paging};
 pub use reclaim::Reclaimed;
@@ -50,7 +51,7 @@ pub use records::{Bucket, BucketRecord, Kind, NamespaceRecord, State, Table};
 pub use replay::Request;
 pub use settings::Settings;
 use store::Store;
-pub use tables::{Expected, Load, Loaded, TableRef, Version};
+pub use tables::{Expected, Import, LinkedFile, Load, Loaded, MAX_LINKS_IN_A_CALL, TableRef, Version};
 pub use trail::{Notes, Trail};
 
 /// The account that the first start makes.
@@ -107,6 +108,7 @@ impl Catalog {
     pub async fn open(parts: Parts) -> Result<Self> {
         let Parts { store, storage, master_key, settings, clock } = parts;
         let objects = objects::Objects::open(store.clone(), storage, &master_key).await?;
+        let objects = objects.with_sources(settings.sources.clone());
         let catalog = Self(Arc::new(Shared {
             region: first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?,
             access: access::Access::new(&master_key, objects.retired_keys(), settings.oidc.clone())?,

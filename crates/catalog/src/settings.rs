@@ -26,6 +26,8 @@ pub struct Settings {
     pub maintenance: crate::maintenance::Timing,
     /// The issuer whose tokens are accepted, if any.
     pub oidc: Option<crate::access::OidcSettings>,
+    /// Where linked files may be.
+    pub sources: Option<std::sync::Arc<dyn objects::Sources>>,
 }
 
 impl Default for Settings {
@@ -40,6 +42,7 @@ impl Default for Settings {
             memory_budget: 512 * MIB,
             maintenance: crate::maintenance::Timing::default(),
             oidc: None,
+            sources: None,
         }
     }
 }

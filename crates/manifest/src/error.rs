@@ -29,6 +29,9 @@ pub enum Error {
         /// The codec's own message.
         cause: String,
     },
+    /// A file of deletion vectors cannot be used.
+    #[error("not a usable Puffin file: {0}")]
+    Puffin(&'static str),
     /// One of the [`limits`](crate::limits) was passed.
     #[error("over the limit of {limit} {what}")]
     Limit {

@@ -13,6 +13,8 @@ pub mod limits;
 mod list;
 mod live;
 mod manifest;
+pub mod puffin;
+pub mod relocate;
 pub mod write;
 
 pub use entry::{ByColumn, DataFile, Entry, FileContent, Metrics, PartitionValue, Status};

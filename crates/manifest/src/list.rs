@@ -4,7 +4,7 @@ use crate::avro::{Container, Cursor, IdsByName, Schema};
 use crate::{Error, Result, limits};
 
 /// Format v1 spelled the file counts with `data_`.
-const IDS: IdsByName = &[
+pub(crate) const IDS: IdsByName = &[
     ("manifest_path", 500),
     ("manifest_length", 501),
     ("partition_spec_id", 502),

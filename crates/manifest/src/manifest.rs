@@ -8,7 +8,7 @@ use crate::{ByColumn, DataFile, Entry, Error, FileContent, PartitionValue, Resul
 pub(crate) const STATUS: i32 = 0;
 pub(crate) const DATA_FILE: i32 = 2;
 pub(crate) const FILE_PATH: i32 = 100;
-const FILE_SIZE: i32 = 104;
+pub(crate) const FILE_SIZE: i32 = 104;
 
 pub(crate) const IDS: IdsByName = &[
     ("status", STATUS),
@@ -152,7 +152,7 @@ fn data_file(cursor: &mut Cursor<'_>, schema: &Schema, columns: Columns<'_>) -> 
     Ok(file)
 }
 
-fn content(code: Option<i64>) -> Result<FileContent> {
+pub(crate) fn content(code: Option<i64>) -> Result<FileContent> {
     match code {
         None | Some(0) => Ok(FileContent::Data),
         Some(1) => Ok(FileContent::PositionDeletes),
@@ -183,7 +183,7 @@ fn partition(cursor: &mut Cursor<'_>, schema: &Schema) -> Result<Vec<(Option<i32
 }
 
 /// Avro's own maps take only string keys, so Iceberg writes an array of key-value records.
-fn by_column<'a, T>(
+pub(crate) fn by_column<'a, T>(
     cursor: &mut Cursor<'a>,
     schema: &Schema,
     columns: Columns<'_>,

@@ -4,7 +4,7 @@ use crate::error::ensure;
 use crate::{Properties, Result};
 
 /// Properties that tell writers where to put files.
-const PATH_PROPERTIES: [&str; 4] =
+pub const PATH_PROPERTIES: [&str; 4] =
     ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
 
 /// The object key, relative to `location`, if `path` lies inside it. `s3a` and `s3n` count as `s3`.

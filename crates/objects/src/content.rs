@@ -1,7 +1,14 @@
 //! Which blobs hold an object's bytes.
 
+use std::sync::Arc;
+
 use store::{Cell, Column};
 use uuid::Uuid;
+
+use crate::Link;
+
+/// The first byte of a stored link.
+pub(crate) const LINK_FORM: u8 = 2;
 
 /// One blob, and the length of its plaintext.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,20 +18,26 @@ pub(crate) struct Extent {
 }
 
 /// Blobs end to end. Stored as one byte that says whether they hold a Zstandard frame, then each
-/// blob's id and big-endian length.
+/// blob's id and big-endian length. A link has no blobs, and is stored as [`LINK_FORM`] and then itself.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Content {
     pub(crate) compressed: bool,
     pub(crate) extents: Vec<Extent>,
+    pub(crate) link: Option<Arc<Link>>,
 }
 
 impl Content {
     /// The length of the blobs' plaintext, before any decompression.
     pub(crate) fn len(&self) -> u64 {
-        self.extents.iter().map(|extent| extent.len).sum()
+        self.link
+            .as_ref()
+            .map_or_else(|| self.extents.iter().map(|extent| extent.len).sum(), |link| link.size)
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
+        if let Some(link) = &self.link {
+            return [vec![LINK_FORM], link.encode()].concat();
+        }
         let mut bytes = vec![u8::from(self.compressed)];
         for extent in &self.extents {
             bytes.extend_from_slice(extent.blob.as_bytes());
@@ -37,6 +50,10 @@ impl Content {
 impl Column for Content {
     fn from_cell(cell: Cell) -> Option<Self> {
         let bytes = Vec::<u8>::from_cell(cell)?;
+        if let [LINK_FORM, link @ ..] = bytes.as_slice() {
+            let link = Some(Arc::new(Link::decode(link)?));
+            return Some(Self { compressed: false, extents: Vec::new(), link });
+        }
         let (&form @ (0 | 1), mut rest) = bytes.split_first()? else { return None };
         let mut extents = Vec::new();
         while !rest.is_empty() {
@@ -45,6 +62,6 @@ impl Column for Content {
             extents.push(Extent { blob: Uuid::from_bytes(*blob), len: u64::from_be_bytes(*len) });
             rest = after_len;
         }
-        Some(Self { compressed: form == 1, extents })
+        Some(Self { compressed: form == 1, extents, link: None })
     }
 }

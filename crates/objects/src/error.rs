@@ -16,6 +16,9 @@ pub enum Error {
     /// The stored bytes are authentic, and yet not the object's.
     #[error("the stored object is damaged: {0}")]
     Damaged(&'static str),
+    /// A linked file is gone, has changed, or is not under a source.
+    #[error("a linked file cannot be read: {0}")]
+    Link(String),
     /// The work was stopped, as it is when the server shuts down.
     #[error("the work was interrupted")]
     Interrupted,

@@ -67,6 +67,9 @@ impl Object {
 
     /// The offsets of each part that it was uploaded in. An object that came whole has one.
     pub fn parts(&self) -> Vec<Range<u64>> {
+        if self.is_link() {
+            return std::iter::once(0..self.size).collect();
+        }
         let mut end = 0;
         let offsets = |extent: &Extent| {
             let start = end;

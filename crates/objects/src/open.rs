@@ -19,6 +19,7 @@ pub struct Objects {
     pub(crate) retired: Arc<[MasterKey]>,
     pub(crate) proof: Arc<[u8; 32]>,
     pub(crate) pins: Pins,
+    pub(crate) sources: Option<Arc<dyn crate::Sources>>,
 }
 
 impl Objects {
@@ -35,7 +36,7 @@ impl Objects {
         let (identity, retired) = store.write(bind).await?;
         let retired: Arc<[MasterKey]> = rotate::retired_keys(master, retired)?.into();
         let keys = Arc::new(KeyRing::with_retired(master, &retired)?);
-        let objects = Self { store, storage, keys, retired, proof: proof.into(), pins: Pins::default() };
+        let objects = Self { store, storage, keys, retired, proof: proof.into(), pins: Pins::default(), sources: None };
         if !marked {
             objects.mark_storage(identity).await?;
         }

@@ -102,6 +102,9 @@ impl Objects {
 
     /// A range of the blobs' plaintext.
     fn read_stored(&self, object: Readable, range: Range<u64>) -> ByteStream {
+        if let Some(link) = object.content.link {
+            return self.read_link(link, range);
+        }
         let mut offset = 0;
         let slices = object.content.extents.into_iter().filter_map(move |extent| {
             let slice = range.start.saturating_sub(offset)..range.end.saturating_sub(offset).min(extent.len);

@@ -139,7 +139,7 @@ fn staged(blob: NewBlob, len: u64) -> Staged {
         etag: String::new(),
         checksums: Vec::new(),
         headers: Headers::default(),
-        content: Content { compressed: false, extents: vec![Extent { blob: blob.id, len }] },
+        content: Content { compressed: false, extents: vec![Extent { blob: blob.id, len }], link: None },
         new_blob: Some(blob),
     }
 }

@@ -7,6 +7,9 @@ impl Objects {
     /// Checks that each blob of `object` is there, has its length, and has a key that opens. With
     /// `deep`, also reads every byte and compares the object's checksum.
     pub async fn verify(&self, object: &Object, deep: bool) -> Result<(), Error> {
+        if let Some(link) = &object.content.link {
+            self.verify_link(link).await?;
+        }
         for extent in object.content.extents.iter().copied() {
             let located = self.store.read(move |tx| blobs::locate(tx, extent.blob)).await?;
             self.keys.open(extent.blob, &located.wrapped_key)?;

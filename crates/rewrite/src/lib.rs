@@ -1,1 +1,34 @@
 //! Path rewrite of a table, anywhere.
+//!
+//! One walk serves [`stage`], which writes a copy plan, and [`Transfer`], which carries one out. It works
+//! bottom-up, so that each file's new size is known before the file that records it is written. Equal input
+//! gives equal bytes, which is what lets a run be repeated or resumed.
+//!
+//! Every call blocks. One that uses a remote [`Place`] must run on a blocking thread of a Tokio runtime.
+
+#![warn(missing_docs)]
+
+mod deletes;
+mod document;
+mod error;
+mod export;
+mod parallel;
+mod place;
+mod plan;
+mod prefix;
+mod seen;
+mod source;
+mod stage;
+mod transfer;
+mod walk;
+
+pub use document::Document;
+pub use error::{Error, Result};
+pub use export::{Exported, export};
+pub use parallel::{Progress, Step};
+pub use place::{Place, Stat, Variables};
+pub use prefix::Prefix;
+pub use source::Source;
+pub use stage::{Request, Staged, stage};
+pub use transfer::{Sent, Transfer, Unchanged};
+pub use walk::Counts;

@@ -4,6 +4,7 @@
 mod access;
 mod backup;
 mod check;
+mod import;
 mod maintenance;
 mod tables;
 
@@ -37,6 +38,12 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         }
         ("GET", [name, "tables", namespace, table, "runs", id]) => {
             maintenance::report(catalog, call, &table_name([name, namespace, table]), id).await
+        }
+        ("POST", [name, "tables", namespace, table, "import"]) => {
+            import::step(catalog, call, &table_name([name, namespace, table])).await
+        }
+        ("GET", [name, "tables", namespace, table, "links"]) => {
+            import::links(catalog, call, &table_name([name, namespace, table])).await
         }
         ("GET", ["accounts"]) => access::list_accounts(catalog, call).await,
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,

@@ -30,7 +30,7 @@ actions! {
         GetTableMaintenanceConfiguration PutTableMaintenanceConfiguration GetTableMaintenanceJobStatus
         ListTagsForResource TagResource UntagResource;
     "floeberg":
-        SetTableOwner;
+        SetTableOwner UseSource;
     "sts":
         AssumeRole AssumeRoleWithWebIdentity;
     "iam":

@@ -12,6 +12,7 @@ mod tags;
 
 pub use configuration::{Encryption, Options, StorageClass};
 pub use glue::Existing;
+pub(crate) use maintenance::switch_maintenance_off;
 pub use maintenance::{Job, JobState, JobStatus, Maintenance};
 pub use policy::{Policy, Strategy};
 pub use subject::Subject;

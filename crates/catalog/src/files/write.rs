@@ -49,7 +49,7 @@ impl Catalog {
     }
 
     /// Copies a file, with `headers` in place of its own if they are given. The two share their bytes,
-    /// unless `algorithm` asks for a checksum that the source lacks.
+    /// unless `algorithm` asks for a checksum that the source lacks, or the source is a link.
     pub async fn copy_file(
         &self,
         caller: &Caller,
@@ -63,6 +63,9 @@ impl Catalog {
         let kept = original.checksum.as_ref().map(|checksum| checksum.algorithm);
         let mut staged = match algorithm.filter(|_| algorithm != kept) {
             Some(algorithm) => self.stage_copy(bytes, algorithm).await?,
+            None if original.is_link() => {
+                self.objects.stage(bytes.map_ok(Piece::Data), &Expected::default()).await?
+            }
             None => original.copy(),
         };
         staged.headers = headers.unwrap_or(original.headers);

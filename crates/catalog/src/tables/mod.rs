@@ -4,6 +4,7 @@ mod commit;
 mod create;
 mod delegate;
 mod drop;
+mod import;
 mod load;
 mod pointer;
 mod rebuilt;
@@ -12,6 +13,7 @@ mod rename;
 mod totals;
 
 pub use delegate::TableRef;
+pub use import::{Import, LinkedFile, MAX_LINKS_IN_A_CALL};
 pub use load::{Load, Loaded};
 pub use pointer::{Expected, Version};
 pub(crate) use {

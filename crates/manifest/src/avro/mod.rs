@@ -6,6 +6,7 @@
 mod codec;
 mod container;
 mod cursor;
+pub(crate) mod patch;
 mod schema;
 mod writer;
 

@@ -1,0 +1,179 @@
+//! A folder of files, on local disk or in an object store.
+
+mod local;
+mod remote;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use self::local::Local;
+use self::remote::Remote;
+use crate::prefix::split_scheme;
+use crate::{Error, Prefix, Result};
+
+/// Files are copied in pieces of this size. Object stores take 10,000 pieces.
+pub(crate) const PIECE_BYTES: usize = 8 << 20;
+
+/// The largest file that is read whole: a document, a manifest or a position delete file.
+pub(crate) const WHOLE_BYTES: u64 = 2 << 30;
+
+/// The `AWS_*` variables, by name, with which an `s3://` place is reached.
+pub type Variables = [(String, String)];
+
+/// What tells one content of a file from another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stat {
+    /// In bytes.
+    pub size: u64,
+    /// The ETag, or the time of the last change.
+    pub version: String,
+}
+
+/// Why a store failed. The place adds the file's URL.
+enum Failure {
+    Missing,
+    Other(String),
+}
+
+type Outcome<T> = std::result::Result<T, Failure>;
+
+trait Store: Send + Sync {
+    /// With no `range`, the whole file.
+    fn read(&self, key: &str, range: Option<Range<u64>>) -> Outcome<(Bytes, Stat)>;
+    fn stat(&self, key: &str) -> Outcome<Stat>;
+    fn list(&self) -> Outcome<HashMap<String, u64>>;
+    fn create(&self, key: &str) -> Outcome<Box<dyn Draft>>;
+    fn remove(&self, key: &str) -> Outcome<()>;
+}
+
+/// A file that has no name until it is finished. Dropping it leaves nothing.
+trait Draft: Send {
+    fn append(&mut self, bytes: &[u8]) -> Outcome<()>;
+    fn finish(&mut self) -> Outcome<()>;
+}
+
+/// A folder of files, named by their keys below it.
+pub struct Place {
+    url: Prefix,
+    real: Prefix,
+    store: Box<dyn Store>,
+}
+
+impl Place {
+    /// The folder at a path, or at a `file`, `s3`, `gs`, `az` or `abfss` URL. It need not exist.
+    pub fn open(url: &str, aws: &Variables) -> Result<Self> {
+        Self::with_links(url, aws, true)
+    }
+
+    /// Like [`open`](Self::open), but no file is read through a symbolic link below the folder.
+    pub fn confined(url: &str, aws: &Variables) -> Result<Self> {
+        Self::with_links(url, aws, false)
+    }
+
+    fn with_links(url: &str, aws: &Variables, follow_links: bool) -> Result<Self> {
+        let url = absolute(url)?;
+        let opened = match split_scheme(&url) {
+            ("file", path) => {
+                Local::open(path, follow_links).map(|it| (it.root(), Box::new(it) as Box<dyn Store>))
+            }
+            (scheme, rest) => Remote::open(scheme, rest, aws).map(|it| (url.clone(), Box::new(it) as _)),
+        };
+        let (real, store) = opened.map_err(|failure| failure.at(url.clone()))?;
+        Ok(Self { url: url.parse()?, real: real.parse()?, store })
+    }
+
+    /// Where the folder is, as it was given.
+    pub fn url(&self) -> &Prefix {
+        &self.url
+    }
+
+    /// Where the folder is, once symbolic links are followed.
+    pub fn real(&self) -> &Prefix {
+        &self.real
+    }
+
+    /// A file's size and version.
+    pub fn stat(&self, key: &str) -> Result<Stat> {
+        self.on(key, |store| store.stat(key))
+    }
+
+    /// The bytes of `range` that the file has, and what the file was when they were read.
+    pub fn read_range(&self, key: &str, range: Range<u64>) -> Result<(Bytes, Stat)> {
+        self.on(key, |store| store.read(key, Some(range)))
+    }
+
+    pub(crate) fn read(&self, key: &str) -> Result<Bytes> {
+        self.on(key, |store| store.read(key, None)).map(|(bytes, _)| bytes)
+    }
+
+    /// The size of every file, by key.
+    pub(crate) fn list(&self) -> Result<HashMap<String, u64>> {
+        self.on("", |store| store.list())
+    }
+
+    /// Writes a file whole and durably, or not at all.
+    pub fn write(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        let mut file = self.create(key)?;
+        file.append(bytes)?;
+        file.finish()
+    }
+
+    pub(crate) fn create(&self, key: &str) -> Result<NewFile> {
+        Ok(NewFile { draft: self.on(key, |store| store.create(key))?, url: self.url.join(key) })
+    }
+
+    /// Removes a file, if it exists.
+    pub(crate) fn remove(&self, key: &str) -> Result<()> {
+        crate::error::optional(self.on(key, |store| store.remove(key))).map(drop)
+    }
+
+    fn on<T>(&self, key: &str, work: impl FnOnce(&dyn Store) -> Outcome<T>) -> Result<T> {
+        let url = self.url.join(key);
+        self.url.key(&url)?;
+        work(&*self.store).map_err(|failure| failure.at(url))
+    }
+}
+
+/// A file that is being written, and that appears when it is finished.
+pub(crate) struct NewFile {
+    url: String,
+    draft: Box<dyn Draft>,
+}
+
+impl NewFile {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.draft.append(bytes).map_err(|failure| failure.at(self.url.clone()))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.draft.finish().map_err(|failure| failure.at(self.url))
+    }
+}
+
+impl Failure {
+    fn at(self, url: String) -> Error {
+        match self {
+            Self::Missing => Error::Missing(url),
+            Self::Other(cause) => Error::within(url, cause),
+        }
+    }
+}
+
+fn check_whole(size: u64) -> Outcome<()> {
+    match size {
+        ..=WHOLE_BYTES => Ok(()),
+        _ => Err(Failure::Other(format!("it has {size} bytes, over the limit of {WHOLE_BYTES}"))),
+    }
+}
+
+/// A URL as it is, and a relative path from the root.
+pub(crate) fn absolute(url: &str) -> Result<String> {
+    match split_scheme(url) {
+        ("file", path) if !path.starts_with('/') => {
+            Ok(local::resolve(path).map_err(|cause| Error::within(url, cause))?.to_string_lossy().into())
+        }
+        _ => Ok(url.into()),
+    }
+}

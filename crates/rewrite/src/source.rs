@@ -1,0 +1,59 @@
+//! Where a table's files are said to be, and where they are.
+
+use bytes::Bytes;
+
+use crate::prefix::file_name;
+use crate::{Document, Error, Place, Prefix, Result, Variables};
+
+/// The files of a table.
+pub struct Source {
+    /// What their paths start with in the metadata.
+    pub prefix: Prefix,
+    /// Where the files under that prefix can be read.
+    pub place: Place,
+}
+
+impl Source {
+    /// The files under `from`, read there or at `read_from`, and the document that `metadata` names in either.
+    pub fn open(
+        from: Prefix,
+        read_from: Option<&str>,
+        metadata: &str,
+        aws: &Variables,
+    ) -> Result<(Self, Document)> {
+        let place = Place::open(read_from.unwrap_or(&from.join("")), aws)?;
+        let document = match from.key(metadata) {
+            Ok(key) => Document::read(&place, key)?,
+            Err(_) => Document::open(metadata, aws)?,
+        };
+        Ok((Self { prefix: from, place }, document))
+    }
+
+    /// The files under the location of the document at `metadata`. Unless `read_from` says otherwise, they are
+    /// beside its `metadata` folder, so a table that was copied or is mounted is read where it now is.
+    pub fn around(metadata: &str, read_from: Option<&str>, aws: &Variables) -> Result<(Self, Document)> {
+        let document = Document::open(metadata, aws)?;
+        let prefix: Prefix = document.location.parse()?;
+        let folder = document.url().strip_suffix(file_name(document.url()));
+        let beside = folder.and_then(|folder| folder.strip_suffix("/metadata/"));
+        let moved = beside.filter(|_| prefix.key(document.url()).is_err());
+        let place = Place::open(read_from.or(moved).unwrap_or(&document.location), aws)?;
+        Ok((Self { prefix, place }, document))
+    }
+
+    /// The key of a document. One that was read elsewhere belongs in the table's `metadata` folder.
+    pub(crate) fn key_of(&self, document: &Document) -> Result<String> {
+        if let Ok(key) = self.place.url().key(document.url()) {
+            return Ok(key.into());
+        }
+        let location: Prefix = document.location.parse()?;
+        let path = location.join(&format!("metadata/{}", file_name(document.url())));
+        self.prefix.key(&path).map(Into::into)
+    }
+
+    /// Reads the file at `path` and works on it. A failure names the file.
+    pub(crate) fn with<T>(&self, path: &str, work: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
+        let key = self.prefix.key(path)?;
+        work(self.place.read(key)?).map_err(|cause| Error::within(self.place.url().join(key), cause))
+    }
+}

@@ -1,0 +1,44 @@
+//! `floeberg export`.
+
+use std::io::{Write, stdout};
+
+use anyhow::{Context, Result};
+use http::Method;
+use rewrite::{Place, Source};
+
+use crate::client::{Client, encoded};
+use crate::table_name::TableName;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_name = "NAMESPACE.TABLE")]
+    table: TableName,
+    /// The folder of the plain table, as a path or URL
+    url: String,
+    /// The table bucket, by name or ARN
+    #[arg(long, default_value = catalog::DEFAULT_BUCKET)]
+    bucket: String,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(Options { table, url, bucket, json }: Options) -> Result<()> {
+    let client = Client::from_env()?;
+    super::check_reachable(&url)?;
+    let route = format!("{}/tables/{}?snapshots=refs", table.namespace_route(&bucket), encoded(&table.name));
+    let loaded = client.call_at(Method::GET, &route, None).await?;
+    let metadata = loaded["metadata-location"].as_str().context("the table has no metadata yet")?;
+    let exported = super::with_progress(|progress| {
+        let (source, document) = Source::around(metadata, None, &client.variables())?;
+        let target = Place::open(&url, &super::remote_variables())?;
+        Ok(rewrite::export(&source, &document, &target, progress)?)
+    })?;
+    let text = match json {
+        true => serde_json::to_string_pretty(&exported)?,
+        false => {
+            format!("Exported {table} as {}\n{}", exported.metadata_location, super::describe(exported.sent))
+        }
+    };
+    Ok(writeln!(stdout(), "{text}")?)
+}

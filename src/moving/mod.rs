@@ -1,0 +1,51 @@
+//! The commands that move tables, and what they share.
+
+pub mod export;
+pub mod import;
+mod progress;
+pub mod rewrite_path;
+
+use anyhow::{Result, ensure};
+use rewrite::{Progress, Sent};
+
+use self::progress::Meter;
+
+/// Where `AWS_*` is taken by Floeberg itself, the same names with this before them reach another store.
+const REMOTE: &str = "REMOTE_";
+
+/// The variables for `s3://` URLs that a user gives: all of `REMOTE_AWS_*`, or else all of `AWS_*`. They are
+/// never mixed, so that one store's key is not sent to the other.
+pub fn remote_variables() -> Vec<(String, String)> {
+    let remote = aws_variables(REMOTE);
+    if remote.is_empty() { aws_variables("") } else { remote }
+}
+
+fn aws_variables(prefix: &str) -> Vec<(String, String)> {
+    let all = std::env::vars_os().filter_map(|(name, value)| {
+        Some((name.to_str()?.strip_prefix(prefix)?.to_owned(), value.into_string().ok()?))
+    });
+    all.filter(|(name, _)| name.starts_with("AWS_")).collect()
+}
+
+/// Refuses to look for another store's bucket on the server, which has only those of its tables.
+fn check_reachable(url: &str) -> Result<()> {
+    let bucket =
+        ["s3://", "s3a://", "s3n://"].iter().find_map(|scheme| url.strip_prefix(scheme)?.split('/').next());
+    let is_foreign = bucket.is_some_and(|bucket| catalog::Table::id_of_s3_bucket(bucket).is_none());
+    ensure!(
+        !is_foreign || !aws_variables(REMOTE).is_empty() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some(),
+        "the AWS_* variables lead to Floeberg, and not to {url}: set {REMOTE}AWS_ACCESS_KEY_ID, \
+         {REMOTE}AWS_SECRET_ACCESS_KEY, and {REMOTE}AWS_REGION or {REMOTE}AWS_ENDPOINT_URL"
+    );
+    Ok(())
+}
+
+/// Runs work that blocks, and shows its progress on standard error.
+fn with_progress<T>(work: impl FnOnce(Progress<'_>) -> Result<T>) -> Result<T> {
+    let meter = Meter::new();
+    tokio::task::block_in_place(|| work(&|step| meter.show(step)))
+}
+
+fn describe(Sent { files, bytes, already_there }: Sent) -> String {
+    format!("{files} files written ({}), {already_there} already there", indicatif::HumanBytes(bytes))
+}
