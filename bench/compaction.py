@@ -25,7 +25,7 @@ from support import aws, duck, iceberg
 from support.maintenance import maintain
 from support.rest import Rest, RestTable
 from support.server import Server
-from support.spark import Spark
+from support.spark import FAST, Spark
 
 COLUMNS = {"id": pa.int64(), "at": pa.timestamp("us"), "kind": pa.string(), "amount": pa.float64()}
 COLUMNS |= {"note": pa.string()}
@@ -35,13 +35,6 @@ SCHEMA = pa.schema(
 )
 FILES_PER_COMMIT = 100
 QUERY = "SELECT kind, count(*), sum(id), max(note) FROM lake.bench.{} GROUP BY kind ORDER BY kind"
-# The tests' Spark is tuned to start quickly. This one is tuned to run quickly.
-SPARK = {
-    "spark.master": "local[*]",
-    "spark.driver.memory": "4g",
-    "spark.driver.extraJavaOptions": "",
-    "spark.sql.codegen.wholeStage": "true",
-}
 
 
 def parquet(number: int, rows: int) -> bytes:
@@ -170,7 +163,7 @@ def main() -> None:
         home = Path(directory).resolve()
         server = Server(home, ["--maintenance-quiet", "1d", "--maintenance-patience", "1d"]).start()
         try:
-            figures = measure(server, lambda: Spark(home, SPARK), options.files, options.rows)
+            figures = measure(server, lambda: Spark(home, FAST), options.files, options.rows)
         finally:
             server.stop()
     print("| Case | Result |\n|---|---|", *(f"| {name} | {value} |" for name, value in figures), sep="\n")

@@ -23,6 +23,13 @@ SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
 }
+# Those are tuned to start quickly. Benchmarks add these, to run quickly.
+FAST = {
+    "spark.master": "local[*]",
+    "spark.driver.memory": "4g",
+    "spark.driver.extraJavaOptions": "",
+    "spark.sql.codegen.wholeStage": "true",
+}
 
 
 class Spark:
@@ -41,20 +48,42 @@ class Spark:
         self, access: Access, *, remote_signing: bool = False, properties: dict[str, str] | None = None
     ) -> str:
         """Adds a REST catalog and returns its name. `properties` join the catalog's."""
-        name = unique("lake")
         settings = {
             "type": "rest",
             "uri": access.uri,
             "credential": access.credential,
-            # Otherwise Spark would not see what other clients commit for half a minute.
-            "cache-enabled": "false",
         }
         if remote_signing:
             settings["header.X-Iceberg-Access-Delegation"] = "remote-signing"
+        return self.define_catalog(settings | (properties or {}))
+
+    def define_catalog(self, settings: dict[str, str]) -> str:
+        name = unique("lake")
         self.session.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
-        for key, value in (settings | (properties or {})).items():
+        # With its cache, Spark would not see what other clients commit for half a minute.
+        for key, value in ({"cache-enabled": "false"} | settings).items():
             self.session.conf.set(f"spark.sql.catalog.{name}.{key}", value)
         return name
 
     def sql(self, statement: str) -> list[tuple[Any, ...]]:
         return [tuple(row) for row in self.session.sql(statement).collect()]
+
+
+class Warehouse:
+    """A catalog that is only a folder, and knows nothing of Floeberg. `url` is the folder's other name."""
+
+    def __init__(self, spark: Spark, folder: Path, url: str = "", **properties: str) -> None:
+        self.spark, self.folder = spark, folder
+        self.name = spark.define_catalog(
+            {"type": "hadoop", "warehouse": url or f"file:{folder}"} | properties
+        )
+
+    def run(self, script: str) -> list[tuple[Any, ...]]:
+        """Runs statements in which `{c}` is the catalog, and gives the rows of the last."""
+        return [self.spark.sql(statement) for statement in script.format(c=self.name).split(";")][-1]
+
+    def metadata(self, table: str) -> str:
+        """The path of the table's current document."""
+        folder = self.folder.joinpath(*table.split("."), "metadata")
+        [path] = folder.glob(f"v{(folder / 'version-hint.text').read_text()}.*metadata.json")
+        return str(path)

@@ -116,7 +116,8 @@ fn put_path<E: From<Error>>(
     out: &mut Vec<u8>,
     moved: impl Fn(&str) -> Result<String, E>,
 ) -> Result<(), E> {
-    match slot.read(Cursor::string)? {
+    // DuckDB writes an empty string where an entry references no data file.
+    match slot.read(Cursor::string)?.filter(|path| !path.is_empty()) {
         Some(path) => slot.put_bytes(out, moved(path)?.as_bytes())?,
         None => slot.keep(out),
     }

@@ -1,0 +1,87 @@
+"""`floeberg import` by copy, and `floeberg export`."""
+
+import pytest
+from pyiceberg.table import StaticTable
+
+from support import aws, duck, iceberg, moving
+from support.identities import READ, WAREHOUSE, allow, create_user
+from support.moving import contents, move, plain_table, refusal
+
+
+@pytest.fixture
+def plain(server, tmp_path):
+    return plain_table(server, tmp_path / "plain")
+
+
+def test_an_import_that_stops_shows_no_table_and_resumes(server, catalog, namespace, plain):
+    name, file = f"{namespace}.t", next(plain.parents[1].glob("data/*"))
+    whole = file.read_bytes()
+    file.unlink()
+    assert refusal(server.access, "import", plain, name) == f"error: {file} does not exist"
+    file.write_bytes(whole[:-1])
+    assert f"{file}: it is cut short" in refusal(server.access, "import", plain, name)
+    assert catalog.list_tables(namespace) == []
+
+    file.write_bytes(whole)
+    sent = move(server, "import", plain, name)["sent"]
+    assert sent["already-there"] >= 4 and sent["already-there"] + sent["files"] == 7
+    table = catalog.load_table(name)
+    table.append(iceberg.rows("c"))
+    assert iceberg.values(table) == ["a", "b", "c"]
+    assert "already exists" in refusal(server.access, "import", plain, name)
+    configuration = aws.client(server.access, "s3tables").get_table_maintenance_configuration(
+        tableBucketARN=WAREHOUSE, namespace=namespace, name="t"
+    )["configuration"]
+    assert {job["status"] for job in configuration.values()} == {"disabled"}
+
+
+def test_a_table_is_imported_from_where_it_now_is(server, catalog, namespace, plain, tmp_path):
+    plain.parents[1].rename(tmp_path / "moved")
+    done = server.run("import", tmp_path / "moved/metadata" / plain.name, f"{namespace}.t")
+    assert "Copying files: 2 of 2" in done.stderr and "7 files written" in done.stdout
+    assert iceberg.values(catalog.load_table(f"{namespace}.t")) == ["a", "b"]
+
+
+def test_files_outside_the_location_need_a_wider_prefix(server, catalog, namespace, plain, tmp_path):
+    plain.write_text(plain.read_text().replace(f'"{tmp_path}/plain"', f'"{tmp_path}/other"'))
+    assert f"is outside {tmp_path}/other" in refusal(server.access, "import", plain, f"{namespace}.t")
+    move(server, "import", plain, f"{namespace}.t", "--from", tmp_path)
+    assert iceberg.values(catalog.load_table(f"{namespace}.t")) == ["a", "b"]
+
+
+def test_a_second_export_sends_only_what_is_new(server, catalog, namespace, plain, tmp_path):
+    name, out = f"{namespace}.t", tmp_path / "out"
+    table = catalog.create_table(name, iceberg.ARROW_SCHEMA)
+    table.update_spec().add_identity("s").commit()
+    table.append(iceberg.rows(*iceberg.AWKWARD_VALUES))
+    first = move(server, "export", name, out)
+    again = move(server, "export", name, out)
+    assert again["metadata-location"] == first["metadata-location"] and again["sent"]["files"] == 0
+
+    table.append(iceberg.rows("new"))
+    next(out.glob("data/*/*")).unlink()
+    second = move(server, "export", name, out)
+    assert second["metadata-location"] == f"{out}/metadata/v2.metadata.json"
+    # The lost file, a data file, its manifest and list, the document and the hint.
+    assert second["sent"]["files"] == 6
+    assert iceberg.values(StaticTable.from_metadata(str(out))) == sorted([*iceberg.AWKWARD_VALUES, "new"])
+    with duck.with_extensions() as db:
+        assert db.execute(f"SELECT count(*) FROM iceberg_scan('{out}')").fetchall() == [(8,)]
+
+    before = contents(plain.parents[1])
+    assert refusal(server.access, "export", name, plain.parents[1]).endswith("holds another table")
+    assert contents(plain.parents[1]) == before
+    assert refusal(server.access, "export", name, f"{table.location()}/x").endswith("inside the table itself")
+
+
+def test_both_need_their_rights(server, catalog, namespace, plain, tmp_path):
+    name, user = f"{namespace}.t", create_user(server.access)
+    assert "s3tables:CreateTable" in refusal(user.access, "import", plain, name)
+    user.grant(allow("s3tables:CreateTable"))
+    moving.floeberg("import", plain, name, env=user.access.env())
+
+    assert "not authorized" in refusal(user.access, "export", name, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    user.grant(allow(READ))
+    moving.floeberg("export", name, tmp_path / "out", env=user.access.env())
+    assert (tmp_path / "out/metadata/v1.metadata.json").exists()
