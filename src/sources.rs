@@ -39,10 +39,12 @@ impl Folders {
 }
 
 fn own_places(settings: &Settings) -> rewrite::Result<Vec<Prefix>> {
-    let Settings { location, config, tls_key, audit_log, .. } = settings;
+    let Settings { location, tls_key, audit_log, .. } = settings;
     let audit_file = audit_log.iter().filter(|path| path.as_os_str() != "-");
-    let files = [&location.master_key_file, config, tls_key].into_iter().flatten().chain(audit_file);
-    let real = |path: &PathBuf| Ok(Place::open(&Path::new(".").join(path).to_string_lossy(), &[])?.real().clone());
+    let files =
+        [&location.master_key_file, &location.config, tls_key].into_iter().flatten().chain(audit_file);
+    let real =
+        |path: &PathBuf| Ok(Place::open(&Path::new(".").join(path).to_string_lossy(), &[])?.real().clone());
     files.chain([&location.data]).map(real).chain(location.storage.iter().map(|url| url.parse())).collect()
 }
 

@@ -36,7 +36,8 @@ impl Objects {
         let (identity, retired) = store.write(bind).await?;
         let retired: Arc<[MasterKey]> = rotate::retired_keys(master, retired)?.into();
         let keys = Arc::new(KeyRing::with_retired(master, &retired)?);
-        let objects = Self { store, storage, keys, retired, proof: proof.into(), pins: Pins::default(), sources: None };
+        let objects =
+            Self { store, storage, keys, retired, proof: proof.into(), pins: Pins::default(), sources: None };
         if !marked {
             objects.mark_storage(identity).await?;
         }
