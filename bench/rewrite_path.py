@@ -129,7 +129,15 @@ def targets(staging: Path) -> list[str]:
 
 def run_floeberg(binary: Path, metadata: Path, staging: Path) -> tuple[float, float]:
     """Gives the seconds, and the peak of resident megabytes."""
-    command = [binary, "rewrite-path", metadata, "--from", metadata.parents[1], "--to", TARGET]
+    command: list[str | Path] = [
+        binary,
+        "rewrite-path",
+        metadata,
+        "--from",
+        metadata.parents[1],
+        "--to",
+        TARGET,
+    ]
     start, peak = time.perf_counter(), 0
     with Popen([*command, "--staging", staging], stdout=PIPE, stderr=PIPE, text=True) as process:
         # `wait4` would report this interpreter's memory, which the child had before its exec.
