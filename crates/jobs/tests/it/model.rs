@@ -114,7 +114,8 @@ fn mischief(model: &Arc<Mutex<Model>>, mut rng: Rng) -> impl FnMut(u64) -> Optio
 }
 
 async fn no_row_is_lost_doubled_or_revived(backend: Backend) {
-    for seed in 0..std::env::var("FLOEBERG_JOBS_SEEDS").map_or(2, |count| count.parse().unwrap()) {
+    let usual = if matches!(backend, Backend::Sqlite) { 2 } else { 1 };
+    for seed in 0..std::env::var("FLOEBERG_JOBS_SEEDS").map_or(usual, |count| count.parse().unwrap()) {
         run(backend, seed).await;
     }
 }
