@@ -18,6 +18,7 @@ from botocore.utils import ArgumentGenerator
 from support import aws, commits, unique
 from support.access import Access
 from support.identities import FIRST_ACCOUNT, allow, create_account, create_user, policy, table_arn
+from support.lance_api import arrow_stream
 from support.rest import Rest, ok
 
 ANYONE, READER, WRITER, ADMIN = range(4)
@@ -126,6 +127,19 @@ class World:
     def by_id(self, operation):
         return f"table-ids/{table_arn(self.table.location).rpartition('/')[2]}/{operation}"
 
+    def lance(self, kind, name, operation):
+        return f"/lance/v1/{kind}/{quote(f'{self.arn}${name}', safe='')}/{operation}"
+
+    @cached_property
+    def dataset(self):
+        return ok(self.rest.post(self.lance("table", "n$l", "create"), arrow_stream()))["location"]
+
+    def on_dataset(self, operation):
+        return self.dataset and self.lance("table", "n$l", operation)
+
+    def deregistered(self):
+        return {"location": ok(self.rest.post(self.on_dataset("deregister")))["location"]}
+
     def to_sign(self, method):
         uri = f"{self.root.url}/{self.table.bucket}/data/f"
         return {"region": "us-east-1", "method": method, "uri": uri, "headers": {}}
@@ -212,6 +226,37 @@ REST = {
     "POST import": (ADMIN, lambda w: (w.own("tables/n/new/import"), {"origin": "x"})),
     "GET links": (READER, lambda w: (w.own("tables/n/t/links"),)),
     "POST check": (ADMIN, lambda w: ("/floeberg/v1/check", {"table": "f" * 32, "stage": "snapshots"})),
+    "POST Lance namespace create": (ADMIN, lambda w: (w.lance("namespace", "new", "create"),)),
+    "POST Lance namespace overwrite": (
+        ADMIN,
+        lambda w: (w.lance("namespace", w.empty_namespace, "create"), {"mode": "overwrite"}),
+    ),
+    "POST Lance namespace describe": (READER, lambda w: (w.lance("namespace", "n", "describe"),)),
+    "POST Lance namespace exists": (READER, lambda w: (w.lance("namespace", "n", "exists"),)),
+    "POST Lance namespace drop": (ADMIN, lambda w: (w.lance("namespace", w.empty_namespace, "drop"),)),
+    "POST Lance namespace cascade": (
+        ADMIN,
+        lambda w: (w.lance("namespace", w.empty_namespace, "drop"), {"behavior": "cascade"}),
+    ),
+    "GET Lance namespaces": (READER, lambda w: (w.lance("namespace", "n", "list"),)),
+    "GET Lance tables": (READER, lambda w: (w.lance("namespace", "n", "table/list"),)),
+    "POST Lance declare": (WRITER, lambda w: (w.lance("table", "n$new", "declare"),)),
+    "POST Lance create": (WRITER, lambda w: (w.lance("table", "n$new", "create"), arrow_stream())),
+    "POST Lance create, keeping": (READER, lambda w: (w.on_dataset("create?mode=exist_ok"), arrow_stream())),
+    "POST Lance create, overwriting": (
+        WRITER,
+        lambda w: (w.on_dataset("create?mode=overwrite"), arrow_stream()),
+    ),
+    "POST Lance register": (ADMIN, lambda w: (w.on_dataset("register"), w.deregistered())),
+    "POST Lance register, overwriting": (
+        WRITER,
+        lambda w: (w.on_dataset("register"), {"location": w.dataset, "mode": "overwrite"}),
+    ),
+    "POST Lance describe": (READER, lambda w: (w.on_dataset("describe"),)),
+    "POST Lance exists": (READER, lambda w: (w.on_dataset("exists"),)),
+    "POST Lance rename": (ADMIN, lambda w: (w.on_dataset("rename"), {"new_table_name": "new"})),
+    "POST Lance deregister": (ADMIN, lambda w: (w.on_dataset("deregister"),)),
+    "POST Lance drop": (ADMIN, lambda w: (w.on_dataset("drop"),)),
     "GET accounts": (ADMIN, lambda w: ("/floeberg/v1/accounts",)),
 }
 # These name something that is not there, which only a caller with the right may learn.
@@ -401,6 +446,16 @@ def test_buckets_are_made_and_listed_only_in_the_callers_account(callers, world)
         assert attempt(access, "s3tables", "ListTableBuckets", {})[0] == "AccessDeniedException"
     for access, count in ((callers.reader, 1), (foreign_root, 0), (callers.guest, 0)):
         assert len(client(access, "s3tables").list_table_buckets(prefix=world.name)["tableBuckets"]) == count
+
+
+def test_all_lance_tables_are_only_those_that_the_caller_may_list(callers, world):
+    def listing(access):
+        return Rest(access, sigv4="s3tables").get("/lance/v1/table")
+
+    assert world.dataset and listing(callers.strangers[0]).status_code == 403
+    only_buckets = create_user(callers.root, allow("s3tables:ListTableBuckets")).access
+    for access, sees in ((callers.reader, True), (only_buckets, False), (callers.strangers[1], False)):
+        assert (f"{world.name}$n$l" in ok(listing(access))["tables"]) == sees
 
 
 @pytest.mark.parametrize("method", ["GET", "DELETE", "POST"])

@@ -4,6 +4,7 @@ mod api;
 mod client;
 mod floor;
 mod growth;
+mod lance;
 mod memory;
 mod options;
 mod parallel;
@@ -24,12 +25,13 @@ use report::Report;
 type Case = fn(&Options, &mut Report) -> Result<()>;
 
 /// The cases of memory and growth. Each starts a server of its own.
-const CASES: [(&str, Case); 8] = [
+const CASES: [(&str, Case); 9] = [
     ("idle", memory::idle),
     ("big_commit", memory::big_commit),
     ("big_commits", memory::big_commits),
     ("huge_object", memory::huge_object),
     ("long_policy", policy::long_policy),
+    ("lance", lance::lance),
     ("history", growth::history),
     ("many_tables", growth::many_tables),
     ("many_objects", growth::many_objects),

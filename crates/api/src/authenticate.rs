@@ -25,6 +25,10 @@ pub(crate) async fn begin(catalog: &Catalog, parts: &Parts) -> Result<Pending> {
     if let Some(token) = authorization(parts, "Bearer") {
         return catalog.authenticate_bearer(token, origin(parts)).await.map(Pending::Known);
     }
+    if let Some(key) = api_key(parts) {
+        let (id, secret) = key.split_once(':').ok_or(AuthFailure::WrongSecret)?;
+        return catalog.authenticate_key(id, secret, origin(parts)).await.map(Pending::Known);
+    }
     let signature = signature(parts)?.ok_or(AuthFailure::Missing)?;
     Ok(Pending::Signed(catalog.check_signer(signature, origin(parts)).await?.into()))
 }
@@ -43,6 +47,11 @@ impl Pending {
 pub(crate) fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {
     let (given, rest) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
+}
+
+/// `KEY:SECRET`, for Lance's clients alone: they can neither sign nor renew a token.
+fn api_key(parts: &Parts) -> Option<&str> {
+    parts.headers.get("x-api-key").filter(|_| parts.uri.path().starts_with("/lance/"))?.to_str().ok()
 }
 
 /// Taken from the connection alone: a header such as `X-Forwarded-For` is the caller's to choose.

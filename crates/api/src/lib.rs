@@ -10,6 +10,7 @@ mod form;
 mod glue;
 mod iam;
 mod iceberg;
+mod lance;
 mod oauth;
 mod observe;
 mod query;

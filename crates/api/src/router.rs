@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use http::{Method, StatusCode};
 
 use crate::unread::Watch;
-use crate::{App, admin, glue, iceberg, query, s3, s3tables};
+use crate::{App, admin, glue, iceberg, lance, query, s3, s3tables};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -15,6 +15,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Api {
     Iceberg,
+    Lance,
     Admin,
     Status,
     /// IAM and STS.
@@ -30,6 +31,7 @@ impl Api {
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
         match path.split('/').nth(1).unwrap_or_default() {
             "iceberg" | "v1" => Self::Iceberg,
+            "lance" => Self::Lance,
             "floeberg" => Self::Admin,
             _ if reads && matches!(path, "/healthz" | "/readyz" | "/metrics") => Self::Status,
             _ => Self::of_aws(request),
@@ -51,6 +53,7 @@ impl Api {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Iceberg => "iceberg",
+            Self::Lance => "lance",
             Self::Admin => "admin",
             Self::Status => "status",
             Self::Query => "iam",
@@ -73,6 +76,7 @@ impl Api {
         let (request, body) = Watch::on(request);
         body.mark(match self {
             Self::Iceberg => iceberg::handle(app, request).await,
+            Self::Lance => Box::pin(lance::handle(app, request)).await,
             Self::Admin => Box::pin(admin::handle(app, request)).await,
             Self::Status => Box::pin(status(app, request.into_parts().0.uri.path())).await,
             Self::Query => Box::pin(query::handle(&app.catalog, request)).await,

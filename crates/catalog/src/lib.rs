@@ -13,6 +13,7 @@ mod error;
 mod fence;
 pub mod files;
 mod first_start;
+pub mod lance;
 mod liveness;
 mod lookup;
 pub mod maintenance;

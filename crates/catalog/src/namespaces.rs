@@ -159,14 +159,22 @@ fn set_properties(tx: &mut Tx, id: Uuid, properties: &Properties) -> Result<()> 
     properties.iter().try_for_each(|(key, value)| attributes::set(tx, id, PROPERTIES, key, value))
 }
 
-fn check_properties(properties: &Properties) -> Result<()> {
+/// Makes `properties` the only ones of a namespace or a Lance table.
+pub(crate) fn replace_properties(tx: &mut Tx, id: Uuid, properties: &Properties) -> Result<()> {
+    for key in attributes::all(tx, id, PROPERTIES)?.keys() {
+        attributes::remove(tx, id, PROPERTIES, key)?;
+    }
+    set_properties(tx, id, properties)
+}
+
+pub(crate) fn check_properties(properties: &Properties) -> Result<()> {
     let bytes: usize = properties.iter().map(|(key, value)| key.len() + value.len()).sum();
     if properties.len() > MAX_PROPERTIES
         || bytes > MAX_PROPERTIES_BYTES
         || properties.keys().any(|key| key.len() > MAX_PROPERTY_NAME_BYTES)
     {
         return Err(Error::Invalid(format!(
-            "A namespace has at most {MAX_PROPERTIES} properties, of {MAX_PROPERTIES_BYTES} bytes in all, \
+            "There can be at most {MAX_PROPERTIES} properties, of {MAX_PROPERTIES_BYTES} bytes in all, \
              with names of up to {MAX_PROPERTY_NAME_BYTES} bytes"
         )));
     }

@@ -8,6 +8,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0002_objects.sql"),
     include_str!("../migrations/0003_access.sql"),
     include_str!("../migrations/0004_maintenance.sql"),
+    include_str!("../migrations/0005_lance.sql"),
 ];
 
 /// The schema version that this release writes.

@@ -6,7 +6,7 @@ use super::guard::{self, Tries};
 use super::read::Occupant;
 use super::{ByteRange, Conditions, FileName, Selection, StreamError};
 use crate::access::Action;
-use crate::{Caller, Catalog, Error, Result, State, Table};
+use crate::{Caller, Catalog, Error, Kind, Result, State, Table, lance};
 
 /// A request to write a file.
 #[derive(Debug, Clone)]
@@ -92,6 +92,7 @@ impl Catalog {
     async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Table, Occupant)> {
         let (table, occupant) =
             self.open_file(caller, &file.name, Action::PutTableData, Occupant::of).await?;
+        lance::check_write(&table, &file.name.key)?;
         file.conditions.check_write(&file.name.key, occupant.current.as_ref())?;
         Ok((table, occupant))
     }
@@ -118,6 +119,7 @@ impl Catalog {
     }
 
     async fn try_install(&self, table: &Table, occupant: Occupant, mut install: Install) -> Result<Object> {
+        lance::check_write(table, &install.file.name.key)?;
         install.file.conditions.check_write(&install.file.name.key, occupant.current.as_ref())?;
         if let Some(previous) = occupant.current.as_ref().or(occupant.trashed.as_ref()) {
             self.judge_overwrite(table, previous, &mut install).await?;
@@ -160,7 +162,8 @@ impl Install {
             // A key that never held anything is free in every version of the table.
             (None, None) => current.is_none() && index::trashed(tx, table.id, key)?.is_none(),
         };
-        if !still_valid {
+        // Another version of a Lance table may have another dataset.
+        if !still_valid || (table.kind == Kind::Lance && !stands) {
             return Err(Error::stale(table));
         }
         self.file.conditions.check_write(key, current.as_ref())?;

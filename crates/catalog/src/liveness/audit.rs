@@ -33,6 +33,9 @@ impl Catalog {
     /// The flaws of the table's document, and of its statistics files, manifest lists, manifests and data
     /// files. Older documents are not needed to read a table, so they may be gone.
     pub(crate) async fn audit(&self, table: &Table) -> Result<Flaws> {
+        if table.kind == Kind::Lance {
+            return self.audit_dataset(table).await;
+        }
         let mut flaws = Flaws::new();
         if table.kind == Kind::Iceberg {
             match self.current_roots(table).await {

@@ -25,6 +25,8 @@ const COMMIT_LIFETIME: Duration = DAY;
 pub struct Reclaimed {
     /// Staged tables that lapsed, and dropped ones that were purged.
     pub tables: u64,
+    /// Files of Lance datasets that were replaced, or staged in vain.
+    pub dataset_files: u64,
     /// Objects whose time in the trash was over.
     pub trash: u64,
     /// Metadata documents that had left the log.
@@ -44,6 +46,7 @@ impl Catalog {
     /// Bytes that lose their last name in this pass are freed by the first one after the grace period.
     pub async fn reclaim(&self) -> Result<Reclaimed> {
         let tables = self.reclaim_tables().await?;
+        let dataset_files = self.reclaim_datasets().await?;
         let trash = self.sweep(Sweep::Trash).await?;
         let documents = self.sweep(Sweep::Superseded).await?;
         let (idle_since, now) = (self.clock.before(UPLOAD_LIFETIME), self.now());
@@ -55,6 +58,7 @@ impl Catalog {
         self.store.compact().await?;
         let pass = Reclaimed {
             tables,
+            dataset_files,
             trash: trash.taken,
             documents: documents.taken,
             in_doubt: trash.in_doubt + documents.in_doubt,

@@ -88,7 +88,7 @@ pub struct Table {
     pub name: String,
     /// The version token, new after every change to the pointer, the name or the state.
     pub token: Uuid,
-    /// The object key of the current metadata document.
+    /// The object key of the current metadata document, or the prefix of a Lance table's dataset.
     pub document: Option<String>,
     /// The length of that document's JSON.
     pub document_size: u64,
@@ -150,7 +150,11 @@ impl Table {
     }
 
     pub fn location(&self) -> String {
-        format!("s3://{}{BUCKET_SUFFIX}", self.id)
+        Self::location_of(self.id)
+    }
+
+    pub(crate) fn location_of(id: Uuid) -> String {
+        format!("s3://{id}{BUCKET_SUFFIX}")
     }
 
     pub fn metadata_location(&self) -> Option<String> {
@@ -306,6 +310,22 @@ pub(crate) fn in_states(
     let sql = select!("bucket = ?1 AND state IN (?2, ?3) AND id >= ?4 ORDER BY id LIMIT ?5");
     let span = paging.span("")?;
     let rows = tx.all(sql, params![bucket, a, b, span.from, span.rows], read)?;
+    Ok(span.page(rows, |table| table.id.as_bytes().to_vec()))
+}
+
+/// The named tables of one kind in all buckets of an account and region, by id.
+pub(crate) fn in_region(
+    tx: &mut Tx,
+    account: &str,
+    region: &str,
+    kind: Kind,
+    paging: &Paging,
+) -> Result<Page<Table>> {
+    let sql = select!(
+        "account = ?1 AND region = ?2 AND kind = ?3 AND listed_in IS NOT NULL AND id >= ?4 ORDER BY id LIMIT ?5"
+    );
+    let span = paging.span("")?;
+    let rows = tx.all(sql, params![account, region, kind, span.from, span.rows], read)?;
     Ok(span.page(rows, |table| table.id.as_bytes().to_vec()))
 }
 

@@ -10,6 +10,7 @@ mod failures;
 mod files;
 mod fixture;
 mod issuer;
+mod lance;
 mod liveness;
 mod model;
 mod planning;

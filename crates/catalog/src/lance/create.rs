@@ -1,0 +1,203 @@
+//! The three ways to a Lance table: declare, create and register.
+
+use bytes::Bytes;
+use futures_util::stream;
+use lance::Manifest;
+use metadata::{Properties, key_in};
+use objects::{Expected, Piece, Staged};
+use store::Tx;
+use uuid::Uuid;
+
+use super::dataset::Dataset;
+use super::switch::{Replacement, put_first, retrying};
+use super::{Detail, LanceTable, fresh_prefix};
+use crate::access::{Action, Resource};
+use crate::documents::transform;
+use crate::namespaces::{check_properties, replace_properties};
+use crate::replay::Answer;
+use crate::swap::Swap;
+use crate::{Caller, Catalog, Error, Kind, Request, Result, State, Table, TableName};
+
+/// What a create does if the name is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// It fails.
+    Create,
+    /// It keeps what is there.
+    ExistOk,
+    /// It replaces that.
+    Overwrite,
+}
+
+/// A table's record, and the version of its dataset if it has one.
+type Made = (Table, Option<u64>);
+
+impl Catalog {
+    /// Reserves a name and a location, to which the client then writes the dataset.
+    pub async fn declare_lance(
+        &self,
+        request: &Request,
+        name: &TableName,
+        properties: &Properties,
+    ) -> Result<LanceTable> {
+        let work = async {
+            let table = self.new_table(&request.caller, name, Kind::Lance).await?;
+            check_properties(properties)?;
+            self.insert_lance(request, table, None, properties).await
+        };
+        self.once_lance(request, work).await
+    }
+
+    /// Makes a dataset without rows from an Arrow IPC stream. Overwriting needs the rights of a commit,
+    /// and keeps the table's id, owner and policy.
+    pub async fn create_lance(
+        &self,
+        request: &Request,
+        name: &TableName,
+        mode: Mode,
+        stream: &Bytes,
+        properties: &Properties,
+    ) -> Result<LanceTable> {
+        let work = async {
+            check_properties(properties)?;
+            match self.try_create_lance(request, name, mode, stream, properties).await {
+                // Another request took the name first, so the mode now applies to its table.
+                Err(Error::Exists(_)) if mode != Mode::Create => {
+                    self.try_create_lance(request, name, mode, stream, properties).await
+                }
+                made => made,
+            }
+        };
+        self.once_lance(request, work).await
+    }
+
+    async fn try_create_lance(
+        &self,
+        request: &Request,
+        name: &TableName,
+        mode: Mode,
+        stream: &Bytes,
+        properties: &Properties,
+    ) -> Result<Made> {
+        let caller = &request.caller;
+        let exists = self.holder(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance);
+        if !exists || mode == Mode::Create {
+            let table = self.new_table(caller, name, Kind::Lance).await?;
+            let manifest = self.stage_manifest(stream).await?;
+            return self.insert_lance(request, table, Some(manifest), properties).await;
+        }
+        if mode == Mode::ExistOk {
+            let kept = self.describe_lance(caller, name, None, Detail::Version).await?;
+            return self.first_manifest(stream).await.map(|_| (kept.table, kept.version));
+        }
+        let table = self.table_to_write(caller, name, Kind::Lance).await?;
+        let with = Replacement::Created(self.stage_manifest(stream).await?);
+        let records = || async {
+            let old = self.table_to_write(caller, name, Kind::Lance).await?;
+            let new = old.successor(caller.principal(), self.now());
+            Ok((old, new))
+        };
+        self.replace_dataset(request, &table, &with, Some(properties), records).await
+    }
+
+    /// Gives a name to the dataset at `location`, and deletes nothing. A free name goes to the deregistered
+    /// table that holds the dataset. With `overwrite`, the table that has the name takes a copy of it.
+    pub async fn register_lance(
+        &self,
+        request: &Request,
+        name: &TableName,
+        location: &str,
+        overwrite: bool,
+        properties: Option<&Properties>,
+    ) -> Result<LanceTable> {
+        let caller = &request.caller;
+        let work = async {
+            let records = || self.registration(caller, name, Kind::Lance, location, overwrite);
+            let (table, _) = records().await?;
+            properties.map(check_properties).transpose()?;
+            let with = Replacement::Registered(self.dataset_to_take(caller, &table, location).await?);
+            self.replace_dataset(request, &table, &with, properties, records).await
+        };
+        self.once_lance(request, work).await
+    }
+
+    /// The dataset at `location`, if it is in the bucket of `taker`, or of a deregistered table that the
+    /// caller may read and delete.
+    async fn dataset_to_take(&self, caller: &Caller, taker: &Table, location: &str) -> Result<Dataset> {
+        let refusal = |cause| Error::Invalid(format!("Cannot register {location}: {cause}"));
+        let outside = || refusal("it is not a directory in the storage of a Lance table of this server");
+        let owner =
+            self.owner_of(location).await?.filter(|owner| owner.kind == Kind::Lance).ok_or_else(outside)?;
+        if owner.id != taker.id {
+            for action in [Action::GetTableData, Action::DeleteTable] {
+                self.authorize(caller, action, Resource::Table(&owner)).await?;
+            }
+            if owner.state != State::Dropped {
+                return Err(refusal("it belongs to another table, which must be deregistered first"));
+            }
+        }
+        let prefix = key_in(&owner.location(), location.trim_end_matches('/')).ok_or_else(outside)?.into();
+        Ok(Dataset { table: owner.id, prefix })
+    }
+
+    async fn first_manifest(&self, stream: &Bytes) -> Result<Bytes> {
+        let (stream, now) = (stream.clone(), self.now());
+        transform(stream.len() as u64, move || Ok(Manifest::first(&stream, now)?)).await
+    }
+
+    async fn stage_manifest(&self, stream: &Bytes) -> Result<Staged> {
+        let file = self.first_manifest(stream).await?;
+        let stage = || async {
+            let body = stream::iter([Ok(Piece::Data(file.clone()))]);
+            Ok(self.objects.stage(body, &Expected::default()).await?)
+        };
+        retrying(stage).await
+    }
+
+    /// A new table needs no staging: its record and its manifest are written together.
+    async fn insert_lance(
+        &self,
+        request: &Request,
+        table: Table,
+        manifest: Option<Staged>,
+        properties: &Properties,
+    ) -> Result<Made> {
+        let table = Table { state: State::Live, document: Some(fresh_prefix()), ..table };
+        let attempt = || {
+            let (swap, manifest, properties) =
+                (Swap::new(None, table.clone()), manifest.clone(), properties.clone());
+            self.apply(request.receipt(), move |tx: &mut Tx| {
+                swap.apply(tx)?;
+                if let Some(manifest) = &manifest {
+                    put_first(tx, &swap.new.dataset(), manifest, swap.new.created_at)?;
+                }
+                replace_properties(tx, swap.new.id, &properties).map(|()| [swap.new.id])
+            })
+        };
+        retrying(attempt).await?;
+        Ok((table, manifest.map(|_| Manifest::FIRST.version)))
+    }
+
+    /// Runs a change to one table. A resend of it is shown that table as it is now.
+    async fn once_lance(
+        &self,
+        request: &Request,
+        work: impl Future<Output = Result<Made>>,
+    ) -> Result<LanceTable> {
+        let answer = self.answer::<_, [Uuid; 1]>(request.receipt(), Box::pin(work)).await?;
+        let show = async {
+            let (table, version) = match answer {
+                Answer::New(made) => made,
+                Answer::Replayed([id]) => {
+                    let table = self.authorized_id(&request.caller, id, Action::GetTableData).await?;
+                    let latest = self.latest_of(&table.dataset()).await?;
+                    (table, latest.map(|name| name.version))
+                }
+            };
+            self.lance_table(&request.caller, table, version).await
+        };
+        let applied =
+            |cause: Error| Error::Unknown(format!("the change was applied, but cannot be shown: {cause}"));
+        show.await.map_err(applied)
+    }
+}

@@ -1,0 +1,138 @@
+//! Describing and listing Lance tables, and taking their names away.
+
+use metadata::Properties;
+use store::Tx;
+
+use super::LanceTable;
+use crate::access::{Action, Resource};
+use crate::namespaces::PROPERTIES;
+use crate::records::{attributes, table};
+use crate::swap::until_fresh;
+use crate::{
+    Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table,
+    TableName,
+};
+
+/// How far a describe looks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// At the record alone.
+    Record,
+    /// At the names of the manifests.
+    Version,
+    /// Into the manifest.
+    Manifest,
+}
+
+impl Catalog {
+    /// A Lance table, at `version` or else at its newest.
+    pub async fn describe_lance(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        version: Option<u64>,
+        detail: Detail,
+    ) -> Result<LanceTable> {
+        let table = self.table_to_read(caller, name, Kind::Lance).await?;
+        let dataset = table.dataset();
+        let found = match version {
+            Some(version) => {
+                let wanted = dataset.clone();
+                let found = self.store.read(move |tx| wanted.find(tx, version)).await?;
+                Some(found.ok_or_else(|| Error::NotFound(format!("{name} has no version {version}")))?)
+            }
+            None if detail == Detail::Record => None,
+            None => self.latest_of(&dataset).await?,
+        };
+        let mut described = self.lance_table(caller, table, found.map(|found| found.version)).await?;
+        if let Some(found) = found.filter(|_| detail == Detail::Manifest) {
+            let unusable = |flaw| Error::Invalid(format!("{}/{} {flaw}", dataset.location(), found.path()));
+            described.manifest = Some(self.open_manifest(&dataset, found).await?.map_err(unusable)?);
+        }
+        Ok(described)
+    }
+
+    /// The Lance tables of a namespace. Without `declared`, a page leaves out those that have no dataset
+    /// yet, and so may be short.
+    pub async fn list_lance(
+        &self,
+        caller: &Caller,
+        (bucket, namespace): (&BucketName, &Namespace),
+        declared: bool,
+        paging: Paging,
+    ) -> Result<Page<Table>> {
+        if namespace.0.is_empty() {
+            self.namespace_bucket(caller, bucket, namespace, Action::ListTables).await?;
+            return Ok(Page { items: Vec::new(), next: None });
+        }
+        self.shown(self.list_tables(caller, bucket, namespace, Kind::Lance, paging).await?, declared).await
+    }
+
+    /// Like [`Catalog::list_lance`], of every namespace in the caller's account and region that it may list.
+    pub async fn list_all_lance(
+        &self,
+        caller: &Caller,
+        declared: bool,
+        paging: Paging,
+    ) -> Result<Page<Table>> {
+        let any = Bucket::new(caller.account().into(), self.region_of(caller).into(), "*".into());
+        self.authorize(caller, Action::ListTableBuckets, Resource::AbsentBucket(&any)).await?;
+        let list = move |tx: &mut Tx| table::in_region(tx, &any.account, &any.region, Kind::Lance, &paging);
+        let Page { items: all, next } = self.store.scan(list).await?;
+        let mut items = Vec::new();
+        for table in all {
+            let namespace = Resource::Namespace(&table.bucket, &table.namespace);
+            match self.authorize(caller, Action::ListTables, namespace).await {
+                Ok(()) => items.push(table),
+                Err(Error::Denied(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.shown(Page { items, next }, declared).await
+    }
+
+    /// Drops a Lance table, as [`Catalog::drop_table`] does, and gives its last record and its properties.
+    pub async fn drop_lance(
+        &self,
+        request: &Request,
+        name: &TableName,
+        purge: bool,
+    ) -> Result<(Table, Properties)> {
+        let attempt = || async {
+            let old = self.authorized_table(&request.caller, name, Kind::Lance, Action::DeleteTable).await?;
+            self.swap_all(request.receipt(), vec![self.dropping(&request.caller, old, purge)]).await
+        };
+        let ids = self.once(request.receipt(), until_fresh(attempt)).await?;
+        let read = move |tx: &mut Tx| {
+            let id = ids.first().copied().unwrap_or_default();
+            Ok::<_, Error>(table::by_id(tx, id)?.zip(Some(attributes::all(tx, id, PROPERTIES)?)))
+        };
+        let dropped = self.store.read(read).await.ok().flatten();
+        dropped.ok_or_else(|| Error::Unknown(format!("{name} was dropped, but cannot be shown")))
+    }
+
+    pub(super) async fn lance_table(
+        &self,
+        caller: &Caller,
+        table: Table,
+        version: Option<u64>,
+    ) -> Result<LanceTable> {
+        let (id, credentials) = (table.id, self.vend(caller, &table)?);
+        let properties = self.store.read(move |tx| attributes::all(tx, id, PROPERTIES)).await?;
+        Ok(LanceTable { table, properties, credentials, version, manifest: None })
+    }
+
+    async fn shown(&self, page: Page<Table>, declared: bool) -> Result<Page<Table>> {
+        if declared {
+            return Ok(page);
+        }
+        let written = move |tx: &mut Tx| {
+            let mut items = Vec::new();
+            for table in &page.items {
+                items.extend(table.dataset().latest(tx)?.map(|_| table.clone()));
+            }
+            Ok(Page { items, next: page.next.clone() })
+        };
+        self.store.scan(written).await
+    }
+}

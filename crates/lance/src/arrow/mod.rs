@@ -1,0 +1,149 @@
+//! From an Arrow IPC stream to the fields of a manifest.
+//!
+//! The verified flatbuffers are read directly, because `arrow_ipc::convert` panics on a malformed type.
+
+mod types;
+
+use std::collections::HashSet;
+
+use arrow_ipc::{KeyValue, Message, MessageHeader, Type};
+
+use crate::proto::{Field, Metadata, NO_PARENT};
+use crate::{Error, MAX_DEPTH, Result};
+
+const CONTINUATION: [u8; 4] = [0xff; 4];
+const MAX_FIELDS: usize = 50_000;
+/// Flatbuffers can share a string among fields, so the stream's length is no bound on their text.
+const MAX_TEXT_BYTES: usize = 8 << 20;
+const EXTENSION: &str = "ARROW:extension:name";
+const PRIMARY_KEY: &str = "lance-schema:unenforced-primary-key";
+
+/// The fields and the metadata of the stream's schema. Fails if the stream holds anything else of value.
+pub(crate) fn read_schema(mut stream: &[u8]) -> Result<(Vec<Field>, Metadata)> {
+    let schema = next_message(&mut stream)?.and_then(|message| message.header_as_schema());
+    let schema = schema.ok_or_else(|| malformed("it does not start with a schema"))?;
+    while let Some(message) = next_message(&mut stream)? {
+        match message.header_as_record_batch() {
+            Some(batch) if batch.length() == 0 => {}
+            Some(_) => {
+                return Err(needs_lance("The stream holds rows, and this server writes only a schema"));
+            }
+            None if message.header_type() == MessageHeader::DictionaryBatch => {}
+            None => return Err(malformed("it holds a message that is not a batch")),
+        }
+    }
+    if !stream.is_empty() {
+        return Err(malformed("bytes follow its end"));
+    }
+    let mut flat = Flattened::default();
+    flat.add_all(schema.fields().into_iter().flatten(), NO_PARENT, 0)?;
+    let metadata = flat.metadata(schema.custom_metadata().into_iter().flatten())?;
+    Ok((flat.fields, metadata))
+}
+
+/// Takes one message and its body off the stream. `None` is the end, with or without its marker.
+fn next_message<'a>(stream: &mut &'a [u8]) -> Result<Option<Message<'a>>> {
+    if stream.is_empty() {
+        return Ok(None);
+    }
+    let cut = || malformed("it is cut short");
+    let (length, rest) =
+        stream.strip_prefix(&CONTINUATION).unwrap_or(stream).split_first_chunk().ok_or_else(cut)?;
+    let (head, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(cut)?;
+    *stream = rest;
+    if head.is_empty() {
+        return Ok(None);
+    }
+    let message = arrow_ipc::root_as_message(head).map_err(|_| malformed("a message is damaged"))?;
+    *stream = usize::try_from(message.bodyLength()).ok().and_then(|body| rest.get(body..)).ok_or_else(cut)?;
+    Ok(Some(message))
+}
+
+/// Fields, numbered depth first.
+#[derive(Default)]
+struct Flattened {
+    fields: Vec<Field>,
+    text_bytes: usize,
+}
+
+impl Flattened {
+    fn add_all<'a>(
+        &mut self,
+        siblings: impl Iterator<Item = arrow_ipc::Field<'a>>,
+        parent_id: i32,
+        depth: usize,
+    ) -> Result<()> {
+        let mut names = HashSet::new();
+        for field in siblings {
+            let name = field.name().unwrap_or_default();
+            if name.is_empty() || !names.insert(name) || (depth == 0 && name.contains('.')) {
+                return Err(Error::Invalid(format!(
+                    "The field name {name:?} is empty, is used twice, or has a dot at the top level"
+                )));
+            }
+            self.add(field, name, parent_id, depth)?;
+        }
+        if names.is_empty() {
+            return Err(Error::Invalid("A schema, and each nested type in it, needs a field".into()));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, field: arrow_ipc::Field, name: &str, parent_id: i32, depth: usize) -> Result<()> {
+        if self.fields.len() == MAX_FIELDS || depth > MAX_DEPTH {
+            return Err(Error::Invalid(format!(
+                "A schema has at most {MAX_FIELDS} fields, nested at most {MAX_DEPTH} deep"
+            )));
+        }
+        let metadata = self.metadata(field.custom_metadata().into_iter().flatten())?;
+        let logical_type = types::logical(field, depth).ok_or_else(|| {
+            needs_lance(&format!("This server cannot write the type of the field {name:?}"))
+        })?;
+        self.charge(name.len() + logical_type.len())?;
+        let says_yes = |value: &Vec<u8>| matches!(&value.to_ascii_lowercase()[..], b"true" | b"1" | b"yes");
+        let id = self.fields.len() as i32;
+        self.fields.push(Field {
+            name: name.into(),
+            id,
+            parent_id,
+            logical_type,
+            nullable: field.nullable(),
+            unenforced_primary_key: metadata.get(PRIMARY_KEY).is_some_and(says_yes),
+            metadata,
+        });
+        // The item of a fixed-size list is part of its type, and has no field.
+        if matches!(field.type_type(), Type::Struct_ | Type::List | Type::LargeList | Type::Map) {
+            self.add_all(field.children().into_iter().flatten(), id, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    fn metadata<'a>(&mut self, pairs: impl Iterator<Item = KeyValue<'a>>) -> Result<Metadata> {
+        let mut metadata = Metadata::new();
+        for pair in pairs {
+            let (key, value) = (pair.key().unwrap_or_default(), pair.value().unwrap_or_default());
+            self.charge(key.len() + value.len())?;
+            metadata.insert(key.into(), value.into());
+        }
+        Ok(metadata)
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.text_bytes += bytes;
+        if self.text_bytes > MAX_TEXT_BYTES {
+            return Err(Error::Invalid(format!("A schema has at most {MAX_TEXT_BYTES} bytes of text")));
+        }
+        Ok(())
+    }
+}
+
+fn malformed(cause: &str) -> Error {
+    Error::Invalid(format!("The body is not an Arrow IPC stream: {cause}"))
+}
+
+fn needs_lance(cause: &str) -> Error {
+    Error::Unsupported(format!(
+        "{cause}. Use lance.write_dataset or LanceDB's create_table with this namespace: they declare the \
+         table and write to its location"
+    ))
+}

@@ -1,0 +1,77 @@
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::{DataType, Field, IntervalUnit, Schema};
+
+use crate::{Error, Manifest, ManifestName, VERSIONS, column, proto};
+
+fn stream(fields: Vec<Field>) -> Vec<u8> {
+    StreamWriter::try_new(Vec::new(), &Schema::new(fields)).unwrap().into_inner().unwrap()
+}
+
+fn sample() -> Vec<u8> {
+    let point = Field::new_struct("item", vec![Field::new("x", DataType::Decimal128(9, 2), true)], true);
+    stream(vec![
+        Field::new("id", DataType::Int64, false),
+        Field::new_fixed_size_list("vector", Field::new("item", DataType::Float32, true), 8, true),
+        Field::new_list("points", point, true),
+    ])
+}
+
+#[test]
+fn a_written_manifest_reads_back() {
+    let manifest = Manifest::parse(&Manifest::first(&sample(), 1).unwrap()).unwrap();
+    let [id, vector, points] = manifest.columns() else { panic!("{manifest:?}") };
+    assert_eq!((manifest.version(), manifest.files().count()), (1, 0));
+    assert_eq!((&*id.kind.name, id.nullable), ("int64", false));
+    assert_eq!((vector.kind.length, &*vector.kind.fields[0].kind.name), (Some(8), "float32"));
+    assert_eq!((&*points.kind.name, points.kind.fields[0].kind.fields[0].kind.length), ("list", Some(9002)));
+}
+
+#[test]
+fn a_schema_that_lance_could_not_open_is_refused() {
+    let int = |name| Field::new(name, DataType::Int32, true);
+    let deep = (0..40).fold(int("leaf"), |inner, _| Field::new_struct("s", vec![inner], true));
+    for fields in [vec![], vec![int("a"), int("a")], vec![int("a.b")], vec![int("")], vec![deep]] {
+        assert!(matches!(Manifest::first(&stream(fields), 1), Err(Error::Invalid(_))));
+    }
+    let interval = Field::new("i", DataType::Interval(IntervalUnit::DayTime), true);
+    assert!(matches!(Manifest::first(&stream(vec![interval]), 1), Err(Error::Unsupported(_))));
+    assert!(matches!(Manifest::first(&[sample(), sample()].concat(), 1), Err(Error::Invalid(_))));
+}
+
+#[test]
+fn damaged_input_is_refused_or_gives_a_manifest_that_opens() {
+    let (mut random, stream) = (fastrand::Rng::with_seed(7), sample());
+    let file = Manifest::first(&stream, 1).unwrap();
+    let mut damage = |bytes: &[u8]| {
+        let mut bytes = bytes.to_vec();
+        let at = random.usize(..bytes.len());
+        bytes[at] = random.u8(..);
+        bytes
+    };
+    for _ in 0..3000 {
+        if let Ok(written) = Manifest::first(&damage(&stream), 1) {
+            Manifest::parse(&written).unwrap();
+        }
+        assert!(!matches!(Manifest::parse(&damage(&file)), Err(Error::Unsupported(_))));
+    }
+    assert!((0..file.len()).all(|end| Manifest::parse(&file[..end]).is_err()));
+}
+
+#[test]
+fn fields_that_form_no_tree_are_refused() {
+    let field = |id, parent_id| proto::Field { id, parent_id, ..proto::Field::default() };
+    assert!(column::tree(&[field(0, 1), field(1, 0)]).is_err());
+    assert!(column::tree(&(0..10_000).map(|id| field(id, id - 1)).collect::<Vec<_>>()).is_err());
+}
+
+#[test]
+fn manifests_are_known_by_both_naming_schemes() {
+    for (name, inverted) in [("7.manifest", false), ("18446744073709551608.manifest", true)] {
+        let parsed = ManifestName::parse(name).unwrap();
+        assert_eq!(parsed, ManifestName { version: 7, inverted });
+        assert_eq!(parsed.path(), format!("{VERSIONS}{name}"));
+    }
+    for name in ["d9223372036854775809.manifest", "+7.manifest", "07.manifest", "7.manifest-1", "hint.json"] {
+        assert_eq!(ManifestName::parse(name), None);
+    }
+}
