@@ -223,7 +223,7 @@ REST = {
     ),
     "POST maintenance run": (ADMIN, lambda w: (w.own("tables/n/t/runs"), {})),
     "GET maintenance run": (ADMIN, lambda w: (w.run(),)),
-    "POST import": (ADMIN, lambda w: (w.own("tables/n/new/import"), {"origin": "x"})),
+    "POST import": (WRITER, lambda w: (w.own("tables/n/new/import"), {"origin": "x"})),
     "GET links": (READER, lambda w: (w.own("tables/n/t/links"),)),
     "POST check": (ADMIN, lambda w: ("/floeberg/v1/check", {"table": "f" * 32, "stage": "snapshots"})),
     "POST Lance namespace create": (ADMIN, lambda w: (w.lance("namespace", "new", "create"),)),

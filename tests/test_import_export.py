@@ -74,6 +74,17 @@ def test_a_second_export_sends_only_what_is_new(server, catalog, namespace, plai
     assert refusal(server.access, "export", name, f"{table.location()}/x").endswith("inside the table itself")
 
 
+def test_an_export_that_stops_shows_no_table_and_resumes(server, catalog, namespace, tmp_path):
+    catalog.create_table(f"{namespace}.t", iceberg.ARROW_SCHEMA).append(iceberg.rows("a"))
+    (tmp_path / "data").write_text("in the way")
+    assert f"{tmp_path}/data/" in refusal(server.access, "export", f"{namespace}.t", tmp_path)
+    assert {path.suffix for path in (tmp_path / "metadata").iterdir()} == {".avro"}
+
+    (tmp_path / "data").unlink()
+    assert move(server, "export", f"{namespace}.t", tmp_path)["sent"]["already-there"] == 2
+    assert iceberg.values(StaticTable.from_metadata(str(tmp_path))) == ["a"]
+
+
 def test_both_need_their_rights(server, catalog, namespace, plain, tmp_path):
     name, user = f"{namespace}.t", create_user(server.access)
     assert "s3tables:CreateTable" in refusal(user.access, "import", plain, name)

@@ -2,13 +2,13 @@
 
 import os
 import random
-import time
 
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 
-from support import aws, iceberg, unique
+from support import aws, eventually, iceberg, unique
 from support.identities import allow, create_account, create_user
+from support.maintenance import maintain
 from support.moving import contents, move, plain_table, refusal
 from support.rest import Rest
 from support.server import floeberg
@@ -46,10 +46,21 @@ def test_linked_files_outlast_a_restart_and_are_untouched_by_a_purge(start_serve
     catalog.drop_table("n.t")
     logged = len(server.log())
     server.run("table", "purge", "n.t", "--yes")
-    deadline = time.monotonic() + 30
-    while "reclaimed" not in server.log(logged):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: "reclaimed" in server.log(logged))
+    assert contents(plain.parents[1]) == before
+
+
+def test_maintenance_replaces_links_and_leaves_their_files(server, catalog, namespace, plain):
+    name, before = f"{namespace}.t", contents(plain.parents[1])
+    move(server, "import", plain, name, "--link")
+    table = catalog.load_table(name)
+    for value in "cde":
+        table.append(iceberg.rows(value))
+    maintain(server, name, "--only", "compaction")
+    for job in ("expiry", "orphans"):
+        maintain(server, name, "--only", job, "--older-than", "0s")
+    assert server.run("table", "links", name).stdout == "0\n"
+    assert iceberg.values(catalog.load_table(name)) == list("abcde")
     assert contents(plain.parents[1]) == before
 
 
