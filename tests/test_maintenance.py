@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.transforms import IdentityTransform, TruncateTransform
 
-from support import aws, iceberg
+from support import aws, eventually, iceberg
 from support.iceberg import ARROW_SCHEMA, assert_whole, data_files, rows, stored_files, values
 from support.identities import allow, create_user, table_arn
-from support.maintenance import maintain, wait_for
+from support.maintenance import maintain
 from support.server import floeberg
 
 BUCKET = "arn:aws:s3tables:us-east-1:000000000000:bucket/warehouse"
@@ -239,13 +239,13 @@ def test_tables_look_after_themselves_across_a_kill_and_beside_a_damaged_one(sta
     server.flags = ["--maintenance-quiet", "0s"]
     server.start()
     for name in ("n.damaged", "n.t", "n.off"):
-        wait_for(lambda name=name: job_status(server, name)[ORPHANS]["status"] == "Successful")
+        eventually(lambda name=name: job_status(server, name)[ORPHANS]["status"] == "Successful")
     assert (len(data_files(t.refresh())), len(t.snapshots()), values(t)) == (1, 1, list("abcde"))
     assert len(data_files(off.refresh())) == 5
     assert job_status(server, "n.damaged")[COMPACTION]["status"] == "Failed"
 
     configure(server, "n.off", COMPACTION)
-    wait_for(lambda: len(data_files(off.refresh())) == 1)
+    eventually(lambda: len(data_files(off.refresh())) == 1)
     server.run("check", "--deep")
 
 

@@ -1,10 +1,8 @@
 """`floeberg maintain`, and what it reports."""
 
 import re
-import time
-from collections.abc import Callable
 
-from support.server import PATIENCE_SECONDS, Server
+from support.server import Server
 
 CHANGE = re.compile(r"^(\w+) +([a-z ]+): (\d+).* -> (\d+)", re.MULTILINE)
 
@@ -17,10 +15,3 @@ def maintain(server: Server, table: str, *flags: str) -> dict[str, tuple[int, in
     for _, what, before, after in CHANGE.findall(output):
         counts[what] = (counts.get(what, (int(before),))[0], int(after))
     return counts
-
-
-def wait_for(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, "background maintenance did not get there"
-        time.sleep(0.1)
