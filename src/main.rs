@@ -20,6 +20,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
+
+/// A request that waits for the upstream holds a thread. With more threads than connections, an upstream
+/// that stalls cannot hold up the database too.
+const BLOCKING_THREADS: usize = serve::MAX_CONNECTIONS + 512;
 
 /// An Iceberg catalog and the encrypted S3 storage under it, in one binary.
 #[derive(Parser)]
@@ -58,7 +63,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match run() {
+    let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run())) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader of the output, such as `head`, has seen enough.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
@@ -71,7 +77,6 @@ fn main() -> ExitCode {
     }
 }
 
-#[tokio::main]
 async fn run() -> Result<()> {
     match settings::parse::<Cli>()?.command {
         Command::Serve(settings) => serve::run(*settings).await,

@@ -88,6 +88,17 @@ def test_a_key_revoked_on_one_node_stops_on_the_other(nodes, balanced):
         table.put("key", b"more")
 
 
+def test_maintenance_is_asked_of_one_node_and_reported_by_both(nodes, balanced):
+    table = iceberg.catalog(balanced).create_table("n.t", ARROW_SCHEMA)
+    for value in "abcdef":
+        table.append(rows(value))
+    floeberg("maintain", "n.t", env=balanced.env())
+    assert len(iceberg.data_files(table.refresh())) == 1 and values(table) == list("abcdef")
+    assert (
+        sum(metrics(node).get('jobs_total{job_type="compaction",outcome="done"}', 0) for node in nodes) == 1
+    )
+
+
 def test_reclaim_frees_blobs_upstream(cluster):
     node = cluster.node("--trash-retention=0", "--reclaim-grace=0", "--reclaim-interval=200ms")
     rest = Rest(node.access)

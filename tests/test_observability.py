@@ -8,7 +8,7 @@ import requests
 
 from support import aws, eventually
 from support.cluster import metrics
-from support.identities import READ, allow, create_user, table_arn
+from support.identities import READ, WAREHOUSE, allow, create_user, table_arn
 from support.rest import Rest, ok
 from support.server import ROOT_SECRET_KEY
 
@@ -59,6 +59,15 @@ def test_metrics_count_what_happened_and_name_nothing(watched, salaries):
     assert not any(
         word in name.lower() for name in found for word in ("payroll", "salaries", salaries.bucket)
     )
+
+
+def test_a_metadata_file_that_is_committed_is_not_orphaned(watched, salaries):
+    s3tables = aws.client(watched.access, "s3tables")
+    name = {"tableBucketARN": WAREHOUSE, "namespace": "payroll", "name": "salaries"}
+    location = salaries.put("metadata/own.metadata.json", json.dumps(salaries.metadata()).encode())
+    token = s3tables.get_table_metadata_location(**name)["versionToken"]
+    s3tables.update_table_metadata_location(**name, versionToken=token, metadataLocation=location)
+    assert [metrics(watched)[f"metadata_{what}_total"] for what in ("uploads", "adoptions")] == [1, 1]
 
 
 def test_a_reply_carries_the_id_of_its_line_in_the_log(watched, salaries):

@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use super::tls::Tls;
 
 /// Further clients wait in the listener's backlog.
-const MAX_CONNECTIONS: usize = 4096;
+pub const MAX_CONNECTIONS: usize = 4096;
 /// How long a connection may go without a whole request head, or without taking any of a reply.
 const IDLE: Duration = Duration::from_secs(60);
 /// How long a TLS handshake may take.

@@ -15,6 +15,7 @@ use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::connections::MAX_CONNECTIONS;
 use crate::data_dir::DataDir;
 use crate::env::shell_word;
 use crate::settings::{DEFAULT_DATA, Settings};

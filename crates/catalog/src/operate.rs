@@ -39,6 +39,12 @@ pub struct Rewrapped {
 impl Catalog {
     /// Succeeds if the database and the storage answer.
     pub async fn ready(&self) -> Result<(), NotReady> {
+        // Detached, so that the result is kept even if whoever asked hangs up.
+        let catalog = self.clone();
+        tokio::spawn(async move { catalog.probe_both().await }).await.unwrap_or(Err(NotReady::Database))
+    }
+
+    async fn probe_both(&self) -> Result<(), NotReady> {
         let mut last = self.readiness.0.lock().await;
         if let Some((_, result)) = last.filter(|(at, _)| at.elapsed() < PROBE_LIFETIME) {
             return result;

@@ -88,6 +88,7 @@ impl Catalog {
         let new = swap.new.clone();
         let apply = move |tx: &mut Tx| swap.apply(tx).map(|()| Version::of(&swap.new));
         let version = self.apply(receipt, apply).await?;
+        self.metrics.metadata_adoptions.inc();
         self.documents.put(&new, metadata);
         Ok(version)
     }

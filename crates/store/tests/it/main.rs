@@ -5,6 +5,7 @@
 extern crate floeberg_store as store;
 
 mod contract;
+mod dump;
 mod severed;
 
 use store::{Error, Store, Tx, params};
