@@ -1,7 +1,8 @@
 //! The audit log: a line of JSON for each request that tried to change something, or was refused.
 
+use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::Request;
 use catalog::Notes;
@@ -13,10 +14,27 @@ use crate::router::Api;
 
 /// A path may be far longer than any that names something, and a stranger must not fill the log with it.
 const MAX_PATH_CHARS: usize = 4096;
+/// The entries that are also kept in memory, for the console.
+const MAX_RECENT: usize = 200;
+const MAX_SUMMARY_CHARS: usize = 300;
 
 /// Where the lines go.
 #[derive(Clone)]
-pub struct AuditLog(Arc<WriteLine>);
+pub struct AuditLog {
+    write: Arc<WriteLine>,
+    recent: Arc<Mutex<VecDeque<Recent>>>,
+}
+
+/// An entry in brief.
+#[derive(Clone)]
+pub(crate) struct Recent {
+    pub at: i64,
+    pub outcome: &'static str,
+    pub status: u16,
+    pub principal: Option<String>,
+    pub source: Option<IpAddr>,
+    pub what: String,
+}
 
 type WriteLine = dyn Fn(&[u8]) + Send + Sync;
 
@@ -50,6 +68,15 @@ impl Arrival {
         Self { request_id, source, api, method: request.method().clone(), path }
     }
 
+    /// The right that it lacked or first needed, or else its path.
+    fn summary(&self, notes: &Notes) -> String {
+        let text = match notes.checks.last().filter(|check| !check.allowed).or(notes.checks.first()) {
+            Some(check) => format!("{} on {}", check.action, check.name.as_ref().unwrap_or(&check.resource)),
+            None => format!("{} {}", self.method, self.path),
+        };
+        text.chars().take(MAX_SUMMARY_CHARS).collect()
+    }
+
     /// `None` for a request that is not worth an entry.
     fn outcome(&self, status: StatusCode, notes: &Notes) -> Option<&'static str> {
         let denied = status.is_client_error() && notes.checks.last().is_some_and(|check| !check.allowed);
@@ -67,14 +94,31 @@ impl Arrival {
 impl AuditLog {
     /// A log that hands each line, with its end, to `write`.
     pub fn new(write: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(write))
+        Self { write: Arc::new(write), recent: Arc::default() }
+    }
+
+    /// The latest entries, the newest first.
+    pub(crate) fn recent(&self) -> VecDeque<Recent> {
+        self.kept().clone()
+    }
+
+    fn kept(&self) -> MutexGuard<'_, VecDeque<Recent>> {
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn keep(&self, entry: Recent) {
+        let mut kept = self.kept();
+        kept.push_front(entry);
+        kept.truncate(MAX_RECENT);
     }
 
     pub(crate) fn record(&self, now: i64, arrival: &Arrival, status: StatusCode, notes: &Notes) {
         let Some(outcome) = arrival.outcome(status, notes) else { return };
+        let (principal, source, what) = (notes.principal.clone(), arrival.source, arrival.summary(notes));
+        self.keep(Recent { at: now, outcome, status: status.as_u16(), principal, source, what });
         let time = jiff::Timestamp::from_millisecond(now).ok().map(|time| format!("{time:.3}"));
         match serde_json::to_string(&Entry { time, outcome, status: status.as_u16(), arrival, notes }) {
-            Ok(line) => (self.0)((line + "\n").as_bytes()),
+            Ok(line) => (self.write)((line + "\n").as_bytes()),
             Err(error) => tracing::error!(%error, "an entry of the audit log was lost"),
         }
     }

@@ -6,6 +6,7 @@ mod audit;
 mod authenticate;
 mod aws_json;
 mod call;
+mod console;
 mod form;
 mod glue;
 mod iam;

@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use http::{Method, StatusCode};
 
 use crate::unread::Watch;
-use crate::{App, admin, glue, iceberg, lance, query, s3, s3tables};
+use crate::{App, admin, console, glue, iceberg, lance, query, s3, s3tables};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -17,6 +17,7 @@ pub(crate) enum Api {
     Iceberg,
     Lance,
     Admin,
+    Console,
     Status,
     /// IAM and STS.
     Query,
@@ -33,6 +34,7 @@ impl Api {
             "iceberg" | "v1" => Self::Iceberg,
             "lance" => Self::Lance,
             "floeberg" => Self::Admin,
+            "console" if signing_name(request.uri(), request.headers()).is_none() => Self::Console,
             _ if reads && matches!(path, "/healthz" | "/readyz" | "/metrics") => Self::Status,
             _ => Self::of_aws(request),
         }
@@ -55,6 +57,7 @@ impl Api {
             Self::Iceberg => "iceberg",
             Self::Lance => "lance",
             Self::Admin => "admin",
+            Self::Console => "console",
             Self::Status => "status",
             Self::Query => "iam",
             Self::S3Tables => "s3tables",
@@ -78,6 +81,7 @@ impl Api {
             Self::Iceberg => iceberg::handle(app, request).await,
             Self::Lance => Box::pin(lance::handle(app, request)).await,
             Self::Admin => Box::pin(admin::handle(app, request)).await,
+            Self::Console => Box::pin(console::handle(app, request)).await,
             Self::Status => Box::pin(status(app, request.into_parts().0.uri.path())).await,
             Self::Query => Box::pin(query::handle(&app.catalog, request)).await,
             Self::S3Tables => Box::pin(s3tables::handle(&app.catalog, request)).await,

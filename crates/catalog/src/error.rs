@@ -69,6 +69,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// For what is left out, without complaint, if the caller may not see it.
+    pub fn unless_denied<T>(outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(Self::Denied(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
     pub(crate) fn stale(table: &crate::Table) -> Self {
         Self::Stale(format!("{} was changed by another request meanwhile", table.full_name()))
     }

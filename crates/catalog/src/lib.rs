@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod aws;
+pub mod browse;
 mod buckets;
 mod budget;
 mod check;

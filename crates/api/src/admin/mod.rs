@@ -30,6 +30,9 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("GET", [name, "tables"]) => tables::list(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "undrop"]) => tables::undrop(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "purge"]) => tables::purge(catalog, call, bucket(name)).await,
+        ("GET", [name, "tables", namespace, table]) => {
+            tables::describe(catalog, call, &table_name([name, namespace, table])).await
+        }
         (method @ ("GET" | "PUT"), [name, "tables", namespace, table, "owner"]) => {
             access::owner(catalog, call, table_name([name, namespace, table]), method == "PUT").await
         }
@@ -45,6 +48,12 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("GET", [name, "tables", namespace, table, "links"]) => {
             import::links(catalog, call, &table_name([name, namespace, table])).await
         }
+        ("DELETE", [name, "tables", namespace, table]) => {
+            tables::drop(catalog, call, &table_name([name, namespace, table])).await
+        }
+        ("POST", [name, "tables", namespace, table, "rename"]) => {
+            tables::rename(catalog, call, &table_name([name, namespace, table])).await
+        }
         ("GET", ["accounts"]) => access::list_accounts(catalog, call).await,
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,
         ("POST", ["accounts", account, "key"]) => access::reset_key(catalog, call, account).await,
@@ -54,7 +63,7 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
     }
 }
 
-fn table_name([bucket, namespace, name]: [&str; 3]) -> TableName {
+pub(crate) fn table_name([bucket, namespace, name]: [&str; 3]) -> TableName {
     TableName {
         bucket: BucketName::parse(bucket),
         namespace: Namespace::from_path(namespace),

@@ -1,4 +1,4 @@
-//! All tables of a bucket, and the dropped ones.
+//! Tables of every kind alike, and the dropped ones.
 
 use axum::response::Response;
 use catalog::{BucketName, Catalog, Namespace, Paging, Table, TableName};
@@ -30,6 +30,23 @@ pub(super) async fn list(catalog: &Catalog, call: &Call, bucket: BucketName) -> 
     Ok(reply::json(StatusCode::OK, &json!({"tables": tables, "next-page-token": page.next})))
 }
 
+pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
+    Ok(reply::json(StatusCode::OK, &summary(&catalog.describe_holder(&call.caller, name).await?)))
+}
+
+pub(super) async fn rename(catalog: &Catalog, call: &Call, from: &TableName) -> Result<Response> {
+    let Identifier { namespace, name } = call.json().await?;
+    let kind = catalog.describe_holder(&call.caller, from).await?.kind;
+    catalog.rename(&call.request()?, kind, from, (&Namespace(namespace), &name), None).await?;
+    Ok(reply::json(StatusCode::OK, &json!({})))
+}
+
+pub(super) async fn drop(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
+    let kind = catalog.describe_holder(&call.caller, name).await?.kind;
+    catalog.drop_table(&call.request()?, name, kind, call.flag("purge")?, None).await?;
+    Ok(reply::json(StatusCode::OK, &json!({})))
+}
+
 pub(super) async fn undrop(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
     let Dropped { table, id, to } = call.json().await?;
     let name = named(&bucket, table);
@@ -54,6 +71,11 @@ fn summary(table: &Table) -> Value {
         "name": table.name,
         "id": table.id,
         "kind": table.kind.as_str(),
+        "arn": table.arn(),
+        "location": table.location(),
+        "metadata-location": table.metadata_location(),
+        "owner": table.owner,
+        "created-at-ms": table.created_at,
         "modified-at-ms": table.modified_at,
         "dropped-at-ms": table.dropped_at,
         "kept-until-ms": table.lapses_at,

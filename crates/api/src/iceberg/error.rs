@@ -21,6 +21,10 @@ impl Failure {
         Self { status, kind, message }
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     pub(crate) fn no_route(parts: &http::request::Parts) -> Self {
         let message = format!("There is no route {} {}", parts.method, parts.uri.path());
         Self::new(StatusCode::NOT_FOUND, "NotFoundException", message)

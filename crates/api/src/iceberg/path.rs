@@ -41,7 +41,7 @@ pub(super) fn split<'a>(segments: &'a [Cow<str>]) -> (BucketName, Vec<&'a str>) 
 }
 
 /// The prefix that [`split`] reads as `bucket`.
-pub(super) fn prefix(bucket: &BucketName) -> String {
+pub(crate) fn prefix(bucket: &BucketName) -> String {
     let BucketName { account, region, name } = bucket;
     let text = if account.is_none() && region.is_none() && !ROOTS.contains(&name.as_str()) {
         name.clone()
@@ -49,7 +49,12 @@ pub(super) fn prefix(bucket: &BucketName) -> String {
         let [region, account] = [region, account].map(|part| part.as_deref().unwrap_or_default());
         format!("arn:aws:s3tables:{region}:{account}:bucket/{name}")
     };
-    utf8_percent_encode(&text, RESERVED).to_string()
+    encoded(&text)
+}
+
+/// `text` as one segment of a path, or one value of a query.
+pub(crate) fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 #[cfg(test)]

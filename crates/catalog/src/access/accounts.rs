@@ -84,9 +84,9 @@ impl Catalog {
 }
 
 /// No policy can hand this on: an account's key opens all that the account has.
-pub(crate) fn authorize_operator(caller: &Caller) -> Result<()> {
+pub fn authorize_operator(caller: &Caller) -> Result<()> {
     caller.refuse_vended()?;
-    let allowed = caller.is_root() && caller.account() == FIRST_ACCOUNT;
+    let allowed = caller.is_operator();
     crate::trail::checked(caller, "floeberg:Operate", allowed, || ("*".into(), None));
     if allowed {
         return Ok(());

@@ -85,6 +85,11 @@ impl Caller {
         self.0.signed_region.as_deref()
     }
 
+    /// Whether this is the root of the first account, who answers for the whole server.
+    pub fn is_operator(&self) -> bool {
+        self.is_root() && self.account() == FIRST_ACCOUNT
+    }
+
     pub(super) fn entity(&self) -> &Entity {
         &self.0.identity.entity
     }

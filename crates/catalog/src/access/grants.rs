@@ -82,7 +82,7 @@ impl Catalog {
         self.store.write(change).await
     }
 
-    async fn policy_holder(
+    pub(super) async fn policy_holder(
         &self,
         caller: &Caller,
         holder: PolicyHolder<'_>,
@@ -97,7 +97,12 @@ impl Catalog {
         }
     }
 
-    async fn table_of_any_kind(&self, caller: &Caller, name: &TableName, action: Action) -> Result<Table> {
+    pub(crate) async fn table_of_any_kind(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        action: Action,
+    ) -> Result<Table> {
         let (bucket, found) = self.holder(caller, name).await?;
         let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
         self.authorize(caller, action, found.as_ref().map_or(missing, Resource::Table)).await?;

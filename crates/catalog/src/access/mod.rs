@@ -10,12 +10,13 @@ mod directory;
 mod grants;
 mod iam;
 mod issuer;
+mod offers;
 mod records;
 mod sessions;
 mod tokens;
 mod vault;
 
-pub(crate) use self::accounts::authorize_operator;
+pub use self::accounts::authorize_operator;
 pub(crate) use self::records::account::lock as lock_account;
 pub use auth::policy::Action;
 pub use authenticate::{AuthFailure, Signed};

@@ -4,6 +4,7 @@
 //! table, and no other, through it. A lease only saves duplicate work: the version token is what makes
 //! a job safe, so one that outlives its lease does no harm.
 
+mod activity;
 mod commit;
 mod files;
 mod lease;
@@ -14,6 +15,7 @@ mod sweep;
 
 use std::time::Duration;
 
+pub use activity::Activity;
 pub use commit::{Head, Priority};
 pub use lease::{Lease, Source};
 pub use report::{Change, JobReport, LastRun, Outcome, Progress, Report, Tally, Wish};

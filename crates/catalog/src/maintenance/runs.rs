@@ -53,7 +53,7 @@ impl Catalog {
     }
 
     /// A run can shorten a table's history, so it takes the right to configure that as well as to commit.
-    async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Table> {
+    pub(crate) async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Table> {
         let table = self.table_to_write(caller, name, Kind::Iceberg).await?;
         self.authorize(caller, Action::PutTableMaintenanceConfiguration, Resource::Table(&table)).await?;
         Ok(table)

@@ -285,6 +285,19 @@ pub(crate) fn list(
     Ok(span.page(rows, |table| table.name.clone().into_bytes()))
 }
 
+/// The tables of every kind in a namespace.
+pub(crate) fn list_all(
+    tx: &mut Tx,
+    bucket: Uuid,
+    namespace: &Namespace,
+    paging: &Paging,
+) -> Result<Page<Table>> {
+    let sql = select!("bucket = ?1 AND listed_in = ?2 AND name >= ?3 AND name < ?4 ORDER BY name LIMIT ?5");
+    let (span, path) = (paging.span("")?, namespace.path());
+    let rows = tx.all(sql, params![bucket, path.as_bytes(), span.from, span.to, span.rows], read)?;
+    Ok(span.page(rows, |table| table.name.clone().into_bytes()))
+}
+
 /// The tables of one kind in all top-level namespaces. The prefix applies to their own names.
 pub(crate) fn list_top_level(tx: &mut Tx, bucket: Uuid, kind: Kind, paging: &Paging) -> Result<Page<Table>> {
     let sql = select!(

@@ -38,7 +38,7 @@ type Actions<'a> = &'a [(EntityKind, Action)];
 impl Catalog {
     /// The entity that `name` means, if the caller may do the action to it. Only such a caller learns
     /// that there is none.
-    async fn authorized_entity(
+    pub(super) async fn authorized_entity(
         &self,
         caller: &Caller,
         actions: Actions<'_>,
@@ -120,7 +120,7 @@ impl Catalog {
 }
 
 impl EntityName<'_> {
-    fn kind(self) -> EntityKind {
+    pub(super) fn kind(self) -> EntityKind {
         match self {
             Self::Caller | Self::User(_) => EntityKind::User,
             Self::Group(_) => EntityKind::Group,

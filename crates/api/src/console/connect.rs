@@ -1,0 +1,170 @@
+//! Snippets that connect each tested client to a bucket or table. None holds a secret.
+
+use catalog::{BucketName, Kind, Table};
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::Visit;
+use super::widgets::{section, snippet};
+
+const KEY: &str = r#"key, secret = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]"#;
+const ICEBERG_VERSION: &str = "1.12.0";
+
+/// What a client is to open.
+struct Target<'a> {
+    uri: String,
+    warehouse: String,
+    table: Option<&'a Table>,
+}
+
+pub(super) fn snippets(visit: &Visit, bucket: &BucketName, table: Option<&Table>) -> Markup {
+    let account = bucket.account.as_deref().unwrap_or(visit.caller.account());
+    let region = bucket.region.as_deref().unwrap_or(visit.catalog.region());
+    let arn = format!("arn:aws:s3tables:{region}:{account}:bucket/{}", bucket.name);
+    let warehouse =
+        if (&bucket.account, &bucket.region) == (&None, &None) { bucket.name.clone() } else { arn.clone() };
+    let target = Target { uri: format!("{}/iceberg", visit.endpoint), warehouse, table };
+    let mut clients = vec![("Spark", target.spark())];
+    if table.is_none_or(|table| table.kind == Kind::Iceberg) {
+        let pyiceberg = ("PyIceberg", target.pyiceberg("", "print(table.scan(limit=10).to_arrow())"));
+        clients.splice(0..0, [pyiceberg, ("DuckDB", target.duckdb())]);
+        clients.push(("ClickHouse", target.clickhouse()));
+        clients.extend(table.map(|_| {
+            (
+                "Polars",
+                target.pyiceberg("import polars\n", "print(polars.scan_iceberg(table).head(10).collect())"),
+            )
+        }));
+        clients.push(("AWS CLI", aws_cli(&visit.endpoint, region, &arn, table)));
+    }
+    html! {
+        p.hint {
+            "These take your key from " code { "AWS_ACCESS_KEY_ID" } " and " code { "AWS_SECRET_ACCESS_KEY" }
+            ". On the server's machine, " code { "eval \"$(floeberg env)\"" } " sets both."
+        }
+        @for (client, text) in &clients { (section(client, snippet(text))) }
+    }
+}
+
+impl Target<'_> {
+    fn pyiceberg(&self, import: &str, read: &str) -> String {
+        let (uri, warehouse) = (python(&self.uri), python(&self.warehouse));
+        let last = self.table.map_or("print(catalog.list_namespaces())".into(), |table| {
+            format!("table = catalog.load_table(({}))\n{read}", path(table, ", ", python))
+        });
+        format!(
+            r#"import os
+{import}from pyiceberg.catalog import load_catalog
+
+{KEY}
+uri = {uri}
+oauth = {{"credential": f"{{key}}:{{secret}}", "oauth2-server-uri": f"{{uri}}/v1/oauth/tokens"}}
+catalog = load_catalog("floeberg", uri=uri, warehouse={warehouse}, **oauth)
+{last}"#
+        )
+    }
+
+    fn duckdb(&self) -> String {
+        let query = self.query("SHOW ALL TABLES", |table| {
+            format!("{}.{}", quoted(&table.namespace.to_string(), '"'), quoted(&table.name, '"'))
+        });
+        format!(
+            r#"import os
+import duckdb
+
+{KEY}
+{place}
+db = duckdb.connect()
+db.sql(f"ATTACH '{{warehouse}}' AS lake (TYPE iceberg, ENDPOINT '{{uri}}', CLIENT_ID '{{key}}', CLIENT_SECRET '{{secret}}')")
+db.sql({query}).show()"#,
+            place = self.place()
+        )
+    }
+
+    fn spark(&self) -> String {
+        let query = self.query("SHOW NAMESPACES IN lake", |table| path(table, ".", |part| quoted(part, '`')));
+        format!(
+            r#"import os
+from pyspark.sql import SparkSession
+
+{KEY}
+{place}
+spark = SparkSession.builder.config(map={{
+    "spark.jars.packages": "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:{ICEBERG_VERSION},"
+                           "org.apache.iceberg:iceberg-aws-bundle:{ICEBERG_VERSION}",
+    "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+    "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+    "spark.sql.catalog.lake.type": "rest",
+    "spark.sql.catalog.lake.uri": uri,
+    "spark.sql.catalog.lake.warehouse": warehouse,
+    "spark.sql.catalog.lake.credential": f"{{key}}:{{secret}}",
+}}).getOrCreate()
+spark.sql({query}).show()"#,
+            place = self.place()
+        )
+    }
+
+    fn clickhouse(&self) -> String {
+        let query = self.query("SHOW TABLES FROM lake", |table| {
+            quoted(&table.full_name().to_string().replace('\\', r"\\"), '`')
+        });
+        format!(
+            r#"import os
+from chdb.session import Session
+
+{KEY}
+{place}
+with Session() as clickhouse:
+    clickhouse.query("SET allow_experimental_database_iceberg = 1")
+    clickhouse.query(f"""
+        CREATE DATABASE lake ENGINE = DataLakeCatalog('{{uri}}/v1')
+        SETTINGS catalog_type = 'rest', warehouse = '{{warehouse}}', catalog_credential = '{{key}}:{{secret}}'
+    """)
+    print(clickhouse.query({query}))"#,
+            place = self.place()
+        )
+    }
+
+    fn place(&self) -> String {
+        format!("uri, warehouse = {}, {}", python(&self.uri), python(&self.warehouse))
+    }
+
+    /// A query of the table's first rows, or else `listing`, as a string of Python.
+    fn query(&self, listing: &str, name: impl Fn(&Table) -> String) -> String {
+        python(
+            &self
+                .table
+                .map_or(listing.into(), |table| format!("SELECT * FROM lake.{} LIMIT 10", name(table))),
+        )
+    }
+}
+
+fn aws_cli(endpoint: &str, region: &str, arn: &str, table: Option<&Table>) -> String {
+    let (operation, subject) = match table {
+        Some(table) => ("get-table", format!("--table-arn {}", shell(&table.arn()))),
+        None => ("list-tables", format!("--table-bucket-arn {}", shell(arn))),
+    };
+    format!(
+        "aws s3tables {operation} --endpoint-url {} --region {} \\\n  {subject}",
+        shell(endpoint),
+        shell(region)
+    )
+}
+
+fn path(table: &Table, separator: &str, quote: impl Fn(&str) -> String) -> String {
+    table.namespace.0.iter().chain([&table.name]).map(|part| quote(part)).collect::<Vec<_>>().join(separator)
+}
+
+/// A string of JSON is one of Python too.
+fn python(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+fn shell(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// An identifier of SQL.
+fn quoted(name: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+}

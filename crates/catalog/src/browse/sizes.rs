@@ -1,0 +1,83 @@
+//! How large a table's data files are, from the manifests of its current snapshot.
+
+use std::collections::BTreeSet;
+
+use manifest::{Columns, FileContent, Manifest};
+use metadata::{Snapshot, key_in};
+
+use crate::liveness::Flaw;
+use crate::{Caller, Catalog, Error, Kind, Result, Table, TableName};
+
+/// Where each class of sizes ends. One more class holds the rest.
+pub const SIZE_BOUNDS: [i64; 6] = [64 << 10, 1 << 20, 8 << 20, 32 << 20, 128 << 20, 512 << 20];
+/// Somebody is waiting for the answer, so no more manifests are opened past either of these.
+const MAX_MANIFESTS: usize = 500;
+const MAX_BYTES: u64 = 16 << 20;
+
+type Counts = [u64; SIZE_BOUNDS.len() + 1];
+
+/// The data files of a snapshot, counted by size.
+#[derive(Debug, Default)]
+pub struct FileSizes {
+    /// By the classes of [`SIZE_BOUNDS`].
+    pub counts: Counts,
+    pub manifests: usize,
+    /// How many of the manifests were counted.
+    pub manifests_read: usize,
+}
+
+impl Catalog {
+    /// Counts the data files of one of the table's snapshots.
+    pub async fn file_sizes(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        snapshot: &Snapshot,
+    ) -> Result<FileSizes> {
+        let table = self.table_to_read(caller, name, Kind::Iceberg).await?;
+        let mut keys = self.counted_manifests(&table, snapshot).await?;
+        let (mut sizes, mut bytes) = (FileSizes { manifests: keys.len(), ..FileSizes::default() }, 0);
+        keys.truncate(MAX_MANIFESTS);
+        for (key, object) in self.held(&table, keys).await? {
+            let parsed = self.parse_file(object.as_ref(), count).await?;
+            let counts = parsed.and_then(|it| it.map_err(|error| Flaw::Unreadable(error.to_string())));
+            for (total, more) in sizes.counts.iter_mut().zip(counts.map_err(|flaw| unusable(&key, &flaw))?) {
+                *total += more;
+            }
+            sizes.manifests_read += 1;
+            bytes += object.map_or(0, |object| object.size);
+            if bytes >= MAX_BYTES {
+                break;
+            }
+        }
+        Ok(sizes)
+    }
+
+    async fn counted_manifests(&self, table: &Table, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let location = table.location();
+        let key = |path: &String| key_in(&location, path).map(str::to_owned);
+        let mut keys: Vec<String> = snapshot.manifests.iter().filter_map(key).collect();
+        let lists = snapshot.manifest_list.iter().filter_map(key).collect();
+        for (key, list) in self.held(table, lists).await? {
+            keys.extend(
+                self.manifests_in(table, list.as_ref()).await?.map_err(|flaw| unusable(&key, &flaw))?.1,
+            );
+        }
+        Ok(keys)
+    }
+}
+
+fn count(manifest: &[u8]) -> manifest::Result<Counts> {
+    let (mut counts, no_metrics) = (Counts::default(), BTreeSet::new());
+    for entry in Manifest::parse(manifest)?.entries(Columns::Only(&no_metrics)) {
+        let entry = entry?;
+        if entry.status.is_live() && entry.file.content == FileContent::Data {
+            counts[SIZE_BOUNDS.partition_point(|bound| *bound <= entry.file.size)] += 1;
+        }
+    }
+    Ok(counts)
+}
+
+fn unusable(key: &str, flaw: &Flaw) -> Error {
+    Error::Unavailable(format!("The file {key} {flaw}"))
+}
