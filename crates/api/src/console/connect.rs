@@ -155,9 +155,10 @@ fn path(table: &Table, separator: &str, quote: impl Fn(&str) -> String) -> Strin
     table.namespace.0.iter().chain([&table.name]).map(|part| quote(part)).collect::<Vec<_>>().join(separator)
 }
 
-/// A string of JSON is one of Python too.
+/// A string of Python: in single quotes if that saves escapes, else as in JSON.
 fn python(text: &str) -> String {
-    Value::from(text).to_string()
+    let plain = text.contains('"') && !text.contains(['\'', '\\', '\n', '\r']);
+    if plain { format!("'{text}'") } else { Value::from(text).to_string() }
 }
 
 fn shell(text: &str) -> String {

@@ -15,7 +15,7 @@ pub(super) async fn list(visit: &Visit<'_>, bucket: &BucketName) -> Result<Marku
             td { (table.full_name()) }
             td { (format::kind(table.kind)) }
             td { (format::time(table.modified_at)) }
-            td { @if let Some(end) = table.lapses_at { (format::time(end)) } @else { "It is purged" } }
+            td { @if let Some(end) = table.lapses_at { (format::time(end)) } @else { "Someone purges it" } }
             td { @if offered { (undrop_form(visit, table)) } }
         } });
     }

@@ -84,7 +84,10 @@ fn outcome(JobReport { job, outcome }: &JobReport) -> String {
     let change =
         |Change { what, before, after }: &Change| format!("{what} {} → {}", tally(before), tally(after));
     let text = match outcome {
-        Outcome::Done(changes) => changes.iter().map(change).collect::<Vec<_>>().join(", "),
+        Outcome::Done(changes) if changes.iter().all(|it| it.before == it.after) => "nothing to do".into(),
+        Outcome::Done(changes) => {
+            changes.iter().filter(|it| it.before != it.after).map(change).collect::<Vec<_>>().join(", ")
+        }
         Outcome::Disabled(reason) => format!("not run, {reason}"),
         Outcome::Skipped(reason) => format!("skipped, {reason}"),
         Outcome::Failed(cause) => format!("failed, {cause}"),
