@@ -1,19 +1,18 @@
 //! `floeberg account`.
 
-use std::io::{Write, stdout};
-
 use anyhow::Result;
 use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
+use crate::key::exports;
+use crate::output::{Format, Output};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Print the server's reply as JSON
-    #[arg(long, global = true)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(subcommand)]
     command: Command,
 }
@@ -21,6 +20,7 @@ pub struct Options {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Make an account, and print the key of its root. The secret is not shown again
+    #[command(after_help = "Example:\n  floeberg account create research")]
     Create {
         name: String,
         /// Twelve digits, such as the id of the account on AWS [default: random]
@@ -28,13 +28,16 @@ enum Command {
         id: Option<String>,
     },
     /// List the accounts
+    #[command(after_help = "Example:\n  floeberg account list")]
     List,
     /// Revoke every key of an account's root, and print a new one
+    #[command(after_help = "Example:\n  floeberg account reset-key research")]
     ResetKey {
         /// Its id or name
         account: String,
     },
     /// Delete an account that has no table buckets, users, groups, roles or policies
+    #[command(after_help = "Example:\n  floeberg account delete research")]
     Delete {
         /// Its id or name
         account: String,
@@ -55,7 +58,7 @@ struct RootKey {
     secret_access_key: String,
 }
 
-pub async fn run(Options { json, command }: Options) -> Result<()> {
+pub async fn run(Options { format, command }: Options) -> Result<()> {
     let (method, route, body) = match &command {
         Command::Create { name, id } => (Method::POST, String::new(), Some(json!({"name": name, "id": id}))),
         Command::List => (Method::GET, String::new(), None),
@@ -63,20 +66,17 @@ pub async fn run(Options { json, command }: Options) -> Result<()> {
         Command::Delete { account } => (Method::DELETE, format!("/{}", encoded(account)), None),
     };
     let reply = Client::from_env()?.call(method, &format!("accounts{route}"), body.as_ref()).await?;
-    let text = if json { format!("{reply:#}") } else { describe(&command, reply)? };
-    Ok(writeln!(stdout(), "{text}")?)
+    format.print(Output { text: describe(&command, reply.clone())?, json: reply })
 }
 
 fn describe(command: &Command, mut reply: Value) -> Result<String> {
     Ok(match command {
-        // In the form of `floeberg env`, so that a shell can take it.
         Command::Create { .. } | Command::ResetKey { .. } => {
             let RootKey { account: Account { id, name }, access_key_id, secret_access_key } =
                 serde_json::from_value(reply)?;
             format!(
-                "# The root key of account {id} ({name})\n\
-                 export AWS_ACCESS_KEY_ID={access_key_id}\n\
-                 export AWS_SECRET_ACCESS_KEY={secret_access_key}"
+                "# The root key of account {id} ({name})\n{}",
+                exports(&access_key_id, &secret_access_key)
             )
         }
         Command::List => {

@@ -9,6 +9,7 @@ use http::Method;
 use serde_json::json;
 
 use crate::client::Client;
+use crate::output::printable;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,10 +45,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A key may hold any character, and none of them may act on the terminal. A closed pipe is a failure here,
-/// since a check that was cut short has proved nothing.
+/// A closed pipe is a failure here, since a check that was cut short has proved nothing.
 fn print(line: &str) -> Result<()> {
-    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    writeln!(stdout(), "{}", line.chars().map(shown).collect::<String>())
-        .map_err(|error| anyhow!("cannot print: {error}"))
+    writeln!(stdout(), "{}", printable(line)).map_err(|error| anyhow!("cannot print: {error}"))
 }

@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use auth::Secret;
 use auth::sigv4::{Signer, sha256_hex};
-use catalog::Clock;
+use catalog::{AccessKey, Clock};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Response;
 use serde_json::Value;
 use tokio::time::timeout;
+
+use crate::data_dir::DataDir;
+use crate::output::items;
+use crate::settings::DEFAULT_DATA;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest pause in a download.
@@ -23,18 +28,31 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client from the variables that `floeberg env` prints.
+    /// A client from the variables that `floeberg env` prints. What they leave out comes from the data
+    /// directory, if the server is the one that runs there.
     pub fn from_env() -> Result<Self> {
-        let optional = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let required =
-            |name| optional(name).with_context(|| format!("{name} is not set: run eval \"$(floeberg env)\""));
-        let endpoint = required("AWS_ENDPOINT_URL")?.trim_end_matches('/').to_owned();
-        let region = optional("AWS_REGION").or_else(|| optional("AWS_DEFAULT_REGION"));
+        let data = DataDir(optional("FLOEBERG_DATA").unwrap_or_else(|| DEFAULT_DATA.into()).into());
+        let (endpoint, local_region) = match optional("AWS_ENDPOINT_URL") {
+            Some(url) => {
+                let url = url.trim_end_matches('/').to_owned();
+                // A directory that this user cannot read is not its server's.
+                let local = data.address().ok().flatten().filter(|(own, _)| *own == url);
+                (url, local.map(|(_, region)| region))
+            }
+            None => data.address()?.map(|(url, region)| (url, Some(region))).with_context(|| {
+                let shown = data.0.display();
+                format!("no server has run on {shown}: set AWS_ENDPOINT_URL, or FLOEBERG_DATA to its data directory")
+            })?,
+        };
+        let (AccessKey { id, secret }, session_token) = credentials(local_region.as_ref().map(|_| &data))?;
+        // Without an address in the variables, a region there is meant for AWS.
+        let region = optional("AWS_ENDPOINT_URL")
+            .and(optional("AWS_REGION").or_else(|| optional("AWS_DEFAULT_REGION")));
         let signer = Signer {
-            access_key_id: required("AWS_ACCESS_KEY_ID")?,
-            secret_access_key: required("AWS_SECRET_ACCESS_KEY")?.into(),
-            session_token: optional("AWS_SESSION_TOKEN").map(Into::into),
-            region: region.unwrap_or_else(|| catalog::DEFAULT_REGION.into()),
+            access_key_id: id,
+            secret_access_key: secret,
+            session_token,
+            region: region.or(local_region).unwrap_or_else(|| catalog::DEFAULT_REGION.into()),
             service: String::new(),
         };
         let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
@@ -53,13 +71,30 @@ impl Client {
         self.call_at(method, &own(route), body).await
     }
 
-    /// Makes a call to that API or to Iceberg's, by its whole path.
+    /// Makes a call to that API, to Iceberg's or to `s3tables`, by its whole path.
     pub async fn call_at(&self, method: Method, target: &str, body: Option<&Value>) -> Result<Value> {
         let body = body.map(Value::to_string).unwrap_or_default();
         self.parse(self.json_call(method, target, body).await?).await
     }
 
-    /// Makes such a call, and hands the bytes of its reply to `take` as they arrive.
+    /// The `field` of every page of a listing. `target` ends where a query parameter can follow. `token` has
+    /// the names of a page's token in the request and in the reply.
+    pub async fn list(&self, target: &str, field: &str, token: [&str; 2]) -> Result<Vec<Value>> {
+        let (mut all, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(page) = next {
+            let page = self.call_at(Method::GET, &format!("{target}{}={page}", token[0]), None).await?;
+            all.extend_from_slice(items(&page[field]));
+            next = page[token[1]].as_str().map(encoded);
+        }
+        Ok(all)
+    }
+
+    /// The region that requests are signed for.
+    pub fn region(&self) -> &str {
+        &self.signer.region
+    }
+
+    /// Makes one of Floeberg's own calls, and hands the bytes of its reply to `take` as they arrive.
     pub async fn download(
         &self,
         method: Method,
@@ -79,13 +114,22 @@ impl Client {
         let reply = self.send(method, target, "s3tables", "application/json", body).await?;
         let status = reply.status();
         if !status.is_success() {
-            bail!("{}", self.parse(reply).await?["error"]["message"].as_str().unwrap_or(status.as_str()));
+            let reply = self.parse(reply).await?;
+            let error = reply.get("error").unwrap_or(&reply);
+            bail!(
+                "{}{}",
+                error["message"].as_str().unwrap_or(status.as_str()),
+                next_step(error["type"].as_str())
+            );
         }
         Ok(reply)
     }
 
     async fn parse(&self, reply: Response) -> Result<Value> {
         let status = reply.status();
+        if status == StatusCode::NO_CONTENT {
+            return Ok(Value::Null);
+        }
         serde_json::from_slice(&reply.bytes().await?)
             .with_context(|| format!("{} answered {status}, and not as Floeberg does", self.endpoint))
     }
@@ -118,7 +162,40 @@ impl Client {
         let signer = Signer { service: service.into(), ..self.signer.clone() };
         signer.sign(&method, &uri, &mut headers, &sha256_hex(body.as_bytes()), Clock::default().now())?;
         let sent = self.http.request(method, url).headers(headers).body(body).send().await;
-        sent.with_context(|| format!("cannot reach the server at {}", self.endpoint))
+        sent.with_context(|| format!("cannot reach the server at {} (is it running?)", self.endpoint))
+    }
+}
+
+fn optional(variable: &str) -> Option<String> {
+    std::env::var(variable).ok().filter(|value| !value.is_empty())
+}
+
+/// The key and session token in the variables, or if they name no key, the root key in `local`.
+fn credentials(local: Option<&DataDir>) -> Result<(AccessKey, Option<Secret>)> {
+    let key = match (optional("AWS_ACCESS_KEY_ID"), optional("AWS_SECRET_ACCESS_KEY"), local) {
+        (Some(id), Some(secret), _) => {
+            return Ok((
+                AccessKey { id, secret: secret.into() },
+                optional("AWS_SESSION_TOKEN").map(Into::into),
+            ));
+        }
+        (None, None, Some(data)) => data.root_key()?,
+        _ => None,
+    };
+    let missing =
+        "there is no key: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, as floeberg env prints them";
+    Ok((key.context(missing)?, None))
+}
+
+/// What to try after an error of this type in Iceberg's words.
+fn next_step(kind: Option<&str>) -> &'static str {
+    match kind.unwrap_or_default() {
+        "NoSuchWarehouseException" => " (see floeberg bucket list)",
+        "NoSuchNamespaceException" => " (see floeberg namespace list)",
+        "NoSuchTableException" => " (see floeberg table list, and --dropped)",
+        "NotAuthorizedException" => " (check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)",
+        "ForbiddenException" => " (see floeberg grant --help)",
+        _ => "",
     }
 }
 

@@ -2,24 +2,32 @@
 
 mod account;
 mod backup;
+mod bucket;
 mod check;
 mod client;
 mod data_dir;
 mod env;
+mod grant;
+mod iam;
+mod key;
 mod maintain;
 mod moving;
+mod namespace;
+mod output;
 mod rotate;
 mod serve;
 mod settings;
 mod sources;
 mod table;
 mod table_name;
+mod user;
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use tokio::runtime::Builder;
 
 /// A request that waits for the upstream holds a thread. With more threads than connections, an upstream
@@ -37,29 +45,58 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
+    #[command(after_help = "Example:\n  floeberg serve --data /var/lib/floeberg --listen 0.0.0.0:8181")]
     Serve(Box<settings::Settings>),
-    /// Print the variables that point clients, and the commands below, at the server
+    /// Print the variables that point clients at the server
+    #[command(after_help = "Example:\n  eval \"$(floeberg env)\"")]
     Env(env::Options),
-    /// List tables, and restore or purge dropped ones
+    /// List, make and delete table buckets
+    Bucket(bucket::Options),
+    /// List, make and drop namespaces
+    Namespace(namespace::Options),
+    /// List, show, rename, drop and restore tables
     Table(table::Options),
+    /// List, make and delete users
+    User(user::Options),
+    /// List, make and delete a user's access keys
+    Key(key::Options),
+    /// Let a user read or write a table or a namespace
+    Grant(grant::Options),
     /// Compact a table, expire its old snapshots and remove its orphan files, now
+    #[command(after_help = "Example:\n  floeberg maintain sales.orders --dry-run")]
     Maintain(maintain::Options),
     /// Change the paths in any table's metadata, without a server and without touching its data
+    #[command(
+        after_help = "Example:\n  floeberg rewrite-path /old/t/metadata/v4.metadata.json --from /old --to /new --staging out"
+    )]
     RewritePath(moving::rewrite_path::Options),
     /// Bring in a table, with its snapshots and refs
+    #[command(after_help = "Example:\n  floeberg import /mnt/orders/metadata/v4.metadata.json sales.orders")]
     Import(moving::import::Options),
     /// Write a table out as plain Iceberg, which any engine opens without Floeberg
+    #[command(after_help = "Example:\n  floeberg export sales.orders /backup/orders")]
     Export(moving::export::Options),
     /// Make and manage accounts
     Account(account::Options),
     /// Prove that every snapshot's files exist and that every stored object is whole
+    #[command(after_help = "Example:\n  floeberg check --deep")]
     Check(check::Options),
     /// Copy everything but the master key to a directory, while the server runs
+    #[command(after_help = "Example:\n  floeberg backup /mnt/backups/floeberg")]
     Backup(backup::Backup),
     /// Fill an empty database and storage from a backup, without a server
+    #[command(
+        after_help = "Example:\n  floeberg restore /mnt/backups/floeberg --data restored --master-key-file master.key"
+    )]
     Restore(backup::Restore),
     /// Change the master key of a stopped server, without rewriting its data
+    #[command(
+        after_help = "Example:\n  floeberg rotate-key --new-master-key-file new.key --data /var/lib/floeberg"
+    )]
     RotateKey(rotate::Options),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(floeberg completions bash)")]
+    Completions { shell: Shell },
 }
 
 fn main() -> ExitCode {
@@ -85,6 +122,12 @@ async fn run() -> Result<()> {
         Command::Backup(options) => backup::backup(&options).await,
         Command::Restore(options) => backup::restore(&options).await,
         Command::RotateKey(options) => rotate::run(&options).await,
+        Command::Bucket(options) => bucket::run(options).await,
+        Command::Namespace(options) => namespace::run(options).await,
+        Command::User(options) => user::run(options).await,
+        Command::Key(options) => key::run(options).await,
+        Command::Grant(options) => grant::run(options).await,
+        Command::Completions { shell } => completions(shell),
         Command::Table(options) => table::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),
@@ -92,4 +135,11 @@ async fn run() -> Result<()> {
         Command::Export(options) => moving::export::run(options).await,
         Command::Account(options) => account::run(options).await,
     }
+}
+
+fn completions(shell: Shell) -> Result<()> {
+    // The generator panics on a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "floeberg", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }

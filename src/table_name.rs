@@ -7,6 +7,31 @@ use serde::{Deserialize, Serialize};
 
 use crate::client::encoded;
 
+/// The levels of a namespace.
+#[derive(Clone)]
+pub struct NamespaceName(pub Vec<String>);
+
+impl NamespaceName {
+    /// As one segment of a path.
+    pub fn segment(&self) -> String {
+        encoded(&catalog::Namespace(self.0.clone()).path())
+    }
+}
+
+impl FromStr for NamespaceName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parts(text).map(Self)
+    }
+}
+
+impl fmt::Display for NamespaceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&dotted(&self.0))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     pub namespace: Vec<String>,
@@ -16,14 +41,13 @@ pub struct TableName {
 impl TableName {
     /// The path of its namespace in the Iceberg API.
     pub fn namespace_route(&self, bucket: &str) -> String {
-        let namespace = catalog::Namespace(self.namespace.clone()).path();
-        format!("/iceberg/v1/{}/namespaces/{}", encoded(bucket), encoded(&namespace))
+        format!("{}/{}", crate::bucket::namespaces(bucket), NamespaceName(self.namespace.clone()).segment())
     }
 
     /// The route of something of the table's in Floeberg's own API.
     pub fn route(&self, bucket: &str, what: &str) -> String {
-        let namespace = catalog::Namespace(self.namespace.clone()).path();
-        format!("{}/tables/{}/{}/{what}", encoded(bucket), encoded(&namespace), encoded(&self.name))
+        let namespace = NamespaceName(self.namespace.clone()).segment();
+        format!("{}/tables/{namespace}/{}/{what}", encoded(bucket), encoded(&self.name))
     }
 
     /// Like parsing, but a lone name stays in this table's namespace.
@@ -65,12 +89,16 @@ fn parts(text: &str) -> Result<Vec<String>, String> {
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quote = |part: &String| match part.contains(['.', '"']) {
-            true => format!("\"{}\"", part.replace('"', "\"\"")),
-            false => part.clone(),
-        };
-        f.write_str(&self.namespace.iter().chain([&self.name]).map(quote).collect::<Vec<_>>().join("."))
+        f.write_str(&dotted(self.namespace.iter().chain([&self.name])))
     }
+}
+
+fn dotted<'a>(parts: impl IntoIterator<Item = &'a String>) -> String {
+    let quote = |part: &String| match part.contains(['.', '"']) {
+        true => format!("\"{}\"", part.replace('"', "\"\"")),
+        false => part.clone(),
+    };
+    parts.into_iter().map(quote).collect::<Vec<_>>().join(".")
 }
 
 #[cfg(test)]

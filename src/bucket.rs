@@ -1,0 +1,83 @@
+//! `floeberg bucket`.
+
+use anyhow::Result;
+use catalog::BucketName;
+use http::Method;
+use serde_json::json;
+
+use crate::client::{Client, encoded};
+use crate::output::{Format, Output, cell};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    format: Format,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the table buckets of your account
+    #[command(after_help = "Example:\n  floeberg bucket list --json")]
+    List,
+    /// Make a table bucket
+    #[command(after_help = "Example:\n  floeberg bucket create analytics")]
+    Create { name: String },
+    /// Delete a table bucket that has no namespaces
+    #[command(after_help = "Example:\n  floeberg bucket delete analytics")]
+    Delete {
+        /// Its name or ARN
+        name: String,
+    },
+}
+
+/// The table bucket that another command works in.
+#[derive(clap::Args)]
+pub struct Within {
+    /// The table bucket, by name or ARN
+    #[arg(long, global = true, default_value = catalog::DEFAULT_BUCKET)]
+    pub bucket: String,
+}
+
+pub async fn run(Options { format, command }: Options) -> Result<()> {
+    let client = Client::from_env()?;
+    format.print(match command {
+        Command::List => {
+            let buckets = client.list("/buckets?", "tableBuckets", ["continuationToken"; 2]).await?;
+            Output::list(buckets, ["NAME", "ARN", "CREATED"], |it| {
+                ["name", "arn", "createdAt"].map(|key| cell(&it[key]))
+            })
+        }
+        Command::Create { name } => {
+            let json = client.call_at(Method::PUT, "/buckets", Some(&json!({"name": name}))).await?;
+            Output { text: format!("Created {}", cell(&json["arn"])), json }
+        }
+        Command::Delete { name } => {
+            let arn = arn(&client, &name).await?;
+            client.call_at(Method::DELETE, &format!("/buckets/{}", encoded(&arn)), None).await?;
+            Output::done(format!("Deleted {arn}"))
+        }
+    })
+}
+
+/// The whole ARN of the table bucket that `text` names.
+pub async fn arn(client: &Client, text: &str) -> Result<String> {
+    let BucketName { account, region, name } = BucketName::parse(text);
+    let account = match account {
+        Some(account) => account,
+        None => client.account().await?,
+    };
+    Ok(format!("arn:aws:s3tables:{}:{account}:bucket/{name}", region.as_deref().unwrap_or(client.region())))
+}
+
+/// The path of a table bucket's namespaces in the Iceberg API. A plain name could be taken for a route there.
+pub fn namespaces(text: &str) -> String {
+    let BucketName { account, region, name } = BucketName::parse(text);
+    let arn = format!(
+        "arn:aws:s3tables:{}:{}:bucket/{name}",
+        region.unwrap_or_default(),
+        account.unwrap_or_default()
+    );
+    format!("/iceberg/v1/{}/namespaces", encoded(&arn))
+}

@@ -1,0 +1,180 @@
+//! `floeberg grant`. A grant is an inline policy of the user, named after what it is for, so that a second
+//! grant on the same thing replaces the first.
+
+use anyhow::{Context, Result, bail};
+use auth::sigv4::sha256_hex;
+use http::Method;
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::bucket::{self, Within};
+use crate::client::Client;
+use crate::output::{Format, Output, cell};
+use crate::table_name::{NamespaceName, TableName};
+
+const NAME_PREFIX: &str = "grant-";
+const READ: &[&str] =
+    &["GetTable", "GetTableMetadataLocation", "GetTableData", "GetTableMaintenanceJobStatus"];
+const WRITE: &[&str] = &["UpdateTableMetadataLocation", "PutTableData"];
+const READ_NAMESPACE: &[&str] = &["GetNamespace", "ListTables"];
+const WRITE_NAMESPACE: &[&str] = &["CreateTable", "RenameTable", "DeleteTable"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    within: Within,
+    #[command(flatten)]
+    format: Format,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Let a user read a table, or list and read the tables of a namespace
+    #[command(after_help = "Example:\n  floeberg grant read alice --table sales.orders")]
+    Read(Grant),
+    /// Let a user read and write a table, or in a namespace also create, rename and drop tables
+    #[command(after_help = "Example:\n  floeberg grant write alice --namespace sales")]
+    Write(Grant),
+    /// Take a grant back
+    #[command(after_help = "Example:\n  floeberg grant revoke alice --table sales.orders")]
+    Revoke {
+        #[command(flatten)]
+        grant: Grant,
+        /// The grant's name in `grant list`, for one on something that is gone
+        #[arg(long, group = "on")]
+        name: Option<String>,
+    },
+    /// List a user's grants
+    #[command(after_help = "Example:\n  floeberg grant list alice")]
+    List { user: String },
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("on").required(true))]
+struct Grant {
+    user: String,
+    /// This table, under whatever name it comes to have
+    #[arg(long, value_name = "NAMESPACE.TABLE", group = "on")]
+    table: Option<TableName>,
+    /// Whatever tables this namespace holds, but not those of namespaces inside it
+    #[arg(long, group = "on")]
+    namespace: Option<NamespaceName>,
+}
+
+/// What a grant is on.
+enum Scope {
+    Table { arn: String },
+    Namespace { bucket_arn: String, name: String },
+}
+
+pub async fn run(Options { within: Within { bucket }, format, command }: Options) -> Result<()> {
+    let client = Client::from_env()?;
+    format.print(match command {
+        Command::Read(grant) => put(&client, &bucket, &grant, false).await?,
+        Command::Write(grant) => put(&client, &bucket, &grant, true).await?,
+        Command::Revoke { grant, name } => {
+            let name = match name {
+                Some(name) => name,
+                None => grant.scope(&client, &bucket).await?.0.policy_name(),
+            };
+            let deleted = client
+                .iam_change("DeleteUserPolicy", &[("UserName", &grant.user), ("PolicyName", &name)])
+                .await;
+            deleted
+                .with_context(|| format!("nothing was revoked (see floeberg grant list {})", grant.user))?;
+            Output::done(format!("Revoked {name} from {}", grant.user))
+        }
+        Command::List { user } => list(&client, &user).await?,
+    })
+}
+
+async fn put(client: &Client, bucket: &str, grant: &Grant, write: bool) -> Result<Output> {
+    let (scope, shown) = grant.scope(client, bucket).await?;
+    let (name, policy) = (scope.policy_name(), scope.policy(write, &shown));
+    let fields =
+        [("UserName", grant.user.as_str()), ("PolicyName", &name), ("PolicyDocument", &policy.to_string())];
+    client.iam_change("PutUserPolicy", &fields).await?;
+    let text = format!("{} may now {} {shown}", grant.user, if write { "read and write" } else { "read" });
+    Ok(Output { text, json: entry(&name, policy) })
+}
+
+async fn list(client: &Client, user: &str) -> Result<Output> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Stored {
+        policy_document: String,
+    }
+    let names = client.iam_list::<String>("ListUserPolicies", &[("UserName", user)]).await?;
+    let mut grants = Vec::new();
+    for name in names.iter().filter(|name| name.starts_with(NAME_PREFIX)) {
+        let stored: Stored = client.iam("GetUserPolicy", &[("UserName", user), ("PolicyName", name)]).await?;
+        grants.push(entry(
+            name,
+            serde_json::from_str(&percent_decode_str(&stored.policy_document).decode_utf8()?)?,
+        ));
+    }
+    Ok(Output::list(grants, ["ACCESS", "GRANTED ON", "NAME"], |it| {
+        ["access", "granted-on", "name"].map(|key| cell(&it[key]))
+    }))
+}
+
+fn entry(name: &str, policy: Value) -> Value {
+    json!({"access": policy["Statement"][0]["Sid"], "granted-on": policy["Id"], "name": name, "policy": policy})
+}
+
+impl Grant {
+    /// Finds the table or namespace, and words it. A mistyped name grants nothing.
+    async fn scope(&self, client: &Client, bucket: &str) -> Result<(Scope, String)> {
+        match (&self.table, &self.namespace) {
+            (Some(name), _) => {
+                let table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
+                Ok((Scope::Table { arn: cell(&table["arn"]) }, format!("table {name} in {bucket}")))
+            }
+            (None, Some(name)) => {
+                let bucket_arn = bucket::arn(client, bucket).await?;
+                client
+                    .call_at(
+                        Method::GET,
+                        &format!("{}/{}", bucket::namespaces(&bucket_arn), name.segment()),
+                        None,
+                    )
+                    .await?;
+                Ok((
+                    Scope::Namespace { bucket_arn, name: name.0.join(".") },
+                    format!("namespace {name} in {bucket}"),
+                ))
+            }
+            (None, None) => bail!("give --table or --namespace"),
+        }
+    }
+}
+
+impl Scope {
+    fn policy_name(&self) -> String {
+        let identity = match self {
+            Self::Table { arn } => arn.clone(),
+            Self::Namespace { bucket_arn, name } => format!("{bucket_arn} {name}"),
+        };
+        format!("{NAME_PREFIX}{:.20}", sha256_hex(identity.as_bytes()))
+    }
+
+    fn policy(&self, write: bool, description: &str) -> Value {
+        let (mut statement, reading, writing) = match self {
+            Self::Table { arn } => (json!({"Resource": arn}), &[][..], &[][..]),
+            Self::Namespace { bucket_arn, name } => {
+                let resources = [bucket_arn.clone(), format!("{bucket_arn}/table/*")];
+                let condition = json!({"StringEquals": {"s3tables:namespace": name}});
+                (json!({"Resource": resources, "Condition": condition}), READ_NAMESPACE, WRITE_NAMESPACE)
+            }
+        };
+        let actions = if write { [READ, reading, WRITE, writing].concat() } else { [READ, reading].concat() };
+        statement["Sid"] = if write { "write" } else { "read" }.into();
+        statement["Effect"] = "Allow".into();
+        statement["Action"] = actions.iter().map(|action| format!("s3tables:{action}")).collect();
+        // This version of the language has no variables, so `${` in a name is only text.
+        json!({"Version": "2008-10-17", "Id": description, "Statement": [statement]})
+    }
+}

@@ -1,0 +1,80 @@
+//! What a command reports: as text for people, or as JSON for scripts.
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub struct Output {
+    pub text: String,
+    pub json: Value,
+}
+
+impl Format {
+    pub fn print(&self, Output { text, json }: Output) -> Result<()> {
+        Ok(if self.json { writeln!(stdout(), "{json:#}") } else { writeln!(stdout(), "{text}") }?)
+    }
+}
+
+impl Output {
+    /// The report of a change that makes nothing new.
+    pub fn done(text: String) -> Self {
+        Self { text, json: json!({}) }
+    }
+
+    /// A listing, in which `row` gives the cells of each item.
+    pub fn list<const N: usize>(
+        items: Vec<Value>,
+        headings: [&str; N],
+        row: impl Fn(&Value) -> [String; N],
+    ) -> Self {
+        Self { text: columns(headings.map(Into::into), items.iter().map(row)), json: items.into() }
+    }
+}
+
+/// Lines of cells, padded so that they align.
+pub fn columns<const N: usize>(first: [String; N], rest: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [first].into_iter().chain(rest).map(|row| row.map(|cell| printable(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let padded = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count()));
+        String::from_iter(padded).trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Text from a table may hold any character, and none of them may act on the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// A value without JSON's quotes. A missing one is blank.
+pub fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Milliseconds since the epoch, to the second.
+pub fn time(millis: &Value) -> String {
+    let time = millis.as_i64().and_then(|millis| jiff::Timestamp::from_second(millis / 1000).ok());
+    time.map(|time| time.to_string()).unwrap_or_default()
+}
+
+/// The items of an array. Anything else has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

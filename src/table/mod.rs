@@ -1,0 +1,170 @@
+//! `floeberg table`.
+
+mod show;
+
+use anyhow::{Result, anyhow, bail};
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::bucket::Within;
+use crate::client::{Client, encoded};
+use crate::output::{Format, Output, cell, time};
+use crate::table_name::TableName;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    within: Within,
+    #[command(flatten)]
+    format: Format,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the tables and views
+    #[command(after_help = "Example:\n  floeberg table list --bucket analytics")]
+    List {
+        /// List the dropped ones instead
+        #[arg(long)]
+        dropped: bool,
+    },
+    /// Print a table's location, totals, columns and properties
+    #[command(after_help = "Example:\n  floeberg table show sales.orders")]
+    Show(Named),
+    /// List a table's snapshots, the newest first
+    #[command(after_help = "Example:\n  floeberg table history sales.orders")]
+    History(Named),
+    /// Give a table another name. Its files, ARN and policy stay
+    #[command(after_help = "Example:\n  floeberg table rename sales.orders archive.orders")]
+    Rename {
+        #[command(flatten)]
+        table: Named,
+        /// TABLE or NAMESPACE.TABLE
+        new_name: String,
+    },
+    /// Drop a table. It can be brought back until it is purged
+    #[command(after_help = "Example:\n  floeberg table drop sales.orders")]
+    Drop {
+        #[command(flatten)]
+        table: Named,
+        /// Purge it once the trash's retention has passed
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Bring a dropped table back, with the files that were deleted since the drop
+    #[command(after_help = "Example:\n  floeberg table undrop sales.orders --as orders_restored")]
+    Undrop {
+        #[command(flatten)]
+        table: Dropped,
+        /// Another name for it: TABLE or NAMESPACE.TABLE
+        #[arg(long = "as", value_name = "NEW")]
+        new_name: Option<String>,
+    },
+    /// Destroy a dropped table and its files, for good
+    #[command(after_help = "Example:\n  floeberg table purge sales.orders --yes")]
+    Purge {
+        #[command(flatten)]
+        table: Dropped,
+        /// Confirm that this cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Print how many of a table's files are links to a --source
+    #[command(after_help = "Example:\n  floeberg table links sales.orders")]
+    Links(Named),
+    /// Print a table's owner, or hand the table to another
+    #[command(
+        after_help = "Example:\n  floeberg table owner sales.orders --set arn:aws:iam::000000000000:user/bob"
+    )]
+    Owner {
+        #[command(flatten)]
+        table: Named,
+        /// The ARN of the root, user or role that is to own it
+        #[arg(long, value_name = "ARN")]
+        set: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Named {
+    #[arg(value_name = "NAMESPACE.TABLE")]
+    name: TableName,
+}
+
+#[derive(clap::Args)]
+struct Dropped {
+    #[arg(value_name = "NAMESPACE.TABLE")]
+    name: TableName,
+    /// Which of several dropped tables of this name [default: the one dropped last]
+    #[arg(long)]
+    id: Option<String>,
+}
+
+pub async fn run(Options { within: Within { bucket }, format, command }: Options) -> Result<()> {
+    let (client, route) = (Client::from_env()?, format!("{}/tables", encoded(&bucket)));
+    format.print(match command {
+        Command::List { dropped } => list(&client, &route, dropped).await?,
+        Command::Show(Named { name }) => show::show(&client, &bucket, &name).await?,
+        Command::History(Named { name }) => show::history(&client, &bucket, &name).await?,
+        Command::Rename { table: Named { name }, new_name } => {
+            let to = name.sibling(&new_name).map_err(|cause| anyhow!(cause))?;
+            client.call(Method::POST, &name.route(&bucket, "rename"), Some(&json!(to))).await?;
+            Output::done(format!("Renamed {name} to {to}"))
+        }
+        Command::Drop { table: Named { name }, purge } => {
+            client.call(Method::DELETE, &name.route(&bucket, &format!("?purge={purge}")), None).await?;
+            Output::done(format!("Dropped {name}; floeberg table undrop brings it back"))
+        }
+        Command::Undrop { table: Dropped { name, id }, new_name } => {
+            let to = new_name
+                .map_or(Ok(name.clone()), |text| name.sibling(&text))
+                .map_err(|cause| anyhow!(cause))?;
+            let body = json!({"table": name, "id": id, "to": to});
+            client.call(Method::POST, &format!("{route}/undrop"), Some(&body)).await?;
+            Output::done(format!("Restored {to}"))
+        }
+        Command::Purge { table: Dropped { name, .. }, yes: false } => {
+            bail!("purging {name} cannot be undone: add --yes to go ahead")
+        }
+        Command::Purge { table: Dropped { name, id }, yes: true } => {
+            client
+                .call(Method::POST, &format!("{route}/purge"), Some(&json!({"table": name, "id": id})))
+                .await?;
+            Output::done(format!("Purged {name}; reclaim will free its space"))
+        }
+        Command::Links(Named { name }) => {
+            let json = client.call(Method::GET, &name.route(&bucket, "links"), None).await?;
+            Output { text: cell(&json["links"]), json }
+        }
+        Command::Owner { table: Named { name }, set } => {
+            let method = if set.is_some() { Method::PUT } else { Method::GET };
+            let body = set.map(|owner| json!({"owner": owner}));
+            let json = client.call(method, &name.route(&bucket, "owner"), body.as_ref()).await?;
+            Output { text: cell(&json["owner"]), json }
+        }
+    })
+}
+
+async fn list(client: &Client, route: &str, dropped: bool) -> Result<Output> {
+    let target = format!("/floeberg/v1/{route}?dropped={dropped}&");
+    let mut tables = client.list(&target, "tables", ["pageToken", "next-page-token"]).await?;
+    let name = |it: &Value| TableName::deserialize(it).ok();
+    tables.sort_by_cached_key(|it| (name(it), std::cmp::Reverse(it["modified-at-ms"].as_i64())));
+    let headings = if dropped {
+        ["NAME", "KIND", "ID", "DROPPED", "KEPT UNTIL"]
+    } else {
+        ["NAME", "KIND", "ID", "MODIFIED", ""]
+    };
+    Ok(Output::list(tables, headings, |it| {
+        let kept = if dropped && it["kept-until-ms"].is_null() {
+            "purged".into()
+        } else {
+            time(&it["kept-until-ms"])
+        };
+        let name = name(it).map(|name| name.to_string()).unwrap_or_default();
+        [name, cell(&it["kind"]), cell(&it["id"]), time(&it["modified-at-ms"]), kept]
+    }))
+}

@@ -1,0 +1,193 @@
+"""The command line, as a client of a running server."""
+
+import json
+import re
+import subprocess
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from pyiceberg.exceptions import ForbiddenError, OAuthError
+
+from support import ROOT, aws, duck, iceberg, required_env, unique
+from support.identities import allow, create_user, policy
+from support.server import environment, floeberg
+from support.table_bucket import bucket_name
+
+RANDOM_ROOT_KEY = {"FLOEBERG_ROOT_ACCESS_KEY": None, "FLOEBERG_ROOT_SECRET_KEY": None}
+
+
+def reported(server, *args):
+    return json.loads(server.run(*args, "--json").stdout)
+
+
+def failure(done):
+    assert (done.returncode != 0, done.stdout) == (True, "")
+    return done.stderr
+
+
+def new_user(server):
+    """Returns the name, and a key."""
+    name = unique("user")
+    server.run("user", "create", name)
+    key = reported(server, "key", "create", name)
+    return name, replace(server.access, access_key=key["access-key-id"], secret_key=key["secret-access-key"])
+
+
+def test_every_command_has_an_example():
+    def check(*command):
+        text = floeberg(*command, "--help").stdout
+        listed = re.search(r"^Commands:\n(.*?)\n\n", text, re.DOTALL | re.MULTILINE)
+        if not listed:
+            assert f"floeberg {' '.join(command)}" in text.partition("Example:")[2], command
+            return
+        for name in set(re.findall(r"^  (\S+)", listed[1], re.MULTILINE)) - {"help"}:
+            check(*command, name)
+
+    check()
+
+
+def test_bash_completes_a_command():
+    script = floeberg("completions", "bash").stdout
+    script += "COMP_WORDS=(floeberg table his); COMP_CWORD=2\n"
+    script += '_floeberg floeberg his table; echo "${COMPREPLY[@]}"'
+    assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout == "history\n"
+
+
+def test_the_manual_runs_beside_the_server_without_set_up(start_server, server):
+    local = start_server(env=RANDOM_ROOT_KEY)
+    home, here = local.data.parent, {"FLOEBERG_DATA": str(local.data)}
+    (home / "floeberg-data").symlink_to(local.data)
+    (home / "floeberg").symlink_to(Path(required_env("FLOEBERG_BIN")).resolve())
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)[1]
+    script += ". ./alice.env; floeberg bucket list"
+
+    done = subprocess.run(
+        ["/bin/sh", "-ec", script],
+        cwd=home,
+        env=environment({"PATH": str(home)}),
+        capture_output=True,
+        text=True,
+    )
+
+    assert re.search(r"write +namespace sales in analytics", done.stdout), done.stderr
+    assert "user/alice is not authorized" in done.stderr
+    assert "analytics" in floeberg("bucket", "list", env=here).stdout
+    elsewhere = floeberg("bucket", "list", env=here | {"AWS_ENDPOINT_URL": server.url}, check=False)
+    assert "set AWS_ACCESS_KEY_ID" in failure(elsewhere)
+    nowhere = floeberg("bucket", "list", env={"FLOEBERG_DATA": str(home / "none")}, check=False)
+    assert "set AWS_ENDPOINT_URL" in failure(nowhere)
+    local.stop()
+    assert "is it running?" in failure(floeberg("bucket", "list", env=here, check=False))
+
+
+def test_buckets_and_namespaces(server):
+    name = bucket_name()
+    within = ("--bucket", name)
+    arn = reported(server, "bucket", "create", name)["arn"]
+    assert [name, arn] in [line.split()[:2] for line in server.run("bucket", "list").stdout.splitlines()]
+    server.run("namespace", "create", 'a."b.c d"', *within)
+    assert reported(server, "namespace", "list", *within) == [["a"]]
+    assert server.run("namespace", "list", "a", "--bucket", arn).stdout == 'NAME\na."b.c d"\n'
+
+    assert "not empty" in failure(server.run("bucket", "delete", name, check=False))
+    assert "not empty" in failure(server.run("namespace", "drop", "a", *within, check=False))
+    for namespace in ('a."b.c d"', "a"):
+        server.run("namespace", "drop", namespace, *within)
+    server.run("bucket", "delete", name)
+    assert "floeberg bucket list" in failure(server.run("namespace", "list", *within, check=False))
+
+
+def test_a_table_is_shown_renamed_and_dropped(server, catalog, namespace):
+    table = catalog.create_table((namespace, "t"), iceberg.ARROW_SCHEMA, properties={"note": "\x1b[2Jred"})
+    table.append(iceberg.rows("a", "b"))
+    table.append(iceberg.rows("c"))
+    old, new = f"{namespace}.t", f"{namespace}.u"
+
+    shown = server.run("table", "show", old).stdout
+    for line in (r"Rows +3", r"Data files +2", r"s +string +false", r"note +\\u\{1b\}\[2Jred"):
+        assert re.search(f"^{line}$", shown, re.MULTILINE), shown
+    assert reported(server, "table", "show", old)["metadata"]["table-uuid"] == str(table.metadata.table_uuid)
+    first, second = (snapshot.snapshot_id for snapshot in table.snapshots())
+    history = [line.split()[1:] for line in server.run("table", "history", old).stdout.splitlines()[1:]]
+    assert history == [[str(second), "append", "1", "3", "main"], [str(first), "append", "2", "2"]]
+    assert [it["snapshot-id"] for it in reported(server, "table", "history", old)] == [second, first]
+
+    server.run("table", "rename", old, "u")
+    assert "floeberg table list" in failure(server.run("table", "show", old, check=False))
+    server.run("table", "drop", new, "--purge")
+    [dropped] = [
+        it for it in reported(server, "table", "list", "--dropped") if it["namespace"] == [namespace]
+    ]
+    assert dropped["kept-until-ms"] > dropped["dropped-at-ms"]
+    server.run("table", "undrop", new)
+    assert iceberg.values(catalog.load_table(new)) == ["a", "b", "c"]
+
+
+def test_a_grant_on_a_table_is_for_that_table(server, catalog, namespace):
+    mine, other = (namespace, "mine"), (namespace, "other")
+    for name in (mine, other):
+        catalog.create_table(name, iceberg.ARROW_SCHEMA).append(iceberg.rows("a"))
+    user, access = new_user(server)
+    own, on = iceberg.catalog(access), ("--table", f"{namespace}.mine")
+
+    server.run("grant", "read", user, *on)
+    with closing(duck.connect(access)) as db:
+        assert db.sql(f"SELECT s FROM lake.{namespace}.mine").fetchall() == [("a",)]
+    with pytest.raises(ForbiddenError):
+        own.load_table(mine).transaction().set_properties(a="b").commit_transaction()
+    server.run("grant", "write", user, *on)
+    own.load_table(mine).append(iceberg.rows("b"))
+    with pytest.raises(ForbiddenError):
+        own.load_table(other)
+    assert [it["access"] for it in reported(server, "grant", "list", user)] == ["write"]
+    for command in (["drop", on[1]], ["rename", on[1], "x"], ["show", f"{namespace}.other"]):
+        assert "not authorized" in failure(floeberg("table", *command, env=access.env(), check=False))
+
+    server.run("grant", "revoke", user, *on)
+    with pytest.raises(ForbiddenError):
+        own.load_table(mine)
+    assert "does not exist" in failure(server.run("grant", "read", user, "--table", "no.such", check=False))
+
+
+def test_a_grant_on_a_namespace_stops_there(server, catalog, namespace):
+    # In a policy with variables, this name would stand for the next one.
+    user, access = new_user(server)
+    granted, other = f"{namespace}${{aws:username}}", f"{namespace}{user}"
+    for name in (granted, other):
+        catalog.create_namespace(name)
+    own = iceberg.catalog(access)
+
+    server.run("grant", "write", user, "--namespace", granted)
+    own.create_table((granted, "t"), iceberg.ARROW_SCHEMA).append(iceberg.rows("a"))
+    with pytest.raises(ForbiddenError):
+        own.create_table((other, "t"), iceberg.ARROW_SCHEMA)
+    grant = reported(server, "grant", "read", user, "--namespace", granted)
+    assert [iceberg.values(own.load_table(name)) for name in own.list_tables(granted)] == [["a"]]
+    with pytest.raises(ForbiddenError):
+        own.drop_table((granted, "t"))
+    server.run("grant", "revoke", user, "--name", grant["name"])
+    assert reported(server, "grant", "list", user) == []
+
+
+def test_a_user_is_deleted_with_all_that_it_has(server):
+    user, group = create_user(server.access, allow("s3tables:*")), unique("group")
+    iam = aws.client(server.access, "iam")
+    iam.create_group(GroupName=group)
+    iam.add_user_to_group(GroupName=group, UserName=user.name)
+    managed = iam.create_policy(PolicyName=group, PolicyDocument=policy(allow("s3tables:*")))["Policy"]
+    iam.attach_user_policy(UserName=user.name, PolicyArn=managed["Arn"])
+    second = reported(server, "key", "create", user.name)["access-key-id"]
+    server.run("key", "delete", user.name, second)
+    assert [it["access-key-id"] for it in reported(server, "key", "list", user.name)] == [
+        user.access.access_key
+    ]
+    assert user.arn in server.run("user", "list").stdout
+
+    assert "--yes" in failure(server.run("user", "delete", user.name, check=False))
+    server.run("user", "delete", user.name, "--yes")
+
+    assert user.name not in [it["user-name"] for it in reported(server, "user", "list")]
+    with pytest.raises(OAuthError):
+        iceberg.catalog(user.access)
