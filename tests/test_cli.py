@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pyiceberg.exceptions import ForbiddenError, OAuthError
 
-from support import ROOT, aws, duck, iceberg, required_env, unique
+from support import ROOT, aws, duck, iceberg, lance_api, required_env, unique
 from support.identities import allow, create_user, policy
 from support.server import environment, floeberg
 from support.table_bucket import bucket_name
@@ -123,6 +123,18 @@ def test_a_table_is_shown_renamed_and_dropped(server, catalog, namespace):
     assert dropped["kept-until-ms"] > dropped["dropped-at-ms"]
     server.run("table", "undrop", new)
     assert iceberg.values(catalog.load_table(new)) == ["a", "b", "c"]
+
+
+def test_a_lance_table_takes_the_same_commands(server):
+    namespace = lance_api.new_namespace(server.access, name := unique("ns"))
+    namespace.child("t").write([1])
+
+    assert reported(server, "table", "show", f"{name}.t")["location"] == namespace.child("t").location()
+    assert "not an Iceberg table" in failure(server.run("table", "history", f"{name}.t", check=False))
+    server.run("table", "rename", f"{name}.t", "u")
+    server.run("table", "drop", f"{name}.u")
+    server.run("table", "undrop", f"{name}.u", "--as", "v")
+    assert namespace.child("v").ids() == [1]
 
 
 def test_a_grant_on_a_table_is_for_that_table(server, catalog, namespace):

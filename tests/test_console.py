@@ -13,7 +13,7 @@ from pyiceberg.exceptions import OAuthError
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import DoubleType
 
-from support import aws, duck, iceberg, unique
+from support import aws, duck, iceberg, lance_api, unique
 from support.console import Console, chromium, path
 from support.identities import READ, allow, create_user, policy, table_arn, with_key
 
@@ -150,6 +150,23 @@ def test_the_snippets_read_the_table(console, server, namespace, orders, monkeyp
         snippets["AWS CLI"], shell=True, env=os.environ, capture_output=True, check=True
     )
     assert json.loads(described.stdout)["name"] == "orders"
+
+
+def test_a_lance_table_is_shown_and_its_snippets_read_it(console, server, monkeypatch, capfd):
+    namespace = unique("ns")
+    lance_api.new_namespace(server.access, namespace).child("vectors").write([4711])
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", server.access.access_key)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", server.access.secret_key)
+
+    console.sign_in(server.access, path(namespace))
+    assert [row[:2] for row in console.rows()] == [["vectors", "Lance table"]]
+    console.follow("vectors")
+    assert console.page.locator(".totals dd").all_inner_texts() == ["1", "1", "0"]
+    assert console.rows("Columns") == [["id", "int64", "Optional"]]
+    console.follow("Connect")
+    for snippet in console.page.locator("pre").all_inner_texts():
+        exec(snippet, {})
+    assert capfd.readouterr().out.count("[[4711]]") == 2
 
 
 def test_run_now_compacts_and_the_page_follows(console, server, namespace, orders):

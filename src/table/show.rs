@@ -11,7 +11,7 @@ use crate::table_name::TableName;
 /// The table's record, with its document under `metadata` if it has one.
 async fn load(client: &Client, bucket: &str, name: &TableName) -> Result<Value> {
     let mut table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
-    if table["kind"] != "lance" && !table["metadata-location"].is_null() {
+    if !table["metadata-location"].is_null() {
         let kind = if table["kind"] == "view" { "views" } else { "tables" };
         let route = format!("{}/{kind}/{}", name.namespace_route(bucket), encoded(&name.name));
         let mut loaded = client.call_at(Method::GET, &route, None).await?;

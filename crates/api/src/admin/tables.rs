@@ -1,7 +1,7 @@
 //! Tables of every kind alike, and the dropped ones.
 
 use axum::response::Response;
-use catalog::{BucketName, Catalog, Namespace, Paging, Table, TableName};
+use catalog::{BucketName, Catalog, Kind, Namespace, Paging, Table, TableName};
 use http::StatusCode;
 use metadata::Identifier;
 use serde::Deserialize;
@@ -66,14 +66,15 @@ fn named(bucket: &BucketName, Identifier { namespace, name }: Identifier) -> Tab
 }
 
 fn summary(table: &Table) -> Value {
+    let is_lance = table.kind == Kind::Lance;
     json!({
         "namespace": table.namespace,
         "name": table.name,
         "id": table.id,
         "kind": table.kind.as_str(),
         "arn": table.arn(),
-        "location": table.location(),
-        "metadata-location": table.metadata_location(),
+        "location": if is_lance { table.dataset_location() } else { table.location() },
+        "metadata-location": table.metadata_location().filter(|_| !is_lance),
         "owner": table.owner,
         "created-at-ms": table.created_at,
         "modified-at-ms": table.modified_at,

@@ -24,19 +24,22 @@ pub(super) fn snippets(visit: &Visit, bucket: &BucketName, table: Option<&Table>
     let warehouse =
         if (&bucket.account, &bucket.region) == (&None, &None) { bucket.name.clone() } else { arn.clone() };
     let target = Target { uri: format!("{}/iceberg", visit.endpoint), warehouse, table };
-    let mut clients = vec![("Spark", target.spark())];
-    if table.is_none_or(|table| table.kind == Kind::Iceberg) {
-        let pyiceberg = ("PyIceberg", target.pyiceberg("", "print(table.scan(limit=10).to_arrow())"));
-        clients.splice(0..0, [pyiceberg, ("DuckDB", target.duckdb())]);
-        clients.push(("ClickHouse", target.clickhouse()));
-        clients.extend(table.map(|_| {
-            (
-                "Polars",
-                target.pyiceberg("import polars\n", "print(polars.scan_iceberg(table).head(10).collect())"),
-            )
-        }));
-        clients.push(("AWS CLI", aws_cli(&visit.endpoint, region, &arn, table)));
-    }
+    let clients = match table {
+        Some(table) if table.kind == Kind::Lance => target.lance(&visit.endpoint, table).into(),
+        Some(table) if table.kind == Kind::View => vec![("Spark", target.spark())],
+        _ => {
+            let mut clients = vec![
+                ("PyIceberg", target.pyiceberg("", "print(table.scan(limit=10).to_arrow())")),
+                ("DuckDB", target.duckdb()),
+                ("Spark", target.spark()),
+                ("ClickHouse", target.clickhouse()),
+            ];
+            let polars = "print(polars.scan_iceberg(table).head(10).collect())";
+            clients.extend(table.map(|_| ("Polars", target.pyiceberg("import polars\n", polars))));
+            clients.push(("AWS CLI", aws_cli(&visit.endpoint, region, &arn, table)));
+            clients
+        }
+    };
     html! {
         p.hint {
             "These take your key from " code { "AWS_ACCESS_KEY_ID" } " and " code { "AWS_SECRET_ACCESS_KEY" }
@@ -123,6 +126,24 @@ with Session() as clickhouse:
     print(clickhouse.query({query}))"#,
             place = self.place()
         )
+    }
+
+    fn lance(&self, endpoint: &str, table: &Table) -> [(&'static str, String); 2] {
+        let (uri, warehouse) = (python(&format!("{endpoint}/lance")), python(&self.warehouse));
+        let start = format!(
+            r#"{KEY}
+properties = {{"uri": {uri}, "header.x-api-key": f"{{key}}:{{secret}}"}}
+*namespace, name = {warehouse}, {}"#,
+            path(table, ", ", python)
+        );
+        let pylance = r#"client = lance_namespace.connect("rest", properties)
+print(lance.dataset(namespace_client=client, table_id=[*namespace, name]).head(10))"#;
+        let lancedb = r#"db = lancedb.connect_namespace("rest", properties)
+print(db.open_table(name, namespace_path=namespace).head(10))"#;
+        [
+            ("Lance", format!("import os\nimport lance\nimport lance_namespace\n\n{start}\n{pylance}")),
+            ("LanceDB", format!("import os\nimport lancedb\n\n{start}\n{lancedb}")),
+        ]
     }
 
     fn place(&self) -> String {

@@ -40,6 +40,10 @@ pub(super) fn pairs<'a>(
     rows(&["Name", "Value"], pairs.into_iter().map(row), otherwise)
 }
 
+pub(super) fn totals<const N: usize>(totals: [(&str, String); N]) -> Markup {
+    html! { dl.totals { @for (name, value) in totals { div.card { dt { (name) } dd { (value) } } } } }
+}
+
 pub(super) fn empty(text: impl Render) -> Markup {
     html! { p.empty { (text) } }
 }

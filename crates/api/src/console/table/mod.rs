@@ -1,5 +1,6 @@
 //! The page of a table or view.
 
+mod lance;
 mod overview;
 mod schema;
 mod snapshots;
@@ -28,8 +29,7 @@ fn tabs(kind: Kind) -> &'static [(&'static str, &'static str)] {
             POLICY,
             CONNECT,
         ],
-        Kind::View => &[OVERVIEW, POLICY, CONNECT],
-        Kind::Lance => &[OVERVIEW, POLICY],
+        Kind::View | Kind::Lance => &[OVERVIEW, POLICY, CONNECT],
     }
 }
 
@@ -44,6 +44,7 @@ pub(super) async fn show(visit: &Visit<'_>, name: &TableName, tab: &str) -> Resu
         }),
         "policy" => policy::show(visit, PolicyHolder::Table(name)).await,
         "connect" => Ok(connect::snippets(visit, &name.bucket, Some(&table))),
+        _ if table.kind == Kind::Lance => lance::show(visit, name).await,
         _ => from_document(visit, name, table.kind, tab).await,
     };
     let body = html! {
@@ -62,9 +63,6 @@ async fn from_document(visit: &Visit<'_>, name: &TableName, kind: Kind, tab: &st
         (Some(Document::Table(metadata)), "snapshots") => snapshots::list(visit, metadata)?,
         (Some(Document::Table(metadata)), _) => overview::show(visit, name, metadata).await,
         (Some(Document::View(metadata)), _) => view(metadata),
-        (None, _) if kind == Kind::Lance => {
-            widgets::empty("A Lance table keeps its schema and versions in its own files.")
-        }
         (None, _) => widgets::empty(
             "This table has a name and a location, but no client has written its metadata yet.",
         ),
@@ -86,7 +84,10 @@ fn details(table: &Table) -> Markup {
         dl.card {
             dt { "ARN" } dd { code { (table.arn()) } }
             dt { "Location" } dd { code { (table.location()) } }
-            @if let Some(location) = table.metadata_location() { dt { "Metadata" } dd { code { (location) } } }
+            @if let Some(location) = table.metadata_location() {
+                @if table.kind == Kind::Lance { dt { "Dataset" } dd { code { (table.dataset_location()) } } }
+                @else { dt { "Metadata" } dd { code { (location) } } }
+            }
             dt { "Owner" } dd { code { (table.owner) } }
             dt { "Created" } dd { (format::time(table.created_at)) " by " (format::principal(&table.created_by)) }
             dt { "Changed" } dd { (format::time(table.modified_at)) " by " (format::principal(&table.modified_by)) }

@@ -43,15 +43,14 @@ fn totals(metadata: &TableMetadata) -> Markup {
     let total = |name, show: fn(u64) -> String| {
         summary.as_ref().map_or(Some(0), |summary| figure(summary, name)).map_or("Unknown".into(), show)
     };
-    let totals = [
+    widgets::totals([
         ("Rows in data files", total("total-records", format::count)),
         ("Size", total("total-files-size", format::bytes)),
         ("Data files", total("total-data-files", format::count)),
         ("Delete files", total("total-delete-files", format::count)),
         ("Snapshots", format::count(metadata.snapshots().len() as u64)),
         ("Format version", metadata.format_version().to_string()),
-    ];
-    html! { dl.totals { @for (name, value) in totals { div.card { dt { (name) } dd { (value) } } } } }
+    ])
 }
 
 fn history(metadata: &TableMetadata, current: &Snapshot) -> Markup {
