@@ -92,6 +92,7 @@ def test_every_page_answers_on_both_stores(start_server, backend):
         path("open", table="t", tab=tab) for tab in ("", "schema", "snapshots", "maintenance", "policy")
     ]
     pages += [f"/console/{page}" for page in ("keys", "access/groups", "access/roles", "access/policies")]
+    pages += re.findall(r'href="(/console/access/policies/[^"]+)"', root.get(pages[-1]).text)
     for at in pages:
         page = root.get(at)
         assert page.ok and 'role="alert"' not in page.text, at

@@ -31,7 +31,12 @@ pub(super) async fn list(catalog: &Catalog, call: &Call, bucket: BucketName) -> 
 }
 
 pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
-    Ok(reply::json(StatusCode::OK, &summary(&catalog.describe_holder(&call.caller, name).await?)))
+    let table = catalog.describe_holder(&call.caller, name).await?;
+    let (mut record, is_lance) = (summary(&table), table.kind == Kind::Lance);
+    record["location"] = if is_lance { table.dataset_location() } else { table.location() }.into();
+    record["metadata-location"] = table.metadata_location().filter(|_| !is_lance).into();
+    record["owner"] = table.owner.into();
+    Ok(reply::json(StatusCode::OK, &record))
 }
 
 pub(super) async fn rename(catalog: &Catalog, call: &Call, from: &TableName) -> Result<Response> {
@@ -66,16 +71,12 @@ fn named(bucket: &BucketName, Identifier { namespace, name }: Identifier) -> Tab
 }
 
 fn summary(table: &Table) -> Value {
-    let is_lance = table.kind == Kind::Lance;
     json!({
         "namespace": table.namespace,
         "name": table.name,
         "id": table.id,
         "kind": table.kind.as_str(),
         "arn": table.arn(),
-        "location": if is_lance { table.dataset_location() } else { table.location() },
-        "metadata-location": table.metadata_location().filter(|_| !is_lance),
-        "owner": table.owner,
         "created-at-ms": table.created_at,
         "modified-at-ms": table.modified_at,
         "dropped-at-ms": table.dropped_at,

@@ -57,7 +57,8 @@ pub(super) async fn entity(visit: &Visit<'_>, tab: &str, name: &str) -> Result<P
             let version =
                 catalog.get_policy_version(caller, name, &format!("v{}", entity.default_version)).await;
             parts.push(("Document", version.map(|it| snippet(&policy::readable(it.text.value)))));
-            parts.push(("Attached to", Ok(entities(&holders, "It is not attached."))));
+            let holders = catalog.list_policy_holders(caller, name).await;
+            parts.push(("Attached to", holders.map(|it| entities(&it, "It is not attached."))));
         }
         EntityKind::Group => parts.push(("Members", Ok(entities(&holders, "It has no members.")))),
         EntityKind::Role => {

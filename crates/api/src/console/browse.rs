@@ -75,14 +75,14 @@ pub(super) async fn namespace(visit: &Visit<'_>, bucket: &BucketName, name: &Nam
             td { (links::table(&links::name_of(visit, table))) }
             td { (format::kind(table.kind)) }
             td { (format::time(table.modified_at)) }
-            td { (format::principal(&table.owner)) }
+            td { (format::time(table.created_at)) }
         } }
     };
     let none = html! {
         "There is no table here yet. " a href={ (links::bucket(bucket).url) "/connect" } { "Connect a client" } " to make one."
     };
     let body = html! {
-        (section("Tables and views", rows(&["Name", "Kind", "Changed", "Owner"], page.items.iter().map(row), none)))
+        (section("Tables and views", rows(&["Name", "Kind", "Changed", "Created"], page.items.iter().map(row), none)))
         (pager(visit, "page", page.next.as_deref()))
         @if let Some(inner) = inner { (section("Namespaces", inner)) }
         @if let Some(loaded) = loaded.filter(|it| !it.properties.is_empty()) {
