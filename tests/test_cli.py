@@ -137,6 +137,20 @@ def test_a_lance_table_takes_the_same_commands(server):
     assert namespace.child("v").ids() == [1]
 
 
+def test_check_reports_faults_as_json(start_server):
+    server = start_server()
+    catalog = iceberg.catalog(server.access)
+    catalog.create_namespace("n")
+    table = catalog.create_table("n.t", iceberg.ARROW_SCHEMA)
+    assert reported(server, "check")["faults"] == []
+    iceberg.append_paths(table, [lost := f"{table.location()}/lost.parquet"])
+
+    done = server.run("check", "--json", check=False)
+
+    assert done.returncode == 1
+    assert [fault["location"] for fault in json.loads(done.stdout)["faults"]] == [lost]
+
+
 def test_a_grant_on_a_table_is_for_that_table(server, catalog, namespace):
     mine, other = (namespace, "mine"), (namespace, "other")
     for name in (mine, other):
