@@ -1,5 +1,4 @@
 //! The HTTP protocols, one folder each. A handler decodes, calls the catalog once, and encodes.
-#![allow(dead_code)]
 
 mod admin;
 mod audit;

@@ -1,6 +1,5 @@
 //! Buckets, namespaces, tables, views and principals. Every rule of the product lives here: each
 //! public method of [`Catalog`] authorises its caller, and fails with the one [`Error`] enum.
-#![allow(dead_code)]
 
 pub mod access;
 pub mod aws;

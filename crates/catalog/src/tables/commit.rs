@@ -1,6 +1,6 @@
 //! A commit: authorise, queue, admit, work out the new documents, and swap them in together.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -248,11 +248,14 @@ pub(super) fn manifest_lists<'a>(
     added.filter_map(|snapshot| snapshot.manifest_list.as_deref()).map(key).collect()
 }
 
-/// The keys of the documents that the metadata log of `before` names and that of `after` does not.
+/// The keys of the documents that have fallen off the old end of the metadata log.
 fn superseded(table: &Table, before: &TableMetadata, after: &TableMetadata) -> Vec<String> {
-    let (location, kept) = (table.location(), after.metadata_log().collect::<HashSet<_>>());
-    let left = before.metadata_log().filter(|path| !kept.contains(path));
-    let keys = left.filter_map(|path| key_in(&location, path));
+    let (location, oldest_kept) = (table.location(), after.metadata_log().next());
+    let mut left: BTreeSet<&str> = before.metadata_log().take_while(|path| Some(*path) != oldest_kept).collect();
+    for kept in after.metadata_log() {
+        left.remove(kept);
+    }
+    let keys = left.into_iter().filter_map(|path| key_in(&location, path));
     // A client may point a table back at a document of its log.
     keys.filter(|key| table.document.as_deref() != Some(key)).map(str::to_owned).collect()
 }

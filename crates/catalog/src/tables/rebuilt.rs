@@ -1,8 +1,8 @@
 //! An append that a client built a second time.
 //!
-//! When every reply to a commit is lost, ClickHouse concludes that it lost a race, and commits the same
-//! data files again under a new snapshot. That is no resend, so it has to be told by its files. Only a
-//! table that has just had a resend is looked at, which keeps Avro off the path of ordinary commits.
+//! A client that loses every reply to a commit may conclude that it lost a race, and commit the same data
+//! files again under a new snapshot. That is no resend, so it has to be told by its files. Only a table
+//! that has just had a resend is looked at, which keeps Avro off the path of ordinary commits.
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -1,0 +1,60 @@
+"""House rules: which crate may use which, and links in the manual."""
+
+import re
+import tomllib
+
+import pytest
+
+from support import ROOT
+
+PURE = {"metadata", "manifest", "scan", "auth", "lance"}
+ALLOWED = {
+    "metadata": set(),
+    "manifest": set(),
+    "auth": set(),
+    "lance": set(),
+    "store": set(),
+    "blob": set(),
+    "scan": {"metadata", "manifest"},
+    "objects": {"store", "blob"},
+    "catalog": PURE | {"store", "blob", "objects"},
+    "api": {"catalog", "auth", "metadata"},
+    "rewrite": {"metadata", "manifest"},
+    "jobs": PURE | {"catalog", "rewrite"},
+}
+CRATES = sorted(path.name for path in (ROOT / "crates").iterdir())
+PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+
+
+def dependencies(folder):
+    return set(tomllib.loads((folder / "Cargo.toml").read_text())["dependencies"])
+
+
+@pytest.mark.parametrize("crate", CRATES)
+def test_a_crate_uses_only_the_layers_below_it(crate):
+    used = dependencies(ROOT / "crates" / crate)
+    assert used & set(CRATES) <= ALLOWED[crate]
+    assert crate in ("jobs", "rewrite") or not used & {"parquet", "iceberg"}, "these are slow to build"
+    assert crate not in PURE or "tokio" not in used
+
+
+@pytest.mark.parametrize("folder", [".", "bench", *(f"crates/{crate}" for crate in CRATES)])
+def test_every_dependency_is_used(folder):
+    source = "".join(path.read_text() for path in (ROOT / folder / "src").rglob("*.rs"))
+    names = {name: {"md-5": "md5"}.get(name, name.replace("-", "_")) for name in dependencies(ROOT / folder)}
+    assert [name for name, word in names.items() if not re.search(rf"\b{word}::", source)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
