@@ -26,5 +26,5 @@ pub use error::{Error, Result};
 pub use plan::{Plan, Position, Query, Request, Source};
 pub use planner::Planner;
 pub use reply::Tasks;
-pub use transform::result_type;
+pub use transform::{apply as transform_value, result_type};
 pub use value::{Value, read_literal};

@@ -251,7 +251,8 @@ pub(super) fn manifest_lists<'a>(
 /// The keys of the documents that have fallen off the old end of the metadata log.
 fn superseded(table: &Table, before: &TableMetadata, after: &TableMetadata) -> Vec<String> {
     let (location, oldest_kept) = (table.location(), after.metadata_log().next());
-    let mut left: BTreeSet<&str> = before.metadata_log().take_while(|path| Some(*path) != oldest_kept).collect();
+    let mut left: BTreeSet<&str> =
+        before.metadata_log().take_while(|path| Some(*path) != oldest_kept).collect();
     for kept in after.metadata_log() {
         left.remove(kept);
     }

@@ -3,9 +3,9 @@
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::SortOptions;
-use iceberg::transform::{BoxedTransformFunction, create_transform_function};
-use metadata::{NullOrder, SortDirection, SortOrder};
+use metadata::{NullOrder, SortDirection, SortOrder, Transform};
 
+use super::transform;
 use crate::Result;
 use crate::data::Layout;
 use crate::error::skipped;
@@ -15,23 +15,20 @@ const Z_BYTES: usize = 8;
 
 pub(super) struct SortKey<'a> {
     layout: &'a Layout,
-    fields: Vec<(i32, BoxedTransformFunction, SortOptions)>,
+    fields: Vec<(i32, Transform, SortOptions)>,
 }
 
 impl<'a> SortKey<'a> {
     pub fn new(layout: &'a Layout, order: &SortOrder) -> Result<Self> {
         let fields = order.fields.iter().map(|field| {
-            let name = field.transform.to_string();
-            let function = name.parse().and_then(|transform| create_transform_function(&transform));
+            if let Transform::Unknown(name) = &field.transform {
+                return Err(skipped!("The table is sorted by the unknown transform {name}"));
+            }
             let options = SortOptions {
                 descending: field.direction == SortDirection::Desc,
                 nulls_first: field.null_order == NullOrder::NullsFirst,
             };
-            Ok((
-                field.source_id,
-                function.map_err(|_| skipped!("The table is sorted by the unknown transform {name}"))?,
-                options,
-            ))
+            Ok((field.source_id, field.transform.clone(), options))
         });
         Ok(Self { layout, fields: fields.collect::<Result<_>>()? })
     }
@@ -39,8 +36,7 @@ impl<'a> SortKey<'a> {
     pub fn of(&self, batch: &RecordBatch) -> Result<BinaryArray> {
         let (mut fields, mut arrays) = (Vec::new(), Vec::new());
         for (id, function, options) in &self.fields {
-            let values = function.transform(self.layout.leaf(batch, *id)?);
-            let values = values.map_err(|cause| skipped!("Cannot sort by field {id}: {cause}"))?;
+            let values = transform::apply(function, self.layout.leaf(batch, *id)?)?;
             fields.push(SortField::new_with_options(values.data_type().clone(), *options));
             arrays.push(values);
         }

@@ -1,6 +1,7 @@
 //! An external merge sort. Runs spill to uncommitted files of the table, so they are encrypted like the rest.
 
 mod key;
+mod transform;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
