@@ -60,7 +60,8 @@ pub(crate) struct Brought {
 impl Catalog {
     /// The current document of an Iceberg table. The caller has reserved the memory for it.
     pub(crate) async fn document(&self, table: &Table) -> Result<Arc<TableMetadata>> {
-        if let Some(cached) = self.documents.get(table) {
+        // Once a table is dropped, its document can be deleted or replaced under the same token.
+        if let Some(cached) = self.documents.get(table).filter(|_| table.is_listed()) {
             self.metrics.cache_hits.inc();
             return Ok(cached);
         }

@@ -18,14 +18,15 @@ const MAX_FLAWS: usize = 10_000;
 pub(crate) type Flaws = BTreeMap<String, Flaw>;
 
 impl Catalog {
-    /// The location of a file that a snapshot of `document` needs, and that is not even in the trash.
+    /// The location of `document`, or of a file that its snapshots need, if that is not even in the trash.
     pub(crate) async fn first_missing_file(
         &self,
         table: &Table,
         document: Arc<TableMetadata>,
     ) -> Result<Option<String>> {
         let roots = Roots { statistics: Vec::new(), ..Roots::of(table, document).await? };
-        let flaws = self.audit_roots(table, roots).await?;
+        let mut flaws = self.audit_roots(table, roots).await?;
+        self.find_missing(table, table.document.as_slice(), &mut flaws).await?;
         let missing = flaws.into_iter().find(|(_, flaw)| matches!(flaw, Flaw::Missing));
         Ok(missing.map(|(key, _)| format!("{}/{key}", table.location())))
     }

@@ -2,13 +2,14 @@
 
 use catalog::{Clock, Error, Result, Table};
 use serde_json::{Value, json};
-use store::testing::Backend;
+use store::testing::{Backend, Fault};
 
 use super::{before_next_write, drop_t};
 use crate::fixture::{AGES, DAY, Node, name, plain, start};
 
 store::on_both_stores!(
     an_undrop_that_reclaim_overtakes_is_refused,
+    an_undrop_is_refused_once_the_document_is_gone,
     a_rollback_that_reclaim_overtakes_is_refused,
     a_dropped_table_keeps_a_live_file_that_was_in_the_trash,
     an_undrop_restores_what_a_node_with_a_slow_clock_deleted,
@@ -32,6 +33,19 @@ async fn an_undrop_that_reclaim_overtakes_is_refused(backend: Backend) {
     cluster.clock.advance(AGES);
     before_next_write(&a, async move { assert_eq!(b.reclaim().await.unwrap().trash, 1) });
     assert!(matches!(undrop_t(&a).await, Err(Error::Invalid(why)) if why.contains(&append.data)));
+}
+
+async fn an_undrop_is_refused_once_the_document_is_gone(backend: Backend) {
+    let (cluster, node) = start(backend).await;
+    let table = node.create("t").await.table;
+    let document = table.document.clone().unwrap();
+    drop_t(&node).await;
+    // An undrop that fails at its swap leaves the parsed document behind.
+    node.store_faults.once(0, Fault::Before);
+    undrop_t(&node).await.unwrap_err();
+    node.delete(&table, &document).await.unwrap();
+    cluster.reclaim_all(&node).await;
+    assert!(matches!(undrop_t(&node).await, Err(Error::Invalid(why)) if why.contains(&document)));
 }
 
 async fn a_rollback_that_reclaim_overtakes_is_refused(backend: Backend) {
