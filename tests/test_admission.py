@@ -43,7 +43,7 @@ def test_a_body_of_unknown_length_is_cut_off_at_the_limit(table):
 
 
 def test_a_slow_sender_is_given_up_on(start_server):
-    server = start_server("--body-timeout", "200ms")
+    server = start_server("--body-timeout", "1s")
     with begin_commit(server, table_on(server), 100) as connection:
         assert b"did not arrive" in connection.makefile("rb").read()
 

@@ -165,12 +165,16 @@ def test_orphan_removal_deletes_only_the_orphan(sql, spark, server, rest, namesp
 @pytest.mark.parametrize("remote_signing", [False, True], ids=["vended", "signed"])
 def test_a_job_outlives_its_first_credentials(spark, start_server, remote_signing):
     lifetime = 4
-    server = start_server("--credential-lifetime", f"{lifetime}s")
+    server = start_server()
     rest = Rest(server.access)
     rest.create_namespace("n")
+    # The catalog's token is from before the restart, and lasts an hour. Java renews one in the last tenth
+    # of its life, which would be a race here.
+    server.flags = ["--credential-lifetime", f"{lifetime}s"]
+    server.restart()
     table = rest.create_table("n")
     with closing(Proxy(server.port)) as proxy:
-        lake = spark.add_catalog(server.access.at(proxy.url), remote_signing=remote_signing)
+        lake = spark.add_catalog(server.access.at(proxy.url), remote_signing=remote_signing, token=rest.token)
         nap = f"reflect('java.lang.Thread', 'sleep', {lifetime + 1}000L)"
         began = time.monotonic()
         spark.sql(f"INSERT INTO {lake}.n.t SELECT id, {nap} FROM range(1)")

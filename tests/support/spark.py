@@ -45,14 +45,16 @@ class Spark:
         ).getOrCreate()
 
     def add_catalog(
-        self, access: Access, *, remote_signing: bool = False, properties: dict[str, str] | None = None
+        self,
+        access: Access,
+        *,
+        remote_signing: bool = False,
+        token: str | None = None,
+        properties: dict[str, str] | None = None,
     ) -> str:
-        """Adds a REST catalog and returns its name. `properties` join the catalog's."""
-        settings = {
-            "type": "rest",
-            "uri": access.uri,
-            "credential": access.credential,
-        }
+        """Adds a REST catalog and returns its name. A bearer `token` stands in for the key."""
+        settings = {"type": "rest", "uri": access.uri}
+        settings |= {"token": token} if token else {"credential": access.credential}
         if remote_signing:
             settings["header.X-Iceberg-Access-Delegation"] = "remote-signing"
         return self.define_catalog(settings | (properties or {}))
