@@ -50,8 +50,7 @@ impl Codec {
         match self {
             Self::Null => Ok(block.to_vec()),
             Self::Deflate => {
-                // Compressing is most of a path rewrite, and these repetitive records gain little from more effort.
-                let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(2));
+                let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), Default::default());
                 encoder.write_all(block).and_then(|()| encoder.finish()).map_err(|cause| self.failed(cause))
             }
             Self::Snappy => {
