@@ -53,6 +53,15 @@ def test_three_engines_share_a_table_without_sticky_routing(cluster, nodes, bala
     nodes[1].run("check", "--deep")
 
 
+@pytest.mark.parametrize("remote_signing", [False, True], ids=["vended", "signed"])
+def test_spark_works_without_sticky_routing(spark, balanced, remote_signing):
+    table = f"{spark.add_catalog(balanced, remote_signing=remote_signing)}.n.t"
+    spark.sql(f"CREATE TABLE {table} USING iceberg AS SELECT id FROM range(3)")
+    spark.sql(f"UPDATE {table} SET id = id + 10 WHERE id = 1")
+    assert sorted(spark.sql(f"SELECT id FROM {table}")) == [(0,), (2,), (11,)]
+    assert_whole(balanced, "n.t")
+
+
 def test_a_multipart_upload_goes_through_both_nodes_and_is_encrypted_upstream(cluster, balanced):
     table, parts = Rest(balanced).create_table("n"), [os.urandom(9 << 20), os.urandom(100_000)]
     where = {"Bucket": table.bucket, "Key": "big"}
