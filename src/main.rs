@@ -30,6 +30,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tokio::runtime::Builder;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A request that waits for the upstream holds a thread. With more threads than connections, an upstream
 /// that stalls cannot hold up the database too.
 const BLOCKING_THREADS: usize = serve::MAX_CONNECTIONS + 512;
