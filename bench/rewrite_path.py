@@ -1,4 +1,4 @@
-"""Times `floeberg rewrite-path` beside Spark's `rewrite_table_path`. See docs/benchmark.md."""
+"""Times `floeberg rewrite-path` beside Spark's `rewrite_table_path`. See docs/performance.md."""
 
 import argparse
 import json
