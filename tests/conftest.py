@@ -1,4 +1,4 @@
-"""Fixtures for the end-to-end tests. See docs/testing.md."""
+"""Fixtures for the end-to-end tests. See docs/contributing.md."""
 
 import os
 import sys

@@ -1,12 +1,11 @@
 """Engines that are set up as for AWS, with another endpoint."""
 
-import re
 import subprocess
 from contextlib import closing
 
 import pytest
 
-from support import ROOT, duck, iceberg, unique
+from support import duck, iceberg, manual, unique
 from support.clickhouse import ClickHouse
 from support.iceberg import ARROW_SCHEMA, rows, values
 from support.table_bucket import NAMESPACE
@@ -131,11 +130,11 @@ def test_the_snippets_in_the_docs(start_server, monkeypatch):
     access = start_server().access
     for name, value in access.env().items():
         monkeypatch.setenv(name, value)
-    page = (ROOT / "docs/aws.md").read_text()
-    (script,) = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    page = manual.section("clients", "As on AWS")
+    (script,) = manual.snippets(page, "sh")
     subprocess.run(["bash", "-ec", script], check=True, timeout=300)
 
     scope = {}
-    for snippet in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+    for snippet in manual.snippets(page, "python"):
         exec(snippet, scope)
     assert sorted(scope["sold"]["item"].to_pylist()) == ["Glue", "REST"]

@@ -1,10 +1,11 @@
 """The snippets of docs/clients.md, run as they are printed."""
 
-import re
-
 import duckdb
 
-from support import ROOT, duck
+from support import duck, manual
+
+SECTIONS = ["Connecting", "PyIceberg", "DuckDB", "Spark", "ClickHouse", "Polars"]
+SECTIONS += ["Planning on the server", "Lance"]
 
 
 def test_every_snippet_writes_to_one_table(start_server, spark, monkeypatch):
@@ -15,7 +16,10 @@ def test_every_snippet_writes_to_one_table(start_server, spark, monkeypatch):
     monkeypatch.setattr(duckdb, "connect", lambda: db)
 
     scope = {}
-    for snippet in re.findall(r"```python\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL):
+    for heading in SECTIONS:
+        [snippet] = manual.snippets(manual.section("clients", heading), "python")
         exec(snippet, scope)
 
     assert sorted(scope["visits"]["writer"]) == ["ClickHouse", "DuckDB", "PyIceberg", "Spark"]
+    assert scope["planned"]["writer"].to_pylist() == ["Spark"]
+    assert scope["vectors"].to_arrow()["writer"].to_pylist() == ["PyIceberg"]

@@ -9,7 +9,7 @@ import pytest
 import requests
 from botocore.exceptions import ClientError
 
-from support import ROOT, aws, unique
+from support import aws, manual, unique
 from support.aws import refused
 from support.identities import (
     FIRST_ACCOUNT,
@@ -249,7 +249,7 @@ def test_bad_input_is_named_and_changes_nothing(server, iam):
 
 
 def test_every_action_of_aws_is_either_documented_or_refused_by_name(server, iam):
-    manual = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "iam.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", manual.section("compatibility", "IAM and STS")))
     stranger = create_user(server.access).access
     for service in ("iam", "sts"):
         model, client = aws.client(stranger, service).meta.service_model, Rest(stranger, sigv4=service)
@@ -260,7 +260,7 @@ def test_every_action_of_aws_is_either_documented_or_refused_by_name(server, iam
             assert (
                 code in ("InvalidAction", "ValidationError", "AccessDenied") or action == "GetCallerIdentity"
             )
-            assert (code != "InvalidAction") == (action in manual), action
+            assert (code != "InvalidAction") == (action in documented), action
     with refused("InvalidAction", 'does not support the IAM action "ListSAMLProviders"'):
         iam.list_saml_providers()
 

@@ -10,7 +10,7 @@ from awscli.clidriver import create_clidriver
 from botocore import xform_name
 from botocore.utils import ArgumentGenerator
 
-from support import ROOT, aws, identities
+from support import aws, identities, manual
 from support.table_bucket import COLUMNS, TableBucket, bucket_name, refused
 
 AES256 = {"sseAlgorithm": "AES256"}
@@ -23,8 +23,8 @@ def model(service):
 
 
 def documented(heading):
-    """The operations that a section of docs/aws.md names in its table."""
-    section = (ROOT / "docs/aws.md").read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    """The operations that a section of docs/compatibility.md names in its table."""
+    section = manual.section("compatibility", heading)
     rows = "\n".join(line for line in section.splitlines() if line.startswith("|"))
     return set(re.findall(r"`([A-Z][a-z]\w+)`", rows))
 

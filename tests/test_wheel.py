@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import sysconfig
 
 import pytest
 
-from support import ROOT, required_env
+from support import ROOT, manual, required_env
 
 pytestmark = pytest.mark.xdist_group("wheel")
 
@@ -59,8 +58,8 @@ def python(tmp_path_factory):
 
 
 def test_the_manuals_tests_pass(python, tmp_path):
-    manual = (ROOT / "docs/python.md").read_text()
-    (tmp_path / "test_manual.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    [tests] = manual.snippets(manual.section("clients", "In your tests"), "python")
+    (tmp_path / "test_manual.py").write_text(tests)
     # pytest and the clients are borrowed from this environment.
     env = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib"), "FLOEBERG_DATABASE": "ignored"}
     assert "2 passed" in run(python, "-m", "pytest", cwd=tmp_path, env=env)

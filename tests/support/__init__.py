@@ -1,4 +1,4 @@
-"""What the end-to-end tests share: a real server, and real clients for it. See docs/testing.md."""
+"""What the end-to-end tests share: a real server, and real clients for it. See docs/contributing.md."""
 
 import os
 import time
