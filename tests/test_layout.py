@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT
 
-PURE = {"metadata", "manifest", "scan", "auth", "lance"}
+PURE = {"metadata", "manifest", "scan", "snapshot", "auth", "lance"}
 ALLOWED = {
     "metadata": set(),
     "manifest": set(),
@@ -16,6 +16,7 @@ ALLOWED = {
     "store": set(),
     "blob": set(),
     "scan": {"metadata", "manifest"},
+    "snapshot": {"metadata", "manifest", "scan"},
     "objects": {"store", "blob"},
     "catalog": PURE | {"store", "blob", "objects"},
     "api": {"catalog", "auth", "metadata"},

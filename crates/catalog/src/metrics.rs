@@ -22,6 +22,7 @@ pub(crate) struct Metrics {
     requests: Family<(Labels<2>, Status), Counter>,
     latency: Latency,
     conflicts: Counter,
+    pub merges: Counter,
     pub replays: Counter,
     pub fenced: Counter,
     pub unknown: Counter,
@@ -86,6 +87,7 @@ impl Metrics {
         registry.register("request_duration_seconds", "Time to the head of a reply", self.latency.0.clone());
         for (name, help, counter) in [
             ("commit_conflicts", "Commits refused as out of date", &self.conflicts),
+            ("merged_appends", "Appends that lost their race and were rebased", &self.merges),
             ("replays", "Resends that were given their first answer", &self.replays),
             ("resolved_outcomes", "Changes whose lost answer from the database was worked out", &self.fenced),
             ("unknown_outcomes", "Changes whose outcome could not be worked out", &self.unknown),

@@ -20,6 +20,8 @@ pub(crate) struct Swap {
     /// With the token of `old`, nothing is written and `old` only has to stand.
     pub new: Table,
     pub pointer: Pointer,
+    /// The files that the server wrote to merge an append, by key.
+    pub files: Vec<(String, Staged)>,
     /// Manifest lists that the new document names, which must exist.
     pub needs: Vec<String>,
     /// For a swap whose files were all found, some perhaps in the trash: the mark from before the search.
@@ -46,6 +48,7 @@ impl Swap {
             old,
             new,
             pointer: Pointer::Unchanged,
+            files: Vec::new(),
             needs,
             unswept_since: None,
             superseded,
@@ -88,6 +91,9 @@ impl Swap {
         }
         if let Some(dropped_at) = old.as_ref().and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
             index::restore_since(tx, new.id, dropped_at)?;
+        }
+        for (key, staged) in &self.files {
+            index::create(tx, new.id, key, staged, new.modified_at)?.ok_or_else(|| Error::stale(new))?;
         }
         for key in &self.needs {
             if index::get(tx, new.id, key)?.is_none() {

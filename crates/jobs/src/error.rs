@@ -52,6 +52,15 @@ impl From<catalog::Error> for Error {
     }
 }
 
+impl From<snapshot::Error> for Error {
+    fn from(error: snapshot::Error) -> Self {
+        match error {
+            snapshot::Error::Unfit(reason) => Self::Skipped(reason),
+            snapshot::Error::Failed(cause) => Self::Failed(cause),
+        }
+    }
+}
+
 macro_rules! failures {
     ($($source:ty),*) => {$(
         impl From<$source> for Error {

@@ -11,6 +11,7 @@ use catalog::maintenance::{Change, Head, Lease, Policy, Report, Wish};
 use metadata::{TableMetadata, key_in};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+pub(crate) use snapshot::{new_key, path_of};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -164,17 +165,4 @@ impl Task {
 /// The key of a path. Floeberg opens no file outside the table, whatever a manifest says.
 pub(crate) fn inside<'a>(metadata: &TableMetadata, path: &'a str) -> Result<&'a str> {
     key_in(metadata.location(), path).ok_or_else(|| skipped!("A file lies outside the table's location"))
-}
-
-/// The key of a new file in the folder that the property `setting` names, or else in `usual`.
-pub(crate) fn new_key(metadata: &TableMetadata, setting: &str, usual: &str, name: &str) -> String {
-    match metadata.property(setting).map_or(Some(usual), |path| key_in(metadata.location(), path)) {
-        Some(folder) => format!("{}/{name}", folder.trim_end_matches('/')),
-        None => name.into(),
-    }
-}
-
-/// The path by which the table's metadata names a key.
-pub(crate) fn path_of(metadata: &TableMetadata, key: &str) -> String {
-    format!("{}/{key}", metadata.location().trim_end_matches('/'))
 }

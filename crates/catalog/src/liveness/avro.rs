@@ -10,7 +10,7 @@ use crate::{Catalog, Error, Result, Table};
 const MAX_AVRO_BYTES: u64 = 256 << 20;
 
 /// Memory that is charged for each byte of a file: itself, a block inflated, and what is kept of it.
-const BYTES_PER_BYTE: u64 = 4;
+pub(crate) const BYTES_PER_BYTE: u64 = 4;
 
 /// Why a file is of no use, now or on another try.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -70,8 +70,7 @@ impl Catalog {
     pub(crate) async fn manifests_in(&self, table: &Table, list: Option<&Object>) -> Result<Named<String>> {
         let location = table.location();
         self.named_by(list, move |bytes| {
-            let manifests = if bytes.is_empty() { Vec::new() } else { manifest::read_list(bytes)? };
-            Ok(manifests
+            Ok(snapshot::read_list(bytes)?
                 .iter()
                 .filter_map(|manifest| key_in(&location, &manifest.path))
                 .map(str::to_owned)

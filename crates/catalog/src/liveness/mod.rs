@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use audit::Flaws;
-pub(crate) use avro::Flaw;
+pub(crate) use avro::{BYTES_PER_BYTE, Flaw};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tokio::sync::{Mutex, OwnedMutexGuard};

@@ -8,6 +8,7 @@ use metadata::{CommitContext, Snapshot, TableChange, TableMetadata, key_in};
 use uuid::Uuid;
 
 use super::create::draft;
+use super::merge::Merged;
 use crate::documents::transform;
 use crate::lookup::taken;
 use crate::queue::Turn;
@@ -16,6 +17,9 @@ use crate::swap::{Swap, until_fresh};
 use crate::{Caller, Catalog, Error, Kind, Loaded, Request, Result, Table, TableName};
 
 const MAX_TRANSACTION_TABLES: usize = 1000;
+/// How many times the usual number of tries an append gets. Other commits that keep losing to another node soon
+/// fail a requirement, but a merged append would only be refused for its bad luck.
+const APPEND_ROUNDS: usize = 32;
 /// A commit holds the old document, the new one, and the new one's compressed and encrypted form.
 pub(crate) const COPIES_IN_A_COMMIT: u64 = 3;
 
@@ -95,7 +99,7 @@ impl Catalog {
         let bases = self.bases(caller, changes).await?;
         let turns = self.take_turns(&bases).await?;
         let mut first = Some(bases).filter(|_| !turns.iter().any(Turn::waited));
-        let attempt = || {
+        let mut attempt = || {
             let known = first.take();
             async {
                 let bases = match known {
@@ -105,6 +109,13 @@ impl Catalog {
                 self.try_commit(caller, receipt, bases, changes).await
             }
         };
+        let only_appends = changes.iter().all(|(_, change)| change.lone_append().is_some());
+        for _ in 1..if only_appends { APPEND_ROUNDS } else { 1 } {
+            match until_fresh(&mut attempt).await {
+                Err(Error::Stale(_)) => {}
+                result => return result,
+            }
+        }
         until_fresh(attempt).await
     }
 
@@ -169,7 +180,9 @@ impl Catalog {
             swaps.push(swap);
         }
         swaps.sort_by_key(|swap| swap.new.id);
+        let merges = swaps.iter().filter(|swap| !swap.files.is_empty()).count();
         self.swap_all(receipt, swaps).await?;
+        self.metrics.merges.inc_by(merges as u64);
         let mut permit = Some(permit);
         let finish = |(loaded, metadata): (Loaded, Arc<TableMetadata>)| {
             let json = metadata.json().clone();
@@ -198,24 +211,31 @@ impl Catalog {
         change: &Arc<TableChange>,
     ) -> Result<(Swap, Arc<TableMetadata>)> {
         let before = if change.is_create() { None } else { Some(self.document(&table).await?) };
-        let (location, file, now_ms) = (table.location(), table.metadata_location(), self.now());
-        let (base, updates) = (before.clone(), self.with_total_size(&table, before.as_deref(), change).await);
-        let apply = move || {
-            let context =
-                CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
-            Ok(TableMetadata::commit(base.as_deref(), &updates, &context)?)
+        let now_ms = self.now();
+        let updates = self.with_total_size(&table, before.as_deref(), change).await;
+        let (mut change, mut files) = (change.clone(), Vec::new());
+        let after = match (next_document(&table, before.clone(), updates, now_ms).await, &before) {
+            (Err(Error::Conflict(conflict)), Some(before)) => {
+                match self.merge(&table, before, &change, conflict).await? {
+                    Some(merged) => {
+                        Merged { change, files } = merged;
+                        next_document(&table, Some(before.clone()), change.clone(), self.now()).await?
+                    }
+                    None => None,
+                }
+            }
+            (Ok(Some(after)), Some(before)) if self.is_rebuilt(&table, before, &after).await? => None,
+            (after, _) => after?,
         };
-        let after = match (transform(table.document_size, apply).await?, &before) {
-            (Some(after), None) => after,
-            (Some(after), Some(before)) if !self.is_rebuilt(&table, before, &after).await? => after,
-            (_, Some(before)) => return Ok((Swap::new(Some(table.clone()), table), before.clone())),
-            (None, None) => return Err(Error::Invalid("A create needs updates".into())),
+        let Some(after) = after else {
+            let before = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
+            return Ok((Swap::new(Some(table.clone()), table), before));
         };
         let needs = manifest_lists(&table, change.added_snapshots())?;
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
         let new = Table { namespace, name, ..table.successor(principal, now_ms) };
         let draft = draft(&table, &after);
-        let swap = Swap { needs, ..self.stage_draft(stored.then_some(table), new, draft).await? };
+        let swap = Swap { files, needs, ..self.stage_draft(stored.then_some(table), new, draft).await? };
         Ok((self.retiring(swap, before.as_deref(), &after), Arc::new(after)))
     }
 
@@ -233,6 +253,21 @@ impl Catalog {
             },
         }
     }
+}
+
+/// What `change` makes of `base`, the document of `table`; `None` if it changes nothing.
+async fn next_document(
+    table: &Table,
+    base: Option<Arc<TableMetadata>>,
+    change: Arc<TableChange>,
+    now_ms: i64,
+) -> Result<Option<TableMetadata>> {
+    let (location, file) = (table.location(), table.metadata_location());
+    let apply = move || {
+        let context = CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
+        Ok(TableMetadata::commit(base.as_deref(), &change, &context)?)
+    };
+    transform(table.document_size, apply).await
 }
 
 /// The keys of the manifest lists of snapshots that are being added to `table`.

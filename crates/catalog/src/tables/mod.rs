@@ -6,6 +6,7 @@ mod delegate;
 mod drop;
 mod import;
 mod load;
+mod merge;
 mod pointer;
 mod rebuilt;
 mod register;

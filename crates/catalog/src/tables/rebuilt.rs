@@ -16,6 +16,8 @@ use crate::{Catalog, Result, Table};
 
 /// For how long after a resend a table's appends are looked at.
 const WATCH: Duration = Duration::from_secs(3600);
+/// How far the clocks of two nodes may differ.
+const SKEW_MS: i64 = 60_000;
 /// How many of the new manifests, and how many of the newest old ones, are compared.
 const MAX_MANIFESTS: usize = 256;
 
@@ -29,6 +31,11 @@ impl Catalog {
         }
     }
 
+    /// Whether a client of the table has missed a reply lately.
+    pub(super) fn is_watched(&self, table: &Table) -> bool {
+        table.resent_at.is_some_and(|at| at >= self.clock.before(WATCH))
+    }
+
     /// Whether all that `after` does is to append, to `main`, files that were appended to it lately.
     pub(super) async fn is_rebuilt(
         &self,
@@ -36,7 +43,7 @@ impl Catalog {
         before: &TableMetadata,
         after: &TableMetadata,
     ) -> Result<bool> {
-        if table.resent_at.is_none_or(|at| at < self.clock.before(WATCH)) {
+        if !self.is_watched(table) {
             return Ok(false);
         }
         let Some((parent, new)) = lone_append(before, after) else { return Ok(false) };
@@ -47,20 +54,27 @@ impl Catalog {
             return Ok(false);
         }
         let added = self.file_keys(table, all).await?;
-        Ok(!added.is_empty() && self.holds(table, before, old, added).await?)
+        Ok(!added.is_empty() && self.holds(table, before, parent, added).await?)
     }
 
-    /// Whether the current snapshot, whose manifests are `unread`, has all of `files`. Its manifests are
-    /// read newest first: those that no earlier snapshot has come before those that one has.
-    async fn holds(
+    /// Whether `head` has the rows of all of `files`. Its manifests are read newest first: those that no
+    /// earlier snapshot has come before those that one has. A file that was compacted away counts too, unless
+    /// rows may have been deleted since.
+    pub(super) async fn holds(
         &self,
         table: &Table,
         metadata: &TableMetadata,
-        mut unread: HashSet<String>,
+        head: &Snapshot,
         mut files: HashSet<String>,
     ) -> Result<bool> {
-        let (mut snapshot, mut budget) = (metadata.current_snapshot(), MAX_MANIFESTS);
+        if self.is_after_resends(table, &files).await? {
+            return Ok(false);
+        }
+        let mut unread = self.manifest_keys(table, head).await?;
+        let (mut snapshot, mut budget, mut keeps_rows) = (Some(head), MAX_MANIFESTS, true);
         while !files.is_empty() && !unread.is_empty() && budget > 0 {
+            let operation = snapshot.and_then(|later| later.operation);
+            keeps_rows &= matches!(operation, Some(Operation::Append | Operation::Replace));
             snapshot = snapshot.and_then(|later| metadata.snapshot(later.parent_id?));
             let earlier = match snapshot {
                 Some(snapshot) => self.manifest_keys(table, snapshot).await?,
@@ -69,8 +83,18 @@ impl Catalog {
             let newest: Vec<String> = unread.extract_if(|key| !earlier.contains(key)).take(budget).collect();
             budget -= newest.len().max(1);
             files = &files - &self.file_keys(table, newest).await?;
+            if keeps_rows && operation == Some(Operation::Replace) {
+                unread.extend(earlier);
+            }
         }
         Ok(files.is_empty())
+    }
+
+    /// Whether these files are too new to belong to a commit that was resent. Any one of them can show that.
+    async fn is_after_resends(&self, table: &Table, files: &HashSet<String>) -> Result<bool> {
+        let found = self.held(table, files.iter().take(1).cloned().collect()).await?.pop();
+        let written_at = found.and_then(|(_, object)| object).map(|object| object.modified_at);
+        Ok(written_at.zip(table.resent_at).is_some_and(|(at, resent)| at > resent.saturating_add(SKEW_MS)))
     }
 
     /// The manifests of a snapshot. A list that cannot be read names none.

@@ -25,6 +25,8 @@ impl Catalog {
     ) -> Arc<TableChange> {
         let supplied = async {
             let snapshot = change.snapshot_without_total_size()?;
+            // A commit that is out of date is refused, or merged with totals of its own.
+            before.map_or(Ok(()), |before| before.check_requirements(change, None)).ok()?;
             let bytes = self.total_size(table, before, snapshot).await?;
             TableChange::clone(change).with_total_size(snapshot.id, bytes).ok()
         };

@@ -15,7 +15,7 @@ use super::survey::{Located, Survey, identity};
 use super::totals::Totals;
 use crate::Result;
 use crate::manifests::{NewSnapshot, write_list};
-use crate::task::{Task, inside, new_key, path_of};
+use crate::task::{Task, inside, path_of};
 
 /// How a pass ended.
 pub(super) struct Committed {
@@ -98,7 +98,7 @@ impl Draft {
         survey.manifests.retain(|manifest| !known.remove(&key(manifest)));
         let is_append = |it: &ManifestFile| {
             it.content == ManifestContent::Data
-                && relist::has_counts(it)
+                && snapshot::has_counts(it)
                 && (it.min_sequence_number > self.sequence || self.sequence == 0)
         };
         let mut holds = known.is_empty() && survey.manifests.iter().all(is_append);
@@ -121,16 +121,12 @@ impl Draft {
         totals.manifests = Totals::of_manifests(written.iter().chain(&kept)).manifests;
         if !edit.rewrite.is_empty() {
             let metadata = &head.metadata;
-            let key = new_key(
-                metadata,
-                "write.metadata.path",
-                "metadata",
-                &format!("snap-{id}-{}.avro", Uuid::new_v4()),
-            );
+            let key = snapshot::list_key(metadata, *id);
             let list_path = &path_of(metadata, &key);
             let timestamp_ms =
                 task.lease.now().max(metadata.current_snapshot().map_or(0, |it| it.timestamp_ms));
-            let summary = totals.summary(&edit.added, &edit.removed);
+            let mut summary = totals.summary(&edit.added, &edit.removed);
+            summary[metadata::COMPACTION_MARK] = id.to_string().into();
             let snapshot = NewSnapshot { id: *id, timestamp_ms, list_path, summary, written, kept: &kept };
             let (list, updates) = write_list(metadata, &snapshot)?;
             task.write(&key, list)?;

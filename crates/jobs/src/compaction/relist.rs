@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use catalog::maintenance::Tally;
 use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status};
 use metadata::TableMetadata;
-use uuid::Uuid;
+use snapshot::{has_counts, manifest_key};
 
 use super::survey::{Identity, Located, identity};
 use super::totals::Totals;
 use crate::manifests::{self, ManifestWriter, Partitioning};
-use crate::task::{Task, new_key, path_of};
+use crate::task::{Task, path_of};
 use crate::{Result, properties};
 
 const TARGET_BYTES: usize = 8 << 20;
@@ -72,15 +72,6 @@ pub(super) fn worth_merging(
 pub(super) fn estimate(metadata: &TableMetadata, manifests: &[ManifestFile], commits: bool) -> Result<Tally> {
     let merged: usize = small(metadata, manifests)?.values().filter(|_| commits).map(|it| it.len() - 1).sum();
     Ok(Totals::of_manifests(manifests).manifests.without(Tally { count: merged as u64, bytes: 0 }))
-}
-
-/// Whether a manifest's row can be copied to a new list. Format v1 may leave its counts out.
-pub(super) fn has_counts(it: &ManifestFile) -> bool {
-    let files = [it.added_files, it.existing_files, it.deleted_files];
-    files
-        .iter()
-        .chain(&[it.added_rows, it.existing_rows, it.deleted_rows, it.added_snapshot_id])
-        .all(Option::is_some)
 }
 
 /// Writes the manifests that replace those of `edit.rewrite`, which it widens.
@@ -163,8 +154,7 @@ impl Sink<'_> {
 
     fn close(&mut self) -> Result<()> {
         let Some(writer) = self.open.take() else { return Ok(()) };
-        let key =
-            new_key(self.metadata, "write.metadata.path", "metadata", &format!("{}-m0.avro", Uuid::new_v4()));
+        let key = manifest_key(self.metadata);
         let (bytes, row) = writer.finish(path_of(self.metadata, &key))?;
         self.task.write(&key, bytes)?;
         self.written.push(row);

@@ -1,5 +1,6 @@
 //! A table's metadata document.
 
+mod append;
 mod attachment;
 mod change;
 mod commit;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use uuid::Uuid;
 
+pub use self::append::{COMPACTION_MARK, LoneAppend, Rebase};
 pub use self::change::TableChange;
 pub use self::create::NewTable;
 use self::index::SnapshotIndex;

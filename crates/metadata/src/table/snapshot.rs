@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::Rebase;
 use crate::Result;
 use crate::error::{ensure, invalid};
 use crate::json::{Decode, Json, Object, Unknown};
@@ -139,7 +140,28 @@ impl<'a> Decode<'a> for SnapshotJson<'a> {
     }
 }
 
-impl SnapshotJson<'_> {
+impl<'a> SnapshotJson<'a> {
+    /// An item of a request holds its own text, so it needs no document.
+    pub fn of_request(item: &'a Item<Arc<Snapshot>>) -> Result<Self> {
+        Json::checked(item.text(&[]))?.read()
+    }
+
+    pub fn rebased(mut self, rebase: &Rebase) -> Self {
+        for (name, value) in &rebase.summary {
+            self.summary.0.retain(|(other, _)| other != name);
+            self.summary.0.extend(value.map(|value| (Cow::from(*name), value.to_string().into())));
+        }
+        Self {
+            parent_snapshot_id: Some(rebase.parent_id),
+            sequence_number: rebase.sequence_number,
+            timestamp_ms: rebase.timestamp_ms,
+            manifest_list: Some(rebase.manifest_list.clone()),
+            first_row_id: rebase.row_ids.map(|(first, _)| first),
+            added_rows: rebase.row_ids.map(|(_, count)| count),
+            ..self
+        }
+    }
+
     fn check_counters(&self) -> Result<()> {
         let counters = [
             ("sequence-number", self.sequence_number),

@@ -1,13 +1,9 @@
 //! The one field of a snapshot's summary that the server may supply.
 
-use std::sync::Arc;
-
 use super::change::{HistoryUpdate, Update};
 use super::snapshot::SnapshotJson;
 use super::{Snapshot, TableChange, TableMetadata};
 use crate::Result;
-use crate::json::Json;
-use crate::list::Item;
 
 const TOTAL_SIZE: &str = "total-files-size";
 const TOTAL_FILES: &str = "total-data-files";
@@ -26,7 +22,7 @@ impl TableChange {
             Update::History(HistoryUpdate::AddSnapshot(item)) => Some(item),
             _ => None,
         })?;
-        let summary = whole(item).ok()?.summary.0;
+        let summary = SnapshotJson::of_request(item).ok()?.summary.0;
         let has = |wanted| summary.iter().any(|(name, _)| name == wanted);
         (has(TOTAL_FILES) && !has(TOTAL_SIZE)).then_some(&item.value)
     }
@@ -37,16 +33,11 @@ impl TableChange {
             if let Update::History(HistoryUpdate::AddSnapshot(item)) = update
                 && item.value.id == id
             {
-                let mut snapshot = whole(item)?;
+                let mut snapshot = SnapshotJson::of_request(item)?;
                 snapshot.summary.0.push((TOTAL_SIZE.into(), bytes.to_string().into()));
                 *item = snapshot.to_item()?;
             }
         }
         Ok(self)
     }
-}
-
-/// An item of a request holds its own text, so it needs no document.
-fn whole(item: &Item<Arc<Snapshot>>) -> Result<SnapshotJson<'_>> {
-    Json::checked(item.text(&[]))?.read()
 }

@@ -23,29 +23,84 @@ pub struct NewSnapshot<'a> {
     pub kept: &'a [ManifestFile],
 }
 
-/// The snapshot's manifest list, and the updates that commit it to this version of the table.
-pub fn write_list(metadata: &TableMetadata, new: &NewSnapshot) -> Result<(Vec<u8>, [Json; 2])> {
-    let (version, id) = (metadata.format_version(), new.id);
-    let overflow = || Error::Failed("The table's sequence numbers or row ids are used up".into());
-    let number =
-        if version == 1 { 0 } else { metadata.last_sequence_number().checked_add(1).ok_or_else(overflow)? };
-    let written = new.written.iter().map(|manifest| ManifestFile {
-        sequence_number: number,
-        min_sequence_number: manifest.min_sequence_number.min(number),
-        added_snapshot_id: Some(id),
-        ..manifest.clone()
-    });
-    let mut rows: Vec<ManifestFile> = written.chain(new.kept.iter().cloned()).collect();
-    let (first_row_id, mut next_row_id) = (metadata.next_row_id(), metadata.next_row_id());
-    for row in rows
-        .iter_mut()
-        .filter(|row| version > 2 && row.content == ManifestContent::Data && row.first_row_id.is_none())
-    {
-        row.first_row_id = Some(next_row_id);
-        let mut counts = row.added_rows.into_iter().chain(row.existing_rows);
-        next_row_id = counts.try_fold(next_row_id, i64::checked_add).ok_or_else(overflow)?;
+/// Whether a manifest's row can be copied to a new list. Format v1 may leave its counts out.
+pub fn has_counts(it: &ManifestFile) -> bool {
+    let files = [it.added_files, it.existing_files, it.deleted_files];
+    files
+        .iter()
+        .chain(&[it.added_rows, it.existing_rows, it.deleted_rows, it.added_snapshot_id])
+        .all(Option::is_some)
+}
+
+/// The manifest list of a table's next snapshot, and the numbers that it takes.
+pub(crate) struct List {
+    pub bytes: Vec<u8>,
+    /// From format v2 on.
+    pub sequence_number: Option<i64>,
+    /// The first, and how many; from format v3 on.
+    pub row_ids: Option<(i64, i64)>,
+}
+
+impl List {
+    /// `written` and `kept` are as in [`NewSnapshot`].
+    pub fn new(
+        metadata: &TableMetadata,
+        id: i64,
+        parent: Option<i64>,
+        written: &[ManifestFile],
+        kept: &[ManifestFile],
+    ) -> Result<Self> {
+        let version = metadata.format_version();
+        let overflow = || Error::Failed("The table's sequence numbers or row ids are used up".into());
+        let number = if version == 1 {
+            0
+        } else {
+            metadata.last_sequence_number().checked_add(1).ok_or_else(overflow)?
+        };
+        let written = written.iter().map(|manifest| ManifestFile {
+            sequence_number: number,
+            min_sequence_number: manifest.min_sequence_number.min(number),
+            added_snapshot_id: Some(id),
+            ..manifest.clone()
+        });
+        let mut rows: Vec<ManifestFile> = written.chain(kept.iter().cloned()).collect();
+        let (first_row_id, mut next_row_id) = (metadata.next_row_id(), metadata.next_row_id());
+        for row in rows
+            .iter_mut()
+            .filter(|row| version > 2 && row.content == ManifestContent::Data && row.first_row_id.is_none())
+        {
+            row.first_row_id = Some(next_row_id);
+            let mut counts = row.added_rows.into_iter().chain(row.existing_rows);
+            next_row_id = counts.try_fold(next_row_id, i64::checked_add).ok_or_else(overflow)?;
+        }
+        let mut list = Self {
+            bytes: Vec::new(),
+            sequence_number: (version > 1).then_some(number),
+            row_ids: (version > 2).then_some((first_row_id, next_row_id - first_row_id)),
+        };
+        let header =
+            [("snapshot-id", id), ("format-version", version.into())].into_iter().chain(list.numbers(parent));
+        let header: Vec<_> = header.map(|(name, value)| (name, value.to_string())).collect();
+        list.bytes = encode(version, &header, &rows)?;
+        Ok(list)
     }
 
+    /// The fields that the list's header shares with its snapshot.
+    fn numbers(&self, parent: Option<i64>) -> impl Iterator<Item = (&'static str, i64)> + use<> {
+        let numbers = [
+            ("parent-snapshot-id", parent),
+            ("sequence-number", self.sequence_number),
+            ("first-row-id", self.row_ids.map(|(first, _)| first)),
+            ("added-rows", self.row_ids.map(|(_, count)| count)),
+        ];
+        numbers.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+}
+
+/// The snapshot's manifest list, and the updates that commit it to this version of the table.
+pub fn write_list(metadata: &TableMetadata, new: &NewSnapshot) -> Result<(Vec<u8>, [Json; 2])> {
+    let (id, parent) = (new.id, metadata.current_snapshot().map(|parent| parent.id));
+    let list = List::new(metadata, id, parent, new.written, new.kept)?;
     let mut snapshot = json!({
         "snapshot-id": id,
         "timestamp-ms": new.timestamp_ms,
@@ -53,23 +108,13 @@ pub fn write_list(metadata: &TableMetadata, new: &NewSnapshot) -> Result<(Vec<u8
         "manifest-list": new.list_path,
         "schema-id": metadata.current_schema().schema_id,
     });
-    let numbers = [
-        ("parent-snapshot-id", metadata.current_snapshot().map(|parent| parent.id)),
-        ("sequence-number", (version > 1).then_some(number)),
-        ("first-row-id", (version > 2).then_some(first_row_id)),
-        ("added-rows", (version > 2).then_some(next_row_id - first_row_id)),
-    ];
-    let mut header = vec![("snapshot-id", id.to_string()), ("format-version", version.to_string())];
-    for (name, value) in numbers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-        snapshot[name] = value.into();
-        header.push((name, value.to_string()));
-    }
+    list.numbers(parent).for_each(|(name, value)| snapshot[name] = value.into());
     // The branch keeps its own retention.
     let mut main =
         metadata.refs().get(MAIN_BRANCH).map_or_else(|| json!({"type": "branch"}), |main| json!(main));
     (main["action"], main["ref-name"], main["snapshot-id"]) =
         ("set-snapshot-ref".into(), MAIN_BRANCH.into(), id.into());
-    Ok((encode(version, &header, &rows)?, [json!({"action": "add-snapshot", "snapshot": snapshot}), main]))
+    Ok((list.bytes, [json!({"action": "add-snapshot", "snapshot": snapshot}), main]))
 }
 
 fn encode(version: u8, header: &[(&str, String)], rows: &[ManifestFile]) -> Result<Vec<u8>> {

@@ -26,13 +26,15 @@ pub struct ManifestWriter<'a> {
 
 /// The values that one partition field has taken.
 #[derive(Clone, Default)]
-pub(crate) struct Range {
+pub struct Range {
     has_null: bool,
     has_nan: bool,
+    /// The least and the greatest that are neither null nor NaN.
     pub bounds: Option<(Value, Value)>,
 }
 
 impl Range {
+    /// Takes in a value, or a null.
     pub fn add(&mut self, value: Option<Value>) {
         let less = |a: &Value, b: &Value| match (a, b) {
             (Value::Float(a), Value::Float(b)) => a.total_cmp(b).is_lt(),
@@ -104,7 +106,7 @@ impl<'a> ManifestWriter<'a> {
     }
 
     /// About how large the file is so far.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.file.size()
     }
 

@@ -8,14 +8,15 @@ use serde_json::{Value as Json, json};
 
 use super::record::Record;
 use crate::Result;
-use crate::error::skipped;
+use crate::error::unfit;
 
 /// A value for each field of a spec.
-pub(crate) type Tuple = Vec<Option<Value>>;
+pub type Tuple = Vec<Option<Value>>;
 
 /// A partition spec, with the types of its fields.
 pub struct Partitioning<'a> {
-    pub(crate) spec: &'a PartitionSpec,
+    /// The spec.
+    pub spec: &'a PartitionSpec,
     /// The newest schema that has all of the spec's sources.
     pub(super) schema: &'a Schema,
     pub(super) kinds: Vec<PrimitiveType>,
@@ -25,7 +26,7 @@ impl<'a> Partitioning<'a> {
     /// Refuses a spec whose values could not be written back as they are.
     pub fn new(metadata: &'a TableMetadata, spec_id: i32) -> Result<Self> {
         let spec =
-            metadata.spec(spec_id).ok_or_else(|| skipped!("The table has no partition spec {spec_id}"))?;
+            metadata.spec(spec_id).ok_or_else(|| unfit!("The table has no partition spec {spec_id}"))?;
         let typed = |schema: &'a Schema| {
             let kind = |field: &PartitionField| {
                 let source = schema.field(field.source_id)?.field_type.as_primitive()?;
@@ -35,16 +36,16 @@ impl<'a> Partitioning<'a> {
             Some(Self { spec, schema, kinds: spec.fields.iter().map(kind).collect::<Option<_>>()? })
         };
         let found = newest_first(metadata).find_map(typed);
-        found.ok_or_else(|| skipped!("Partition spec {spec_id} has an unknown transform or source column"))
+        found.ok_or_else(|| unfit!("Partition spec {spec_id} has an unknown transform or source column"))
     }
 
     /// Whether every row falls in one partition.
-    pub(crate) fn is_single(&self) -> bool {
+    pub fn is_single(&self) -> bool {
         self.spec.fields.iter().all(|field| field.transform == Transform::Void)
     }
 
     /// A file's values: by field id, or by position if its writer declared none or others.
-    pub(crate) fn tuple(&self, file: &DataFile) -> Result<Tuple> {
+    pub fn tuple(&self, file: &DataFile) -> Result<Tuple> {
         let value = |(at, (field, kind)): (usize, (&PartitionField, &PrimitiveType))| {
             let declared = file.partition.iter().find(|(id, _)| *id == Some(field.field_id));
             match declared.or(file.partition.get(at)) {
@@ -53,11 +54,7 @@ impl<'a> Partitioning<'a> {
                     .filter(|value| fits(kind, value))
                     .map(Some)
                     .ok_or_else(|| {
-                        skipped!(
-                            "The value of partition field {} of {} is not a {kind}",
-                            field.name,
-                            file.path
-                        )
+                        unfit!("The value of partition field {} of {} is not a {kind}", field.name, file.path)
                     }),
             }
         };
@@ -65,7 +62,7 @@ impl<'a> Partitioning<'a> {
     }
 
     /// Bytes that are equal for equal partitions of this spec.
-    pub(crate) fn key(&self, tuple: &Tuple) -> Vec<u8> {
+    pub fn key(&self, tuple: &Tuple) -> Vec<u8> {
         let mut record = Record::default();
         self.describe(&mut record, tuple);
         record.bytes
@@ -83,17 +80,17 @@ impl<'a> Partitioning<'a> {
 }
 
 /// The current schema, then the others from the newest.
-pub(crate) fn newest_first(metadata: &TableMetadata) -> impl Iterator<Item = &Schema> {
+pub fn newest_first(metadata: &TableMetadata) -> impl Iterator<Item = &Schema> {
     std::iter::once(metadata.current_schema()).chain(metadata.schemas().rev())
 }
 
 /// The fewest bytes that hold any decimal of this precision.
-pub(crate) fn decimal_bytes(precision: u32) -> usize {
+pub fn decimal_bytes(precision: u32) -> usize {
     (1..16).find(|bytes| 1_u128 << (8 * bytes - 1) >= 10_u128.pow(precision)).unwrap_or(16)
 }
 
 /// A value in Iceberg's single-value encoding.
-pub(crate) fn bound(kind: &PrimitiveType, value: &Value) -> Vec<u8> {
+pub fn bound(kind: &PrimitiveType, value: &Value) -> Vec<u8> {
     use PrimitiveType as P;
     match (kind, value) {
         (P::Boolean, Value::Integer(value)) => vec![u8::from(*value != 0)],

@@ -1,0 +1,110 @@
+//! An append that lost only the race for its branch is rebased, not refused.
+//!
+//! This runs only after a conflict, in the table's queue. Its files are named in the transaction of the swap, so
+//! a merge that fails leaves nothing, and one that applies has the receipt of the client's own request.
+
+mod read;
+mod rules;
+
+use std::sync::Arc;
+
+use futures_util::stream;
+use metadata::{TableChange, TableMetadata};
+use objects::{Expected, Piece, Staged};
+use snapshot::rebase::Rebased;
+
+use super::commit::manifest_lists;
+use crate::{Catalog, Error, Result, Table};
+
+/// Why an append is not merged.
+enum Stop {
+    /// It cannot be, for this reason.
+    Refused(String),
+    /// The server failed, and another try may not.
+    Failed(Error),
+}
+
+type Verdict<T> = std::result::Result<T, Stop>;
+
+macro_rules! refuse {
+    ($($reason:tt)*) => { return Err($crate::tables::merge::Stop::Refused(format!($($reason)*))) };
+}
+use refuse;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<snapshot::Error> for Stop {
+    fn from(error: snapshot::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
+/// An append as it applies to the current version of its table.
+pub(super) struct Merged {
+    pub change: Arc<TableChange>,
+    /// The manifest list and manifests that were written for it, by key.
+    pub files: Vec<(String, Staged)>,
+}
+
+impl Catalog {
+    /// Rebases `change`, which met `conflict`, or else fails with that. `None` says that the table has its
+    /// rows already.
+    pub(super) async fn merge(
+        &self,
+        table: &Table,
+        metadata: &Arc<TableMetadata>,
+        change: &TableChange,
+        conflict: String,
+    ) -> Result<Option<Merged>> {
+        Box::pin(self.try_merge(table, metadata, change)).await.map_err(|stop| match stop {
+            Stop::Failed(error) => error,
+            Stop::Refused(reason) if rules::is_opted_in(metadata) => {
+                Error::Conflict(format!("{conflict}; not merged: {reason}"))
+            }
+            Stop::Refused(_) => Error::Conflict(conflict),
+        })
+    }
+
+    async fn try_merge(
+        &self,
+        table: &Table,
+        metadata: &Arc<TableMetadata>,
+        change: &TableChange,
+    ) -> Verdict<Option<Merged>> {
+        let Some(append) = change.lone_append() else { refuse!("the commit is not one append and no more") };
+        let (race, head) = rules::race(metadata, change, append)?;
+
+        let (lists, base) = (self.read_batch(table, race.lists().collect()).await?, metadata.clone());
+        let plan = lists.give_to(move |lists| race.plan(&base, lists)).await?;
+        let manifests = self.read_batch(table, plan.needed().chain(plan.wanted()).collect()).await?;
+        let (base, now) = (metadata.clone(), self.now());
+        let Rebased { fields, files, added, repeated } =
+            manifests.give_to(move |manifests| plan.rebase(&base, manifests, now)).await?;
+
+        if self.is_watched(table) && !added.is_empty() {
+            if repeated == added.len() || self.holds(table, metadata, head, added.clone()).await? {
+                return Ok(None);
+            }
+        } else if repeated > 0 {
+            // Its writer is likely to build it once more, on the head, where only a watched table notices.
+            self.watch_appends(vec![table.id]).await;
+        }
+        if repeated > 0 {
+            refuse!("another append has added {repeated} of its files");
+        }
+        let list = manifest_lists(table, change.added_snapshots())?;
+        self.check_not_given_up(table, list.into_iter().chain(added).collect()).await?;
+
+        let change = Arc::new(change.rebased(append.branch, &fields).map_err(Error::from)?);
+        let mut staged = Vec::with_capacity(files.len());
+        for (key, bytes) in files {
+            let body = stream::iter([Ok(Piece::Data(bytes.into()))]);
+            staged.push((key, self.objects.stage(body, &Expected::default()).await.map_err(Error::from)?));
+        }
+        Ok(Some(Merged { change, files: staged }))
+    }
+}

@@ -1,0 +1,17 @@
+//! Writes the manifests and the manifest list of a table's next snapshot, in format v1 to v3. No I/O.
+
+mod error;
+mod list;
+mod partition;
+mod paths;
+mod read;
+pub mod rebase;
+mod record;
+mod writer;
+
+pub use error::{Error, Result};
+pub use list::{NewSnapshot, has_counts, write_list};
+pub use partition::{Partitioning, Tuple, bound, decimal_bytes, newest_first};
+pub use paths::{list_key, manifest_key, new_key, path_of};
+pub use read::{for_each_live, read_list};
+pub use writer::{ManifestWriter, Range};
