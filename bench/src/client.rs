@@ -6,10 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::api::{Api, Presigned};
+use crate::api::Api;
 use crate::parallel;
+use crate::store::Presigned;
 use crate::table::Table;
 use crate::wire::Connection;
+
+/// A server has answered 200, but does not hold what it should.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Wrong(pub String);
 
 /// A client that repeats one request, and knows what the server must hold afterwards.
 #[derive(Clone)]
@@ -19,6 +25,8 @@ pub enum Client {
     Put(Object),
     Get(Object),
     List(Presigned),
+    /// The REST path of one page.
+    ListTables(String),
 }
 
 /// A key that one client owns, and the bytes last acknowledged for it.
@@ -41,12 +49,24 @@ impl Object {
 }
 
 impl Client {
+    /// The client that writes the same table or object, or the one that reads it.
+    pub fn writing(self, writes: bool) -> Self {
+        match (self, writes) {
+            (Self::Load(table), true) => Self::Commit(table),
+            (Self::Commit(table), false) => Self::Load(table),
+            (Self::Get(object), true) => Self::Put(object),
+            (Self::Put(object), false) => Self::Get(object),
+            (same, _) => same,
+        }
+    }
+
     /// Makes one request and returns the length of the reply.
     pub fn step(&mut self, api: &Api, connection: &mut Connection) -> Result<usize> {
         match self {
             Self::Load(table) => connection.exchange(api.get(&table.path), &mut sink()),
             Self::Commit(table) => table.commit(api, connection, 1, 1),
             Self::List(page) => connection.exchange(page.bare(), &mut sink()),
+            Self::ListTables(page) => connection.exchange(api.get(page), &mut sink()),
             Self::Put(object) => {
                 // No two uploads are equal, so none can be skipped.
                 object.bytes.iter_mut().take(8).for_each(|byte| *byte = fastrand::u8(..));
@@ -54,7 +74,10 @@ impl Client {
             }
             Self::Get(object) => {
                 let length = connection.exchange(object.get.bare(), &mut sink())?;
-                ensure!(length == object.bytes.len(), "an object came back with {length} bytes");
+                ensure!(
+                    length == object.bytes.len(),
+                    Wrong(format!("an object came back with {length} bytes"))
+                );
                 Ok(length)
             }
         }
@@ -66,11 +89,19 @@ impl Client {
             Self::Load(table) | Self::Commit(table) => table.check(api)?,
             Self::Put(object) | Self::Get(object) => {
                 let held = api.connect()?.fetch(object.get.bare())?;
-                ensure!(held == object.bytes, "an object differs from the last one acknowledged");
+                ensure!(
+                    held == object.bytes,
+                    Wrong("an object differs from the last one acknowledged".into())
+                );
             }
             Self::List(page) => {
                 let listing = String::from_utf8(api.connect()?.fetch(page.bare())?)?;
                 ensure!(listing.contains("<IsTruncated>true<"), "a page of the listing is not full");
+            }
+            Self::ListTables(page) => {
+                let listing: serde_json::Value =
+                    serde_json::from_slice(&api.connect()?.fetch(api.get(page))?)?;
+                ensure!(listing["next-page-token"].is_string(), "a page of the listing is not full");
             }
         }
         Ok(())

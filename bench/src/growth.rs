@@ -1,12 +1,13 @@
 //! What changes when there is ten times as much.
 
-use std::thread;
 use std::time::Duration;
+use std::{slice, thread};
 
 use anyhow::Result;
 
 use crate::api::Api;
 use crate::client::{self, Client, Object};
+use crate::memory::START;
 use crate::options::Options;
 use crate::parallel;
 use crate::report::{Report, bytes, count, millis};
@@ -16,7 +17,10 @@ use crate::table::{Summary, Table};
 use crate::wire::Connection;
 
 const FILLERS: usize = 64;
+const TURNS: u32 = 3;
 const OBJECT_SIZE: usize = 100;
+/// Entries in one page of a listing.
+const PAGE: usize = 1000;
 const QUICK_RECLAIM: &[&str] = &["--reclaim-grace", "1s", "--reclaim-interval", "1s"];
 /// Long enough for a superseded document, and then its blob, to pass their grace and meet a reclaim.
 const RECLAIM_WAIT: Duration = Duration::from_secs(5);
@@ -37,11 +41,11 @@ pub fn history(options: &Options, report: &mut Report) -> Result<()> {
     })?;
     let case = format!("Stored after {} commits, none expired", then(sizes));
     let figure = format!("{} then {}: {:.1}x", bytes(few), bytes(many), many as f64 / few as f64);
-    report.figure(&case, &figure, "15x");
+    report.figure(&case, &figure, "15x", many <= 15 * few);
     Ok(())
 }
 
-/// Loads, commits and the start, among many tables.
+/// Loads, commits, listings and the start, among many tables.
 pub fn many_tables(options: &Options, report: &mut Report) -> Result<()> {
     let mut server = options.start_server(&[])?;
     let api = server.api();
@@ -49,12 +53,13 @@ pub fn many_tables(options: &Options, report: &mut Report) -> Result<()> {
     let rates = at_each(sizes, |from, to| {
         fill(api, from, to, |connection, _| Table::create(api, connection, Summary::Bare).map(drop))?;
         let table = History::Short.create(api, options)?;
-        Ok([best(api, options, Client::Load(table.clone()))?, best(api, options, Client::Commit(table))?])
+        let page = format!("{}?pageToken=&pageSize={}", api.tables(), options.sized(PAGE));
+        best(api, options, [Client::Load(table.clone()), Client::Commit(table), Client::ListTables(page)])
     })?;
-    slowdowns(report, ["Load", "Commit"], &format!("{} tables", then(sizes)), rates);
+    slowdowns(report, ["Load", "Commit", "One page of a listing"], &format!("{} tables", then(sizes)), rates);
     server.restart()?;
     let case = format!("Start to `/readyz`, with {} tables", count(sizes[1]));
-    report.figure(&case, &millis(server.start_time()), "100 ms");
+    report.figure(&case, &millis(server.start_time()), "100 ms", server.start_time() <= START);
     Ok(())
 }
 
@@ -62,17 +67,17 @@ pub fn many_tables(options: &Options, report: &mut Report) -> Result<()> {
 pub fn many_objects(options: &Options, report: &mut Report) -> Result<()> {
     let server = options.start_server(&[])?;
     let api = server.api();
-    let bucket = Table::create(api, &mut api.connect()?, Summary::Bare)?.bucket;
+    let bucket = Table::create(api, &mut api.connect()?, Summary::Bare)?.bucket().to_owned();
     let sizes = [options.sized(100_000), options.sized(1_000_000)];
     let rates = at_each(sizes, |from, to| {
         fill(api, from, to, |connection, index| {
             let upload = api.presign("PUT", &format!("/{bucket}/data/{index:07}"))?;
             connection.fetch(upload.with(client::random_bytes(OBJECT_SIZE).as_slice())).map(drop)
         })?;
-        let (keys, middle) = (options.sized(1000), to / 2);
+        let (keys, middle) = (options.sized(PAGE), to / 2);
         let page = format!("/{bucket}?list-type=2&max-keys={keys}&start-after=data%2F{middle:07}");
         let get = Client::Get(Object::upload(api, &bucket, OBJECT_SIZE)?);
-        Ok([best(api, options, get)?, best(api, options, Client::List(api.presign("GET", &page)?))?])
+        best(api, options, [get, Client::List(api.presign("GET", &page)?)])
     })?;
     slowdowns(report, ["Get", "One page of a listing"], &format!("{} objects", then(sizes)), rates);
     Ok(())
@@ -99,16 +104,23 @@ fn fill(
     .map(drop)
 }
 
-fn best(api: &Api, options: &Options, client: Client) -> Result<f64> {
-    let mut clients = [client];
-    (0..options.rounds)
-        .try_fold(0f64, |best, _| Ok(best.max(client::measure(api, &mut clients, options.seconds)?)))
+/// The best rate of each client, alone. The two sizes cannot take turns, so a round is cut into short ones: their
+/// best depends less on the machine's slow spells. Together the clients take as long as one workload does.
+fn best<const N: usize>(api: &Api, options: &Options, clients: [Client; N]) -> Result<[f64; N]> {
+    let (turns, mut rates) = (options.rounds * TURNS, [0f64; N]);
+    let time = options.seconds / TURNS / N as u32;
+    for (mut client, best) in clients.into_iter().zip(&mut rates) {
+        for _ in 0..turns {
+            *best = best.max(client::measure(api, slice::from_mut(&mut client), time)?);
+        }
+    }
+    Ok(rates)
 }
 
-fn slowdowns(report: &mut Report, names: [&str; 2], among: &str, [few, many]: [[f64; 2]; 2]) {
+fn slowdowns<const N: usize>(report: &mut Report, names: [&str; N], among: &str, [few, many]: [[f64; N]; 2]) {
     for ((name, few), many) in names.into_iter().zip(few).zip(many) {
         let figure = format!("{:.0} then {:.0} µs: {:.2}x", 1e6 / few, 1e6 / many, few / many);
-        report.figure(&format!("{name}, among {among}"), &figure, "1.5x");
+        report.figure(&format!("{name}, among {among}"), &figure, "1.5x", few / many <= 1.5);
     }
 }
 

@@ -31,7 +31,12 @@ pub fn lance(options: &Options, report: &mut Report) -> Result<()> {
         loads = loads.max(rate(api, api.get(&iceberg.path), options.seconds)?);
     }
     let figure = format!("{}/s and {}/s", count(describes), count(loads));
-    report.figure("Lance describes, and Iceberg loads of one snapshot", &figure, "As fast");
+    report.figure(
+        "Lance describes, and Iceberg loads of one snapshot",
+        &figure,
+        "As fast",
+        describes * 10 >= loads * 9,
+    );
 
     let (sizes, mut best) = ([options.sized(1000), options.sized(10_000)], [Duration::MAX; 2]);
     for _ in 0..options.rounds {
@@ -43,7 +48,7 @@ pub fn lance(options: &Options, report: &mut Report) -> Result<()> {
         }
     }
     let case = format!("Overwrite of a Lance dataset of {} files", sizes.map(count).join(" then "));
-    report.figure(&case, &best.map(millis).join(" then "), "No growth");
+    report.figure(&case, &best.map(millis).join(" then "), "No growth", best[1] <= best[0].mul_f64(1.5));
     Ok(())
 }
 

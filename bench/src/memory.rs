@@ -22,16 +22,20 @@ const HUGE_OBJECT: usize = 5 << 30;
 /// A prime, so that no two frames or buffers of the huge object are alike.
 const PATTERN: usize = 1_000_003;
 const SETTLE: Duration = Duration::from_millis(500);
+const MB: u64 = 1_000_000;
+/// The target for a start.
+pub const START: Duration = Duration::from_millis(100);
 
 /// Start time and memory on a new data directory.
 pub fn idle(options: &Options, report: &mut Report) -> Result<()> {
     let mut server = options.start_server(&[])?;
     let first = server.start_time();
     thread::sleep(SETTLE);
-    report.figure("Idle memory", &bytes(server.memory()?), "30 MB");
+    let memory = server.memory()?;
+    report.figure("Idle memory", &bytes(memory), "30 MB", memory <= 30 * MB);
     server.restart()?;
     let times = format!("{} the first time, then {}", millis(first), millis(server.start_time()));
-    report.figure("Start to `/readyz`, empty", &times, "100 ms");
+    report.figure("Start to `/readyz`, empty", &times, "100 ms", first.max(server.start_time()) <= START);
     Ok(())
 }
 
@@ -47,8 +51,9 @@ pub fn big_commit(options: &Options, report: &mut Report) -> Result<()> {
         Ok((table.commit(api, &mut api.connect()?, 1, 1)?, began.elapsed()))
     })?;
     let case = format!("One commit on a {} document", bytes(size as u64));
-    report.figure(&case, &format!("{}, in {}", bytes(server.peak_memory()?), millis(took)), "250 MB");
-    report.figure("Another table's p99 meanwhile", &millis(p99), "20 ms");
+    let peak = server.peak_memory()?;
+    report.figure(&case, &format!("{}, in {}", bytes(peak), millis(took)), "250 MB", peak <= 250 * MB);
+    report.figure("Another table's p99 meanwhile", &millis(p99), "20 ms", p99 < Duration::from_millis(20));
     table.check(api)
 }
 
@@ -58,7 +63,8 @@ pub fn big_commits(options: &Options, report: &mut Report) -> Result<()> {
     const RIVALS: usize = 4;
     let mut server = options.start_server(&[])?;
     let create = |_| Table::with_snapshots(server.api(), options.sized(BIG_HISTORY), Summary::Counters);
-    let mut tables = (0..TABLES).map(create).collect::<Result<Vec<_>>>()?;
+    let build_half = |_| (0..TABLES / 2).map(create).collect::<Result<Vec<_>>>();
+    let mut tables = parallel::each(0..2, build_half)?.concat();
     let other = History::Short.create(server.api(), options)?;
     server.restart()?;
     let (api, ready) = (server.api(), Barrier::new(TABLES * RIVALS));
@@ -71,11 +77,12 @@ pub fn big_commits(options: &Options, report: &mut Report) -> Result<()> {
             Ok((status_of_rival(reply)?, commit))
         })
     })?;
-    let peak = bytes(server.peak_memory()?);
+    let peak = server.peak_memory()?;
     let tally = [200, 409, 429]
         .map(|code| format!("{} × {code}", outcomes.iter().filter(|(status, _)| *status == code).count()));
-    report.figure("64 such commits at once, on 16 tables", &format!("{peak}; {}", tally.join(", ")), "1 GB");
-    report.figure("Another table's p99 during the 64", &millis(p99), "none");
+    let figure = format!("{}; {}", bytes(peak), tally.join(", "));
+    report.figure("64 such commits at once, on 16 tables", &figure, "1 GB", peak < 1000 * MB);
+    report.figure("Another table's p99 during the 64", &millis(p99), "none", true);
     for (index, (status, commit)) in outcomes.into_iter().enumerate() {
         if status == 200 {
             tables[index % TABLES].acknowledge(commit);
@@ -89,14 +96,14 @@ pub fn huge_object(options: &Options, report: &mut Report) -> Result<()> {
     let server = options.start_server(&[])?;
     let (api, idle) = (server.api(), server.memory()?);
     let connection = &mut api.connect()?;
-    let target = format!("/{}/data/huge", Table::create(api, connection, Summary::Bare)?.bucket);
+    let target = format!("/{}/data/huge", Table::create(api, connection, Summary::Bare)?.bucket());
     let (block, length) = (&random_bytes(PATTERN), options.sized(HUGE_OBJECT));
     connection.fetch(api.presign("PUT", &target)?.with(Body { block, length }))?;
     let read = connection.exchange(api.presign("GET", &target)?.bare(), &mut Repeats { block, offset: 0 })?;
     ensure!(read == length, "{read} of {length} bytes came back");
     let case = format!("A {:.1} GiB upload and download", length as f64 / f64::from(1 << 30));
-    let growth = bytes(server.peak_memory()?.saturating_sub(idle));
-    report.figure(&case, &format!("{growth} more than idle"), "64 MB more");
+    let growth = server.peak_memory()?.saturating_sub(idle);
+    report.figure(&case, &format!("{} more than idle", bytes(growth)), "64 MB more", growth <= 64 * MB);
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, value_parser};
 
 use crate::CASES;
+use crate::peer::Peer;
 use crate::server::Server;
 use crate::services::Services;
 use crate::speed::WORKLOADS;
@@ -17,7 +18,7 @@ use crate::speed::WORKLOADS;
 /// The name that stands for every timed workload.
 const SPEED: &str = "speed";
 
-/// Measures a real Floeberg server beside the floor, and prints the results as Markdown.
+/// Measures a real Floeberg server beside the floor and any peers, and prints the results as Markdown.
 #[derive(Parser)]
 pub struct Options {
     /// What to run; `speed` is every timed workload [default: everything]
@@ -44,6 +45,12 @@ pub struct Options {
     /// An s3://bucket/prefix under which each server gets a prefix of its own, which is left behind
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
+    /// A running catalog or store to measure too, as in `Other,uri=http://127.0.0.1:8181/catalog,warehouse=w`
+    #[arg(long = "peer", value_name = "NAME,KEY=VALUE,...")]
+    pub peers: Vec<Peer>,
+    /// How many seconds a peer may keep a request waiting
+    #[arg(long, default_value = "30", value_parser = seconds)]
+    pub patience: Duration,
 }
 
 impl Options {

@@ -31,12 +31,18 @@ pub fn long_policy(options: &Options, report: &mut Report) -> Result<()> {
     }
     let [short, long] = best.map(|rate| 1e6 / rate);
     let figure = format!("{short:.1} then {long:.1} µs: {:+.1} µs", long - short);
-    report.figure(&format!("Load, under 1 then {STATEMENTS} policy statements"), &figure, "+20 µs");
-    let alone = format!("{:.1} µs", decision_time()?.as_secs_f64() * 1e6);
+    report.figure(
+        &format!("Load, under 1 then {STATEMENTS} policy statements"),
+        &figure,
+        "+20 µs",
+        long - short <= 20.0,
+    );
+    let alone = decision_time()?.as_secs_f64() * 1e6;
     report.figure(
         &format!("One decision under {STATEMENTS} statements, without the request"),
-        &alone,
+        &format!("{alone:.1} µs"),
         "20 µs",
+        alone <= 20.0,
     );
     Ok(())
 }

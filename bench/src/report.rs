@@ -5,20 +5,21 @@ use std::time::Duration;
 
 const FIGURES: &[&str] = &["Case", "Measured", "Target"];
 
-/// The tables printed so far.
+/// The table being printed, and the notes that will follow it.
 #[derive(Default)]
 pub struct Report {
-    columns: &'static [&'static str],
+    heading: String,
+    notes: Vec<String>,
 }
 
 impl Report {
     /// Starts a table with these columns, unless it is the one being printed.
-    pub fn table(&mut self, columns: &'static [&'static str]) {
-        if self.columns != columns {
-            self.columns = columns;
-            println!();
-            self.row(columns);
-            self.row(&vec!["---"; columns.len()]);
+    pub fn table(&mut self, columns: &[&str]) {
+        let heading = columns.join(" | ");
+        if self.heading != heading {
+            self.print_notes();
+            println!("\n| {heading} |\n{}|", "|---".repeat(columns.len()));
+            self.heading = heading;
         }
     }
 
@@ -27,11 +28,39 @@ impl Report {
         println!("| {} |", cells.join(" | "));
     }
 
-    /// Adds a row to the table of memory and growth.
-    pub fn figure(&mut self, case: &str, measured: &str, target: &str) {
+    /// Adds a row to the table of memory and growth. `met` is whether the figure meets the target.
+    pub fn figure(&mut self, case: &str, measured: &str, target: &str, met: bool) {
         self.table(FIGURES);
-        self.row(&[case, measured, target]);
+        self.row(&[case, &judged(measured, met), target]);
     }
+
+    /// Adds a line to the list under the current table.
+    pub fn note(&mut self, text: String) {
+        self.notes.push(text);
+    }
+
+    fn print_notes(&mut self) {
+        if !self.notes.is_empty() {
+            println!();
+        }
+        self.notes.drain(..).for_each(|note| println!("- {note}"));
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        self.print_notes();
+    }
+}
+
+/// A figure, in bold if it misses its target.
+pub fn judged(figure: &str, met: bool) -> String {
+    if met { figure.into() } else { format!("**{figure}**") }
+}
+
+/// Requests per second.
+pub fn rate(value: f64) -> String {
+    if value < 100.0 { format!("{value:.1}/s") } else { format!("{}/s", count(value.round() as usize)) }
 }
 
 /// A number with its thousands set apart.

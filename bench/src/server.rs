@@ -105,7 +105,7 @@ impl Launch {
         let mut child = command.spawn().with_context(|| format!("cannot run {}", self.binary.display()))?;
         let ready = wait_until_ready(&mut child).and_then(|address| {
             let start_time = began.elapsed();
-            Ok((Api::sign_in(address, &self.key)?, start_time))
+            Ok((Api::floeberg(address, &self.key)?, start_time))
         });
         let (api, start_time) = ready.inspect_err(|_| end(&mut child))?;
         Ok(Process { child, api, start_time })

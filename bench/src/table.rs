@@ -1,17 +1,24 @@
 //! A table as its one writer knows it: the snapshots that the server has acknowledged.
 
 use std::collections::VecDeque;
-use std::io::sink;
+use std::io::{self, ErrorKind, sink};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Api, now_ms};
+use crate::api::Api;
+use crate::client::Wrong;
+use crate::store::now_ms;
 use crate::wire::Connection;
 
-/// Snapshots per commit while a long history is built.
-const BATCH: usize = 2000;
+/// How many commits add the bulk of a long history.
+const BATCHES: usize = 5;
+/// A table's set-up may take this many times as long as one request may.
+const SET_UP_PATIENCE: u32 = 4;
+/// The one manifest list. SeaweedFS takes only long names under `metadata/`, and this is in every snapshot.
+const LIST: &str = "data/snaplist.avro";
 /// How many documents `metadata-log` names by default.
 const LOGGED_DOCUMENTS: usize = 100;
 
@@ -29,7 +36,7 @@ pub enum Summary {
 pub struct Table {
     /// The table's REST path.
     pub path: String,
-    pub bucket: String,
+    location: String,
     summary: Summary,
     snapshots: VecDeque<i64>,
     sequence: usize,
@@ -51,25 +58,33 @@ impl Table {
             {"id": 2, "name": "s", "type": "string", "required": false},
         ]});
         let body = json!({"name": name, "schema": schema}).to_string();
-        let reply: Value = serde_json::from_slice(&connection.fetch(api.post(&Api::tables(), &body))?)?;
-        let location = reply["metadata"]["location"].as_str().and_then(|text| text.strip_prefix("s3://"));
-        let bucket = location.context("the new table has no S3 location")?.to_owned();
-        let path = format!("{}/{name}", Api::tables());
-        Ok(Self { path, bucket, summary, snapshots: VecDeque::new(), sequence: 0 })
+        let reply: Value = serde_json::from_slice(&connection.fetch(api.post(api.tables(), &body))?)?;
+        let location = reply["metadata"]["location"].as_str().context("the new table has no location")?;
+        let location = location.trim_end_matches('/').to_owned();
+        let path = format!("{}/{name}", api.tables());
+        Ok(Self { path, location, summary, snapshots: VecDeque::new(), sequence: 0 })
     }
 
     /// Creates a table of `count` snapshots, which all name one empty manifest list.
     pub fn with_snapshots(api: &Api, count: usize, summary: Summary) -> Result<Self> {
         let connection = &mut api.connect()?;
         let mut table = Self::create(api, connection, summary)?;
-        let upload = api.presign("PUT", &format!("/{}/metadata/list.avro", table.bucket))?;
-        connection.fetch(upload.with(manifest::write::list(&[], 1).as_slice()))?;
+        let list = format!("{}/{LIST}", table.location);
+        api.offer_file(&table.path, &list, &manifest::write::list(&[], 1))?;
+        let (batch, began) = (count.div_ceil(BATCHES), Instant::now());
         while table.len() < count {
+            let on_time = began.elapsed() < api.patience() * SET_UP_PATIENCE;
+            ensure!(on_time, io::Error::new(ErrorKind::TimedOut, "the time limit has passed"));
             // The first commits are small, so that `metadata-log` fills while the document is short.
-            let added = if table.len() < LOGGED_DOCUMENTS { 1 } else { BATCH.min(count - table.len()) };
+            let added = if table.len() < LOGGED_DOCUMENTS { 1 } else { batch.min(count - table.len()) };
             table.commit(api, connection, added, 0)?;
         }
         Ok(table)
+    }
+
+    /// The bucket of a Floeberg table.
+    pub fn bucket(&self) -> &str {
+        self.location.trim_start_matches("s3://")
     }
 
     /// How many snapshots the table holds.
@@ -128,22 +143,22 @@ impl Table {
         held.sort_by_key(|snapshot| snapshot.sequence_number);
         ensure!(
             held.iter().map(|snapshot| &snapshot.snapshot_id).eq(&self.snapshots),
-            "{} holds {} snapshots, which are not the {} acknowledged",
-            self.path,
-            held.len(),
-            self.len()
+            Wrong(format!(
+                "a table holds {} snapshots, which are not the {} acknowledged",
+                held.len(),
+                self.len()
+            ))
         );
         let last = self.snapshots.back().copied();
         ensure!(
             metadata.current_snapshot_id == last,
-            "{} is not at the last acknowledged snapshot",
-            self.path
+            Wrong("a table is not at the last acknowledged snapshot".into())
         );
         Ok(())
     }
 
     fn add_snapshot(&self, id: i64, parent: Option<i64>, sequence: usize) -> String {
-        let (bucket, now) = (&self.bucket, now_ms());
+        let (location, now) = (&self.location, now_ms());
         let parent = parent.map(|id| format!(r#""parent-snapshot-id":{id},"#)).unwrap_or_default();
         let counters = match self.summary {
             Summary::Bare => String::new(),
@@ -161,10 +176,10 @@ impl Table {
         format!(
             concat!(
                 r#"{{"action":"add-snapshot","snapshot":{{"snapshot-id":{},{}"sequence-number":{},"#,
-                r#""timestamp-ms":{},"manifest-list":"s3://{}/metadata/list.avro","#,
+                r#""timestamp-ms":{},"manifest-list":"{}/{}","#,
                 r#""summary":{{"operation":"append"{}}},"schema-id":0}}}},"#
             ),
-            id, parent, sequence, now, bucket, counters
+            id, parent, sequence, now, location, LIST, counters
         )
     }
 }
@@ -178,6 +193,7 @@ struct Loaded {
 #[serde(rename_all = "kebab-case")]
 struct Metadata {
     current_snapshot_id: Option<i64>,
+    #[serde(default)]
     snapshots: Vec<Snapshot>,
 }
 

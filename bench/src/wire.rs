@@ -4,7 +4,7 @@
 //! so would pull every ratio towards 1.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +12,39 @@ use anyhow::{Context, Result, ensure};
 const READ_BUFFER: usize = 256 * 1024;
 /// A body up to this size leaves in the same system call as its head.
 const JOINED_BODY: usize = 64 * 1024;
-const PATIENCE: Duration = Duration::from_secs(300);
+/// How long to wait for Floeberg or the floor.
+pub const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Where a server is, and how long to wait for it.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub patience: Duration,
+    host: String,
+}
+
+impl Endpoint {
+    /// The server of a URL, and the URL's path.
+    pub fn of(url: &str, patience: Duration) -> Result<(Self, &str)> {
+        let rest = url.strip_prefix("http://").with_context(|| format!("{url} is not an http:// URL"))?;
+        let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let addresses = host.to_socket_addrs().or_else(|_| (host, 80).to_socket_addrs())?;
+        // `localhost` has an address of each kind, and a server more often listens on IPv4.
+        let address = addresses.min_by_key(SocketAddr::is_ipv6).context("the host has no address")?;
+        Ok((Self { address, patience, host: host.to_owned() }, path))
+    }
+
+    /// What the `Host` header says.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// A new connection.
+    pub fn connect(&self) -> Result<Connection> {
+        let stream = TcpStream::connect_timeout(&self.address, self.patience)?;
+        Connection::new(stream, self.host.clone(), self.patience)
+    }
+}
 
 /// A request's body: `block`, repeated until there are `length` bytes.
 #[derive(Clone, Copy, Default)]
@@ -68,10 +100,14 @@ impl Connection {
 
     /// Takes over a socket.
     pub fn over(stream: TcpStream) -> Result<Self> {
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
         let host = stream.peer_addr()?.to_string();
+        Self::new(stream, host, PATIENCE)
+    }
+
+    fn new(stream: TcpStream, host: String, patience: Duration) -> Result<Self> {
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(patience))?;
+        stream.set_write_timeout(Some(patience))?;
         let stream = BufReader::with_capacity(READ_BUFFER, stream);
         Ok(Self { stream, host, line: String::new(), outgoing: Vec::new() })
     }
