@@ -78,6 +78,34 @@ def test_a_form_needs_its_origin_its_token_and_the_right(server):
     assert aws.client(server.access, "iam").get_user(UserName=name)["User"]["UserName"] == name
 
 
+def test_signing_out_revokes_that_session_alone(start_server, backend):
+    server = start_server(backend=backend)
+    leaving, staying, later = (Visitor(server.access) for _ in range(3))
+    token = leaving.cookies["floeberg_session"]
+    exchange = {
+        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+        "subject_token": token,
+        "subject_token_type": "urn:ietf:params:oauth:token-type:access_token",
+    }
+    renewed = requests.post(f"{server.url}/iceberg/v1/oauth/tokens", exchange).json()["access_token"]
+
+    def statuses():
+        url = f"{server.url}/iceberg/v1/warehouse/namespaces"
+        return [
+            requests.get(url, headers={"Authorization": f"Bearer {it}"}).status_code
+            for it in (token, renewed)
+        ]
+
+    assert statuses() == [200, 200]
+    for visitor in (leaving, later):
+        assert visitor.post("/console/sign-out").ok
+    server.restart()
+
+    assert statuses() == [401, 401]
+    assert "/console/sign-in" in leaving.get("/console/jobs").url
+    assert staying.get("/console/jobs").url.endswith("/console/jobs")
+
+
 def test_every_page_answers_on_both_stores(start_server, backend):
     server = start_server(backend=backend)
     rest = Rest(server.access)
@@ -151,5 +179,6 @@ def test_the_operator_alone_sees_the_audit_log(start_server, tmp_path):
         ["refused", "user/ana", "floeberg:Operate"],
         ["done", "root", "iam:CreateAccessKey"],
     ]
+    assert "The last 200 changes and refusals on this node" in root.get("/console/audit").text
     made = json.loads((tmp_path / "audit").read_text().splitlines()[-2])
     assert [check["action"] for check in made["checks"]] == ["iam:CreateAccessKey"]

@@ -15,7 +15,7 @@ use crate::router::Api;
 /// A path may be far longer than any that names something, and a stranger must not fill the log with it.
 const MAX_PATH_CHARS: usize = 4096;
 /// The entries that are also kept in memory, for the console.
-const MAX_RECENT: usize = 200;
+pub(crate) const MAX_RECENT: usize = 200;
 const MAX_SUMMARY_CHARS: usize = 300;
 
 /// Where the lines go.

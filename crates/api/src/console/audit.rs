@@ -6,7 +6,7 @@ use maud::html;
 
 use super::layout::{Page, Section};
 use super::{Visit, format, widgets};
-use crate::audit::Recent;
+use crate::audit::{MAX_RECENT, Recent};
 
 pub(super) fn recent(visit: &Visit) -> Result<Page> {
     authorize_operator(&visit.caller)?;
@@ -23,7 +23,10 @@ pub(super) fn recent(visit: &Visit) -> Result<Page> {
     let headings = ["Time", "Outcome", "Who", "What", "From", ">Status"];
     let body = match visit.audit {
         Some(log) => html! {
-            p.hint { "The latest changes and refusals on this node since it started. The log itself has them all, in full." }
+            p.hint {
+                "The last " (MAX_RECENT) " changes and refusals on this node since it started. "
+                "Older ones, and those of other nodes, are in each node's audit log."
+            }
             (widgets::rows(&headings, log.recent().into_iter().map(row), "Nothing has been changed or refused yet."))
         },
         None => widgets::empty(

@@ -121,7 +121,7 @@ async fn route(app: &App, request: Request) -> Result<Response> {
 async fn post(visit: &Visit<'_>, parts: &Parts, route: &[&str]) -> Result<Response> {
     session::check_form_token(visit)?;
     if route == ["sign-out"] {
-        return Ok(session::sign_out(&visit.endpoint));
+        return Ok(session::sign_out(visit).await);
     }
     let (status, notice) = match change(visit, route).await {
         Ok(Done::Reload) => return Ok(Redirect::to(parts.uri.path()).into_response()),

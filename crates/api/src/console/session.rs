@@ -1,5 +1,4 @@
-//! Signing in. The cookie holds a bearer token, so a session needs no record, works on every node, and ends
-//! with its key.
+//! Signing in. The cookie holds a bearer token, so a session works on every node and ends with its key.
 
 use auth::Secret;
 use auth::sigv4::sha256_hex;
@@ -63,7 +62,7 @@ pub(super) async fn sign_in(app: &App, parts: &Parts, body: Body) -> Result<Resp
         Ok(caller) => caller,
         Err(error) => return Ok(sign_in_page(&form, Some(&error))),
     };
-    let issued = app.catalog.issue_bearer_token(&caller)?;
+    let issued = app.catalog.sign_in(&caller)?;
     let cookie = cookie(&app.endpoint(parts)?, issued.token.expose(), issued.lifetime.as_secs());
     let is_page = |next: &&str| {
         next.starts_with("/console/")
@@ -74,8 +73,13 @@ pub(super) async fn sign_in(app: &App, parts: &Parts, body: Body) -> Result<Resp
     Ok(([(SET_COOKIE, cookie)], Redirect::to(next)).into_response())
 }
 
-pub(super) fn sign_out(endpoint: &str) -> Response {
-    ([(SET_COOKIE, cookie(endpoint, "", 0))], Redirect::to("/console/sign-in")).into_response()
+/// The browser forgets the token even if it could not be revoked.
+pub(super) async fn sign_out(visit: &Visit<'_>) -> Response {
+    let response = match visit.catalog.sign_out(&visit.caller).await {
+        Ok(()) => Redirect::to("/console/sign-in").into_response(),
+        Err(error) => layout::failure(None, &error),
+    };
+    ([(SET_COOKIE, cookie(&visit.endpoint, "", 0))], response).into_response()
 }
 
 fn cookie(endpoint: &str, token: &str, seconds: u64) -> String {

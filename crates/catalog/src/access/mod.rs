@@ -13,6 +13,7 @@ mod issuer;
 mod offers;
 mod records;
 mod sessions;
+mod sign_in;
 mod tokens;
 mod vault;
 

@@ -161,7 +161,7 @@ impl Catalog {
         let (name, policy, issued_at) = (request.name.clone(), request.policy.clone(), self.now());
         let expires_at = issued_at + i64::from(seconds) * 1000;
         let session = Some(SessionClaims { name, issued_at, expires_at, policy, managed });
-        let claims = Claims { principal: role.id.clone(), key, session, table: None };
+        let claims = Claims { principal: role.id.clone(), key, session, ..Claims::default() };
         let Session { arn, user_id, .. } = Session::new(role, &request.name, None);
         Ok(RoleSession { arn, user_id, credentials: self.credentials(&claims, expires_at)? })
     }

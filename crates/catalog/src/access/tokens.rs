@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::caller::{Resolved, Session};
+use super::sign_in::SignIn;
 use super::{AuthFailure, Caller, Origin};
 use crate::{Catalog, Error, Result, Table};
 
@@ -28,6 +29,9 @@ pub(super) struct Claims {
     /// The one table whose files the token opens, if it was vended.
     #[serde(rename = "t", skip_serializing_if = "Option::is_none")]
     pub table: Option<Uuid>,
+    /// The sign-in that the token descends from, and ends with.
+    #[serde(rename = "c", skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<SignIn>,
 }
 
 /// A session of a role.
@@ -65,13 +69,16 @@ impl Catalog {
 
     /// A bearer token for a caller that holds an access key, or an earlier token made from one.
     pub fn issue_bearer_token(&self, caller: &Caller) -> Result<BearerToken> {
+        self.bearer_token(caller, &caller.0.claims)
+    }
+
+    pub(super) fn bearer_token(&self, caller: &Caller, claims: &Claims) -> Result<BearerToken> {
         caller.refuse_vended()?;
         if caller.0.claims.session.is_some() {
             return Err(Error::Denied("The session of a role cannot be traded for a bearer token".into()));
         }
         let lifetime = self.settings.credential_lifetime;
-        let sealed =
-            self.access.tokens.seal(Purpose::Bearer, &caller.0.claims, self.clock.after(lifetime), nonce());
+        let sealed = self.access.tokens.seal(Purpose::Bearer, claims, self.clock.after(lifetime), nonce());
         Ok(BearerToken { token: sealed.map_err(unsealable)?, lifetime })
     }
 
@@ -90,6 +97,9 @@ impl Catalog {
             && self.active_key(id).await?.is_none_or(|key| key.fingerprint != *fingerprint)
         {
             return Err(AuthFailure::InvalidToken("the key that it was made from is revoked".into()).into());
+        }
+        if let Some(sign_in) = claims.sign_in {
+            Box::pin(self.check_sign_in(&claims.principal, sign_in)).await?;
         }
         Ok(claims)
     }

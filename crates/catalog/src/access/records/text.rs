@@ -14,6 +14,8 @@ stored_enum! {
         /// A role's trust policy, in the fields of a [`BoundPolicy`](crate::access::directory::BoundPolicy).
         Trust = "trust",
         Tag = "tag",
+        /// The ids of sign-ins that were ended, each dated when it would have expired.
+        SignedOut = "signed-out",
     }
 }
 
@@ -63,6 +65,12 @@ pub(crate) fn set(
 pub(crate) fn remove(tx: &mut Tx, entity: &str, family: Family, name: &str) -> Result<()> {
     let sql = "DELETE FROM entity_texts WHERE entity = ?1 AND family = ?2 AND name = ?3";
     tx.execute(sql, params![entity, family, name.as_bytes()])?;
+    Ok(())
+}
+
+pub(crate) fn remove_older(tx: &mut Tx, entity: &str, family: Family, than: i64) -> Result<()> {
+    let sql = "DELETE FROM entity_texts WHERE entity = ?1 AND family = ?2 AND created_at < ?3";
+    tx.execute(sql, params![entity, family, than])?;
     Ok(())
 }
 

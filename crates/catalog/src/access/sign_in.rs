@@ -1,0 +1,52 @@
+//! A person's sign-in: a bearer token that can be ended before it expires.
+//!
+//! Only a sign-out is recorded, so that signing in works on a full disk. The record is needed until the
+//! sign-in would have expired, since no token that descends from it outlasts that.
+
+use serde::{Deserialize, Serialize};
+use store::Tx;
+use uuid::Uuid;
+
+use super::records::text::{self, Family};
+use super::tokens::Claims;
+use super::{AuthFailure, BearerToken, Caller};
+use crate::{Catalog, Result};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct SignIn {
+    #[serde(rename = "i")]
+    id: Uuid,
+    #[serde(rename = "e")]
+    expires_at: i64,
+}
+
+impl Catalog {
+    /// A bearer token that [`Self::sign_out`] can end, for a caller that holds an access key.
+    pub fn sign_in(&self, caller: &Caller) -> Result<BearerToken> {
+        let expires_at = self.clock.after(self.settings.credential_lifetime);
+        let sign_in = Some(SignIn { id: Uuid::new_v4(), expires_at });
+        self.bearer_token(caller, &Claims { sign_in, ..caller.0.claims.clone() })
+    }
+
+    /// Ends the caller's sign-in on every node, with the tokens and vended credentials made from it.
+    pub async fn sign_out(&self, caller: &Caller) -> Result<()> {
+        let Some(SignIn { id, expires_at }) = caller.0.claims.sign_in else { return Ok(()) };
+        let (principal, now) = (caller.0.claims.principal.clone(), self.now());
+        let record = move |tx: &mut Tx| {
+            text::remove_older(tx, &principal, Family::SignedOut, now)?;
+            text::set(tx, &principal, Family::SignedOut, &id.to_string(), "", expires_at)
+        };
+        self.write_access(record).await
+    }
+
+    pub(super) async fn check_sign_in(&self, principal: &str, sign_in: SignIn) -> Result<()> {
+        if self.now() >= sign_in.expires_at {
+            return Err(AuthFailure::ExpiredToken.into());
+        }
+        let (principal, id) = (principal.to_owned(), sign_in.id.to_string());
+        match self.store.read(move |tx| text::get(tx, &principal, Family::SignedOut, &id)).await? {
+            Some(_) => Err(AuthFailure::InvalidToken("its holder has signed out".into()).into()),
+            None => Ok(()),
+        }
+    }
+}
