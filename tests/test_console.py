@@ -13,7 +13,7 @@ from pyiceberg.exceptions import OAuthError
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import DoubleType
 
-from support import aws, duck, iceberg, lance_api, unique
+from support import aws, duck, iceberg, lance_api, manual, unique
 from support.console import Console, chromium, path
 from support.identities import READ, allow, create_user, policy, table_arn, with_key
 
@@ -135,7 +135,16 @@ def test_the_snippets_read_the_table(console, server, namespace, orders, monkeyp
     console.sign_in(server.access, path(namespace, table="orders", tab="connect"))
     clients = console.page.locator("h2").all_inner_texts()
     snippets = dict(zip(clients, console.page.locator("pre").all_inner_texts(), strict=True))
-    assert list(snippets) == ["PyIceberg", "DuckDB", "Spark", "ClickHouse", "Polars", "AWS CLI"]
+    assert list(snippets) == [
+        "PyIceberg",
+        "DuckDB",
+        "Spark",
+        "ClickHouse",
+        "Polars",
+        "AWS CLI",
+        "Flink",
+        "Trino",
+    ]
     assert server.access.secret_key not in console.page.content()
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", server.access.access_key)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", server.access.secret_key)
@@ -146,6 +155,11 @@ def test_the_snippets_read_the_table(console, server, namespace, orders, monkeyp
         exec(snippets[client], {})
         assert set("abcde") <= set(re.findall(r"\w+", capfd.readouterr().out)), client
     compile(snippets["Spark"], "Spark", "exec")
+    # These two engines do not run in CI, so their snippets are held to the manual's, which have been run.
+    for client, language in (("Flink", "sql"), ("Trino", "properties")):
+        [documented] = manual.snippets(manual.section("clients", client), language)
+        documented = documented.replace("http://127.0.0.1:8181", server.url).partition("INSERT")[0]
+        assert set(documented.split()) <= set(snippets[client].split()), client
     described = subprocess.run(
         snippets["AWS CLI"], shell=True, env=os.environ, capture_output=True, check=True
     )

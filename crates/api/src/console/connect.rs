@@ -37,13 +37,15 @@ pub(super) fn snippets(visit: &Visit, bucket: &BucketName, table: Option<&Table>
             let polars = "print(polars.scan_iceberg(table).head(10).collect())";
             clients.extend(table.map(|_| ("Polars", target.pyiceberg("import polars\n", polars))));
             clients.push(("AWS CLI", aws_cli(&visit.endpoint, region, &arn, table)));
+            clients.extend([("Flink", target.flink()), ("Trino", target.trino(&visit.endpoint, region))]);
             clients
         }
     };
     html! {
         p.hint {
             "These take your key from " code { "AWS_ACCESS_KEY_ID" } " and " code { "AWS_SECRET_ACCESS_KEY" }
-            ". On the server's machine, " code { "eval \"$(floeberg env)\"" } " sets both."
+            ". On the server's machine, " code { "eval \"$(floeberg env)\"" } " sets both. "
+            "Where one says " code { "KEY" } " and " code { "SECRET" } ", fill them in."
         }
         @for (client, text) in &clients { (section(client, snippet(text))) }
     }
@@ -68,9 +70,7 @@ catalog = load_catalog("floeberg", uri=uri, warehouse={warehouse}, **oauth)
     }
 
     fn duckdb(&self) -> String {
-        let query = self.query("SHOW ALL TABLES", |table| {
-            format!("{}.{}", quoted(&table.namespace.to_string(), '"'), quoted(&table.name, '"'))
-        });
+        let query = self.query("SHOW ALL TABLES", |table| two_parts(table, '"'));
         format!(
             r#"import os
 import duckdb
@@ -128,6 +128,36 @@ with Session() as clickhouse:
         )
     }
 
+    fn flink(&self) -> String {
+        let (uri, warehouse) = (quoted(&self.uri, '\''), quoted(&self.warehouse, '\''));
+        let query = self.sql("USE CATALOG lake;\nSHOW DATABASES", |table| two_parts(table, '`'));
+        format!(
+            "CREATE CATALOG lake WITH (
+    'type' = 'iceberg', 'catalog-type' = 'rest',
+    'uri' = {uri}, 'warehouse' = {warehouse}, 'credential' = 'KEY:SECRET');
+{query};"
+        )
+    }
+
+    fn trino(&self, endpoint: &str, region: &str) -> String {
+        let Self { uri, warehouse, .. } = self;
+        format!(
+            "# etc/catalog/lake.properties
+connector.name=iceberg
+iceberg.catalog.type=rest
+iceberg.rest-catalog.uri={uri}
+iceberg.rest-catalog.warehouse={warehouse}
+iceberg.rest-catalog.security=OAUTH2
+iceberg.rest-catalog.oauth2.credential=KEY:SECRET
+fs.native-s3.enabled=true
+s3.endpoint={endpoint}
+s3.region={region}
+s3.path-style-access=true
+s3.aws-access-key=KEY
+s3.aws-secret-key=SECRET"
+        )
+    }
+
     fn lance(&self, endpoint: &str, table: &Table) -> [(&'static str, String); 2] {
         let (uri, warehouse) = (python(&format!("{endpoint}/lance")), python(&self.warehouse));
         let start = format!(
@@ -150,13 +180,14 @@ print(db.open_table(name, namespace_path=namespace).head(10))"#;
         format!("uri, warehouse = {}, {}", python(&self.uri), python(&self.warehouse))
     }
 
-    /// A query of the table's first rows, or else `listing`, as a string of Python.
+    /// A query of the table's first rows, or else `listing`.
+    fn sql(&self, listing: &str, name: impl Fn(&Table) -> String) -> String {
+        self.table.map_or(listing.into(), |table| format!("SELECT * FROM lake.{} LIMIT 10", name(table)))
+    }
+
+    /// The same, as a string of Python.
     fn query(&self, listing: &str, name: impl Fn(&Table) -> String) -> String {
-        python(
-            &self
-                .table
-                .map_or(listing.into(), |table| format!("SELECT * FROM lake.{} LIMIT 10", name(table))),
-        )
+        python(&self.sql(listing, name))
     }
 }
 
@@ -176,6 +207,11 @@ fn path(table: &Table, separator: &str, quote: impl Fn(&str) -> String) -> Strin
     table.namespace.0.iter().chain([&table.name]).map(|part| quote(part)).collect::<Vec<_>>().join(separator)
 }
 
+/// For engines that take a nested namespace as one name.
+fn two_parts(table: &Table, quote: char) -> String {
+    format!("{}.{}", quoted(&table.namespace.to_string(), quote), quoted(&table.name, quote))
+}
+
 /// A string of Python: in single quotes if that saves escapes, else as in JSON.
 fn python(text: &str) -> String {
     let plain = text.contains('"') && !text.contains(['\'', '\\', '\n', '\r']);
@@ -186,7 +222,7 @@ fn shell(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// An identifier of SQL.
+/// An identifier or a string of SQL.
 fn quoted(name: &str, quote: char) -> String {
     format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
 }
