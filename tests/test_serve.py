@@ -104,7 +104,9 @@ def test_a_flag_beats_a_variable_which_beats_the_file(start_server, tmp_path, fl
         ([], {"FLOEBERG_ROOT_ACCESS_KEY": "ALONE"}, "", "FLOEBERG_ROOT_SECRET_KEY"),
         ([], {}, 'regoin = "x"', "did you mean region"),
         ([], {}, "region = true", "region must be a string"),
-        ([], {}, 'body-timeout = "soon"', "body-timeout"),
+        ([], {}, 'body-timeout = "soon"', "settings.toml: invalid value 'soon' for '--body-timeout"),
+        ([], {}, 'region = ["a", "b"]', "region must be a string"),
+        ([], {}, 'source = ["/mnt/lake", "/"]', "overlaps the server's own"),
         ([], {}, "\ndatabase = postgres://user:hunter2@db", "line 2"),
     ],
 )

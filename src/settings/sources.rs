@@ -18,7 +18,7 @@ const SLIP_EDITS: usize = 2;
 
 /// Parses the command line. The settings file's keys join it as flags, where nothing outranks them.
 pub fn parse<Cli: Parser>() -> Result<Cli> {
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let arguments: Vec<OsString> = std::env::args_os().collect();
     let command = Cli::command();
     let matches = command.clone().get_matches_from(&arguments);
     let chosen = matches.subcommand().filter(|(name, _)| CONFIGURED.contains(name));
@@ -26,11 +26,18 @@ pub fn parse<Cli: Parser>() -> Result<Cli> {
         return Ok(Cli::from_arg_matches(&matches)?);
     };
     check_variables(serve)?;
-    if let Some(file) = given.get_one::<PathBuf>("config") {
-        let flags = flags_from(file, serve, command.find_subcommand(name).unwrap_or(serve), given);
-        arguments.extend(flags.with_context(|| format!("in the settings file {}", file.display()))?);
-    }
-    Ok(Cli::parse_from(arguments))
+    let Some(file) = given.get_one::<PathBuf>("config") else {
+        return Ok(Cli::from_arg_matches(&matches)?);
+    };
+    let flags = flags_from(file, serve, command.find_subcommand(name).unwrap_or(serve), given);
+    // The rest has been parsed once already, so whatever is wrong now is in the file.
+    let parsed = flags.and_then(|flags| {
+        Cli::try_parse_from(arguments.into_iter().chain(flags)).map_err(|error| {
+            let message = error.to_string();
+            anyhow!("{}", message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
+        })
+    });
+    parsed.with_context(|| format!("in the settings file {}", file.display()))
 }
 
 /// Other programs set `FLOEBERG_*` variables too (Kubernetes does, for a service of that name), so only
@@ -77,8 +84,14 @@ fn flags_from(file: &Path, serve: &Command, chosen: &Command, given: &ArgMatches
         }
         let source = given.value_source(setting.get_id().as_str());
         if source.is_none_or(|source| source == ValueSource::DefaultValue) {
-            let text = text_of(value).with_context(|| format!("{key} must be a string"))?;
-            flags.push(format!("--{name}={text}").into());
+            let values = match value {
+                Value::Array(values) if setting.get_value_delimiter().is_some() => values,
+                value => vec![value],
+            };
+            for value in values {
+                let text = text_of(value).with_context(|| format!("{key} must be a string"))?;
+                flags.push(format!("--{name}={text}").into());
+            }
         }
     }
     Ok(flags)
