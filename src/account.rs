@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
 use crate::key::exports;
-use crate::output::{Format, Output};
+use crate::output::{Format, Output, columns};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -81,8 +81,7 @@ fn describe(command: &Command, mut reply: Value) -> Result<String> {
         }
         Command::List => {
             let accounts: Vec<Account> = serde_json::from_value(reply["accounts"].take())?;
-            let rows = accounts.iter().map(|Account { id, name }| format!("\n{id}  {name}"));
-            format!("{:12}  NAME{}", "ID", String::from_iter(rows))
+            columns(["ID", "NAME"].map(Into::into), accounts.into_iter().map(|it| [it.id, it.name]))
         }
         Command::Delete { account } => format!("Deleted account {account}"),
     })

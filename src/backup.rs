@@ -1,7 +1,7 @@
 //! `floeberg backup` and `floeberg restore`.
 
 use std::convert::Infallible;
-use std::io::{Write, stdout};
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,10 +9,11 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use objects::backup::{self, Archive, Draft};
+use serde_json::json;
 use uuid::Uuid;
 
-use crate::check::counted;
 use crate::client::Client;
+use crate::output::{Format, Output, counted, spinner};
 use crate::settings::Location;
 
 /// Blobs that are fetched at once.
@@ -26,6 +27,9 @@ const TRIES: usize = 3;
 pub struct Backup {
     /// A directory. One that holds earlier backups gets only the blobs that it lacks
     dest: PathBuf,
+
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(clap::Args)]
@@ -35,6 +39,9 @@ pub struct Restore {
 
     #[command(flatten)]
     target: Location,
+
+    #[command(flatten)]
+    format: Format,
 }
 
 pub async fn backup(options: &Backup) -> Result<()> {
@@ -49,13 +56,13 @@ pub async fn backup(options: &Backup) -> Result<()> {
     // A hold lapses by itself.
     let _ = client.call(Method::DELETE, &hold, None).await;
     let (new, all) = copied?;
-    Ok(writeln!(
-        stdout(),
-        "Backed up to {}: all records, and {} of which {new} had to be copied.\n\
+    let records = draft.finish(&time)?.display().to_string();
+    let text = format!(
+        "Backed up to {records}: all records, and {} of which {new} had to be copied.\n\
          The master key is not in the backup. Keep it too, somewhere else: without it nothing can be restored.",
-        draft.finish(&time)?.display(),
         counted(all, "blob")
-    )?)
+    );
+    options.format.print(Output { text, json: json!({"records": records, "blobs": all, "copied": new}) })
 }
 
 /// A hold that does lapse can only fail the backup, on a blob that is missing.
@@ -70,6 +77,7 @@ async fn renew(client: &Client, hold: &str) -> Infallible {
 
 /// Returns how many blobs were copied, and how many the backup has.
 async fn copy(client: &Client, draft: &Draft) -> Result<(u64, u64)> {
+    let progress = spinner("Copying the records");
     let mut file = draft.create_records()?;
     let fetched = client.download(Method::POST, "backup/records", |bytes| Ok(file.write_all(bytes)?)).await;
     fetched.context("cannot copy the records")?;
@@ -88,7 +96,10 @@ async fn copy(client: &Client, draft: &Draft) -> Result<(u64, u64)> {
     });
     copies
         .buffer_unordered(COPIES)
-        .try_fold((0, 0), async |(new, all), copied| Ok((new + copied, all + 1)))
+        .try_fold((0, 0), async |(new, all), copied| {
+            progress.set_message(format!("Copying blobs: {} done", all + 1));
+            Ok((new + copied, all + 1))
+        })
         .await
 }
 
@@ -98,15 +109,17 @@ async fn copy_blob(client: &Client, draft: &Draft, id: Uuid) -> Result<()> {
     Ok(draft.accept_blob(id, copy)?)
 }
 
-pub async fn restore(Restore { source, target }: &Restore) -> Result<()> {
+pub async fn restore(Restore { source, target, format }: &Restore) -> Result<()> {
     let archive = Archive::open(source)?;
     let (data, shown) = (target.data_dir()?, archive.records.path().display().to_string());
     let master_key = data.existing_master_key(target.master_key_file.as_deref())?;
     let _lock = data.lock()?;
+    let progress = spinner("Restoring");
     let blobs = backup::restore(archive, &master_key, &target.connect()?, target.open_storage()?).await?;
-    Ok(writeln!(
-        stdout(),
+    drop(progress);
+    let text = format!(
         "Restored {shown}: all records and {}. Start `floeberg serve` with these same settings.",
         counted(blobs, "blob")
-    )?)
+    );
+    format.print(Output { text, json: json!({"records": shown, "blobs": blobs}) })
 }

@@ -68,16 +68,16 @@ pub async fn arn(client: &Client, text: &str) -> Result<String> {
         Some(account) => account,
         None => client.account().await?,
     };
-    Ok(format!("arn:aws:s3tables:{}:{account}:bucket/{name}", region.as_deref().unwrap_or(client.region())))
+    Ok(bucket_arn(region.as_deref().unwrap_or(client.region()), &account, &name))
 }
 
 /// The path of a table bucket's namespaces in the Iceberg API. A plain name could be taken for a route there.
 pub fn namespaces(text: &str) -> String {
     let BucketName { account, region, name } = BucketName::parse(text);
-    let arn = format!(
-        "arn:aws:s3tables:{}:{}:bucket/{name}",
-        region.unwrap_or_default(),
-        account.unwrap_or_default()
-    );
+    let arn = bucket_arn(&region.unwrap_or_default(), &account.unwrap_or_default(), &name);
     format!("/iceberg/v1/{}/namespaces", encoded(&arn))
+}
+
+fn bucket_arn(region: &str, account: &str, name: &str) -> String {
+    format!("arn:aws:s3tables:{region}:{account}:bucket/{name}")
 }

@@ -9,22 +9,22 @@ use http::Method;
 use serde_json::json;
 
 use crate::client::Client;
-use crate::output::printable;
+use crate::output::{Format, counted, printable, spinner};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Also read and authenticate every byte
     #[arg(long)]
     deep: bool,
-    /// Print the totals and the faults as one line of JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
     let (client, route) = (Client::from_env()?, format!("check?deep={}", options.deep));
     let (mut tables, mut objects, mut bytes) = (0, 0, 0);
     let (mut faulty, mut found, mut next) = (HashSet::new(), Vec::new(), Some(CheckCursor::default()));
+    let progress = spinner("Checking");
     while let Some(cursor) = next {
         let reply = client.call(Method::POST, &route, Some(&json!(cursor))).await?;
         let report: CheckReport = serde_json::from_value(reply)?;
@@ -32,30 +32,30 @@ pub async fn run(options: &Options) -> Result<()> {
             if !faulty.insert(location.clone()) {
                 continue;
             }
-            if options.json {
+            if options.format.json {
                 found.push(json!({"table": table, "location": location, "problem": problem}));
             } else {
-                print(&printable(&format!("{table}: {location} {problem}")))?;
+                progress.suspend(|| print(&printable(&format!("{table}: {location} {problem}"))))?;
             }
         }
         (tables, objects, bytes) = (tables + report.tables, objects + report.objects, bytes + report.bytes);
+        progress.set_message(format!("Checked {}", totals(tables, objects, bytes)));
         next = report.next;
     }
+    drop(progress);
     let faults = if faulty.is_empty() { "no faults".into() } else { counted(faulty.len() as u64, "fault") };
     let whole = json!({"tables": tables, "objects": objects, "bytes": bytes, "faults": found});
-    let [tables, objects, bytes] =
-        [(tables, "table"), (objects, "object"), (bytes, "byte")].map(|(count, noun)| counted(count, noun));
-    print(&if options.json {
+    print(&if options.format.json {
         whole.to_string()
     } else {
-        format!("Checked {tables} and {objects} of {bytes}: {faults}")
+        format!("Checked {}: {faults}", totals(tables, objects, bytes))
     })?;
     ensure!(faulty.is_empty(), "the check found {faults}");
     Ok(())
 }
 
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn totals(tables: u64, objects: u64, bytes: u64) -> String {
+    format!("{} and {} of {}", counted(tables, "table"), counted(objects, "object"), counted(bytes, "byte"))
 }
 
 /// A closed pipe is a failure here, since a check that was cut short has proved nothing.

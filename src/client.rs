@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::data_dir::DataDir;
-use crate::output::items;
+use crate::output::{items, printable};
 use crate::settings::DEFAULT_DATA;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -114,13 +114,12 @@ impl Client {
         let reply = self.send(method, target, "s3tables", "application/json", body).await?;
         let status = reply.status();
         if !status.is_success() {
+            let in_header = reply.headers().get("x-amzn-errortype").cloned();
             let reply = self.parse(reply).await?;
             let error = reply.get("error").unwrap_or(&reply);
-            bail!(
-                "{}{}",
-                error["message"].as_str().unwrap_or(status.as_str()),
-                next_step(error["type"].as_str())
-            );
+            let kind = error["type"].as_str().or_else(|| in_header.as_ref()?.to_str().ok());
+            let message = error["message"].as_str().unwrap_or(status.as_str());
+            bail!("{}{}", printable(message), next_step(kind.unwrap_or_default()));
         }
         Ok(reply)
     }
@@ -187,14 +186,22 @@ fn credentials(local: Option<&DataDir>) -> Result<(AccessKey, Option<Secret>)> {
     Ok((key.context(missing)?, None))
 }
 
-/// What to try after an error of this type in Iceberg's words.
-fn next_step(kind: Option<&str>) -> &'static str {
-    match kind.unwrap_or_default() {
-        "NoSuchWarehouseException" => " (see floeberg bucket list)",
+/// What to try after an error of this type, in the words of Iceberg, `s3tables` or IAM.
+pub fn next_step(kind: &str) -> &'static str {
+    match kind {
+        "NoSuchWarehouseException" | "NotFoundException" => " (see floeberg bucket list)",
         "NoSuchNamespaceException" => " (see floeberg namespace list)",
         "NoSuchTableException" => " (see floeberg table list, and --dropped)",
-        "NotAuthorizedException" => " (check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)",
+        "NamespaceNotEmptyException" => " (drop what floeberg table list and namespace list show in it)",
+        "NoSuchEntity" => " (see floeberg user list, or key list)",
+        "AlreadyExistsException" | "EntityAlreadyExists" => " (choose another name)",
+        "NotAuthorizedException"
+        | "InvalidClientTokenId"
+        | "SignatureDoesNotMatch"
+        | "UnrecognizedClientException"
+        | "InvalidSignatureException" => " (check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)",
         "ForbiddenException" => " (see floeberg grant --help)",
+        "AccessDenied" | "AccessDeniedException" => " (use a key that has this right)",
         _ => "",
     }
 }

@@ -1,11 +1,11 @@
 //! `floeberg env`.
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use crate::data_dir::{DataDir, ROOT_KEY_VARIABLES};
+use crate::output::{Format, Output};
 use crate::settings::DEFAULT_DATA;
 
 #[derive(clap::Args)]
@@ -13,6 +13,8 @@ pub struct Options {
     /// The server's data directory
     #[arg(long, env = "FLOEBERG_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
+    #[command(flatten)]
+    format: Format,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -25,16 +27,15 @@ pub fn run(options: &Options) -> Result<()> {
             ROOT_KEY_VARIABLES.join(" and ")
         )
     })?;
-    for (name, value) in [
+    let variables = [
         ("AWS_ENDPOINT_URL", url.as_str()),
         ("AWS_ACCESS_KEY_ID", &key.id),
         ("AWS_SECRET_ACCESS_KEY", key.secret.expose()),
         ("AWS_REGION", &region),
         ("AWS_DEFAULT_REGION", &region),
-    ] {
-        writeln!(stdout(), "export {name}={}", shell_word(value))?;
-    }
-    Ok(())
+    ];
+    let text = variables.map(|(name, value)| format!("export {name}={}", shell_word(value))).join("\n");
+    options.format.print(Output { text, json: variables.into_iter().collect() })
 }
 
 /// `text` as one word of a POSIX shell.

@@ -5,7 +5,8 @@ use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::client::{Client, encoded};
+use crate::client::{Client, encoded, next_step};
+use crate::output::printable;
 
 type Fields<'a> = &'a [(&'a str, &'a str)];
 
@@ -63,11 +64,9 @@ impl Client {
         let reply = self.send(Method::POST, "/", service, "application/x-www-form-urlencoded", body).await?;
         let (status, xml) = (reply.status(), reply.text().await?);
         if !status.is_success() {
-            bail!(
-                "{}",
-                element::<String>(&xml, "Message")
-                    .with_context(|| format!("the server answered {status}"))?
-            );
+            let message: String =
+                element(&xml, "Message").with_context(|| format!("the server answered {status}"))?;
+            bail!("{}{}", printable(&message), next_step(&element::<String>(&xml, "Code")?));
         }
         Ok(xml)
     }

@@ -1,15 +1,17 @@
 //! What a command reports: as text for people, or as JSON for scripts.
 
 use std::io::{Write, stdout};
+use std::time::Duration;
 
 use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Format {
     /// Print JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
 }
 
 pub struct Output {
@@ -37,6 +39,17 @@ impl Output {
     ) -> Self {
         Self { text: columns(headings.map(Into::into), items.iter().map(row)), json: items.into() }
     }
+}
+
+/// A line on standard error, if that is a terminal, for work whose size is not known. It goes when dropped.
+pub fn spinner(message: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear).with_message(message);
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    spinner
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Lines of cells, padded so that they align.

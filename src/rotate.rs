@@ -1,12 +1,12 @@
 //! `floeberg rotate-key`.
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use catalog::{Catalog, Clock, Parts, Rewrapped};
+use serde_json::json;
 
-use crate::check::counted;
+use crate::output::{Format, Output, counted, spinner};
 use crate::settings::Location;
 
 #[derive(clap::Args)]
@@ -17,9 +17,12 @@ pub struct Options {
 
     #[command(flatten)]
     location: Location,
+
+    #[command(flatten)]
+    format: Format,
 }
 
-pub async fn run(Options { new_master_key_file, location }: &Options) -> Result<()> {
+pub async fn run(Options { new_master_key_file, location, format }: &Options) -> Result<()> {
     let (data, old_file) = (location.data_dir()?, location.master_key_file.as_deref());
     ensure!(
         location.database.is_some() || data.database().exists(),
@@ -29,6 +32,7 @@ pub async fn run(Options { new_master_key_file, location }: &Options) -> Result<
     let (old, new) =
         (data.existing_master_key(old_file)?, data.existing_master_key(Some(new_master_key_file))?);
     let _lock = data.lock()?;
+    let progress = spinner("Wrapping the keys anew");
     let (store, storage) = (location.open_store().await?, location.open_storage()?);
     objects::switch_master_key(&store, storage.clone(), &old, &new).await?;
     if old_file.is_none() {
@@ -37,14 +41,15 @@ pub async fn run(Options { new_master_key_file, location }: &Options) -> Result<
     let parts =
         Parts { store, storage, master_key: new, settings: Default::default(), clock: Clock::default() };
     let Rewrapped { blob_keys, secret_keys } = Catalog::open(parts).await?.rewrap_keys().await?;
+    drop(progress);
     let next = match old_file {
         Some(_) => format!("Start every node with --master-key-file {}", new_master_key_file.display()),
         None => "The new key is in the data directory: start the server as before".into(),
     };
-    Ok(writeln!(
-        stdout(),
+    let text = format!(
         "Rewrapped {} and {}. {next}.\nKeep the old key for as long as you keep backups from before now.",
         counted(blob_keys, "blob key"),
         counted(secret_keys, "secret key")
-    )?)
+    );
+    format.print(Output { text, json: json!({"blob-keys": blob_keys, "secret-keys": secret_keys}) })
 }

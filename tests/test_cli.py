@@ -1,9 +1,11 @@
 """The command line, as a client of a running server."""
 
 import json
+import os
+import pty
 import re
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from pyiceberg.exceptions import ForbiddenError, OAuthError
 
 from support import ROOT, aws, duck, iceberg, lance_api, required_env, unique
 from support.identities import allow, create_user, policy
+from support.rest import Rest
 from support.server import environment, floeberg
 from support.table_bucket import bucket_name
 
@@ -149,6 +152,60 @@ def test_check_reports_faults_as_json(start_server):
 
     assert done.returncode == 1
     assert [fault["location"] for fault in json.loads(done.stdout)["faults"]] == [lost]
+
+
+def on_a_terminal(server, *args):
+    """What a command writes to standard error, when that is a terminal."""
+    screen, terminal = pty.openpty()
+    env = environment(server.access.env() | {"TERM": "xterm"})
+    command = [required_env("FLOEBERG_BIN"), *args]
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # Linux's way to say that the other end is closed.
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    assert process.returncode == 0, shown
+    return shown.decode()
+
+
+def test_long_work_shows_progress_on_a_terminal_only(start_server, tmp_path):
+    server = start_server()
+    for command, progress in ((["check"], "Check"), (["backup", tmp_path / "backup"], "Copying")):
+        assert progress in on_a_terminal(server, *command)
+        assert server.run(*command).stderr == ""
+
+
+def test_the_operators_commands_report_as_json(start_server, tmp_path):
+    server = start_server()
+    Rest(server.access).create_namespace("n")
+    Rest(server.access).create_table("n").put("data/large", os.urandom(2 << 20))
+    (tmp_path / "new.key").write_text(os.urandom(32).hex())
+
+    def alone(*args):
+        return json.loads(floeberg(*args, "--json", env=server.env).stdout)
+
+    assert alone("env", "--data", server.data)["AWS_ENDPOINT_URL"] == server.url
+    first, second = (reported(server, "backup", tmp_path / "backup") for _ in range(2))
+    assert [(it["blobs"], it["copied"]) for it in (first, second)] == [(1, 1), (1, 0)]
+    target = ("--data", tmp_path / "restored", "--master-key-file", server.data / "master.key")
+    assert alone("restore", tmp_path / "backup", *target) == {"records": second["records"], "blobs": 1}
+    assert alone("rotate-key", "--new-master-key-file", tmp_path / "new.key", *target)["secret-keys"] == 1
+
+
+def test_a_failure_says_what_to_try_next(server, namespace, table):
+    for command, step in (
+        (["key", "create", "nobody"], "floeberg user list"),
+        (["bucket", "delete", "no-such-bucket"], "floeberg bucket list"),
+        (["namespace", "create", namespace], "another name"),
+        (["namespace", "drop", namespace], "floeberg table list"),
+    ):
+        assert step in failure(server.run(*command, check=False)), command
+    for wrong in ({"secret_key": "wrong"}, {"access_key": "WRONG"}):
+        env = replace(server.access, **wrong).env()
+        for subject in ("user", "bucket", "table"):
+            assert "check AWS_ACCESS_KEY_ID" in failure(floeberg(subject, "list", env=env, check=False))
 
 
 def test_a_grant_on_a_table_is_for_that_table(server, catalog, namespace):
