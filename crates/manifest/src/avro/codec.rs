@@ -10,6 +10,9 @@ use crate::{Error, Result, limits};
 /// The least that an output buffer grows by.
 const GROWTH_BYTES: usize = 16 << 10;
 
+/// Deflating is most of the work of writing these files. Their records repeat, so more effort gains little.
+const DEFLATE_LEVEL: flate2::Compression = flate2::Compression::new(2);
+
 /// How a container's blocks are compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Codec {
@@ -50,7 +53,7 @@ impl Codec {
         match self {
             Self::Null => Ok(block.to_vec()),
             Self::Deflate => {
-                let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), Default::default());
+                let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), DEFLATE_LEVEL);
                 encoder.write_all(block).and_then(|()| encoder.finish()).map_err(|cause| self.failed(cause))
             }
             Self::Snappy => {
