@@ -27,6 +27,9 @@ pub struct Options {
     /// The last metadata file to rewrite [default: METADATA]
     #[arg(long, value_name = "NAME")]
     end_version: Option<String>,
+    /// Do not look whether the data files exist
+    #[arg(long)]
+    skip_data_check: bool,
     /// Check and count everything, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -49,13 +52,15 @@ pub fn run(options: &Options) -> Result<()> {
             end_version: options.end_version.as_deref(),
             dry_run: options.dry_run,
         };
-        Ok(rewrite::stage(&request, progress)?)
+        let stage = if options.skip_data_check { rewrite::stage_unchecked } else { rewrite::stage };
+        Ok(stage(&request, progress)?)
     })?;
-    let text = if options.json { serde_json::to_string_pretty(&staged)? } else { describe(&staged) };
+    let text = if options.json { serde_json::to_string_pretty(&staged)? } else { describe(&staged, options.skip_data_check) };
     Ok(writeln!(stdout(), "{text}")?)
 }
 
-fn describe(Staged { metadata_location, file_list, counts, missing_documents }: &Staged) -> String {
+fn describe(staged: &Staged, skipped_check: bool) -> String {
+    let Staged { metadata_location, file_list, counts, missing_documents, data_checked } = staged;
     let mut lines = vec![
         format!("New metadata  {metadata_location}"),
         format!("Copy plan     {}", file_list.as_deref().unwrap_or("none: this was a dry run")),
@@ -70,5 +75,8 @@ fn describe(Staged { metadata_location, file_list, counts, missing_documents }: 
     ];
     lines
         .extend(missing_documents.iter().map(|path| format!("Left out      {path}, which no longer exists")));
+    if !data_checked && !skipped_check {
+        lines.push("Not found     any of the data files: only the metadata is there".into());
+    }
     lines.join("\n")
 }

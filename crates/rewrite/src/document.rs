@@ -24,11 +24,21 @@ pub struct Document {
     pub(crate) uuid: Option<String>,
     /// The paths of the earlier documents, oldest first.
     pub(crate) log: Vec<String>,
-    pub(crate) lists: Vec<(i64, String)>,
+    pub(crate) lists: Vec<List>,
     /// The manifests that v1 snapshots name without a list.
     pub(crate) manifests: Vec<String>,
     /// Paths and sizes.
     pub(crate) statistics: Vec<(String, u64)>,
+}
+
+/// A snapshot's manifest list, and what the snapshot says of it. A number that it leaves out is 0.
+pub(crate) struct List {
+    pub path: String,
+    pub snapshot: i64,
+    pub parent: Option<i64>,
+    pub is_append: bool,
+    pub added_data_files: u64,
+    pub total_data_files: u64,
 }
 
 /// By how many bytes the files of a snapshot or manifest have grown.
@@ -69,16 +79,20 @@ struct Outline<'a> {
 #[serde(rename_all = "kebab-case")]
 struct Snapshot<'a> {
     snapshot_id: i64,
+    parent_snapshot_id: Option<i64>,
     #[serde(borrow)]
     manifest_list: Option<&'a RawValue>,
     manifests: Option<Vec<&'a RawValue>>,
     summary: Option<Summary<'a>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Summary<'a> {
     #[serde(borrow)]
+    operation: Option<&'a RawValue>,
+    total_data_files: Option<&'a RawValue>,
+    added_data_files: Option<&'a RawValue>,
     total_files_size: Option<&'a RawValue>,
     added_files_size: Option<&'a RawValue>,
 }
@@ -126,6 +140,25 @@ impl<'a> Outline<'a> {
     }
 }
 
+impl Snapshot<'_> {
+    fn list(&self, path: String) -> List {
+        let summary = self.summary.unwrap_or_default();
+        List {
+            path,
+            snapshot: self.snapshot_id,
+            parent: self.parent_snapshot_id,
+            is_append: summary.operation.is_some_and(|it| it.get() == r#""append""#),
+            added_data_files: summary.added_data_files.and_then(number).unwrap_or(0),
+            total_data_files: summary.total_data_files.and_then(number).unwrap_or(0),
+        }
+    }
+}
+
+/// A summary's numbers are strings.
+fn number(raw: &RawValue) -> Option<u64> {
+    text(raw).ok()?.parse().ok()
+}
+
 fn text(raw: &RawValue) -> Result<String> {
     Ok(serde_json::from_str(raw.get())?)
 }
@@ -160,7 +193,7 @@ impl Document {
         let (mut lists, mut manifests) = (Vec::new(), Vec::new());
         for snapshot in outline.snapshots() {
             match snapshot.manifest_list {
-                Some(list) => lists.push((snapshot.snapshot_id, text(list)?)),
+                Some(list) => lists.push(snapshot.list(text(list)?)),
                 None => manifests.extend(snapshot.manifests.iter().flatten().copied()),
             }
         }
@@ -231,10 +264,10 @@ impl Document {
     }
 }
 
-/// A summary's total, which is a number in a string, with `growth` added.
+/// A summary's total with `growth` added.
 fn grown(total: Option<&RawValue>, growth: i64) -> Option<(&RawValue, String)> {
     let total = total.filter(|_| growth != 0)?;
-    let sum = text(total).ok()?.parse::<i64>().ok()?.checked_add(growth).filter(|sum| *sum >= 0)?;
+    let sum = number(total)?.checked_add_signed(growth)?;
     Some((total, format!("\"{sum}\"")))
 }
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use parking_lot::Mutex;
 
 use crate::place::NewFile;
+use crate::presence::Presence;
 use crate::walk::Sink;
 use crate::{Document, Error, Place, Prefix, Result, Source};
 
@@ -20,6 +21,8 @@ pub(crate) struct Plan<'a> {
     table: Prefix,
     /// None in a dry run.
     lines: Option<Mutex<NewFile>>,
+    /// None unless unchanged files are looked for.
+    pub presence: Option<Presence<'a>>,
 }
 
 impl<'a> Plan<'a> {
@@ -32,20 +35,25 @@ impl<'a> Plan<'a> {
         dry_run: bool,
     ) -> Result<Self> {
         let table = source.place.real().join(source.prefix.key(&end.location)?).parse()?;
-        let mut plan = Self { source, to, staging, table, lines: None };
+        let mut plan = Self { source, to, staging, table, lines: None, presence: None };
         plan.check_apart(FILE_LIST)?;
         plan.check_apart(end_key)?;
         if !dry_run {
             staging.remove(FILE_LIST)?;
             staging.remove(end_key)?;
+            staging.sync()?;
             plan.lines = Some(Mutex::new(staging.create(FILE_LIST)?));
         }
         Ok(plan)
     }
 
-    /// Makes the plan appear.
-    pub fn finish(self) -> Result<()> {
-        self.lines.map_or(Ok(()), |lines| lines.into_inner().finish())
+    /// Makes the end version appear and then the plan, each once all before it is durable.
+    pub fn finish(self, end_key: &str, end: &[u8]) -> Result<()> {
+        self.note(self.staging, end_key)?;
+        let Some(lines) = self.lines else { return Ok(()) };
+        self.staging.write(end_key, end)?;
+        lines.into_inner().finish()?;
+        self.staging.sync()
     }
 
     fn check_apart(&self, key: &str) -> Result<()> {
@@ -72,12 +80,13 @@ impl Sink for Plan<'_> {
     fn rewritten(&self, key: &str, bytes: &[u8]) -> Result<()> {
         self.check_apart(key)?;
         if self.lines.is_some() {
-            self.staging.write(key, bytes)?;
+            self.staging.put(key, bytes)?;
         }
         self.note(self.staging, key)
     }
 
-    fn unchanged(&self, key: &str, _: u64) -> Result<()> {
+    fn unchanged(&self, key: &str, size: u64) -> Result<()> {
+        self.presence.iter().try_for_each(|presence| presence.check(key, size))?;
         self.note(&self.source.place, key)
     }
 }

@@ -53,7 +53,11 @@ impl Source {
 
     /// Reads the file at `path` and works on it. A failure names the file.
     pub(crate) fn with<T>(&self, path: &str, work: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
-        let key = self.prefix.key(path)?;
-        work(self.place.read(key)?).map_err(|cause| Error::within(self.place.url().join(key), cause))
+        self.blame(path, work(self.place.read(self.prefix.key(path)?)?))
+    }
+
+    /// Names the file at `path` in a failure.
+    pub(crate) fn blame<T>(&self, path: &str, result: Result<T>) -> Result<T> {
+        result.or_else(|cause| Err(Error::within(self.place.url().join(self.prefix.key(path)?), cause)))
     }
 }

@@ -6,6 +6,7 @@ use crate::document::Edit;
 use crate::error::optional;
 use crate::plan::{FILE_LIST, Plan};
 use crate::prefix::file_name;
+use crate::presence::Presence;
 use crate::walk::{Sink, Walk};
 use crate::{Counts, Document, Error, Place, Prefix, Progress, Result, Source, parallel};
 
@@ -39,10 +40,23 @@ pub struct Staged {
     pub counts: Counts,
     /// Older documents that the log names, and that no longer exist.
     pub missing_documents: Vec<String>,
+    /// Whether the unchanged files were all found. If not, none was there, or none was looked for.
+    pub data_checked: bool,
 }
 
 /// Rewrites a table's paths. The end version and then the plan are written last, once all else is durable.
+///
+/// A missing data file stops it, unless all are missing, as in a copy of the metadata alone.
 pub fn stage(request: &Request<'_>, progress: Progress<'_>) -> Result<Staged> {
+    run(request, true, progress)
+}
+
+/// Like [`stage`], but the files that stay as they are need not exist.
+pub fn stage_unchecked(request: &Request<'_>, progress: Progress<'_>) -> Result<Staged> {
+    run(request, false, progress)
+}
+
+fn run(request: &Request<'_>, check_data: bool, progress: Progress<'_>) -> Result<Staged> {
     let &Request { source, current, to, staging, dry_run, .. } = request;
     let earlier_end = match request.end_version.filter(|name| file_name(name) != file_name(current.url())) {
         Some(name) => Some(logged(source, current, name)?.1),
@@ -56,7 +70,10 @@ pub fn stage(request: &Request<'_>, progress: Progress<'_>) -> Result<Staged> {
     let edit = Edit { from: &source.prefix, to, growth, afresh: false };
     end.rewrite(&edit)?;
 
-    let plan = Plan::begin(source, (end, &end_key), to, staging, dry_run)?;
+    let mut plan = Plan::begin(source, (end, &end_key), to, staging, dry_run)?;
+    if check_data {
+        plan.presence = Some(Presence::new(&source.place, source.prefix.key(&end.location)?, &end_key));
+    }
     let walk = Walk::new(source, to, &plan, progress);
     if let Some((_, start)) = &start {
         walk.skip_reach_of(start)?;
@@ -76,10 +93,10 @@ pub fn stage(request: &Request<'_>, progress: Progress<'_>) -> Result<Staged> {
     let mut missing_documents: Vec<_> = missing.into_iter().flatten().collect();
     missing_documents.sort();
     let counts = Counts { documents: (older.len() - missing_documents.len() + 1) as u64, ..walk.counts() };
-    plan.rewritten(&end_key, &end.rewrite(&edit)?)?;
-    plan.finish()?;
+    let data_checked = plan.presence.as_ref().is_some_and(Presence::found_all);
+    plan.finish(&end_key, &end.rewrite(&edit)?)?;
     let file_list = (!dry_run).then(|| staging.url().join(FILE_LIST));
-    Ok(Staged { metadata_location: to.join(&end_key), file_list, counts, missing_documents })
+    Ok(Staged { metadata_location: to.join(&end_key), file_list, counts, missing_documents, data_checked })
 }
 
 /// The document of this name in the log of `newer`, and its index there.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::document::Edit;
 use crate::place::PIECE_BYTES;
 use crate::walk::{Sink, Walk};
-use crate::{Document, Error, Place, Progress, Result, Source, parallel};
+use crate::{Document, Error, Place, Progress, Result, Source, parallel, whole};
 
 /// A file that is the same in the new table.
 #[derive(Debug)]
@@ -45,7 +45,8 @@ pub struct Transfer<'a> {
 impl<'a> Transfer<'a> {
     /// Looks at what `target` holds already.
     pub fn begin(source: &'a Source, target: &'a Place, progress: Progress<'a>) -> Result<Self> {
-        let present = target.list()?;
+        let mut present = HashMap::new();
+        target.list("", |key, size| _ = present.insert(key.to_owned(), size))?;
         Ok(Self { source, target, progress, present, to_copy: Mutex::default(), sent: Mutex::default() })
     }
 
@@ -63,13 +64,10 @@ impl<'a> Transfer<'a> {
         parallel::map(self.progress, "Copying files", files, |file| self.copy_one(file)).map(drop)
     }
 
-    /// Writes a file, unless it is there with these bytes.
+    /// Makes the transfer durable so far, and then this file too. It is left if it is there with these bytes.
     pub fn write(&self, key: &str, bytes: &[u8]) -> Result<()> {
-        if self.present.get(key) == Some(&(bytes.len() as u64)) && self.target.read(key)? == bytes {
-            self.sent.lock().already_there += 1;
-            return Ok(());
-        }
-        self.target.write(key, bytes).map(|()| self.count(bytes.len() as u64))
+        self.unless_there(key, bytes, Place::write)?;
+        self.target.sync()
     }
 
     /// What has been done so far.
@@ -77,13 +75,18 @@ impl<'a> Transfer<'a> {
         *self.sent.lock()
     }
 
+    fn unless_there(&self, key: &str, bytes: &[u8], write: fn(&Place, &str, &[u8]) -> Result<()>) -> Result<()> {
+        if self.present.get(key) == Some(&(bytes.len() as u64)) && self.target.read(key)? == bytes {
+            self.sent.lock().already_there += 1;
+            return Ok(());
+        }
+        write(self.target, key, bytes).map(|()| self.count(bytes.len() as u64))
+    }
+
     fn copy_one(&self, Unchanged { key, size }: &Unchanged) -> Result<()> {
         let place = &self.source.place;
         let (stat, piece) = (place.stat(key)?, PIECE_BYTES as u64);
-        let damaged = |cause: String| Err(Error::within(place.url().join(key), cause));
-        if stat.size < *size {
-            return damaged(format!("it is cut short, after {} of its {size} bytes", stat.size));
-        }
+        whole::check_size(place, key, stat.size, *size)?;
         if self.present.get(&**key) == Some(&stat.size) {
             self.sent.lock().already_there += 1;
             return Ok(());
@@ -92,7 +95,7 @@ impl<'a> Transfer<'a> {
         for start in (0..stat.size).step_by(PIECE_BYTES) {
             let (bytes, now) = place.read_range(key, start..stat.size.min(start + piece))?;
             if now != stat {
-                return damaged("it changed while it was being copied".into());
+                return Err(Error::within(place.url().join(key), "it changed while it was being copied"));
             }
             file.append(&bytes)?;
         }
@@ -108,7 +111,7 @@ impl<'a> Transfer<'a> {
 
 impl Sink for Transfer<'_> {
     fn rewritten(&self, key: &str, bytes: &[u8]) -> Result<()> {
-        self.write(key, bytes)
+        self.unless_there(key, bytes, Place::put)
     }
 
     fn unchanged(&self, key: &str, size: u64) -> Result<()> {

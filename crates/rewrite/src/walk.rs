@@ -7,10 +7,10 @@ use manifest::{Columns, FileContent, Manifest, ManifestContent, ManifestFile, St
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::document::Growth;
+use crate::document::{Growth, List};
 use crate::error::optional;
 use crate::seen::Seen;
-use crate::{Document, Error, Prefix, Progress, Result, Source, deletes, parallel};
+use crate::{Document, Error, Prefix, Progress, Result, Source, deletes, parallel, whole};
 
 /// How many files of each kind a run dealt with.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -48,6 +48,13 @@ struct NewDeletes {
     is_vectors: bool,
 }
 
+/// What lies below a manifest or a manifest list.
+#[derive(Clone, Copy, Default)]
+struct Below {
+    growth: Growth,
+    live_data_files: u64,
+}
+
 pub(crate) struct Walk<'a> {
     source: &'a Source,
     to: &'a Prefix,
@@ -70,9 +77,9 @@ impl<'a> Walk<'a> {
     /// only it would vouch for goes to the sink again.
     pub fn skip_reach_of(&self, start: &Document) -> Result<()> {
         let skip = |path: &str| self.source.prefix.key(path).is_ok_and(|key| self.seen.insert(key));
-        let named = parallel::map(self.progress, "Reading the start version", &start.lists, |(_, list)| {
-            skip(list);
-            let listed = optional(self.source.with(list, |bytes| Ok(manifest::read_list(&bytes)?)))?;
+        let named = parallel::map(self.progress, "Reading the start version", &start.lists, |list| {
+            skip(&list.path);
+            let listed = optional(self.source.with(&list.path, |bytes| Ok(manifest::read_list(&bytes)?)))?;
             Ok(listed.into_iter().flatten().map(|it| it.path).filter(|path| skip(path)).collect::<Vec<_>>())
         })?;
         let mut manifests = named.concat();
@@ -92,14 +99,19 @@ impl<'a> Walk<'a> {
             Ok((manifest.path.as_str(), self.rewrite_manifest(manifest, &deletes)?))
         })?;
         let manifests = manifests.into_iter().collect();
-        let growth =
-            parallel::map(self.progress, "Rewriting manifest lists", &end.lists, |(snapshot, list)| {
-                Ok((*snapshot, self.rewrite_list(*snapshot, list, &manifests)?))
-            })?;
+        let lists = parallel::map(self.progress, "Rewriting manifest lists", &end.lists, |list| {
+            Ok((list.snapshot, self.rewrite_list(list, &manifests)?))
+        })?;
+        let lists: HashMap<_, _> = lists.into_iter().collect();
+        let files_in = |id: Option<i64>| id.and_then(|id| lists.get(&id)).map_or(0, |it| it.live_data_files);
+        for list in &end.lists {
+            let checked = whole::check_list(list, files_in(Some(list.snapshot)), files_in(list.parent));
+            self.source.blame(&list.path, checked)?;
+        }
         for (path, size) in &end.statistics {
             self.unchanged(path, *size, |counts| &mut counts.statistics_files)?;
         }
-        Ok(growth.into_iter().collect())
+        Ok(lists.into_iter().map(|(snapshot, below)| (snapshot, below.growth)).collect())
     }
 
     fn manifests_of(&self, end: &Document) -> Result<Vec<ManifestFile>> {
@@ -111,8 +123,8 @@ impl<'a> Walk<'a> {
             manifests.shrink_to_fit();
             manifests
         };
-        let mut found = parallel::map(self.progress, "Reading manifest lists", &end.lists, |(_, list)| {
-            self.source.with(list, |bytes| Ok(only_new(manifest::read_list(&bytes)?)))
+        let mut found = parallel::map(self.progress, "Reading manifest lists", &end.lists, |list| {
+            self.source.with(&list.path, |bytes| Ok(only_new(manifest::read_list(&bytes)?)))
         })?;
         let unlisted = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
         found.push(only_new(end.manifests.iter().map(unlisted).collect()));
@@ -147,23 +159,24 @@ impl<'a> Walk<'a> {
         Ok(rewritten.into_iter().collect())
     }
 
-    /// Gives the manifest's new length, and the growth of its files.
+    /// Gives the manifest's new length too.
     fn rewrite_manifest(
         &self,
         manifest: &ManifestFile,
         deletes: &HashMap<String, NewDeletes>,
-    ) -> Result<(i64, Growth)> {
-        let (mut growth, mut entries) = (Growth::default(), 0);
+    ) -> Result<(i64, Below)> {
+        let (mut below, mut entries) = (Below::default(), 0);
         let bytes = self.source.with(&manifest.path, |old| {
             let visit = |file: Listed<'_>| {
                 entries += 1;
-                self.visit(file, deletes, &mut growth)
+                below.live_data_files += u64::from(file.status.is_live() && file.content == FileContent::Data);
+                self.visit(file, deletes, &mut below.growth)
             };
             let new = relocate::manifest(&old, |path| self.moved(path), visit)?;
-            check_whole(manifest, old.len(), entries).map(|()| new)
+            whole::check_manifest(manifest, old.len(), entries).map(|()| new)
         })?;
         self.rewritten(&manifest.path, &bytes, |counts| &mut counts.manifests)?;
-        Ok((bytes.len() as i64, growth))
+        Ok((bytes.len() as i64, below))
     }
 
     fn visit<'d>(
@@ -188,23 +201,19 @@ impl<'a> Walk<'a> {
         self.unchanged(path, size.try_into().unwrap_or_default(), counter).map(|()| None)
     }
 
-    fn rewrite_list(
-        &self,
-        snapshot: i64,
-        path: &str,
-        manifests: &HashMap<&str, (i64, Growth)>,
-    ) -> Result<Growth> {
-        let mut growth = Growth::default();
-        let bytes = self.source.with(path, |old| {
+    fn rewrite_list(&self, list: &List, manifests: &HashMap<&str, (i64, Below)>) -> Result<Below> {
+        let mut all = Below::default();
+        let bytes = self.source.with(&list.path, |old| {
             relocate::list(&old, |manifest, added_by| {
                 let changed = || Error::Damaged("it changed while it was being read".into());
-                let &(length, grown) = manifests.get(manifest).ok_or_else(changed)?;
-                growth.add(grown, added_by == Some(snapshot));
+                let &(length, below) = manifests.get(manifest).ok_or_else(changed)?;
+                all.growth.add(below.growth, added_by == Some(list.snapshot));
+                all.live_data_files += below.live_data_files;
                 Ok((self.moved(manifest)?, length))
             })
         })?;
-        self.rewritten(path, &bytes, |counts| &mut counts.manifest_lists)?;
-        Ok(growth)
+        self.rewritten(&list.path, &bytes, |counts| &mut counts.manifest_lists)?;
+        Ok(all)
     }
 
     fn moved(&self, path: &str) -> Result<String> {
@@ -234,15 +243,4 @@ impl Growth {
         self.live = self.live.saturating_add(part.live);
         self.added = self.added.saturating_add(if is_added { part.added } else { 0 });
     }
-}
-
-/// Avro cannot tell a file that was cut between two blocks from a whole one. Some writers record a wrong
-/// length or a wrong count, so it takes both to condemn a file.
-fn check_whole(manifest: &ManifestFile, length: usize, entries: i64) -> Result<()> {
-    let counts = [manifest.added_files, manifest.existing_files, manifest.deleted_files];
-    let recorded = counts.into_iter().flatten().fold(0, i64::saturating_add);
-    if (length as i64) < manifest.length && entries < recorded {
-        return Err(Error::Damaged(format!("it is cut short, after {entries} of its {recorded} entries")));
-    }
-    Ok(())
 }

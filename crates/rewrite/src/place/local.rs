@@ -1,14 +1,16 @@
 //! A folder on local disk.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::{Draft, Failure, Outcome, Stat, Store, check_whole};
 
@@ -18,7 +20,11 @@ pub(super) struct Local {
     /// Holds no symbolic link.
     root: PathBuf,
     follow_links: bool,
+    unsynced: Folders,
 }
+
+/// Folders whose names may not be durable yet. One sync of a folder serves all of its new files.
+type Folders = Arc<Mutex<BTreeSet<PathBuf>>>;
 
 impl From<io::Error> for Failure {
     fn from(cause: io::Error) -> Self {
@@ -41,7 +47,7 @@ pub(super) fn resolve(path: &str) -> io::Result<PathBuf> {
 
 impl Local {
     pub fn open(path: &str, follow_links: bool) -> Outcome<Self> {
-        Ok(Self { root: resolve(path)?, follow_links })
+        Ok(Self { root: resolve(path)?, follow_links, unsynced: Folders::default() })
     }
 
     pub fn root(&self) -> String {
@@ -59,9 +65,7 @@ impl Local {
             return Err(through_link());
         }
         // Opening a pipe would wait for ever.
-        if !fs::metadata(&path)?.is_file() {
-            return Err(Failure::Other("it is not a regular file".into()));
-        }
+        regular(&path)?;
         let file = File::open(&path)?;
         // Linux says which file was opened, in case a link has been put in the way since the look above.
         let opened = || fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
@@ -71,6 +75,18 @@ impl Local {
         let stat = stat(&file.metadata()?);
         Ok((file, stat))
     }
+
+    fn make_folder(&self, folder: &Path) -> io::Result<()> {
+        let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+        self.make_folder(parent)?;
+        self.unsynced.lock().insert(parent.into());
+        fs::create_dir_all(folder)
+    }
+}
+
+fn regular(path: &Path) -> Outcome<Metadata> {
+    let metadata = Some(fs::metadata(path)?).filter(Metadata::is_file);
+    metadata.ok_or_else(|| Failure::Other("it is not a regular file".into()))
 }
 
 fn stat(metadata: &Metadata) -> Stat {
@@ -89,13 +105,14 @@ impl Store for Local {
     }
 
     fn stat(&self, key: &str) -> Outcome<Stat> {
-        self.file(key).map(|(_, stat)| stat)
+        if self.follow_links { Ok(stat(&regular(&self.path(key))?)) } else { Ok(self.file(key)?.1) }
     }
 
-    fn list(&self) -> Outcome<HashMap<String, u64>> {
-        let (mut sizes, mut folders) = (HashMap::new(), Vec::new());
-        folders.extend(self.root.exists().then(String::new));
+    fn list(&self, folder: &str, each: &mut dyn FnMut(&str, u64)) -> Outcome<()> {
+        let mut folders = Vec::from_iter(self.path(folder).exists().then(|| folder.to_owned()));
         while let Some(folder) = folders.pop() {
+            // A run that was killed may have named files here, which the next one takes for finished.
+            self.unsynced.lock().insert(self.path(&folder));
             for entry in fs::read_dir(self.path(&folder))? {
                 let entry = entry?;
                 let (key, metadata) =
@@ -103,41 +120,44 @@ impl Store for Local {
                 if metadata.is_dir() {
                     folders.push(key + "/");
                 } else {
-                    sizes.insert(key, metadata.len());
+                    each(&key, metadata.len());
                 }
             }
         }
-        Ok(sizes)
+        Ok(())
     }
 
     fn create(&self, key: &str) -> Outcome<Box<dyn Draft>> {
         let path = self.path(key);
         let folder = path.parent().unwrap_or(&self.root).to_owned();
-        make_folder(&folder)?;
+        self.make_folder(&folder)?;
         // The name is the same in every run, so that the next one takes over what a killed one left.
         let name = path.file_name().unwrap_or_default().to_string_lossy().replace('.', "_");
         let partial = folder.join(format!(".{name}.partial"));
         let file = BufWriter::with_capacity(BUFFER_BYTES, File::create(&partial)?);
-        Ok(Box::new(Partial { file, partial, folder, path }))
+        Ok(Box::new(Partial { file, partial: Some(partial), folder, path, unsynced: self.unsynced.clone() }))
     }
 
     fn remove(&self, key: &str) -> Outcome<()> {
-        Ok(fs::remove_file(self.path(key))?)
+        let path = self.path(key);
+        fs::remove_file(&path)?;
+        self.unsynced.lock().extend(path.parent().map(Into::into));
+        Ok(())
     }
-}
 
-fn make_folder(folder: &Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
-    make_folder(parent)?;
-    fs::create_dir_all(folder)?;
-    File::open(parent)?.sync_all()
+    fn sync(&self) -> Outcome<()> {
+        let folders = std::mem::take(&mut *self.unsynced.lock());
+        Ok(folders.iter().try_for_each(|folder| File::open(folder)?.sync_all())?)
+    }
 }
 
 struct Partial {
     file: BufWriter<File>,
-    partial: PathBuf,
+    /// The file's name until it is finished.
+    partial: Option<PathBuf>,
     folder: PathBuf,
     path: PathBuf,
+    unsynced: Folders,
 }
 
 impl Draft for Partial {
@@ -145,17 +165,20 @@ impl Draft for Partial {
         Ok(self.file.write_all(bytes)?)
     }
 
+    /// The bytes are synced before they get their name, so that no power cut leaves part of a file under it.
     fn finish(&mut self) -> Outcome<()> {
         self.file.flush()?;
         self.file.get_ref().sync_data()?;
-        fs::rename(&self.partial, &self.path)?;
-        Ok(File::open(&self.folder)?.sync_all()?)
+        self.partial.iter().try_for_each(|partial| fs::rename(partial, &self.path))?;
+        self.partial = None;
+        self.unsynced.lock().insert(self.folder.clone());
+        Ok(())
     }
 }
 
 impl Drop for Partial {
     fn drop(&mut self) {
-        // A finished file has left this name.
-        let _ = fs::remove_file(&self.partial);
+        // The error that ended the file is the one to report.
+        let _ = self.partial.as_ref().map(fs::remove_file);
     }
 }

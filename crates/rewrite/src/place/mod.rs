@@ -3,7 +3,6 @@
 mod local;
 mod remote;
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -43,9 +42,14 @@ trait Store: Send + Sync {
     /// With no `range`, the whole file.
     fn read(&self, key: &str, range: Option<Range<u64>>) -> Outcome<(Bytes, Stat)>;
     fn stat(&self, key: &str) -> Outcome<Stat>;
-    fn list(&self) -> Outcome<HashMap<String, u64>>;
+    /// `folder` is empty, or ends with a slash.
+    fn list(&self, folder: &str, each: &mut dyn FnMut(&str, u64)) -> Outcome<()>;
     fn create(&self, key: &str) -> Outcome<Box<dyn Draft>>;
     fn remove(&self, key: &str) -> Outcome<()>;
+    /// Makes every finished file and every removal durable. In an object store they are at once.
+    fn sync(&self) -> Outcome<()> {
+        Ok(())
+    }
 }
 
 /// A file that has no name until it is finished. Dropping it leaves nothing.
@@ -108,13 +112,26 @@ impl Place {
         self.on(key, |store| store.read(key, None)).map(|(bytes, _)| bytes)
     }
 
-    /// The size of every file, by key.
-    pub(crate) fn list(&self) -> Result<HashMap<String, u64>> {
-        self.on("", |store| store.list())
+    /// Gives `each` the key and size of every file below `folder`, which is a key or empty.
+    pub(crate) fn list(&self, folder: &str, mut each: impl FnMut(&str, u64)) -> Result<()> {
+        let folder = [folder.trim_end_matches('/'), if folder.is_empty() { "" } else { "/" }].concat();
+        self.on(&folder, |store| store.list(&folder, &mut each))
     }
 
-    /// Writes a file whole and durably, or not at all.
+    /// Writes a file whole and durably, or not at all. It appears only once all earlier files are durable.
     pub fn write(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        self.sync()?;
+        self.put(key, bytes)?;
+        self.sync()
+    }
+
+    /// Makes durable all that was put, finished or removed.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.on("", |store| store.sync())
+    }
+
+    /// Writes a file whole or not at all.
+    pub(crate) fn put(&self, key: &str, bytes: &[u8]) -> Result<()> {
         let mut file = self.create(key)?;
         file.append(bytes)?;
         file.finish()
@@ -136,7 +153,7 @@ impl Place {
     }
 }
 
-/// A file that is being written, and that appears when it is finished.
+/// A file that is being written, and that appears when it is finished. It is durable after [`Place::sync`].
 pub(crate) struct NewFile {
     url: String,
     draft: Box<dyn Draft>,

@@ -1,6 +1,5 @@
 //! A folder in S3, Google Cloud Storage or Azure.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -119,14 +118,15 @@ impl Store for Remote {
         Ok(stat(&self.runtime.block_on(self.store.head(&self.path(key)?))?))
     }
 
-    fn list(&self) -> Outcome<HashMap<String, u64>> {
-        let folder = self.path("")?;
-        let sized = |meta: ObjectMeta| {
-            (meta.location.as_ref().strip_prefix(&self.folder).unwrap_or_default().to_owned(), meta.size)
-        };
-        Ok(self
-            .runtime
-            .block_on(async { self.store.list(Some(&folder)).map_ok(sized).try_collect().await })?)
+    fn list(&self, folder: &str, each: &mut dyn FnMut(&str, u64)) -> Outcome<()> {
+        let folder = self.path(folder)?;
+        self.runtime.block_on(async {
+            let mut files = self.store.list(Some(&folder));
+            while let Some(meta) = files.try_next().await? {
+                each(meta.location.as_ref().strip_prefix(&self.folder).unwrap_or_default(), meta.size);
+            }
+            Ok(())
+        })
     }
 
     fn create(&self, key: &str) -> Outcome<Box<dyn Draft>> {

@@ -1,4 +1,5 @@
 use manifest::{Status, write};
+use serde_json::json;
 
 use crate::fixture::{Options, Table, document, files};
 
@@ -43,6 +44,38 @@ fn a_manifest_cut_between_blocks_is_noticed() {
     let table = table();
     table.put("metadata/m1.avro", &write::manifest(&[], 1));
     assert!(failure(&table).ends_with("m1.avro: it is cut short, after 0 of its 1 entries"));
+}
+
+#[test]
+fn a_list_cut_between_blocks_is_noticed_and_a_wrong_total_alone_is_not() {
+    let mut table = Table::new("ofs://om/t");
+    ["data/a", "data/b"].into_iter().for_each(|key| table.append(&[key]));
+    table.snapshots[1]["parent-snapshot-id"] = 1.into();
+    table.snapshots[1]["summary"] =
+        json!({"operation": "append", "added-data-files": "1", "total-data-files": "3"});
+    table.publish(&json!({}));
+    table.stage(TO, Options::default()).unwrap();
+    table.put("metadata/snap2.avro", &files(&table.folder())["metadata/snap1.avro"]);
+    assert!(failure(&table).ends_with("snap2.avro: it is cut short, after 1 of its snapshot's 3 data files"));
+}
+
+#[test]
+fn a_missing_data_file_is_named_unless_all_are_missing() {
+    let mut table = Table::new("ofs://om/t");
+    let keys: Vec<_> = (0..200).map(|it| format!("data/{it}")).collect();
+    table.append(&keys.iter().map(String::as_str).collect::<Vec<_>>());
+    table.put("metadata/stats", b"x");
+    let statistics = json!([{"statistics-path": table.path("metadata/stats"), "file-size-in-bytes": 1}]);
+    table.publish(&json!({"statistics": statistics}));
+    assert!(!table.stage(TO, Options::default()).unwrap().data_checked);
+
+    let data = [0; write::FILE_ROWS_AND_BYTES as usize];
+    table.put("data/199", &data);
+    assert!(failure(&table).ends_with("/table/data/0 does not exist"));
+    keys.iter().for_each(|key| table.put(key, &data));
+    assert!(table.stage(TO, Options::default()).unwrap().data_checked);
+    table.put("data/7", b"");
+    assert!(failure(&table).contains("/table/data/7: it is cut short, after 0 of its"));
 }
 
 #[test]

@@ -84,7 +84,7 @@ impl Table {
         fs::remove_file(self.folder().join(key)).unwrap();
     }
 
-    /// Commits data files, which do not exist, since nothing may open them.
+    /// Commits data files, which exist only if a test puts them.
     pub fn append(&mut self, keys: &[&str]) {
         let paths: Vec<_> = keys.iter().map(|key| self.path(key)).collect();
         self.commit_entries(&paths.iter().map(|path| (Status::Added, path.as_str())).collect::<Vec<_>>());
