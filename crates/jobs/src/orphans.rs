@@ -63,7 +63,11 @@ pub(crate) fn sweep(task: &Task, policy: &Policy, mut doomed: impl FnMut(&Stored
         }
         Ok(())
     })?;
-    Ok(Change { what: "stored files".into(), before, after: before.without(trashed) })
+    Ok(change(before, trashed))
+}
+
+pub(crate) fn change(before: Tally, trashed: Tally) -> Change {
+    Change { what: "stored files".into(), before, after: before.without(trashed) }
 }
 
 /// A manifest outside the table is never opened, yet it may name files inside.

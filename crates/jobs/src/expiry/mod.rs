@@ -1,5 +1,6 @@
 //! Snapshot expiry: commit first, then trash what only the expired snapshots reached.
 
+mod estimate;
 mod retention;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,13 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
     };
     let first = task.head()?.metadata;
     let expired = plan(&first, policy)?;
-    if task.wish().dry_run || updates(&expired).is_empty() {
+    if updates(&expired).is_empty() {
         return Ok(done(&first, &expired));
+    }
+    if task.wish().dry_run {
+        let mut done = done(&first, &expired);
+        done.changes.push(estimate::stored_files(task, &first, &expired.snapshots)?);
+        return Ok(done);
     }
     let mut were_live = HashSet::new();
     orphans::for_each_page(task, |files| {
