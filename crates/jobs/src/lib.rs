@@ -11,6 +11,7 @@ mod error;
 mod expiry;
 pub mod manifests;
 mod orphans;
+mod priority;
 mod properties;
 mod task;
 mod worker;

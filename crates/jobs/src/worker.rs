@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::task::{Done, Task};
-use crate::{Error, Result, compaction, expiry, orphans};
+use crate::{Error, Result, compaction, expiry, orphans, priority};
 
 /// Tables in work at once, for each source. Most of a background job's time may go in waiting for quiet.
 const SLOTS: usize = 4;
@@ -101,7 +101,7 @@ impl Worker {
 
 /// Runs the jobs in turn, and says when the table next has work. One that fails does not stop the others.
 fn run_jobs(task: &Task) -> Option<i64> {
-    lower_priority();
+    priority::lower();
     let (table, only) = (task.lease.table_id(), task.wish().only);
     let mut due = Vec::new();
     for job in Job::ALL.into_iter().filter(|job| only.is_none_or(|only| only == *job)) {
@@ -142,13 +142,5 @@ fn run_job(task: &Task, job: Job, policy: &Policy) -> Result<Done> {
         Job::Compaction => compaction::run(task, policy),
         Job::SnapshotManagement => expiry::run(task, policy),
         Job::UnreferencedFileRemoval => orphans::run(task, policy),
-    }
-}
-
-/// Makes this thread, and those that it starts, yield to requests. Only Linux has priorities by thread.
-fn lower_priority() {
-    #[cfg(target_os = "linux")]
-    if let Err(error) = rustix::process::nice(10) {
-        tracing::debug!(%error, "maintenance runs at the usual priority");
     }
 }

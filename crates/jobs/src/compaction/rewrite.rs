@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use manifest::DataFile;
 use metadata::TableMetadata;
 
-use super::plan::Group;
+use super::plan::{self, Group};
 use crate::data::{self, Deleted, Layout, Output, Sorter};
 use crate::task::Task;
-use crate::{Error, Result};
+use crate::{Error, Result, priority};
+
+/// A smaller rewrite is over before requests feel it, and is not made to wait for an idle core.
+const LONG_WORK_BYTES: u64 = 16 << 20;
 
 /// A group, and the files that hold its rows now.
 pub(super) struct Rewritten<'a> {
@@ -26,7 +29,11 @@ pub(super) fn all<'a>(
     groups.iter().flatten().try_for_each(|input| data::check_readable(metadata, input))?;
     task.advance(0, groups.iter().map(|group| group.len() as u64).sum());
     let next = AtomicUsize::new(0);
+    let is_long = groups.iter().map(plan::bytes).fold(0, u64::saturating_add) >= LONG_WORK_BYTES;
     let work = || {
+        if is_long {
+            priority::idle();
+        }
         let mut done = Vec::new();
         while let Some(inputs) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
             let _permit =

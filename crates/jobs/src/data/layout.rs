@@ -20,7 +20,8 @@ use crate::{Error, Result};
 pub(super) const ROW_ID: i32 = 2_147_483_540;
 pub(super) const LAST_UPDATED: i32 = 2_147_483_539;
 const MIB: usize = 1 << 20;
-/// A row group is held in memory until it is complete.
+/// A row group is held in memory until it is complete, and then until it is written. So the default is half of Java's.
+pub(super) const ROW_GROUP_BYTES: usize = 64 * MIB;
 const MAX_ROW_GROUP_BYTES: usize = 256 * MIB;
 /// The bounds of a target size that a property sets. Below the least, footers would outweigh the rows.
 const TARGET_BYTES: std::ops::RangeInclusive<u64> = 64 << 10..=2 << 30;
@@ -103,7 +104,7 @@ fn order(metadata: &TableMetadata, strategy: Strategy) -> Result<Option<SortOrde
     }
 }
 
-/// The defaults are Java's.
+/// The other defaults are Java's.
 fn writer_properties(metadata: &TableMetadata) -> Result<WriterPropertiesBuilder> {
     let size = |name: &str, usual: usize| {
         let set = number::<usize>(metadata, &format!("write.parquet.{name}"))?;
@@ -112,7 +113,7 @@ fn writer_properties(metadata: &TableMetadata) -> Result<WriterPropertiesBuilder
     Ok(WriterProperties::builder()
         .set_compression(compression(metadata)?)
         .set_max_row_group_row_count(None)
-        .set_max_row_group_bytes(Some(size("row-group-size-bytes", 128 * MIB)?))
+        .set_max_row_group_bytes(Some(size("row-group-size-bytes", ROW_GROUP_BYTES)?))
         .set_data_page_size_limit(size("page-size-bytes", MIB)?)
         .set_data_page_row_count_limit(size("page-row-limit", 20_000)?)
         .set_dictionary_page_size_limit(size("dict-size-bytes", 2 * MIB)?))

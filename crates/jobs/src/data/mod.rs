@@ -1,7 +1,4 @@
 //! Rows: read from Parquet by field id, filtered by their deletes, sorted, and written again.
-//!
-//! Of the `iceberg` crate only the transforms are used. Its writer marks no column as a UUID, and its reader
-//! tests each row against each equality delete.
 
 mod column;
 mod conform;

@@ -18,7 +18,8 @@ const WHOLE_BYTES: u64 = 16 << 20;
 const PIECE_BYTES: usize = 256 << 10;
 /// Parquet reads a page's header by itself, and then the page.
 const HEADER_BYTES: usize = 8 << 10;
-const PIECES_IN_FLIGHT: usize = 16;
+/// Room for a row group of the usual size, so that the next is encoded while the disk takes this one.
+const PIECES_IN_FLIGHT: usize = super::layout::ROW_GROUP_BYTES / PIECE_BYTES;
 
 /// An object to read at any offset.
 #[derive(Clone)]
@@ -130,11 +131,14 @@ impl Sink {
 
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.piece.extend_from_slice(bytes);
-        if self.piece.len() >= PIECE_BYTES {
+        let room = PIECE_BYTES - self.piece.len();
+        let fitting = &bytes[..bytes.len().min(room)];
+        self.piece.reserve_exact(room);
+        self.piece.extend_from_slice(fitting);
+        if fitting.len() == room {
             self.flush()?;
         }
-        Ok(bytes.len())
+        Ok(fitting.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
