@@ -166,12 +166,11 @@ fn within(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<
     Err(Error::Invalid(format!("{name} must be {} to {}, not {value}", range.start(), range.end())))
 }
 
-/// Switches compaction and expiry off for a table, in the transaction that creates it.
+/// Switches every job off for a table, in the transaction that creates it. AWS has no call that sets orphan
+/// removal on a table, so that returns to its bucket's setting when either other job is enabled.
 pub(crate) fn switch_maintenance_off(tx: &mut Tx, table: Uuid) -> Result<()> {
     let off = Maintenance { status: Status::Disabled, settings: None };
-    [Job::Compaction, Job::SnapshotManagement]
-        .iter()
-        .try_for_each(|job| configuration::write(tx, table, job.name(), &off))
+    Job::ALL.iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
 }
 
 impl Catalog {
@@ -215,6 +214,9 @@ impl Catalog {
             let id = found.lock(tx)?;
             let settings = new.settings.or(job.stored(tx, id)?.settings);
             configuration::write(tx, id, job.name(), &Maintenance { status: new.status, settings })?;
+            if new.status == Status::Enabled && job != Job::UnreferencedFileRemoval {
+                configuration::write(tx, id, Job::UnreferencedFileRemoval.name(), &Maintenance::default())?;
+            }
             match found {
                 Found::Bucket(_) => queue::mark_bucket(tx, id, now),
                 Found::Table(_) => queue::mark(tx, id, now),

@@ -47,8 +47,9 @@ impl Policy {
     }
 
     pub(crate) fn of(tx: &mut Tx, table: &Table) -> Result<Self> {
-        Job::ALL.into_iter().try_fold(Self::default(), |mut policy, job| {
-            let holder = if job == Job::UnreferencedFileRemoval { table.bucket.id } else { table.id };
+        let settings = Job::ALL.map(|job| (job, table.id));
+        let mut settings = settings.into_iter().chain([(Job::UnreferencedFileRemoval, table.bucket.id)]);
+        settings.try_fold(Self::default(), |mut policy, (job, holder)| {
             let stored = job.stored(tx, holder)?;
             policy.disabled.extend((stored.status == Status::Disabled).then_some(job));
             Ok(policy.with(stored.settings))
