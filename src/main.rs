@@ -11,6 +11,7 @@ mod grant;
 mod iam;
 mod key;
 mod maintain;
+mod meter;
 mod moving;
 mod namespace;
 mod output;

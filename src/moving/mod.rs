@@ -2,13 +2,12 @@
 
 pub mod export;
 pub mod import;
-mod progress;
 pub mod rewrite_path;
 
 use anyhow::{Result, ensure};
 use rewrite::{Progress, Sent};
 
-use self::progress::Meter;
+use crate::meter::Meter;
 
 /// Where `AWS_*` is taken by Floeberg itself, the same names with this before them reach another store.
 const REMOTE: &str = "REMOTE_";
@@ -40,10 +39,10 @@ fn check_reachable(url: &str) -> Result<()> {
     Ok(())
 }
 
-/// Runs work that blocks, and shows its progress on standard error.
+/// Runs work that blocks, and shows its progress.
 fn with_progress<T>(work: impl FnOnce(Progress<'_>) -> Result<T>) -> Result<T> {
     let meter = Meter::new();
-    tokio::task::block_in_place(|| work(&|step| meter.show(step)))
+    tokio::task::block_in_place(|| work(&|step| meter.show(step.what, step.done as u64, step.total as u64)))
 }
 
 fn describe(Sent { files, bytes, already_there }: Sent) -> String {
