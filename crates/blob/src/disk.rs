@@ -151,6 +151,11 @@ impl Sink for DiskSink {
         Ok(())
     }
 
+    fn drain(&mut self) -> Result<(), Error> {
+        self.unsynced = 0;
+        self.file.sync_data().map_err(|cause| Error::io("sync a blob", cause))
+    }
+
     fn finish(mut self: Box<Self>) -> Result<(), Error> {
         let synced = self.file.sync_data().and(self.join_early_sync());
         synced.map_err(|cause| Error::io("sync a blob", cause))?;

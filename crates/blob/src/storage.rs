@@ -45,6 +45,11 @@ pub trait Sink: Send {
     /// Appends bytes.
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
 
+    /// Waits until what was written has left for the device, so that it cannot delay other writers' syncs.
+    fn drain(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Ends the blob. Once this has succeeded, the blob survives a power cut.
     fn finish(self: Box<Self>) -> Result<(), Error>;
 }

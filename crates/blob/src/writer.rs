@@ -45,6 +45,11 @@ impl Writer {
         Ok(())
     }
 
+    /// See [`Sink::drain`].
+    pub fn drain(&mut self) -> Result<(), Error> {
+        self.sink.drain()
+    }
+
     /// Ends the blob and makes it durable.
     pub fn finish(mut self) -> Result<(), Error> {
         self.seal_pending(true)?;

@@ -11,9 +11,10 @@ use futures_util::{Stream, StreamExt};
 use uuid::Uuid;
 
 use crate::blobs::{NewBlob, Place};
+use crate::checksum::Hasher;
 use crate::content::{Content, Extent};
 use crate::digests::{Digests, Verified};
-use crate::{Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking, compression};
+use crate::{Algorithm, Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking, compression};
 
 /// The largest body of one request, as on AWS. Larger objects come in parts.
 pub const MAX_BODY_SIZE: u64 = 5 << 30;
@@ -129,6 +130,37 @@ impl Objects {
         let verified = digests.finish(expected, body.trailer.as_ref())?;
         blocking(move || Ok(writer.finish()?)).await?;
         Ok((blob, verified))
+    }
+
+    /// Takes in a file of background work, without holding up requests. Each batch reaches the disk before the
+    /// next is written, since a commit's sync waits for all that the disk was given before it. As with a
+    /// document, the ETag of a large file is no MD5.
+    pub async fn stage_paced(&self, body: impl Stream<Item = Result<Bytes, Error>>) -> Result<Staged, Error> {
+        let pieces = pin!(body.map(|piece| piece.map(Piece::Data)).fuse());
+        let mut body = Intake { pieces, size: 0, trailer: None, started: Instant::now() };
+        let mut batch = body.batch().await?;
+        if body.size < BATCH_BYTES as u64 {
+            let whole = futures_util::stream::iter([Ok(Piece::Data(batch.concat().into()))]);
+            return self.stage(whole, &Expected::default()).await;
+        }
+        let objects = self.clone();
+        let (mut writer, blob) = blocking(move || objects.create_in_storage()).await?;
+        let mut hasher = Hasher::new(Algorithm::DEFAULT);
+        while !batch.is_empty() {
+            (writer, hasher) = blocking(move || {
+                for piece in batch {
+                    hasher.update(&piece);
+                    writer.write(&piece)?;
+                }
+                writer.drain()?;
+                Ok((writer, hasher))
+            })
+            .await?;
+            batch = body.batch().await?;
+        }
+        blocking(move || Ok(writer.finish()?)).await?;
+        let etag = format!("{}-1", blob.id.simple());
+        Ok(Staged { etag, checksums: vec![hasher.finish()], ..staged(blob, body.size) })
     }
 }
 

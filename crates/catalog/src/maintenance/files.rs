@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
+use objects::Object;
 use objects::index::{self, Due};
-use objects::{Expected, Object, Piece};
 use store::Tx;
 
 use super::Lease;
@@ -40,7 +40,7 @@ impl Lease {
         key: String,
         body: impl Stream<Item = Result<Bytes, objects::Error>>,
     ) -> Result<Object> {
-        let staged = self.catalog.objects.stage(body.map_ok(Piece::Data), &Expected::default()).await?;
+        let staged = self.catalog.objects.stage_paced(body).await?;
         let (at, now) = (self.catalog.clock.after(SCRATCH_LIFETIME), self.now());
         let due = Due { table: self.table, key, version: staged.version, at };
         self.scratch.lock().insert(due.key.clone(), due.clone());
