@@ -73,9 +73,10 @@ impl Task {
         self.join(self.start(call))
     }
 
-    /// Fails if the job is to stop.
+    /// Fails if the job, or this thread of it, is to stop.
     pub fn check(&self) -> Result<()> {
-        if self.watch.stop.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+        let stop = self.watch.stop.load(Ordering::Relaxed) || crate::priority::is_starved();
+        if stop { Err(Error::Stopped) } else { Ok(()) }
     }
 
     /// What was asked for. Background work overrides nothing.

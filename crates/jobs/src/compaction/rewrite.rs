@@ -1,6 +1,6 @@
 //! Rewrites the groups of a plan, several at a time.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use manifest::DataFile;
 use metadata::TableMetadata;
@@ -30,16 +30,24 @@ pub(super) fn all<'a>(
     task.advance(0, groups.iter().map(|group| group.len() as u64).sum());
     let next = AtomicUsize::new(0);
     let is_long = groups.iter().map(plan::bytes).fold(0, u64::saturating_add) >= LONG_WORK_BYTES;
-    let work = || {
-        if is_long {
-            priority::idle();
+    let use_idle_time = AtomicBool::new(is_long);
+    let rewrite = |inputs| {
+        let mut files_read = 0;
+        if use_idle_time.load(Ordering::Relaxed) {
+            match priority::in_idle_time(|| one(task, metadata, layout, inputs, &mut files_read)) {
+                Some(outputs) => return outputs,
+                None => use_idle_time.store(false, Ordering::Relaxed),
+            }
         }
+        task.advance(0, files_read);
+        one(task, metadata, layout, inputs, &mut files_read)
+    };
+    let work = || {
         let mut done = Vec::new();
         while let Some(inputs) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
             let _permit =
                 task.runtime.block_on(task.worker.rewriting.acquire()).map_err(|_| Error::Stopped)?;
-            let outputs = one(task, metadata, layout, inputs)
-                .inspect_err(|_| next.store(groups.len(), Ordering::Relaxed))?;
+            let outputs = rewrite(inputs).inspect_err(|_| next.store(groups.len(), Ordering::Relaxed))?;
             done.push(Rewritten { inputs, outputs });
         }
         Ok(done)
@@ -53,7 +61,13 @@ pub(super) fn all<'a>(
     })
 }
 
-fn one(task: &Task, metadata: &TableMetadata, layout: &Layout, inputs: &Group) -> Result<Vec<DataFile>> {
+fn one(
+    task: &Task,
+    metadata: &TableMetadata,
+    layout: &Layout,
+    inputs: &Group,
+    files_read: &mut u64,
+) -> Result<Vec<DataFile>> {
     let deleted = Deleted::load(task, metadata, layout, inputs)?;
     let mut output = Output::new(task, metadata, layout);
     let mut sorter = Sorter::new(task, layout)?;
@@ -63,6 +77,7 @@ fn one(task: &Task, metadata: &TableMetadata, layout: &Layout, inputs: &Group) -
             None => output.write(&batch),
         })?;
         task.advance(1, 0);
+        *files_read += 1;
     }
     drop(deleted);
     sorter.map_or(Ok(()), |sorter| sorter.finish(|batch| output.write(&batch)))?;

@@ -52,7 +52,9 @@ impl Reach<'_> {
             }
             named.retain(|manifest| add(manifest));
             for manifest in named {
-                task.parse(metadata, &manifest, |bytes| Ok(manifest::live_paths(bytes, |file| _ = add(file))?))?;
+                task.parse(metadata, &manifest, |bytes| {
+                    Ok(manifest::live_paths(bytes, |file| _ = add(file))?)
+                })?;
             }
         }
         Ok(new)
