@@ -9,6 +9,7 @@ use http::Method;
 use indicatif::HumanBytes;
 use serde_json::json;
 
+use crate::bucket::Within;
 use crate::client::Client;
 use crate::meter::Meter;
 use crate::output::{Format, Output, printable};
@@ -22,9 +23,8 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_
 pub struct Options {
     #[arg(value_name = "NAMESPACE.TABLE")]
     table: TableName,
-    /// The table bucket, by name or ARN
-    #[arg(long, default_value = catalog::DEFAULT_BUCKET)]
-    bucket: String,
+    #[command(flatten)]
+    within: Within,
     /// Run one job, even if it is disabled for the table
     #[arg(long, value_name = "JOB")]
     #[arg(value_parser = PossibleValuesParser::new(Job::ALL.map(name)).try_map(|text| serde_json::from_value::<Job>(text.into())))]
@@ -39,16 +39,17 @@ pub struct Options {
     format: Format,
 }
 
-pub async fn run(Options { table, bucket, only, older_than, dry_run, format }: Options) -> Result<()> {
+pub async fn run(Options { table, within, only, older_than, dry_run, format }: Options) -> Result<()> {
     let client = Client::from_env()?;
-    let route = table.route(&bucket, "runs");
+    let route = table.route(&within.bucket, "runs");
     let older_than_ms = older_than.map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX));
     let started =
         client.call(Method::POST, &route, Some(&json!(Wish { only, older_than_ms, dry_run }))).await?;
     let report = follow(&client, &format!("{route}/{}", started["id"].as_str().unwrap_or_default())).await?;
     let mut lines: Vec<_> = report.jobs.iter().flat_map(describe).collect();
     lines.extend(dry_run.then(|| "Nothing was changed: this was a dry run.".into()));
-    format.print(Output { text: lines.join("\n"), json: json!({"dry-run": dry_run, "jobs": report.jobs}) })?;
+    format
+        .print(Output { text: lines.join("\n"), json: json!({"dry-run": dry_run, "jobs": report.jobs}) })?;
     let failed = report.jobs.iter().filter(|job| matches!(job.outcome, Outcome::Failed(_)));
     match failed.map(|job| name(job.job)).collect::<Vec<_>>().as_slice() {
         [] => Ok(()),
@@ -80,7 +81,8 @@ async fn follow(client: &Client, route: &str) -> Result<Report> {
 }
 
 fn describe(JobReport { job, outcome }: &JobReport) -> Vec<String> {
-    let change = |Change { what, before, after }: &Change| format!("{what}: {} -> {}", tally(before), tally(after));
+    let change =
+        |Change { what, before, after }: &Change| format!("{what}: {} -> {}", tally(before), tally(after));
     let lines = match outcome {
         Outcome::Done(changes) => changes.iter().map(change).collect(),
         Outcome::Disabled(reason) => vec![format!("not run: {reason}")],

@@ -1,12 +1,12 @@
 //! `floeberg export`.
 
-use std::io::{Write, stdout};
-
 use anyhow::{Context, Result};
 use http::Method;
 use rewrite::{Place, Source};
 
+use crate::bucket::Within;
 use crate::client::{Client, encoded};
+use crate::output::{Format, Output};
 use crate::table_name::TableName;
 
 #[derive(clap::Args)]
@@ -15,18 +15,17 @@ pub struct Options {
     table: TableName,
     /// The folder of the plain table, as a path or URL
     url: String,
-    /// The table bucket, by name or ARN
-    #[arg(long, default_value = catalog::DEFAULT_BUCKET)]
-    bucket: String,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    within: Within,
+    #[command(flatten)]
+    format: Format,
 }
 
-pub async fn run(Options { table, url, bucket, json }: Options) -> Result<()> {
+pub async fn run(Options { table, url, within, format }: Options) -> Result<()> {
     let client = Client::from_env()?;
     super::check_reachable(&url)?;
-    let route = format!("{}/tables/{}?snapshots=refs", table.namespace_route(&bucket), encoded(&table.name));
+    let route =
+        format!("{}/tables/{}?snapshots=refs", table.namespace_route(&within.bucket), encoded(&table.name));
     let loaded = client.call_at(Method::GET, &route, None).await?;
     let metadata = loaded["metadata-location"].as_str().context("the table has no metadata yet")?;
     let exported = super::with_progress(|progress| {
@@ -34,11 +33,7 @@ pub async fn run(Options { table, url, bucket, json }: Options) -> Result<()> {
         let target = Place::open(&url, &super::remote_variables())?;
         Ok(rewrite::export(&source, &document, &target, progress)?)
     })?;
-    let text = match json {
-        true => serde_json::to_string_pretty(&exported)?,
-        false => {
-            format!("Exported {table} as {}\n{}", exported.metadata_location, super::describe(exported.sent))
-        }
-    };
-    Ok(writeln!(stdout(), "{text}")?)
+    let text =
+        format!("Exported {table} as {}\n{}", exported.metadata_location, super::describe(exported.sent));
+    format.print(Output { text, json: serde_json::to_value(exported)? })
 }

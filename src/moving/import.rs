@@ -1,7 +1,5 @@
 //! `floeberg import`: stages a table, fills its bucket as any client would, and then registers it.
 
-use std::io::{Write, stdout};
-
 use anyhow::{Context, Result};
 use catalog::{Import, LinkedFile, MAX_LINKS_IN_A_CALL};
 use http::Method;
@@ -10,7 +8,9 @@ use rewrite::{Document, Place, Prefix, Progress, Source, Step, Transfer, Unchang
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use crate::bucket::Within;
 use crate::client::Client;
+use crate::output::{Format, Output};
 use crate::table_name::TableName;
 
 #[derive(clap::Args)]
@@ -19,9 +19,8 @@ pub struct Options {
     metadata: String,
     #[arg(value_name = "NAMESPACE.TABLE")]
     table: TableName,
-    /// The table bucket, by name or ARN
-    #[arg(long, default_value = catalog::DEFAULT_BUCKET)]
-    bucket: String,
+    #[command(flatten)]
+    within: Within,
     /// Leave the data files where they are, which must be under a --source of the server
     #[arg(long)]
     link: bool,
@@ -31,15 +30,13 @@ pub struct Options {
     /// Where the files under that prefix can be read [default: around METADATA]
     #[arg(long, value_name = "URL")]
     read_from: Option<String>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let importer = Importer { client: Client::from_env()?, options };
-    let text = super::with_progress(|progress| importer.import(progress))?;
-    Ok(writeln!(stdout(), "{text}")?)
+    options.format.print(super::with_progress(|progress| importer.import(progress))?)
 }
 
 struct Importer<'a> {
@@ -48,9 +45,8 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    /// Gives what to print.
-    fn import(&self, progress: Progress<'_>) -> Result<String> {
-        let Options { table, bucket, link, .. } = self.options;
+    fn import(&self, progress: Progress<'_>) -> Result<Output> {
+        let Options { table, within: Within { bucket }, link, .. } = self.options;
         let (source, document) = self.open()?;
         // What the server would refuse at the end is refused before anything is copied.
         let parsed = TableMetadata::parse(document.json().to_owned().into());
@@ -73,14 +69,11 @@ impl Importer<'_> {
         let register = json!({"name": table.name, "metadata-location": location});
         self.post(&format!("{}/register", table.namespace_route(bucket)), &register)?;
 
-        if self.options.json {
-            return Ok(format!(
-                "{:#}",
-                json!({"metadata-location": location, "sent": sent, "linked": linked})
-            ));
-        }
         let links = if *link { format!(", {linked} linked") } else { String::new() };
-        Ok(format!("Imported {table} as {location}\n{}{links}", super::describe(sent)))
+        Ok(Output {
+            text: format!("Imported {table} as {location}\n{}{links}", super::describe(sent)),
+            json: json!({"metadata-location": location, "sent": sent, "linked": linked}),
+        })
     }
 
     fn open(&self) -> Result<(Source, Document)> {
@@ -106,7 +99,7 @@ impl Importer<'_> {
     }
 
     fn stage(&self, import: &Import) -> Result<Value> {
-        let Options { table, bucket, .. } = self.options;
+        let Options { table, within: Within { bucket }, .. } = self.options;
         self.post(&format!("/floeberg/v1/{}", table.route(bucket, "import")), &json!(import))
     }
 

@@ -1,9 +1,9 @@
 //! `floeberg rewrite-path`.
 
-use std::io::{Write, stdout};
-
 use anyhow::Result;
 use rewrite::{Place, Prefix, Request, Source, Staged};
+
+use crate::output::{Format, Output};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,9 +33,8 @@ pub struct Options {
     /// Check and count everything, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -55,8 +54,8 @@ pub fn run(options: &Options) -> Result<()> {
         let stage = if options.skip_data_check { rewrite::stage_unchecked } else { rewrite::stage };
         Ok(stage(&request, progress)?)
     })?;
-    let text = if options.json { serde_json::to_string_pretty(&staged)? } else { describe(&staged, options.skip_data_check) };
-    Ok(writeln!(stdout(), "{text}")?)
+    let text = describe(&staged, options.skip_data_check);
+    options.format.print(Output { text, json: serde_json::to_value(staged)? })
 }
 
 fn describe(staged: &Staged, skipped_check: bool) -> String {

@@ -75,7 +75,12 @@ impl<'a> Transfer<'a> {
         *self.sent.lock()
     }
 
-    fn unless_there(&self, key: &str, bytes: &[u8], write: fn(&Place, &str, &[u8]) -> Result<()>) -> Result<()> {
+    fn unless_there(
+        &self,
+        key: &str,
+        bytes: &[u8],
+        write: fn(&Place, &str, &[u8]) -> Result<()>,
+    ) -> Result<()> {
         if self.present.get(key) == Some(&(bytes.len() as u64)) && self.target.read(key)? == bytes {
             self.sent.lock().already_there += 1;
             return Ok(());

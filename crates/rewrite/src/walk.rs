@@ -169,7 +169,8 @@ impl<'a> Walk<'a> {
         let bytes = self.source.with(&manifest.path, |old| {
             let visit = |file: Listed<'_>| {
                 entries += 1;
-                below.live_data_files += u64::from(file.status.is_live() && file.content == FileContent::Data);
+                below.live_data_files +=
+                    u64::from(file.status.is_live() && file.content == FileContent::Data);
                 self.visit(file, deletes, &mut below.growth)
             };
             let new = relocate::manifest(&old, |path| self.moved(path), visit)?;
