@@ -1,11 +1,15 @@
 """`floeberg import` by copy, and `floeberg export`."""
 
+import subprocess
+
 import pytest
 from pyiceberg.table import StaticTable
 
-from support import aws, duck, iceberg, moving
+from support import aws, duck, eventually, iceberg, moving, required_env
 from support.identities import READ, WAREHOUSE, allow, create_user
+from support.maintenance import maintain
 from support.moving import contents, move, plain_table, refusal
+from support.server import environment
 
 
 @pytest.fixture
@@ -29,16 +33,55 @@ def test_an_import_that_stops_shows_no_table_and_resumes(server, catalog, namesp
     table.append(iceberg.rows("c"))
     assert iceberg.values(table) == ["a", "b", "c"]
     assert "already exists" in refusal(server.access, "import", plain, name)
-    configuration = aws.client(server.access, "s3tables").get_table_maintenance_configuration(
-        tableBucketARN=WAREHOUSE, namespace=namespace, name="t"
-    )["configuration"]
+
+
+def test_maintenance_of_an_imported_table_is_off_until_it_is_switched_on(server, namespace, plain):
+    move(server, "import", plain, f"{namespace}.t")
+    tables = aws.client(server.access, "s3tables")
+    table = {"tableBucketARN": WAREHOUSE, "namespace": namespace, "name": "t"}
+    configuration = tables.get_table_maintenance_configuration(**table)["configuration"]
     assert {job["status"] for job in configuration.values()} == {"disabled"}
+    jobs = tables.get_table_maintenance_job_status(**table)["status"]
+    assert [job["status"] for job in jobs.values()] == ["Disabled"] * 3
+    assert maintain(server, f"{namespace}.t", "--older-than", "0s") == {}
+
+    tables.put_table_maintenance_configuration(**table, type="icebergCompaction", value={"status": "enabled"})
+    done = maintain(server, f"{namespace}.t", "--older-than", "0s")
+    assert done["data files"] == (2, 1) and "stored files" in done and "snapshots" not in done
+
+
+def kill_at_a_data_file(server, proxy, method, *args):
+    """Runs a command until it waits for the reply to a request for a data file, and kills it there."""
+    proxy.lose_replies("stall", matches=lambda it: it.method == method and "/data/" in it.path)
+    env = environment(server.access.at(proxy.url).env())
+    with subprocess.Popen([required_env("FLOEBERG_BIN"), *args], env=env) as command:
+        try:
+            eventually(lambda: any(exchange.lost for exchange in proxy.exchanges))
+        finally:
+            command.kill()
+
+
+def test_a_killed_import_or_export_shows_no_table_and_resumes(
+    server, proxy, catalog, namespace, plain, tmp_path
+):
+    name, out = f"{namespace}.t", tmp_path / "out"
+    kill_at_a_data_file(server, proxy, "PUT", "import", plain, name)
+    assert catalog.list_tables(namespace) == []
+    sent = move(server, "import", plain, name)["sent"]
+    assert sent["already-there"] >= 5 and sent["already-there"] + sent["files"] == 7
+    assert iceberg.values(catalog.load_table(name)) == ["a", "b"]
+
+    kill_at_a_data_file(server, proxy, "GET", "export", name, out)
+    assert {path.suffix for path in (out / "metadata").iterdir()} == {".avro"}
+    assert move(server, "export", name, out)["sent"]["already-there"] >= 4
+    assert iceberg.values(StaticTable.from_metadata(str(out))) == ["a", "b"]
+    assert contents(out).keys() == contents(plain.parents[1]).keys()
 
 
 def test_a_table_is_imported_from_where_it_now_is(server, catalog, namespace, plain, tmp_path):
     plain.parents[1].rename(tmp_path / "moved")
     done = server.run("import", tmp_path / "moved/metadata" / plain.name, f"{namespace}.t")
-    assert "Copying files: 2 of 2" in done.stderr and "7 files written" in done.stdout
+    assert done.stderr == "" and "7 files written" in done.stdout
     assert iceberg.values(catalog.load_table(f"{namespace}.t")) == ["a", "b"]
 
 

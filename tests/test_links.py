@@ -6,7 +6,7 @@ import random
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 
-from support import aws, eventually, iceberg, unique
+from support import aws, cluster, eventually, iceberg, unique
 from support.identities import allow, create_account, create_user
 from support.maintenance import maintain
 from support.moving import contents, move, plain_table, refusal
@@ -62,6 +62,29 @@ def test_maintenance_replaces_links_and_leaves_their_files(server, catalog, name
     assert server.run("table", "links", name).stdout == "0\n"
     assert iceberg.values(catalog.load_table(name)) == list("abcde")
     assert contents(plain.parents[1]) == before
+
+
+def test_orphan_removal_leaves_the_file_of_a_link_that_nothing_needs(server, catalog, namespace, plain):
+    name, before = f"{namespace}.t", contents(plain.parents[1])
+    move(server, "import", plain, name, "--link")
+    table = catalog.load_table(name)
+    table.overwrite(iceberg.rows("z"))
+    old = [snapshot.snapshot_id for snapshot in table.snapshots()[:-1]]
+    table.maintenance.expire_snapshots().by_ids(old).commit()
+    maintain(server, name, "--only", "orphans", "--older-than", "0s")
+    assert server.run("table", "links", name).stdout == "0\n"
+    assert contents(plain.parents[1]) == before
+
+
+def test_a_link_whose_file_is_gone_fails_compaction_by_name(server, catalog, namespace, plain):
+    name, file = f"{namespace}.t", next(plain.parents[1].glob("data/*"))
+    location = move(server, "import", plain, name, "--link")["metadata-location"]
+    file.unlink()
+    done = server.run("maintain", name, "--only", "compaction", check=False)
+    assert done.returncode == 1 and f"/data/{file.name}" in done.stdout
+    maintain(server, name, "--only", "orphans", "--older-than", "0s")
+    assert catalog.load_table(name).metadata_location == location
+    assert server.run("table", "links", name).stdout == "2\n"
 
 
 def test_a_link_serves_ranges_and_notices_a_change(server, source, rest, s3, namespace):
@@ -148,3 +171,14 @@ def test_a_source_may_not_overlap_the_data(tmp_path, below):
     flags = ("--data", tmp_path / "data", "--listen", "127.0.0.1:0", "--source", tmp_path / below)
     done = floeberg("serve", *flags, check=False)
     assert done.returncode == 1 and "overlaps the server's own" in done.stderr
+
+
+@pytest.mark.parametrize("below", ["", "/blobs/", "/blobs/00"])
+def test_a_source_may_not_overlap_the_storage(tmp_path, below):
+    upstream, bucket = cluster.upstream(), unique("own").replace("_", "-")
+    aws.client(upstream).create_bucket(Bucket=bucket)
+    (tmp_path / "key").write_text("ab" * 32)
+    flags = ("--data", tmp_path / "data", "--listen", "127.0.0.1:0", "--master-key-file", tmp_path / "key")
+    flags += ("--storage", f"s3://{bucket}/blobs", "--source", f"s3a://{bucket}{below}")
+    done = floeberg("serve", *flags, env=upstream.env(), check=False)
+    assert done.returncode == 1 and f"overlaps the server's own s3://{bucket}/blobs" in done.stderr

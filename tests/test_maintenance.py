@@ -1,14 +1,16 @@
 """The maintain command, background maintenance, and their configuration through s3tables."""
 
 import io
+import json
 import math
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.transforms import IdentityTransform, TruncateTransform
 
-from support import aws, eventually, iceberg
+from support import aws, eventually, iceberg, strace
 from support.iceberg import ARROW_SCHEMA, assert_whole, data_files, rows, stored_files, values
 from support.identities import allow, create_user, table_arn
 from support.maintenance import maintain
@@ -97,7 +99,18 @@ def test_expiry_keeps_tags_and_branches_and_frees_only_its_own(server, catalog, 
     t.overwrite(rows("z"))
     orphan = put(server, t, "orphan")
     configure(server, name, EXPIRY, minSnapshotsToKeep=1, maxSnapshotAgeHours=1000)
-    assert maintain(server, name, "--only", "expiry", *NOW)["snapshots"] == (6, 3)
+    foretold = server.run("maintain", name, "--only", "expiry", "--dry-run", "--json", *NOW)
+    done = server.run("maintain", name, "--only", "expiry", "--json", *NOW)
+    assert foretold.stderr == done.stderr == ""
+    (snapshots, files), (_, foreseen) = (
+        json.loads(it.stdout)["jobs"][0]["outcome"]["done"] for it in (done, foretold)
+    )
+    assert (snapshots["before"]["count"], snapshots["after"]["count"]) == (6, 3)
+    for unit in ("count", "bytes"):
+        assert 0 < files["before"][unit] - files["after"][unit]
+        assert (
+            files["before"][unit] - files["after"][unit] == foreseen["before"][unit] - foreseen["after"][unit]
+        )
     t.refresh()
     assert (values(t, ids[0]), values(t, ids[1]), values(t)) == (["a"], ["a", "b"], ["z"])
     stored = stored_files(server.access, t)
@@ -246,6 +259,31 @@ def test_tables_look_after_themselves_across_a_kill_and_beside_a_damaged_one(sta
 
     configure(server, "n.off", COMPACTION)
     eventually(lambda: len(data_files(off.refresh())) == 1)
+    server.run("check", "--deep")
+
+
+def test_a_kill_inside_a_compaction_loses_nothing_and_the_run_starts_again(start_server):
+    server = start_server("--maintenance-threads", "1", wrapper=strace.TRACEABLE)
+    catalog = iceberg.catalog(server.access)
+    catalog.create_namespace("n")
+    t = create(catalog, "n.t", "")
+    t.update_spec().add_identity("id").commit()
+    # The first partition's new file is stored by then. The second's is large enough to be a blob.
+    written = [[letter, random.randbytes(400_000).hex()] for letter in "ab"]
+    for pair in written:
+        t.append(rows(*pair))
+    location, stored, expected = t.metadata_location, stored_files(server.access, t), values(t)
+    with strace.failing(server, "fsync:signal=KILL"):
+        assert server.run("maintain", "n.t", check=False).returncode == 1
+    assert server.process.wait() == -9
+
+    server.start()
+    left_behind = stored_files(server.access, t) - stored
+    assert left_behind and (t.refresh().metadata_location, values(t)) == (location, expected)
+    eventually(lambda: job_status(server, "n.t")[COMPACTION]["status"] == "Successful")
+    assert (len(data_files(t.refresh())), values(t)) == (2, expected)
+    maintain(server, "n.t", "--only", "orphans", *NOW)
+    assert not left_behind & stored_files(server.access, t)
     server.run("check", "--deep")
 
 

@@ -61,15 +61,16 @@ class Lake:
             return {engine: self.read(engine, wanted, snapshot) for engine, wanted in columns.items()}
 
         def read_history():
-            # Spark is slow, so it reads only the snapshots that have a name.
-            quick = [
-                (it, wanted if it == "clickhouse" else "*") for it, wanted in columns.items() if it != "spark"
-            ]
-            return [self.read(*reader, it.snapshot_id) for it in table.snapshots() for reader in quick]
+            readers = [(it, wanted if it == "clickhouse" else "*") for it, wanted in columns.items()]
+            return [self.read(*reader, it.snapshot_id) for it in table.snapshots() for reader in readers]
+
+        def named():
+            return {name: ref.snapshot_id for name, ref in self.load().refs().items() if name != "main"}
 
         table, now = self.load(), read()
         assert {engine: len(found) for engine, found in now.items()} == dict.fromkeys(columns, count)
-        kept = {ref.snapshot_id for name, ref in table.refs().items() if name != "main"}
+        refs = named()
+        kept = set(refs.values())
         past, history = {snapshot: read(snapshot) for snapshot in kept}, read_history()
 
         counts = maintain(self.server, self.name)
@@ -78,6 +79,7 @@ class Lake:
 
         assert maintain(self.server, self.name, "--older-than", "0s")["snapshots"][1] == len(kept) + 1
         assert (read(), {snapshot: read(snapshot) for snapshot in kept}) == (now, past)
+        assert named() == refs
         assert_whole(self.server.access, self.name)
         return counts
 

@@ -1,13 +1,18 @@
 """The command line of `floeberg rewrite-path`, and the stores that it reaches."""
 
 import json
+import os
+import pty
+import shutil
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
-from support import moving
+from support import moving, required_env, strace
 from support.moving import contents, plain_table, refusal, rewrite_path
 from support.server import floeberg
 
@@ -40,6 +45,50 @@ def test_mistakes_are_named(server, plain, tmp_path):
     assert failure(f"{plain}x", folder) == f"error: {plain}x does not exist"
     assert "not a table's metadata" in failure(next(plain.parent.glob("*.avro")), folder)
     assert failure(plain, "ofs://om/t").endswith("name a mount or a gateway with --read-from")
+
+
+def command(metadata, staging):
+    places = ("--from", metadata.parents[1], "--to", "/t", "--staging", staging)
+    return [required_env("FLOEBERG_BIN"), "rewrite-path", metadata, *places]
+
+
+def test_a_missing_data_file_stops_the_run_unless_only_the_metadata_is_there(server, plain, tmp_path):
+    copy = shutil.copytree(plain.parents[1], tmp_path / "copy")
+    args = [*command(plain, tmp_path / "staging")[1:], "--read-from", copy]
+    first, second = copy.glob("data/*")
+    first.unlink()
+    assert refusal(server.access, *args).endswith(f"{first} does not exist")
+    assert not (tmp_path / "staging/file-list").exists()
+    assert "Not found" not in floeberg(*args, "--skip-data-check").stdout
+    second.unlink()
+    assert "Not found     any of the data files" in floeberg(*args).stdout
+
+
+def test_no_data_file_is_opened_and_all_is_durable_before_the_marks_of_success(plain, tmp_path):
+    log, staging = tmp_path / "log", tmp_path / "staging"
+    subprocess.run([*strace.watching(log), *command(plain, staging)], check=True)
+    assert ".parquet" not in "".join(it.arguments for it in strace.calls(log) if it.name == "openat")
+    unsynced, named = set(), []
+    for call in strace.calls(log):
+        if call.name in strace.SYNCS:
+            unsynced.discard(Path(call.file))
+        elif call.name == "write" and call.file.endswith(".partial"):
+            unsynced.add(Path(call.file))
+        elif call.name.startswith(("rename", "mkdir")):
+            made = Path(call.made)
+            if made.name in (plain.name, "file-list"):
+                assert not unsynced - {staging / ".file-list.partial"}, made
+            unsynced.add(made.parent)
+            named.append(made.name)
+    assert not unsynced and named[-2:] == [plain.name, "file-list"]
+
+
+def test_progress_shows_on_a_terminal(plain, tmp_path):
+    ours, theirs = pty.openpty()
+    subprocess.run(command(plain, tmp_path), stderr=theirs, env={"TERM": "xterm"}, check=True)
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal:
+        assert b"Reading manifest lists" in terminal.read(4096)
 
 
 class Store(BaseHTTPRequestHandler):
