@@ -120,7 +120,11 @@ impl Swap {
         let (id, key) = (self.new.id, self.new.document.as_deref().unwrap_or_default());
         let held = match &self.pointer {
             Pointer::Unchanged => true,
-            Pointer::Written(staged) => index::create(tx, id, key, staged, self.new.modified_at)?.is_some(),
+            Pointer::Written(staged) => match index::create(tx, id, key, staged, self.new.modified_at) {
+                // The base of a patch can go, once a client has put the same bytes over each document that had it.
+                Err(objects::Error::Reclaimed(_)) => return Err(Error::stale(&self.new)),
+                created => created?.is_some(),
+            },
             Pointer::Found(version) => {
                 index::keep(tx, id, key)?;
                 index::restore(tx, id, key)?.is_some_and(|object| object.version == *version)

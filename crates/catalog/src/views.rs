@@ -78,5 +78,10 @@ impl Catalog {
 }
 
 fn draft(view: &Table, metadata: &ViewMetadata) -> Draft {
-    Draft { key: next_key(view, metadata.properties()), json: metadata.json().clone(), uuid: metadata.uuid() }
+    Draft {
+        key: next_key(view, metadata.properties()),
+        json: metadata.json().clone(),
+        uuid: metadata.uuid(),
+        copied: Vec::new(),
+    }
 }

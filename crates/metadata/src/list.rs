@@ -56,6 +56,23 @@ impl<T> Item<T> {
     }
 }
 
+/// A document that is being written, and takes the place of `source`.
+pub(crate) struct Output<'a> {
+    pub source: &'a [u8],
+    pub bytes: Vec<u8>,
+    /// Parts of `bytes`, each with where it starts in `source`.
+    pub copied: Vec<(Range<usize>, usize)>,
+}
+
+impl Output<'_> {
+    fn copy(&mut self, run: Range<usize>) {
+        if !run.is_empty() {
+            self.copied.push((self.bytes.len()..self.bytes.len() + run.len(), run.start));
+            self.bytes.extend_from_slice(&self.source[run]);
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct List<T>(pub Vec<Item<T>>);
 
@@ -107,33 +124,33 @@ impl<T> List<T> {
         self.0.capacity() * size_of::<Item<T>>()
     }
 
-    /// Adds a member to the open object in `out`, which takes the place of `source` as the list's document.
-    pub fn write(&mut self, name: &str, source: &[u8], out: &mut Vec<u8>) {
+    /// Adds a member to the open object in `out`, which becomes the list's document.
+    pub fn write(&mut self, name: &str, out: &mut Output) {
         for part in [",\"", name, "\":["] {
-            out.extend_from_slice(part.as_bytes());
+            out.bytes.extend_from_slice(part.as_bytes());
         }
-        // The neighbours in `source` that are still to be copied.
+        // The neighbours in the source that are still to be copied.
         let mut run = 0..0;
         for (index, item) in self.0.iter_mut().enumerate() {
             let length = item.text_len();
             match &item.text {
                 Text::Stored(span) if !run.is_empty() && span.start == run.end + 1 => run.end = span.end,
                 text => {
-                    out.extend_from_slice(&source[std::mem::take(&mut run)]);
+                    out.copy(std::mem::take(&mut run));
                     if index > 0 {
-                        out.push(b',');
+                        out.bytes.push(b',');
                     }
                     match text {
                         Text::Stored(span) => run = span.clone(),
-                        Text::Fresh(text) => out.extend_from_slice(text.as_bytes()),
+                        Text::Fresh(text) => out.bytes.extend_from_slice(text.as_bytes()),
                     }
                 }
             }
-            let end = out.len() + run.len();
+            let end = out.bytes.len() + run.len();
             item.text = Text::Stored(end - length..end);
         }
-        out.extend_from_slice(&source[run]);
-        out.push(b']');
+        out.copy(run);
+        out.bytes.push(b']');
     }
 
     /// A copy of `document`, the list's own, that lacks some elements.

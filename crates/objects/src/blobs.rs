@@ -56,16 +56,17 @@ pub(crate) fn locate(tx: &mut Tx, id: Uuid) -> Result<Located, Error> {
 
 /// Adds a reference to each blob of `staged`. Fails if reclaim has claimed one.
 pub(crate) fn name(tx: &mut Tx, staged: &Staged) -> Result<(), Error> {
+    let mut inserted = None;
     if let Some(new) = &staged.new_blob {
         let sql = "INSERT INTO blobs (id, refs, wrapped_key) VALUES (?1, 1, ?2) ON CONFLICT DO NOTHING";
         if tx.execute(sql, params![new.id, new.wrapped_key])? == 1 {
             if let Place::Inline(stored) = &new.place {
                 tx.execute("INSERT INTO bodies (blob, bytes) VALUES (?1, ?2)", params![new.id, stored])?;
             }
-            return Ok(());
+            inserted = Some(new.id);
         }
     }
-    for extent in &staged.content.extents {
+    for extent in staged.content.extents.iter().filter(|extent| Some(extent.blob) != inserted) {
         if tx.execute("UPDATE blobs SET refs = refs + 1 WHERE id = ?1 AND refs >= 0", params![extent.blob])?
             == 0
         {

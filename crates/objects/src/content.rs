@@ -17,16 +17,32 @@ pub(crate) struct Extent {
     pub(crate) len: u64,
 }
 
-/// Blobs end to end. Stored as one byte that says whether they hold a Zstandard frame, then each
-/// blob's id and big-endian length. A link has no blobs, and is stored as [`LINK_FORM`] and then itself.
+/// How an object's bytes come from its blobs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// End to end.
+    Plain = 0,
+    /// They hold one Zstandard frame.
+    Compressed = 1,
+    /// The first is a compressed document, and the second a patch on it.
+    Patched = 3,
+}
+
+/// Stored as one byte for the form, then each blob's id and big-endian length. A link has no blobs, and is stored
+/// as [`LINK_FORM`] and then itself.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Content {
-    pub(crate) compressed: bool,
+    pub(crate) form: Form,
     pub(crate) extents: Vec<Extent>,
     pub(crate) link: Option<Arc<Link>>,
 }
 
 impl Content {
+    /// Whether the catalog wrote it, as a metadata document.
+    pub(crate) fn is_document(&self) -> bool {
+        self.form != Form::Plain
+    }
+
     /// The length of the blobs' plaintext, before any decompression.
     pub(crate) fn len(&self) -> u64 {
         self.link
@@ -38,7 +54,7 @@ impl Content {
         if let Some(link) = &self.link {
             return [vec![LINK_FORM], link.encode()].concat();
         }
-        let mut bytes = vec![u8::from(self.compressed)];
+        let mut bytes = vec![self.form as u8];
         for extent in &self.extents {
             bytes.extend_from_slice(extent.blob.as_bytes());
             bytes.extend_from_slice(&extent.len.to_be_bytes());
@@ -52,9 +68,11 @@ impl Column for Content {
         let bytes = Vec::<u8>::from_cell(cell)?;
         if let [LINK_FORM, link @ ..] = bytes.as_slice() {
             let link = Some(Arc::new(Link::decode(link)?));
-            return Some(Self { compressed: false, extents: Vec::new(), link });
+            return Some(Self { form: Form::Plain, extents: Vec::new(), link });
         }
-        let (&form @ (0 | 1), mut rest) = bytes.split_first()? else { return None };
+        let (&form, mut rest) = bytes.split_first()?;
+        let form =
+            [Form::Plain, Form::Compressed, Form::Patched].into_iter().find(|known| *known as u8 == form)?;
         let mut extents = Vec::new();
         while !rest.is_empty() {
             let (blob, after_blob) = rest.split_first_chunk()?;
@@ -62,6 +80,6 @@ impl Column for Content {
             extents.push(Extent { blob: Uuid::from_bytes(*blob), len: u64::from_be_bytes(*len) });
             rest = after_len;
         }
-        Some(Self { compressed: form == 1, extents, link: None })
+        Some(Self { form, extents, link: None })
     }
 }

@@ -7,9 +7,9 @@
 pub mod backup;
 mod blobs;
 mod checksum;
-mod compression;
 mod content;
 mod digests;
+mod document;
 mod error;
 mod facts;
 pub mod index;
@@ -25,6 +25,7 @@ mod verify;
 
 pub use checksum::{Algorithm, Checksum};
 pub use digests::Expected;
+pub use document::{Lineage, Revision};
 pub use error::{Error, Refusal};
 pub use link::{Link, Sources, count_links};
 pub use object::{Headers, Object, Staged};

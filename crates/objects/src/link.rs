@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use store::{Tx, params};
 use uuid::Uuid;
 
-use crate::content::{Content, LINK_FORM};
+use crate::content::{Content, Form, LINK_FORM};
 use crate::{ByteStream, Error, Headers, Object, Objects, Staged, blocking};
 
 /// How much of a linked file one reader holds at a time.
@@ -72,7 +72,7 @@ impl Objects {
         let (link, version) = (self.stat_link(url).await?, Uuid::now_v7());
         // The form of a multipart upload's, which no client takes for a digest of the bytes.
         let (size, etag) = (link.size, format!("{}-1", version.simple()));
-        let content = Content { compressed: false, extents: Vec::new(), link: Some(Arc::new(link)) };
+        let content = Content { form: Form::Plain, extents: Vec::new(), link: Some(Arc::new(link)) };
         let (checksums, headers) = (Vec::new(), Headers::default());
         Ok(Staged { version, size, etag, checksums, headers, content, new_blob: None })
     }

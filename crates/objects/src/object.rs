@@ -67,13 +67,13 @@ impl Object {
 
     /// The offsets of each part that it was uploaded in. An object that came whole has one.
     pub fn parts(&self) -> Vec<Range<u64>> {
-        if self.is_link() {
+        if self.is_link() || self.content.is_document() {
             return std::iter::once(0..self.size).collect();
         }
         let mut end = 0;
         let offsets = |extent: &Extent| {
             let start = end;
-            end += if self.content.compressed { self.size } else { extent.len };
+            end += extent.len;
             start..end
         };
         self.content.extents.iter().map(offsets).collect()

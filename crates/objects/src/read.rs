@@ -9,8 +9,9 @@ use futures_util::{StreamExt, TryStreamExt};
 use store::Tx;
 
 use crate::blobs::{self, Located};
-use crate::content::{Content, Extent};
-use crate::{Error, Object, Objects, Staged, blocking, compression};
+use crate::content::{Content, Extent, Form};
+use crate::document::compression;
+use crate::{Error, Object, Objects, Staged, blocking};
 
 /// An object's bytes. An error ends it, and no wrong byte comes before one.
 pub type ByteStream = BoxStream<'static, Result<Bytes, Error>>;
@@ -18,10 +19,10 @@ pub type ByteStream = BoxStream<'static, Result<Bytes, Error>>;
 /// What it takes to read an object, or bytes that are staged.
 #[derive(Debug, Clone)]
 pub struct Readable {
-    size: u64,
-    content: Content,
+    pub(crate) size: u64,
+    pub(crate) content: Content,
     /// A blob that need not be looked up.
-    known: Option<Located>,
+    pub(crate) known: Option<Located>,
 }
 
 impl Readable {
@@ -53,28 +54,29 @@ impl Objects {
     pub fn read(&self, object: impl Into<Readable>, range: Range<u64>) -> ByteStream {
         let object = object.into();
         let range = range.start..range.end.min(object.size);
-        if !object.content.compressed {
-            return self.read_stored(object, range);
+        match object.content.form {
+            Form::Plain => self.read_stored(object, range),
+            Form::Compressed => compression::decompress_range(self.read_stored(object, 0..u64::MAX), range)
+                .unwrap_or_else(|error| stream::iter([Err(error)]).boxed()),
+            Form::Patched => self.read_patched(object, range),
         }
-        compression::decompress_range(self.read_stored(object, 0..u64::MAX), range)
-            .unwrap_or_else(|error| stream::iter([Err(error)]).boxed())
     }
 
     /// Reads a whole object into memory. The caller has checked that its size allows that.
     pub async fn read_all(&self, object: impl Into<Readable>) -> Result<Bytes, Error> {
         let object = object.into();
-        let (size, compressed, len) = (object.size, object.content.compressed, object.content.len());
-        let mut chunks = self.read_stored(object, 0..len);
-        let mut stored = chunks.try_next().await?.unwrap_or_default();
-        if (stored.len() as u64) < len {
-            let mut whole = Vec::with_capacity(usize::try_from(len).unwrap_or_default());
-            whole.extend_from_slice(&stored);
-            while let Some(chunk) = chunks.try_next().await? {
-                whole.extend_from_slice(&chunk);
-            }
-            stored = whole.into();
+        let size = object.size;
+        match object.content.form {
+            Form::Plain => self.read_plain(object).await,
+            Form::Compressed => compression::decompress(self.read_plain(object).await?, size).await,
+            Form::Patched => join(self.read_patched(object, 0..size), size).await,
         }
-        if compressed { compression::decompress(stored, size).await } else { Ok(stored) }
+    }
+
+    /// All of the blobs' plaintext.
+    pub(crate) async fn read_plain(&self, object: Readable) -> Result<Bytes, Error> {
+        let len = object.content.len();
+        join(self.read_stored(object, 0..len), len).await
     }
 
     /// Whether two objects hold the same bytes. ETags cannot say: they depend on how bytes were sent.
@@ -101,7 +103,7 @@ impl Objects {
     }
 
     /// A range of the blobs' plaintext.
-    fn read_stored(&self, object: Readable, range: Range<u64>) -> ByteStream {
+    pub(crate) fn read_stored(&self, object: Readable, range: Range<u64>) -> ByteStream {
         if let Some(link) = object.content.link {
             return self.read_link(link, range);
         }
@@ -141,6 +143,20 @@ impl Objects {
         }
         Ok(stream::iter([Ok(plain.slice(range.start as usize..range.end as usize))]).boxed())
     }
+}
+
+/// The `len` bytes of `chunks` in one piece.
+async fn join(mut chunks: ByteStream, len: u64) -> Result<Bytes, Error> {
+    let first = chunks.try_next().await?.unwrap_or_default();
+    if first.len() as u64 == len {
+        return Ok(first);
+    }
+    let mut whole = Vec::with_capacity(usize::try_from(len).unwrap_or_default());
+    whole.extend_from_slice(&first);
+    while let Some(chunk) = chunks.try_next().await? {
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
 }
 
 async fn next_chunk(mut reader: Reader) -> Result<Option<(Bytes, Reader)>, Error> {

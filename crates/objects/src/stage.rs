@@ -12,18 +12,17 @@ use uuid::Uuid;
 
 use crate::blobs::{NewBlob, Place};
 use crate::checksum::Hasher;
-use crate::content::{Content, Extent};
+use crate::content::{Content, Extent, Form};
 use crate::digests::{Digests, Verified};
-use crate::{Algorithm, Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking, compression};
+use crate::{Algorithm, Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking};
 
 /// The largest body of one request, as on AWS. Larger objects come in parts.
 pub const MAX_BODY_SIZE: u64 = 5 << 30;
 /// The longest that one body may take to arrive. Reclaim keeps its claims for longer than this.
 pub(crate) const MAX_STAGING_TIME: Duration = Duration::from_secs(24 * 3600);
 
-/// The largest body, and the largest compressed document, that is kept in the store.
+/// The largest body that is kept in the store.
 const INLINE_BODY: usize = 64 << 10;
-const INLINE_DOCUMENT: usize = 1 << 20;
 /// Bytes handed to the hashing and writing threads at a time. An upload holds two such batches.
 const BATCH_BYTES: usize = 512 << 10;
 /// A batch with this many pieces is joined into one, so that tiny pieces cost no more than large ones.
@@ -58,35 +57,7 @@ impl Objects {
         Ok(Staged { etag, checksums, ..staged(blob, body.size) })
     }
 
-    /// Takes in a metadata document, compressed. Its ETag has the form of a multipart upload's, which
-    /// tells clients that it is no MD5: hashing would cost a commit more than all the rest.
-    pub async fn stage_document(&self, json: Bytes) -> Result<Staged, Error> {
-        if json.len() <= compression::QUICK {
-            return self.seal_document(&json);
-        }
-        let objects = self.clone();
-        blocking(move || objects.seal_document(&json)).await
-    }
-
-    fn seal_document(&self, json: &[u8]) -> Result<Staged, Error> {
-        let packed = compression::compress(json)?;
-        let blob = if packed.len() <= INLINE_DOCUMENT {
-            self.seal_inline(&packed)?
-        } else {
-            let (mut writer, blob) = self.create_in_storage()?;
-            writer.write(&packed)?;
-            writer.finish()?;
-            blob
-        };
-        let mut document = staged(blob, packed.len() as u64);
-        document.content.compressed = true;
-        document.size = json.len() as u64;
-        document.etag = format!("{}-1", document.version.simple());
-        document.headers.0.insert("content-type".into(), "application/json".into());
-        Ok(document)
-    }
-
-    fn seal_inline(&self, plain: &[u8]) -> Result<NewBlob, Error> {
+    pub(crate) fn seal_inline(&self, plain: &[u8]) -> Result<NewBlob, Error> {
         let id = Uuid::now_v7();
         let (key, wrapped) = self.keys.create(id)?;
         Ok(NewBlob {
@@ -96,7 +67,7 @@ impl Objects {
         })
     }
 
-    fn create_in_storage(&self) -> Result<(Writer, NewBlob), Error> {
+    pub(crate) fn create_in_storage(&self) -> Result<(Writer, NewBlob), Error> {
         let id = Uuid::now_v7();
         let place = Place::Storage { _pin: Arc::new(self.pins.pin(id)) };
         let (key, wrapped) = self.keys.create(id)?;
@@ -164,14 +135,14 @@ impl Objects {
     }
 }
 
-fn staged(blob: NewBlob, len: u64) -> Staged {
+pub(crate) fn staged(blob: NewBlob, len: u64) -> Staged {
     Staged {
         version: blob.id,
         size: len,
         etag: String::new(),
         checksums: Vec::new(),
         headers: Headers::default(),
-        content: Content { compressed: false, extents: vec![Extent { blob: blob.id, len }], link: None },
+        content: Content { form: Form::Plain, extents: vec![Extent { blob: blob.id, len }], link: None },
         new_blob: Some(blob),
     }
 }

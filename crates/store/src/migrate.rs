@@ -9,6 +9,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0003_access.sql"),
     include_str!("../migrations/0004_maintenance.sql"),
     include_str!("../migrations/0005_lance.sql"),
+    include_str!("../migrations/0006_patches.sql"),
 ];
 
 /// The schema version that this release writes.

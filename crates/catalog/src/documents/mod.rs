@@ -1,5 +1,6 @@
 //! Metadata documents as objects: read within the memory budget, cached, and written.
 
+mod cache;
 mod gzip;
 mod write;
 
@@ -8,45 +9,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use metadata::{TableMetadata, key_in};
 use objects::{Object, Readable, index};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use store::Tx;
 use uuid::Uuid;
 
+pub(crate) use self::cache::Documents;
 pub(crate) use self::write::{Draft, next_key};
-use crate::{Catalog, Error, Permit, Result, Table, weighed};
+use crate::{Catalog, Error, Permit, Result, Table};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;
-const TYPICAL_DOCUMENT_BYTES: u64 = 32 << 10;
-
-/// The newest parsed document of each table. A token names one version of one object, so an entry
-/// that has the token of a record just read is that record's document, whichever node wrote it.
-pub(crate) struct Documents(Cache<Uuid, (Uuid, Arc<TableMetadata>), HeapSize>);
-
-#[derive(Clone)]
-struct HeapSize;
-
-impl Weighter<Uuid, (Uuid, Arc<TableMetadata>)> for HeapSize {
-    fn weight(&self, _: &Uuid, (_, metadata): &(Uuid, Arc<TableMetadata>)) -> u64 {
-        metadata.heap_size() as u64
-    }
-}
-
-impl Documents {
-    pub(crate) fn new(bytes: u64) -> Result<Self> {
-        let items = usize::try_from(bytes / TYPICAL_DOCUMENT_BYTES).unwrap_or_default().clamp(1, 4096);
-        weighed::cache(bytes, items, HeapSize).map(Self)
-    }
-
-    fn get(&self, table: &Table) -> Option<Arc<TableMetadata>> {
-        self.0.get(&table.id).filter(|(token, _)| *token == table.token).map(|(_, metadata)| metadata)
-    }
-
-    pub(crate) fn put(&self, table: &Table, metadata: Arc<TableMetadata>) {
-        self.0.insert(table.id, (table.token, metadata));
-    }
-}
 
 /// A document that a client wrote, read but not yet parsed.
 pub(crate) struct Brought {

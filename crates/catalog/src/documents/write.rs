@@ -1,5 +1,7 @@
 //! Names and stages the documents that the catalog writes.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use metadata::{Properties, key_in};
 use uuid::Uuid;
@@ -13,6 +15,8 @@ pub(crate) struct Draft {
     pub key: String,
     pub json: Bytes,
     pub uuid: Uuid,
+    /// See [`metadata::TableMetadata::copied`].
+    pub copied: Vec<(Range<usize>, usize)>,
 }
 
 /// The key of the document after the table's current one, placed and suffixed as `properties` ask.
@@ -34,16 +38,20 @@ fn number_of(key: &str) -> Option<u64> {
 impl Catalog {
     /// Stages `draft`, and gives the swap that makes it current in `new`, the successor of `old`.
     pub(crate) async fn stage_draft(&self, old: Option<Table>, new: Table, draft: Draft) -> Result<Swap> {
-        let Draft { key, json, uuid } = draft;
+        let Draft { key, json, uuid, copied } = draft;
         let document_size = json.len() as u64;
         self.check_size(document_size, new.document_size)?;
-        let file = if key.ends_with(".gz.metadata.json") {
+        let staged = if key.ends_with(".gz.metadata.json") {
             let failed = |error| Error::Internal(format!("Cannot compress a document: {error}"));
-            transform(document_size, move || gzip::deflate(&json).map_err(failed)).await?
+            let file = transform(document_size, move || gzip::deflate(&json).map_err(failed)).await?;
+            self.objects.stage_document(file, None).await?.0
         } else {
-            json
+            let revision = old.as_ref().and_then(|old| self.documents.revision(old, copied));
+            let (staged, lineage) = self.objects.stage_document(json, revision).await?;
+            self.documents.note_lineage(&new, lineage);
+            staged
         };
-        let pointer = Pointer::Written(self.objects.stage_document(file).await?);
+        let pointer = Pointer::Written(staged);
         let (state, document, uuid) = (State::Live, Some(key), Some(uuid));
         let new = Table { state, document, document_size, uuid, lapses_at: None, ..new };
         Ok(Swap { pointer, ..Swap::new(old, new) })

@@ -94,7 +94,7 @@ impl Catalog {
         let (table_id, key) = (table.id, file.name.key.clone());
         let complete = async {
             let upload = upload.ok_or(Refusal::NoSuchUpload)?;
-            let parts = self.store.read(move |tx| multipart::parts(tx, id, 0, MAX_PARTS)).await?;
+            let parts = self.store.scan(move |tx| multipart::parts(tx, id, 0, MAX_PARTS)).await?;
             let staged = multipart::assemble(&upload, &parts, completion)?;
             self.install(table, occupant, Install { file, staged, closes_upload: true }).await
         };

@@ -66,5 +66,6 @@ pub(crate) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
         key: next_key(table, metadata.properties()),
         json: metadata.json().clone(),
         uuid: metadata.uuid(),
+        copied: metadata.copied().to_vec(),
     }
 }

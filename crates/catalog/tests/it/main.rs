@@ -6,6 +6,7 @@ extern crate floeberg_catalog as catalog;
 mod access;
 mod buckets;
 mod contract;
+mod documents;
 mod failures;
 mod files;
 mod fixture;

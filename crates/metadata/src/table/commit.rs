@@ -13,7 +13,7 @@ use super::requirement::Requirement;
 use super::state::{State, supported_version};
 use super::{DEFAULT_FORMAT_VERSION, TableChange, TableMetadata};
 use crate::error::ensure;
-use crate::list::Edits;
+use crate::list::{Edits, Output};
 use crate::location::check_placement;
 use crate::{CommitContext, Result};
 
@@ -139,7 +139,7 @@ impl<'a> Draft<'a> {
             log_document(&mut state.metadata_log, entry, limit)?;
         }
         state.last_updated_ms = now_ms;
-        let json = state.write(&current, base.map_or(&[], |base| &base.json))?;
-        Ok(Some(TableMetadata::new(json.into(), state, current)))
+        let Output { bytes, copied, .. } = state.write(&current, base.map_or(&[], |base| &base.json))?;
+        Ok(Some(TableMetadata { copied, ..TableMetadata::new(bytes.into(), state, current) }))
     }
 }

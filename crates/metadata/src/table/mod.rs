@@ -18,6 +18,7 @@ mod total_size;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -45,11 +46,12 @@ pub struct TableMetadata {
     state: State,
     current: Current,
     index: SnapshotIndex,
+    copied: Vec<(Range<usize>, usize)>,
 }
 
 impl TableMetadata {
     fn new(json: Bytes, state: State, current: Current) -> Self {
-        Self { json, state, current, index: SnapshotIndex::default() }
+        Self { json, state, current, index: SnapshotIndex::default(), copied: Vec::new() }
     }
 
     /// Reads and checks a document that is not compressed.
@@ -67,6 +69,11 @@ impl TableMetadata {
     /// The document's text.
     pub fn json(&self) -> &Bytes {
         &self.json
+    }
+
+    /// The parts of the text that a commit took unchanged from its base's, each with where it starts there.
+    pub fn copied(&self) -> &[(Range<usize>, usize)] {
+        &self.copied
     }
 
     /// The text without the snapshots that no branch or tag names, for `snapshots=refs`.

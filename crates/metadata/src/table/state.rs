@@ -14,7 +14,7 @@ use super::snapshot::NO_SNAPSHOT;
 use super::{MAX_FORMAT_VERSION, SnapshotRef};
 use crate::error::invalid;
 use crate::json::{Decode, Json, Object, Unknown};
-use crate::list::List;
+use crate::list::{List, Output};
 use crate::{PartitionField, Properties, Result, Schema};
 
 #[derive(Debug, Clone, Default)]
@@ -131,27 +131,28 @@ impl State {
     }
 
     /// Serialises the document. `source` is the one that this state was read from, and is not needed afterwards.
-    pub fn write(&mut self, current: &Current, source: &[u8]) -> Result<Vec<u8>> {
-        let mut out = serde_json::to_vec(&self.head(current))?;
+    pub fn write<'a>(&mut self, current: &Current, source: &'a [u8]) -> Result<Output<'a>> {
+        let mut bytes = serde_json::to_vec(&self.head(current))?;
         // Reopens the object.
-        out.pop();
+        bytes.pop();
         let lists_len =
             self.parsed_lists_len() + self.history.snapshots.text_len() + self.history.log.text_len();
-        out.reserve_exact(lists_len + NAMES_LEN);
+        bytes.reserve_exact(lists_len + NAMES_LEN);
+        let mut out = Output { source, bytes, copied: Vec::new() };
 
         let Self { layout, history, .. } = self;
-        layout.schemas.write("schemas", source, &mut out);
-        layout.specs.write("partition-specs", source, &mut out);
-        layout.sort_orders.write("sort-orders", source, &mut out);
+        layout.schemas.write("schemas", &mut out);
+        layout.specs.write("partition-specs", &mut out);
+        layout.sort_orders.write("sort-orders", &mut out);
         if !self.encryption_keys.0.is_empty() {
-            self.encryption_keys.write("encryption-keys", source, &mut out);
+            self.encryption_keys.write("encryption-keys", &mut out);
         }
-        history.snapshots.write("snapshots", source, &mut out);
-        history.statistics.write("statistics", source, &mut out);
-        history.partition_statistics.write("partition-statistics", source, &mut out);
-        history.log.write("snapshot-log", source, &mut out);
-        self.metadata_log.write("metadata-log", source, &mut out);
-        out.push(b'}');
+        history.snapshots.write("snapshots", &mut out);
+        history.statistics.write("statistics", &mut out);
+        history.partition_statistics.write("partition-statistics", &mut out);
+        history.log.write("snapshot-log", &mut out);
+        self.metadata_log.write("metadata-log", &mut out);
+        out.bytes.push(b'}');
         Ok(out)
     }
 

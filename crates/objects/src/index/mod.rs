@@ -71,7 +71,7 @@ pub fn remove(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, sto
 /// Deletes an object that a metadata log no longer names. A client's log may name any file, so only a
 /// document from [`Objects::stage_document`](crate::Objects::stage_document) skips the trash.
 pub fn retire(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<(), store::Error> {
-    let is_ours = lock(tx, table, key)?.is_some_and(|object| object.content.compressed);
+    let is_ours = lock(tx, table, key)?.is_some_and(|object| object.content.is_document());
     if is_ours { remove(tx, table, key, now) } else { trash(tx, table, key, now) }.map(drop)
 }
 

@@ -3,7 +3,7 @@
 use md5::{Digest, Md5};
 
 use super::{Part, Upload};
-use crate::content::Content;
+use crate::content::{Content, Form};
 use crate::{Algorithm, Checksum, Refusal, Staged};
 
 /// The smallest part but the last, as on AWS.
@@ -30,7 +30,7 @@ pub struct Completion {
 pub fn assemble(upload: &Upload, uploaded: &[Part], completion: &Completion) -> Result<Staged, Refusal> {
     let parts = choose(uploaded, &completion.parts)?;
     let extents = parts.iter().flat_map(|part| part.content.extents.iter().copied()).collect();
-    let content = Content { compressed: false, extents, link: None };
+    let content = Content { form: Form::Plain, extents, link: None };
     if completion.size.is_some_and(|size| size != content.len()) {
         return Err(Refusal::WrongSize(content.len()));
     }

@@ -12,7 +12,7 @@ use crate::{Fixture, LARGE, noise, pieces};
 
 store::on_both_stores!(every_size_and_range_comes_back, documents_are_compressed_and_read_like_any_object);
 
-async fn assert_ranges(fixture: &Fixture, object: &Object, bytes: &Bytes) {
+pub async fn assert_ranges(fixture: &Fixture, object: &Object, bytes: &Bytes) {
     let mut random = fastrand::Rng::with_seed(object.size);
     let mut offset = || random.usize(..=bytes.len());
     let ranges = (0..6).map(|_| (offset(), offset())).map(|(a, b)| a.min(b)..a.max(b));
@@ -48,7 +48,7 @@ async fn documents_are_compressed_and_read_like_any_object(backend: Backend) {
     let fixture = Fixture::new(backend).await;
     let repetitive = Bytes::from(r#"{"snapshot-id":1},"#.repeat(200_000));
     for (json, files) in [(Bytes::from("{}"), 0), (repetitive, 0), (noise(1_200_000, 2), 1)] {
-        let staged = fixture.objects.stage_document(json.clone()).await.unwrap();
+        let (staged, _) = fixture.objects.stage_document(json.clone(), None).await.unwrap();
         let object = fixture.name("document", staged).await.unwrap();
         assert_eq!((object.size, fixture.files().len()), (json.len() as u64, files));
         assert!(fixture.get("document").await == Some(json.clone()));

@@ -8,6 +8,7 @@ mod faults;
 mod identity;
 mod listing;
 mod names;
+mod patches;
 mod uploads;
 
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Metadata documents are stored as one Zstandard frame.
+//! A whole document, or a patch, is stored as one Zstandard frame.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -37,6 +37,13 @@ pub(crate) async fn decompress(packed: Bytes, size: u64) -> Result<Bytes, Error>
     if size <= QUICK { work() } else { blocking(work).await }
 }
 
+/// Decompresses at most `limit` bytes, in the caller's thread.
+pub(super) fn decompress_small(packed: &[u8], limit: usize) -> Result<Bytes, Error> {
+    let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().ok_or(UNREADABLE)?;
+    let size = usize::try_from(size).ok().filter(|size| *size <= limit).ok_or(UNREADABLE)?;
+    zstd::bulk::decompress(packed, size).map(Bytes::from).map_err(|_| UNREADABLE)
+}
+
 /// A range of the bytes that `packed` decompresses to, in constant memory.
 pub(crate) fn decompress_range(packed: ByteStream, wanted: Range<u64>) -> Result<ByteStream, Error> {
     let decoder = Decoder::new().map_err(|cause| blob::Error::io("decompress a document", cause))?;
@@ -58,6 +65,9 @@ struct Inflater {
 impl Inflater {
     async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         while self.position < self.wanted.end {
+            if self.position > 0 {
+                tokio::task::yield_now().await;
+            }
             let mut output = vec![0; (self.wanted.end - self.position).min(QUICK as u64) as usize];
             let step = self.decoder.run_on_buffers(&self.input, &mut output).map_err(|_| UNREADABLE)?;
             self.input.advance(step.bytes_read);
@@ -69,7 +79,6 @@ impl Inflater {
             if skip < step.bytes_written as u64 {
                 return Ok(Some(Bytes::from(output).slice(skip as usize..step.bytes_written)));
             }
-            tokio::task::yield_now().await;
         }
         Ok(None)
     }
