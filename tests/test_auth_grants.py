@@ -244,3 +244,12 @@ def test_the_manuals_example_opens_one_namespace_for_reading(start_server):
     assert ok(ada.get("namespaces"))["namespaces"] == [["payroll"], ["sales"]]
     error(ada.table("sales").commit([], []), 403)
     error(ada.get(table_path("payroll", "t")), 403)
+
+
+def test_a_deny_on_a_nested_namespace_holds_however_it_is_spelled(server, rest, table):
+    inner = [*table.namespace, "inner"]
+    rest.create_namespace(inner)
+    user = create_user(server.access, allow("*"), deny("*", Condition=in_namespace(".".join(inner))))
+    for spelling in (inner, ["\x1f".join(inner)]):
+        body = {"source": table.identifier, "destination": {"namespace": spelling, "name": "t"}}
+        error(Rest(user.access).post("tables/rename", body), 403)

@@ -74,9 +74,10 @@ impl Namespace {
     }
 }
 
+/// Policies judge this form. A separator within a level is a dot too, since the store reads it as one.
 impl fmt::Display for Namespace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join("."))
+        f.write_str(&self.path().replace(SEPARATOR, "."))
     }
 }
 
