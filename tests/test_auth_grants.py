@@ -1,5 +1,6 @@
 """What a grant opens, what it stays with, and how soon it stops."""
 
+import base64
 import json
 from contextlib import closing
 
@@ -253,3 +254,26 @@ def test_a_deny_on_a_nested_namespace_holds_however_it_is_spelled(server, rest, 
     for spelling in (inner, ["\x1f".join(inner)]):
         body = {"source": table.identifier, "destination": {"namespace": spelling, "name": "t"}}
         error(Rest(user.access).post("tables/rename", body), 403)
+
+
+def test_a_listing_of_a_whole_bucket_leaves_out_namespaces_that_may_not_be_listed(server, table_bucket):
+    for namespace in ("hr", "sales", "secret", "shop", "tax"):
+        if namespace != "sales":
+            table_bucket.rest.create_namespace(namespace)
+        for name in "abc":
+            table_bucket.rest.create_table(namespace, name)
+    hidden = {"StringEquals": {"s3tables:namespace": ["hr", "secret", "tax"]}}
+    user = create_user(server.access, allow("*"), deny("s3tables:ListTables", Condition=hidden))
+    shown = [f"{namespace}.{name}" for namespace in ("sales", "shop") for name in "abc"]
+    listing = table_bucket.through(user.access).client.get_paginator("list_tables")
+    for size in (1, 3, 4, 1000):
+        pages = list(listing.paginate(tableBucketARN=table_bucket.arn, PaginationConfig={"PageSize": size}))
+        assert [f"{it['namespace'][0]}.{it['name']}" for page in pages for it in page["tables"]] == shown
+        assert len(pages) == -(-len(shown) // size)
+        for page in pages[:-1]:
+            assert base64.urlsafe_b64decode(page["continuationToken"] + "==").startswith((b"sales", b"shop"))
+
+    for name in ("secret.a", "shop.a"):
+        server.run("table", "drop", name, "--bucket", table_bucket.name)
+    dropped = floeberg("table", "list", "--dropped", "--bucket", table_bucket.name, env=user.access.env())
+    assert "shop.a" in dropped.stdout and "secret" not in dropped.stdout

@@ -37,8 +37,7 @@ impl Catalog {
 
     /// The table buckets of the caller's account and region.
     pub async fn list_buckets(&self, caller: &Caller, paging: Paging) -> Result<Page<BucketRecord>> {
-        let any = Bucket::new(caller.account().into(), self.region_of(caller).into(), "*".into());
-        self.authorize(caller, Action::ListTableBuckets, Resource::AbsentBucket(&any)).await?;
+        let any = self.any_bucket(caller).await?;
         self.store.scan(move |tx| bucket::list(tx, &any.account, &any.region, &paging)).await
     }
 
@@ -62,6 +61,12 @@ impl Catalog {
     /// The region that the request was signed for, as it would pick the endpoint on AWS.
     pub fn region_of<'a>(&'a self, caller: &'a Caller) -> &'a str {
         caller.signed_region().unwrap_or(self.region())
+    }
+
+    /// What stands for every bucket of the caller's account and region, if it may list them.
+    pub(crate) async fn any_bucket(&self, caller: &Caller) -> Result<Bucket> {
+        let any = Bucket::new(caller.account().into(), self.region_of(caller).into(), "*".into());
+        self.authorize(caller, Action::ListTableBuckets, Resource::AbsentBucket(&any)).await.map(|()| any)
     }
 
     /// The bucket, if the caller may do `action` to it.

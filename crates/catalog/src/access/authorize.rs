@@ -47,6 +47,11 @@ impl Catalog {
         verdict
     }
 
+    /// Whether the caller may, for leaving out what it may not see. That refuses no request, so it is not noted.
+    pub(crate) async fn may(&self, caller: &Caller, action: Action, resource: Resource<'_>) -> Result<bool> {
+        Ok(Error::unless_denied(self.verdict(caller, action, resource).await)?.is_some())
+    }
+
     async fn verdict(&self, caller: &Caller, action: Action, resource: Resource<'_>) -> Result<()> {
         let on_files = matches!(action, Action::GetTableData | Action::PutTableData);
         if !(on_files && matches!(resource, Resource::Table(it) if Some(it.id) == caller.0.claims.table)) {

@@ -32,10 +32,10 @@ impl Catalog {
     pub async fn glue_table(&self, caller: &Caller, name: &TableName) -> Result<(Table, Option<Schema>)> {
         until_fresh(|| async {
             let table = self.describe(caller, name, Kind::Iceberg).await?;
-            match self.authorize(caller, Action::GetTableData, Resource::Table(&table)).await {
-                Ok(()) if table.document.is_some() => {}
-                Ok(()) | Err(Error::Denied(_)) => return Ok((table, None)),
-                Err(error) => return Err(error),
+            if table.document.is_none()
+                || !self.may(caller, Action::GetTableData, Resource::Table(&table)).await?
+            {
+                return Ok((table, None));
             }
             let _permit = self.documents_budget.reserve(table.document_size).await?;
             let schema = self.document(&table).await?.current_schema().clone();

@@ -1,5 +1,7 @@
 //! Namespaces and tables under AWS's rules.
 
+use std::collections::HashMap;
+
 use metadata::{NewTable, Properties};
 use store::Tx;
 use uuid::Uuid;
@@ -15,6 +17,9 @@ use crate::{
     BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName,
     Version,
 };
+
+/// The tables that one transaction reads, once some have been left out of a page.
+const BATCH: u32 = 1000;
 
 /// A table, with the id of its namespace.
 #[derive(Debug)]
@@ -96,10 +101,12 @@ impl Catalog {
         let Found::Table(table) = self.found(caller, subject, Action::GetTable).await? else {
             return Err(Error::Invalid("The ARN is that of a table bucket, not of a table".into()));
         };
-        self.store.read(move |tx| described(tx, (*table).clone(), None)).await
+        let (bucket, name) = (table.bucket.id, table.namespace.clone());
+        let namespace_id = self.store.read(move |tx| namespace::get(tx, bucket, &name)).await?.id;
+        Ok(Described { table: *table, namespace_id })
     }
 
-    /// The Iceberg tables of one namespace, or of all top-level ones.
+    /// The Iceberg tables of one namespace, or of all top-level ones that the caller may list.
     pub async fn list_aws_tables(
         &self,
         caller: &Caller,
@@ -110,27 +117,46 @@ impl Catalog {
         let whole_bucket = Namespace::default();
         let scope = within.as_ref().unwrap_or(&whole_bucket);
         let id = self.namespace_bucket(caller, bucket, scope, Action::ListTables).await?.id;
+        let Some(name) = within else { return self.list_across_namespaces(caller, id, paging).await };
         let list = move |tx: &mut Tx| {
-            let Page { items: tables, next } = match &within {
-                Some(name) => namespace::get(tx, id, name)
-                    .and_then(|_| table::list(tx, id, name, Kind::Iceberg, &paging))?,
-                None => table::list_top_level(tx, id, Kind::Iceberg, &paging)?,
-            };
-            let mut items = Vec::with_capacity(tables.len());
-            for table in tables {
-                items.push(described(tx, table, items.last())?);
-            }
-            Ok(Page { items, next })
+            let namespace_id = namespace::get(tx, id, &name)?.id;
+            let Page { items, next } = table::list(tx, id, &name, Kind::Iceberg, &paging)?;
+            Ok(Page {
+                items: items.into_iter().map(|table| Described { table, namespace_id }).collect(),
+                next,
+            })
         };
         self.store.scan(list).await
     }
-}
 
-/// Looks the namespace up, unless it is that of `neighbour`.
-fn described(tx: &mut Tx, table: Table, neighbour: Option<&Described>) -> Result<Described> {
-    let namespace_id = match neighbour.filter(|it| it.table.namespace == table.namespace) {
-        Some(neighbour) => neighbour.namespace_id,
-        None => namespace::get(tx, table.bucket.id, &table.namespace)?.id,
-    };
-    Ok(Described { table, namespace_id })
+    /// A page's token holds the name that follows it, so this reads on until that is one that may be shown.
+    async fn list_across_namespaces(
+        &self,
+        caller: &Caller,
+        bucket: Uuid,
+        paging: Paging,
+    ) -> Result<Page<Described>> {
+        let (span, mut shown) = (paging.span("")?, Vec::new());
+        let mut batch = Some(Paging { limit: paging.limit.map(|limit| limit.saturating_add(1)), ..paging });
+        while let Some(paging) = batch.filter(|_| (shown.len() as u64) < span.rows) {
+            let (prefix, limit) = (paging.prefix.clone(), Some(BATCH));
+            let list = move |tx: &mut Tx| {
+                let Page { items: tables, next } = table::list_top_level(tx, bucket, Kind::Iceberg, &paging)?;
+                let mut ids = HashMap::new();
+                for Table { namespace, .. } in &tables {
+                    if !ids.contains_key(namespace) {
+                        ids.insert(namespace.clone(), namespace::get(tx, bucket, namespace)?.id);
+                    }
+                }
+                Ok::<_, Error>((tables, ids, next))
+            };
+            let (tables, ids, next) = self.store.scan(list).await?;
+            let described =
+                |table: Table| Some(Described { namespace_id: *ids.get(&table.namespace)?, table });
+            shown.extend(self.listable(caller, tables).await?.into_iter().filter_map(described));
+            batch = next.map(|token| Paging { prefix, token: Some(token), limit });
+        }
+        shown.truncate(usize::try_from(span.rows).unwrap_or(usize::MAX));
+        Ok(span.page(shown, |it| table::place(&it.table)))
+    }
 }

@@ -118,7 +118,7 @@ impl Search<'_> {
     }
 
     async fn may(&self, action: Action, resource: Resource<'_>) -> Result<bool> {
-        Ok(Error::unless_denied(self.catalog.authorize(self.caller, action, resource).await)?.is_some())
+        self.catalog.may(self.caller, action, resource).await
     }
 
     fn has_room(&self) -> bool {

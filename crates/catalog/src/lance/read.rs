@@ -4,13 +4,12 @@ use metadata::Properties;
 use store::Tx;
 
 use super::LanceTable;
-use crate::access::{Action, Resource};
+use crate::access::Action;
 use crate::namespaces::PROPERTIES;
 use crate::records::{attributes, table};
 use crate::swap::until_fresh;
 use crate::{
-    Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table,
-    TableName,
+    BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName,
 };
 
 /// How far a describe looks.
@@ -75,20 +74,10 @@ impl Catalog {
         declared: bool,
         paging: Paging,
     ) -> Result<Page<Table>> {
-        let any = Bucket::new(caller.account().into(), self.region_of(caller).into(), "*".into());
-        self.authorize(caller, Action::ListTableBuckets, Resource::AbsentBucket(&any)).await?;
+        let any = self.any_bucket(caller).await?;
         let list = move |tx: &mut Tx| table::in_region(tx, &any.account, &any.region, Kind::Lance, &paging);
-        let Page { items: all, next } = self.store.scan(list).await?;
-        let mut items = Vec::new();
-        for table in all {
-            let namespace = Resource::Namespace(&table.bucket, &table.namespace);
-            match self.authorize(caller, Action::ListTables, namespace).await {
-                Ok(()) => items.push(table),
-                Err(Error::Denied(_)) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        self.shown(Page { items, next }, declared).await
+        let Page { items, next } = self.store.scan(list).await?;
+        self.shown(Page { items: self.listable(caller, items).await?, next }, declared).await
     }
 
     /// Drops a Lance table, as [`Catalog::drop_table`] does, and gives its last record and its properties.

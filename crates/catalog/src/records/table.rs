@@ -310,7 +310,12 @@ pub(crate) fn list_top_level(tx: &mut Tx, bucket: Uuid, kind: Kind, paging: &Pag
     let mut resume = span.from.splitn(2, |byte| *byte == 0);
     let (namespace, name) = (resume.next().unwrap_or_default(), resume.next().unwrap_or_default());
     let rows = tx.all(sql, params![bucket, namespace, name, names.from, names.to, kind, span.rows], read)?;
-    Ok(span.page(rows, |table| format!("{}\0{}", table.namespace.path(), table.name).into_bytes()))
+    Ok(span.page(rows, place))
+}
+
+/// Where [`list_top_level`] resumes at this table.
+pub(crate) fn place(table: &Table) -> Vec<u8> {
+    format!("{}\0{}", table.namespace.path(), table.name).into_bytes()
 }
 
 /// The tables of a bucket that are in either of two states, by id.

@@ -104,7 +104,8 @@ impl Catalog {
         let bucket = self.bucket(caller, bucket).await?;
         self.authorize(caller, Action::ListTables, Resource::Bucket(&bucket)).await?;
         let states = if dropped { [State::Dropped; 2] } else { [State::Empty, State::Live] };
-        self.store.scan(move |tx| table::in_states(tx, bucket.id, states, &paging)).await
+        let page = self.store.scan(move |tx| table::in_states(tx, bucket.id, states, &paging)).await?;
+        Ok(Page { items: self.listable(caller, page.items).await?, next: page.next })
     }
 
     /// The successor of a dropped or staged table under the name `to`, if the caller may take both.
