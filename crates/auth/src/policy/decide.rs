@@ -108,6 +108,10 @@ impl Statement {
     fn names(&self, requester: Requester<'_>, knows_requester: bool) -> Named {
         match &self.principals {
             None => Named::Directly,
+            // An Allow of `*` leaves web identities out, since it would let in all of the issuer's users.
+            Some(Negatable { listed, negated: false }) if !self.allows && listed.has_everyone() => {
+                Named::Directly
+            }
             Some(Negatable { listed, negated: false }) => {
                 listed.name(requester, knows_requester || !self.allows)
             }

@@ -52,6 +52,10 @@ impl Principals {
         self.0.iter().all(|principal| matches!(principal, Principal::Service))
     }
 
+    pub(super) fn has_everyone(&self) -> bool {
+        self.0.iter().any(|principal| matches!(principal, Principal::Everyone))
+    }
+
     pub(super) fn arns(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|principal| match principal {
             Principal::Arn(arn) => Some(arn.as_str()),

@@ -210,3 +210,19 @@ fn a_role_is_assumed_only_if_it_trusts() {
     assert_eq!(decide(json!({"Federated": provider}), web, Action::AssumeRoleWithWebIdentity), Allowed);
     assert_eq!(decide(json!({"AWS": "*"}), web, Action::AssumeRoleWithWebIdentity), NotAllowed);
 }
+
+#[test]
+fn a_deny_for_everyone_stops_a_web_identity() {
+    let provider = "arn:aws:iam::111111111111:oidc-provider/id.example.com";
+    let (requester, action) = (Requester::Federated(provider), Action::AssumeRoleWithWebIdentity);
+    for (network, decision) in [("10.0.0.0/8", Allowed), ("192.168.0.0/16", Denied)] {
+        let outside = json!({"NotIpAddress": {"aws:SourceIp": network}});
+        let statements = json!([
+            {"Effect": "Allow", "Principal": {"Federated": provider}, "Action": "sts:*"},
+            {"Effect": "Deny", "Principal": "*", "Action": "sts:*", "Condition": outside},
+        ]);
+        let guards = &[Guard { policy: &compile(Kind::Trust, statements), knows_requester: true }];
+        let policies = Policies { guards, ..Policies::default() };
+        assert_eq!(policies.decide(Request { requester, action, ..request() }), decision);
+    }
+}
