@@ -183,6 +183,7 @@ def test_bad_requests_get_lances_codes(server, rest, space):
     refusal(table.send("describe", {"id": ["other"]}), 400, 13)
     refusal(Lance(server.access, ("t",)).send("declare"), 400, 13)
     refusal(space.send("list", limit=0), 400, 13)
+    assert "delimiter" in refusal(space.send("list", delimiter="-" * 65), 400, 13)
     path = f"/lance/v1/table/{'.'.join(table.id)}/exists?delimiter=."
     ok(rest.post(path))
     for headers in ({}, {"x-api-key": "no colon"}, {"x-api-key": f"{server.access.access_key}:wrong"}):

@@ -1,6 +1,8 @@
 """Metrics, request ids, the log and the audit log."""
 
 import json
+import sqlite3
+from contextlib import closing
 import signal
 
 import pytest
@@ -122,3 +124,15 @@ def test_the_audit_log_is_opened_again_on_sighup(watched, audit_file):
     eventually(audit_file.exists)
     Rest(watched.access).create_namespace("n")
     assert (len(entries(rotated.read_text())), len(entries(audit_file.read_text()))) == (0, 1)
+
+
+def test_a_huge_name_is_abridged_in_the_reply_the_audit_log_and_the_store(watched, salaries, audit_file):
+    huge = {"namespace": ["é" * 500_000], "name": "t"}
+    body, key = {"source": huge, "destination": huge}, {"Idempotency-Key": "once"}
+    first, again = (salaries.rest.post("tables/rename", body, key) for _ in range(2))
+    assert first.status_code == 404 and first.text == again.text and len(first.content) < 10_000
+    assert "[...]" in first.text and first.json()["error"]["message"].endswith("é.t")
+    assert Rest(create_user(watched.access).access).post("tables/rename", body).status_code == 403
+    assert audit_file.stat().st_size < 100_000
+    with closing(sqlite3.connect(f"file:{watched.data / 'catalog.db'}?mode=ro", uri=True)) as store:
+        assert store.execute("SELECT max(length(outcome)) FROM commits").fetchone()[0] < 10_000

@@ -1,8 +1,13 @@
 //! The core names the problem; each facade words it for its protocol.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::AuthFailure;
+
+/// Messages quote what callers send, which may be as long as a request's body.
+const MAX_TEXT_BYTES: usize = 8192;
 
 /// The result of every call of the catalog.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,61 +15,61 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why the catalog did not do something. After any of these but `Unknown`, nothing has changed.
 ///
 /// The serialised form is stored with an idempotency key, so do not rename a variant that
-/// [`Error::is_final`] accepts.
+/// [`Error::as_final`] accepts.
 #[derive(Debug, Clone, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     #[error(transparent)]
     #[serde(skip)]
     Unauthenticated(AuthFailure),
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Denied(String),
     /// Something is wrong with a request for a table's file.
     #[error(transparent)]
     #[serde(skip)]
     File(#[from] objects::Refusal),
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Invalid(String),
     /// A policy that cannot be evaluated. The text names the place.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     MalformedPolicy(String),
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     TooLarge(String),
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Unsupported(String),
-    #[error("Table bucket does not exist: {0}")]
+    #[error("Table bucket does not exist: {}", abridged(.0))]
     NoBucket(String),
-    #[error("Namespace does not exist: {0}")]
+    #[error("Namespace does not exist: {}", abridged(.0))]
     NoNamespace(String),
-    #[error("Table does not exist: {0}")]
+    #[error("Table does not exist: {}", abridged(.0))]
     NoTable(String),
-    #[error("View does not exist: {0}")]
+    #[error("View does not exist: {}", abridged(.0))]
     NoView(String),
     /// Anything else that is missing. The text is the whole message.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     NotFound(String),
     /// The name is taken.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Exists(String),
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     NotEmpty(String),
     /// The request was made from an older state, and may succeed once rebased.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Conflict(String),
     /// Other writers kept changing the table between a read and the swap that rested on it.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Stale(String),
     /// Shed before any work was done. The same request may succeed in a moment.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Overloaded(String),
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Unavailable(String),
     #[error("There is no room left on the server's disk")]
     Full,
     /// The change may have applied.
-    #[error("The outcome is unknown: {0}")]
+    #[error("The outcome is unknown: {}", abridged(.0))]
     Unknown(String),
     /// Stored data is damaged, or the code is at fault.
-    #[error("{0}")]
+    #[error("{}", abridged(.0))]
     Internal(String),
 }
 
@@ -81,22 +86,35 @@ impl Error {
         Self::Stale(format!("{} was changed by another request meanwhile", table.full_name()))
     }
 
-    /// Whether the request itself was judged, so that a resend under its key gets the same refusal.
-    pub(crate) fn is_final(&self) -> bool {
-        matches!(
-            self,
-            Self::Invalid(_)
-                | Self::TooLarge(_)
-                | Self::NoBucket(_)
-                | Self::NoNamespace(_)
-                | Self::NoTable(_)
-                | Self::NoView(_)
-                | Self::NotFound(_)
-                | Self::Exists(_)
-                | Self::NotEmpty(_)
-                | Self::Conflict(_)
-        )
+    /// What to keep if the request itself was judged, so that a resend under its key gets the same refusal.
+    pub(crate) fn as_final(&self) -> Option<Self> {
+        let (variant, text): (fn(String) -> Self, _) = match self {
+            Self::Invalid(text) => (Self::Invalid, text),
+            Self::TooLarge(text) => (Self::TooLarge, text),
+            Self::NoBucket(text) => (Self::NoBucket, text),
+            Self::NoNamespace(text) => (Self::NoNamespace, text),
+            Self::NoTable(text) => (Self::NoTable, text),
+            Self::NoView(text) => (Self::NoView, text),
+            Self::NotFound(text) => (Self::NotFound, text),
+            Self::Exists(text) => (Self::Exists, text),
+            Self::NotEmpty(text) => (Self::NotEmpty, text),
+            Self::Conflict(text) => (Self::Conflict, text),
+            _ => return None,
+        };
+        Some(variant(abridged(text).into()))
     }
+}
+
+/// `text` for a reply, a log or the store: without its middle, if it is too long.
+pub(crate) fn abridged(text: &str) -> Cow<'_, str> {
+    const GAP: &str = "[...]";
+    if text.len() <= MAX_TEXT_BYTES {
+        return text.into();
+    }
+    let half = (MAX_TEXT_BYTES - GAP.len()) / 2;
+    let head = text.split_at(text.floor_char_boundary(half)).0;
+    let tail = text.split_at(text.ceil_char_boundary(text.len() - half)).1;
+    [head, GAP, tail].concat().into()
 }
 
 impl From<store::Error> for Error {

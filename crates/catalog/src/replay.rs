@@ -157,8 +157,8 @@ impl Catalog {
             self.metrics.replays.inc();
             return outcome;
         }
-        let Some(key) = receipt.key.filter(|_| error.is_final()) else { return Err(error) };
-        let (id, refusal) = (self.clock.new_id(), encode::<()>(Err(&error))?);
+        let Some((key, kept)) = receipt.key.zip(error.as_final()) else { return Err(error) };
+        let (id, refusal) = (self.clock.new_id(), encode::<()>(Err(&kept))?);
         let remember = move |tx: &mut Tx| {
             let sql = "INSERT INTO commits (id, replay_key, digest, outcome) VALUES (?1, ?2, ?3, ?4) \
                        ON CONFLICT DO NOTHING";

@@ -10,6 +10,7 @@ use serde::Serialize;
 use tracing::Instrument;
 
 use crate::access::Action;
+use crate::error::abridged;
 use crate::{Caller, Error, Result};
 
 tokio::task_local! {
@@ -80,6 +81,7 @@ pub(crate) fn checked(
             return;
         }
         let (resource, name) = subject();
+        let (resource, name) = (abridged(&resource).into(), name.map(|name| abridged(&name).into()));
         let check = Check { action, resource, name, allowed };
         if !notes.checks.contains(&check) {
             notes.checks.push(check);

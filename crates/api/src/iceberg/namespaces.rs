@@ -73,7 +73,7 @@ pub(super) async fn update(scope: &Scope<'_>, namespace: &Namespace) -> Result<R
     let Update { removals, updates } = scope.call.json().await?;
     let (removals, updates) = (removals.unwrap_or_default(), present(updates));
     if let Some(key) = removals.iter().find(|key| updates.contains_key(*key)) {
-        let message = format!("The property {key} is both removed and updated");
+        let message = format!("The property {key:.1024} is both removed and updated");
         return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, "UnprocessableEntityException", message));
     }
     let request = scope.call.request()?;

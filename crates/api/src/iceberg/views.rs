@@ -40,7 +40,9 @@ pub(super) async fn drop(scope: &Scope<'_>, name: &TableName) -> Result<Response
 /// Java's callers expect this type for a bad view. For a table it would stop them from cleaning up their files.
 fn refusal(error: Error) -> Failure {
     match error {
-        Error::Invalid(cause) => Failure::new(StatusCode::BAD_REQUEST, "IllegalArgumentException", cause),
+        Error::Invalid(_) => {
+            Failure::new(StatusCode::BAD_REQUEST, "IllegalArgumentException", error.to_string())
+        }
         other => other.into(),
     }
 }

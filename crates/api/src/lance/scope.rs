@@ -10,6 +10,8 @@ use crate::call::Call;
 
 /// The most entries in a page, for a client that pages.
 const PAGE_SIZE: u32 = 1000;
+/// A listing repeats it for every level of every table.
+const MAX_DELIMITER_BYTES: usize = 64;
 
 /// A call, and the id in its path.
 pub(super) struct Scope<'a> {
@@ -29,8 +31,10 @@ struct Identified {
 impl<'a> Scope<'a> {
     pub fn new(app: &'a App, call: &'a Call, id: &str) -> Result<Self> {
         let delimiter = call.query("delimiter").map_or("$".into(), String::from);
-        if delimiter.is_empty() {
-            return Err(Error::Invalid("The delimiter cannot be empty".into()));
+        if !(1..=MAX_DELIMITER_BYTES).contains(&delimiter.len()) {
+            return Err(Error::Invalid(format!(
+                "The delimiter must be 1 to {MAX_DELIMITER_BYTES} bytes long"
+            )));
         }
         let is_root = id.is_empty() || id == delimiter;
         let id = if is_root { Vec::new() } else { id.split(&delimiter).map(Into::into).collect() };

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use catalog::{Error, Result};
 use metadata::{NewTable, PartitionSpec, Properties, Schema, SortOrder};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 #[derive(Deserialize)]
 pub(super) struct Layout {
@@ -64,7 +63,9 @@ impl FlatSchema {
         for column in &mut self.fields {
             column.id = column.id.or_else(|| free.next());
         }
-        let schema = json!({"type": "struct", "fields": self.fields}).to_string();
-        serde_json::from_str(&schema).map_err(|error| Error::Invalid(format!("Invalid schema: {error}")))
+        // Not by way of a `Value`, which takes some 25 times the memory of its text.
+        serde_json::to_string(&self.fields)
+            .and_then(|fields| serde_json::from_str(&format!(r#"{{"type":"struct","fields":{fields}}}"#)))
+            .map_err(|error| Error::Invalid(format!("Invalid schema: {error}")))
     }
 }

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use super::principal::Named;
-use super::{Action, Facts, Negatable, Policy, Requester, Statement};
+use super::{Action, Facts, Key, Negatable, Policy, Requester, Statement, Value};
+
+/// Nothing that can exist has a longer name or ARN. A caller may still send one, and matching takes time
+/// in proportion to its length times a pattern's.
+const MAX_JUDGED_BYTES: usize = 4096;
 
 /// What is asked, by whom and of what.
 #[derive(Clone, Copy)]
@@ -55,7 +59,11 @@ impl Policies<'_> {
     /// Any Deny wins. Within an account, an Allow from either side is enough; across accounts, and to
     /// assume a role, the resource's side must agree.
     pub fn decide(&self, request: Request<'_, '_>) -> Decision {
-        match self.allow(request) {
+        let facts = |key: &Key| match (request.facts)(key) {
+            Some(Value::Text(text)) => Some(Value::Text(judged(text))),
+            other => other,
+        };
+        match self.allow(Request { resource: judged(request.resource), facts: &facts, ..request }) {
             Ok(true) => Decision::Allowed,
             Ok(false) => Decision::NotAllowed,
             Err(Denied) => Decision::Denied,
@@ -82,6 +90,10 @@ impl Policies<'_> {
         };
         Ok(allowed && by_session)
     }
+}
+
+fn judged(text: &str) -> &str {
+    text.split_at(text.floor_char_boundary(MAX_JUDGED_BYTES)).0
 }
 
 impl Policy {

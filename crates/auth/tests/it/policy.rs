@@ -226,3 +226,20 @@ fn a_deny_for_everyone_stops_a_web_identity() {
         assert_eq!(policies.decide(Request { requester, action, ..request() }), decision);
     }
 }
+
+#[test]
+fn only_the_start_of_an_impossibly_long_name_is_matched() {
+    for (length, decision) in [(4000, Allowed), (5000, NotAllowed)] {
+        let long = format!("arn:{}x", "a".repeat(length));
+        let like = json!({"StringLike": {"s3tables:tableName": "*x"}});
+        let by_name = json!({"Effect": "Allow", "Action": "*", "Resource": "*", "Condition": like});
+        let Request { requester, action, resource, account, .. } = request();
+        let named = Request { requester, action, resource, account, facts: &|_| Some(Value::Text(&long)) };
+        assert_eq!(by_identity(compile(Kind::Identity, by_name), named), decision);
+        let by_arn = json!({"Effect": "Allow", "Action": "*", "Resource": "arn:*x*"});
+        assert_eq!(
+            by_identity(compile(Kind::Identity, by_arn), Request { resource: &long, ..request() }),
+            decision
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 use store::Tx;
 
-use super::{Actions, EntityName, check_count};
+use super::{Actions, EntityName, check_count, check_limit};
 use crate::access::EntityKind::{Policy, Role, User};
 use crate::access::records::text::{self, Family};
 use crate::access::{Action, Caller, Entity, Text};
@@ -44,6 +44,7 @@ impl Catalog {
 }
 
 pub(super) fn set(tx: &mut Tx, entity: &Entity, tags: &[(String, String)], now: i64) -> Result<()> {
+    check_limit(tags.len() as u64, MAX_TAGS, entity, "tags")?;
     let fits = |text: &str, most| text.chars().count() <= most && !text.contains(char::is_control);
     for (key, value) in tags {
         if key.is_empty() || !fits(key, MAX_KEY_CHARS) || !fits(value, MAX_VALUE_CHARS) {
