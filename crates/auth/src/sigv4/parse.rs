@@ -78,6 +78,9 @@ impl Signature {
 
     fn from_fields(fields: Fields<'_>) -> Result<Self, Error> {
         let credential = fields.credential.ok_or(Error::Malformed("Credential is missing"))?;
+        if credential.contains(char::is_control) {
+            return Err(Error::Malformed("Credential holds a control character"));
+        }
         let mut parts = credential.rsplitn(5, '/');
         let [Some("aws4_request"), Some(service), Some(region), Some(date), Some(access_key_id)] =
             std::array::from_fn(|_| parts.next())

@@ -161,3 +161,11 @@ fn a_damaged_authorization_header_never_verifies() {
         }
     }
 }
+
+/// The region names what is looked up, and PostgreSQL fails on such text.
+#[test]
+fn a_presigned_region_cannot_hold_a_control_character() {
+    let signer = Signer { region: "a\0b".into(), ..signer("s3", None) };
+    let url = signer.presign(&Method::GET, &"http://h/b/k".parse().unwrap(), 60, NOW_MS).unwrap();
+    assert!(matches!(verify_s3(&parts(Method::GET, &url)), Err(Error::Malformed(_))));
+}
