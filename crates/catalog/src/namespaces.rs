@@ -98,16 +98,42 @@ impl Catalog {
         removals: &[String],
         updates: &Properties,
     ) -> Result<PropertyChanges> {
+        self.change_properties(request, (bucket, name), Some(removals), updates).await
+    }
+
+    /// Gives a namespace these properties in place of all that it has.
+    pub async fn replace_namespace_properties(
+        &self,
+        request: &Request,
+        bucket: &BucketName,
+        name: &Namespace,
+        properties: &Properties,
+    ) -> Result<()> {
+        self.change_properties(request, (bucket, name), None, properties).await.map(drop)
+    }
+
+    /// Without `removals`, all go that the namespace has once it is locked.
+    async fn change_properties(
+        &self,
+        request: &Request,
+        (bucket, name): (&BucketName, &Namespace),
+        removals: Option<&[String]>,
+        updates: &Properties,
+    ) -> Result<PropertyChanges> {
         let work = async {
             let bucket =
                 self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?;
             check_properties(updates)?;
-            if removals.len() > MAX_PROPERTIES {
+            if removals.is_some_and(|removals| removals.len() > MAX_PROPERTIES) {
                 return Err(Error::Invalid(format!("At most {MAX_PROPERTIES} properties can be removed")));
             }
-            let (name, removals, updates) = (name.clone(), removals.to_vec(), updates.clone());
+            let (name, removals, updates) = (name.clone(), removals.map(<[_]>::to_vec), updates.clone());
             let update = move |tx: &mut Tx| {
                 let id = namespace::lock(tx, bucket.id, &name)?.id;
+                let removals = match &removals {
+                    Some(named) => named.clone(),
+                    None => attributes::all(tx, id, PROPERTIES)?.into_keys().collect(),
+                };
                 let mut changes = PropertyChanges::default();
                 for key in &removals {
                     let found = attributes::remove(tx, id, PROPERTIES, key)?;
@@ -133,11 +159,7 @@ impl Catalog {
             let bucket =
                 self.namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace).await?;
             let name = name.clone();
-            let delete = move |tx: &mut Tx| {
-                let id = namespace::delete(tx, bucket.id, &name)?;
-                attributes::clear(tx, id)
-            };
-            self.apply(request.receipt(), delete).await
+            self.apply(request.receipt(), move |tx| namespace::delete(tx, bucket.id, &name)).await
         };
         self.once(request.receipt(), work).await
     }

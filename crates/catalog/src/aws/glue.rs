@@ -4,17 +4,16 @@
 
 use std::time::Duration;
 
-use metadata::{Properties, Schema};
+use metadata::Schema;
 use store::Tx;
 use uuid::Uuid;
 
 use super::names;
 use crate::access::{Action, Resource};
 use crate::lookup::taken;
-use crate::namespaces::PROPERTIES;
-use crate::records::{attributes, former_name, namespace};
+use crate::records::former_name;
 use crate::swap::{Swap, until_fresh};
-use crate::{BucketName, Caller, Catalog, Error, Kind, Namespace, Request, Result, Table, TableName};
+use crate::{Caller, Catalog, Error, Kind, Request, Result, Table, TableName};
 
 /// How long a delete of a table's former name succeeds.
 const FORMER_NAME_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -118,22 +117,5 @@ impl Catalog {
             Err(Error::NoTable(_)) if renamer.is_some() => Ok(()),
             dropped => dropped,
         }
-    }
-
-    /// Gives a namespace these properties in place of all that it has.
-    pub async fn replace_namespace_properties(
-        &self,
-        request: &Request,
-        bucket: &BucketName,
-        name: &Namespace,
-        properties: &Properties,
-    ) -> Result<()> {
-        let id = self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?.id;
-        let path = name.clone();
-        let read = move |tx: &mut Tx| {
-            namespace::get(tx, id, &path).and_then(|it| attributes::all(tx, it.id, PROPERTIES))
-        };
-        let removals: Vec<String> = self.store.read(read).await?.into_keys().collect();
-        self.update_namespace(request, bucket, name, &removals, properties).await.map(drop)
     }
 }

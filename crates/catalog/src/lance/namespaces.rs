@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::Mode;
 use crate::access::{Action, Resource};
 use crate::namespaces::{check_properties, replace_properties};
-use crate::records::{attributes, namespace, table};
+use crate::records::{namespace, table};
 use crate::swap::until_fresh;
 use crate::{BucketName, Caller, Catalog, Error, Kind, Namespace, Paging, Request, Result, Table};
 
@@ -73,7 +73,7 @@ impl Catalog {
         let (name, properties, principal, now) =
             (name.clone(), properties.clone(), caller.principal().to_owned(), self.now());
         let recreate = move |tx: &mut Tx| {
-            delete(tx, bucket.id, &name)?;
+            namespace::delete(tx, bucket.id, &name)?;
             let id = namespace::ensure(tx, &bucket, &name, &principal, now)?;
             id.map_or(Ok(()), |id| replace_properties(tx, id, &properties))
         };
@@ -118,15 +118,10 @@ impl Catalog {
         }
         let apply = move |tx: &mut Tx| {
             swaps.iter().try_for_each(|swap| swap.apply(tx))?;
-            namespaces.iter().rev().try_for_each(|name| delete(tx, id, name))
+            namespaces.iter().rev().try_for_each(|name| namespace::delete(tx, id, name))
         };
         self.apply(request.receipt(), apply).await
     }
-}
-
-fn delete(tx: &mut Tx, bucket: Uuid, name: &Namespace) -> Result<()> {
-    let id = namespace::delete(tx, bucket, name)?;
-    attributes::clear(tx, id)
 }
 
 /// A namespace and those within it, outer ones first, and their Lance tables.

@@ -3,6 +3,7 @@
 use store::{Row, Tx, params};
 use uuid::Uuid;
 
+use super::attributes;
 use crate::{Bucket, Error, Namespace, Page, Paging, Result};
 
 /// A namespace that exists.
@@ -84,11 +85,11 @@ pub(crate) fn ensure(
     }
 }
 
-/// Removes a namespace that holds nothing, and gives its id.
-pub(crate) fn delete(tx: &mut Tx, bucket: Uuid, namespace: &Namespace) -> Result<Uuid> {
+/// Removes a namespace that holds nothing, with its properties.
+pub(crate) fn delete(tx: &mut Tx, bucket: Uuid, namespace: &Namespace) -> Result<()> {
     let sql = "DELETE FROM namespaces WHERE bucket = ?1 AND path = ?2 RETURNING id";
     match tx.value(sql, params![bucket, namespace.path().as_bytes()]) {
-        Ok(id) => id.ok_or_else(|| Error::NoNamespace(namespace.to_string())),
+        Ok(id) => attributes::clear(tx, id.ok_or_else(|| Error::NoNamespace(namespace.to_string()))?),
         Err(store::Error::Reference(_)) => Err(Error::NotEmpty(format!(
             "Namespace {namespace} is not empty: it holds tables, views or namespaces"
         ))),

@@ -21,6 +21,7 @@ store::on_both_stores!(
     a_commit_whose_list_is_deleted_first_is_refused,
     a_namespace_is_dropped_or_gets_the_table,
     racing_creates_have_one_winner,
+    replaced_properties_are_never_mixed,
     twins_in_flight_apply_once,
     a_create_without_a_uuid_is_never_taken_for_a_resend,
 );
@@ -245,4 +246,16 @@ async fn a_create_without_a_uuid_is_never_taken_for_a_resend(backend: Backend) {
     drop_t(&node).await;
     node.send(&create).await.unwrap();
     assert_ne!(node.load("t").await.unwrap().table.id, first);
+}
+
+async fn replaced_properties_are_never_mixed(backend: Backend) {
+    let (cluster, a) = start(backend).await;
+    let only = |key: &str| metadata::Properties::from([(key.to_owned(), "1".to_owned())]);
+    let (b, bucket, name) = (cluster.node().await, BucketName::default(), namespace("n"));
+    let rival = (bucket.clone(), name.clone(), only("b"));
+    before_next_write(&a, async move {
+        b.replace_namespace_properties(&plain(), &rival.0, &rival.1, &rival.2).await.unwrap();
+    });
+    a.replace_namespace_properties(&plain(), &bucket, &name, &only("a")).await.unwrap();
+    assert_eq!(a.load_namespace(&Caller::root(), &bucket, &name).await.unwrap().properties, only("a"));
 }
