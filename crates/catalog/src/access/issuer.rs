@@ -48,7 +48,19 @@ pub(super) struct Issuer {
 
 struct Attempt {
     began: Instant,
-    outcome: Result<()>,
+    /// `None` if the request that made it was abandoned.
+    outcome: Option<Result<()>>,
+}
+
+impl Attempt {
+    /// How long after it a routine refresh may begin.
+    fn pause(&self) -> Duration {
+        match self.outcome {
+            Some(Ok(())) => Duration::ZERO,
+            Some(Err(_)) => RETRY_AFTER,
+            None => MIN_INTERVAL,
+        }
+    }
 }
 
 impl Issuer {
@@ -68,9 +80,10 @@ impl Issuer {
         let token = Unverified::parse(token, &settings.issuer, &settings.audiences, clock.now())?;
         if self.keys.read().1 < clock.before(REFRESH_AFTER)
             && let Ok(mut last) = self.last_attempt.try_lock()
-            && last.as_ref().is_none_or(|it| it.outcome.is_ok() || it.began.elapsed() > RETRY_AFTER)
+            && last.as_ref().is_none_or(|it| it.began.elapsed() >= it.pause())
         {
-            *last = Some(self.attempt(clock).await);
+            // A failure is logged, and the known keys may still serve.
+            let _ = self.attempt(&mut last, clock).await;
         }
         let (keys, fetched_at) = self.keys.read().clone();
         if fetched_at > clock.before(USABLE_FOR)
@@ -87,15 +100,16 @@ impl Issuer {
     async fn fetch_since(&self, arrived: Instant, clock: &Clock) -> Result<()> {
         let mut last = self.last_attempt.lock().await;
         match &*last {
-            Some(attempt) if attempt.began >= arrived => return attempt.outcome.clone(),
+            Some(Attempt { began, outcome: Some(outcome) }) if *began >= arrived => return outcome.clone(),
             Some(attempt) => tokio::time::sleep_until(attempt.began + MIN_INTERVAL).await,
             None => {}
         }
-        last.insert(self.attempt(clock).await).outcome.clone()
+        self.attempt(&mut last, clock).await
     }
 
-    async fn attempt(&self, clock: &Clock) -> Attempt {
-        let began = Instant::now();
+    /// It is noted before it starts, so that a caller who hangs up has used its turn too.
+    async fn attempt(&self, last: &mut Option<Attempt>, clock: &Clock) -> Result<()> {
+        let noted = last.insert(Attempt { began: Instant::now(), outcome: None });
         let outcome = self.fetch().await.map(|keys| *self.keys.write() = (Arc::new(keys), clock.now()));
         let outcome = outcome.map_err(|cause| {
             tracing::warn!(issuer = self.settings.issuer, ?cause, "the OIDC issuer's keys were not fetched");
@@ -103,7 +117,7 @@ impl Issuer {
                 "The keys of the OIDC issuer cannot be fetched; the server's log says why".into(),
             )
         });
-        Attempt { began, outcome }
+        noted.outcome.insert(outcome).clone()
     }
 
     async fn fetch(&self) -> Result<KeySet, Box<dyn std::error::Error + Send + Sync>> {

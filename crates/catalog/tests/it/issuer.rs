@@ -89,3 +89,19 @@ async fn known_keys_outlast_an_outage_for_an_hour() {
     *setup.published.lock() = Some(1);
     setup.after(MINUTE).await.unwrap();
 }
+
+#[tokio::test]
+async fn callers_who_hang_up_cannot_hurry_the_fetches() {
+    let (mut setup, silent) = (Setup::new().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    setup.url = format!("http://{}", silent.local_addr().unwrap());
+    setup.cluster.settings.oidc.as_mut().unwrap().issuer = setup.url.clone();
+    setup.node = setup.cluster.node().await;
+    let began = std::time::Instant::now();
+    for _ in 0..2 {
+        tokio::select! {
+            _ = silent.accept() => {}
+            answer = setup.after(Duration::ZERO) => panic!("answered without a fetch: {answer:?}"),
+        }
+    }
+    assert!(began.elapsed() >= Duration::from_secs(1));
+}
