@@ -4,6 +4,7 @@
 //! files of the rows, so a dataset without rows is a single manifest.
 
 mod arrow;
+mod census;
 mod column;
 mod manifest;
 mod proto;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::proto::{self, Timestamp, Versioned};
-use crate::{Column, Error, ManifestName, Result, arrow, column};
+use crate::{Column, Error, ManifestName, Result, arrow, census, column};
 
 /// The end of the footer: version 0.2 of the container, and the magic bytes.
 const TRAILER: [u8; 8] = *b"\0\0\x02\0LANC";
@@ -46,7 +46,14 @@ impl Manifest {
     /// Reads a manifest file.
     pub fn parse(file: &[u8]) -> Result<Self> {
         let body = message_in(file).ok_or_else(|| invalid("its footer is damaged"))?;
+        let room = census::check(body).map_err(invalid)?;
         let message = proto::Manifest::decode(body).map_err(invalid)?;
+        // Each level of such a type becomes a column of its own.
+        if message.fields.iter().flat_map(|field| field.logical_type.matches("fixed_size_list")).count()
+            > room
+        {
+            return Err(invalid(census::too_many()));
+        }
         Ok(Self { columns: column::tree(&message.fields).map_err(invalid)?, message })
     }
 

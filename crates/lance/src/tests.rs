@@ -75,3 +75,27 @@ fn manifests_are_known_by_both_naming_schemes() {
         assert_eq!(ManifestName::parse(name), None);
     }
 }
+
+#[test]
+fn a_manifest_of_countless_tiny_parts_is_refused() {
+    use prost::Message;
+    let refusal = |body: Vec<u8>| {
+        let file = [&(body.len() as u32).to_le_bytes()[..], &body, &[0; 8], b"\0\0\x02\0LANC"].concat();
+        Manifest::parse(&file).unwrap_err().to_string()
+    };
+    let many = |tag: &[u8]| [tag, &[0]].concat().repeat(300_000);
+    let within = |tag: u8, inner: Vec<u8>| {
+        let mut outer = vec![tag];
+        prost::encode_length_delimiter(inner.len(), &mut outer).unwrap();
+        [outer, inner].concat()
+    };
+    let logical_type = format!("{}int8{}", "fixed_size_list:".repeat(30), ":1".repeat(30));
+    let fields = vec![proto::Field { logical_type, ..proto::Field::default() }; 10_000];
+    let lists = proto::Manifest { fields, ..proto::Manifest::default() }.encode_to_vec();
+    for schema in [many(&[0x0a]), many(&[0x2a]), many(&[0x9a, 1]), within(0x0a, many(&[0x52])), lists] {
+        assert!(refusal(schema).contains("more than 250000 fields"));
+    }
+    for rows in [many(&[0x12]), within(0x12, many(&[0x12]))] {
+        assert!(refusal(rows).contains("fragments and files"));
+    }
+}
