@@ -1,6 +1,7 @@
 """Metrics, request ids, the log and the audit log."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 import signal
@@ -136,3 +137,27 @@ def test_a_huge_name_is_abridged_in_the_reply_the_audit_log_and_the_store(watche
     assert audit_file.stat().st_size < 100_000
     with closing(sqlite3.connect(f"file:{watched.data / 'catalog.db'}?mode=ro", uri=True)) as store:
         assert store.execute("SELECT max(length(outcome)) FROM commits").fetchone()[0] < 10_000
+
+
+def test_every_api_logs_a_failure_of_its_own(start_server):
+    server = start_server("--log-format=json")
+    user = create_user(server.access, allow("*")).access
+    server.stop()
+    with closing(sqlite3.connect(server.data / "catalog.db")) as store, store:
+        store.execute("UPDATE access_keys SET secret = x'00' WHERE id = ?", [user.access_key])
+    server.start()
+    form = {"grant_type": "client_credentials", "client_id": user.access_key, "client_secret": "any"}
+    assert requests.post(user.token_uri, form).status_code == 500
+    assert (
+        requests.get(f"{user.url}/lance/v1/table", headers={"x-api-key": user.credential}).status_code == 500
+    )
+    for service, operation, code in [
+        ("iam", "list_users", "ServiceFailure"),
+        ("s3tables", "list_table_buckets", "InternalServerErrorException"),
+        ("glue", "get_databases", "InternalServiceException"),
+    ]:
+        with aws.refused(code):
+            getattr(aws.client(user, service), operation)()
+    logged = [line for line in server.log().splitlines() if "does not open" in line]
+    apis = [re.search(r'"api":"(\w+)"', line)[1] for line in logged]
+    assert apis == ["iceberg", "lance", "iam", "s3tables", "glue"]

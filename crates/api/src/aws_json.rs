@@ -5,17 +5,46 @@ use axum::response::{IntoResponse, Response};
 use catalog::{AuthFailure, Error, Result};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-/// The status of an error, and the exception that an SDK is to raise for it.
-pub(crate) type Exception = (u16, &'static str);
+use crate::failure;
 
-/// A reply. Members that are null are left out, as AWS leaves them.
-pub(crate) fn reply(status: StatusCode, content_type: &'static str, mut body: Value) -> Response {
-    drop_nulls(&mut body);
-    match body {
-        Value::Null => status.into_response(),
-        body => (status, [(CONTENT_TYPE, content_type)], body.to_string()).into_response(),
+/// One of the two protocols.
+#[derive(Clone, Copy)]
+pub(crate) enum Protocol {
+    S3Tables,
+    Glue,
+}
+
+impl Protocol {
+    /// A reply. Members that are null are left out, as AWS leaves them.
+    pub(crate) fn reply(self, status: StatusCode, mut body: Value) -> Response {
+        let content_type = match self {
+            Self::S3Tables => "application/json",
+            Self::Glue => "application/x-amz-json-1.1",
+        };
+        drop_nulls(&mut body);
+        match body {
+            Value::Null => status.into_response(),
+            body => (status, [(CONTENT_TYPE, content_type)], body.to_string()).into_response(),
+        }
+    }
+
+    /// The reply for `error`. Glue gives 400 for every fault of the caller's.
+    pub(crate) fn failure(self, error: &Error) -> Response {
+        let ((code, s3tables, glue), message) = (exceptions(error), error.to_string());
+        let (api, code, name, body) = match self {
+            Self::S3Tables => ("s3tables", code, s3tables, json!({"message": message})),
+            Self::Glue => (
+                "glue",
+                if code < 500 { 400 } else { code },
+                glue,
+                json!({"__type": glue, "Message": message}),
+            ),
+        };
+        let status = failure::status(code);
+        failure::log(api, status, error);
+        ([("x-amzn-errortype", name)], self.reply(status, body)).into_response()
     }
 }
 
@@ -30,22 +59,34 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// The reply for `error`, which the protocol has worded as `body`.
-pub(crate) fn failure(
-    error: &Error,
-    (status, name): Exception,
-    content_type: &'static str,
-    body: Value,
-) -> Response {
-    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    if status.is_server_error() {
-        tracing::error!(status = status.as_u16(), cause = ?error.to_string(), "an s3tables or Glue request failed");
+/// The status, and the exceptions that the SDKs of `s3tables` and of Glue are to raise.
+fn exceptions(error: &Error) -> (u16, &'static str, &'static str) {
+    match error {
+        Error::Invalid(_) | Error::MalformedPolicy(_) | Error::File(_) | Error::TooLarge(_) => {
+            (400, "BadRequestException", "InvalidInputException")
+        }
+        Error::Unsupported(_) => (400, "BadRequestException", "OperationNotSupportedException"),
+        Error::Unauthenticated(failure) => (403, unauthenticated(failure), unauthenticated(failure)),
+        Error::Denied(_) => (403, "AccessDeniedException", "AccessDeniedException"),
+        Error::NoBucket(_)
+        | Error::NoNamespace(_)
+        | Error::NoTable(_)
+        | Error::NoView(_)
+        | Error::NotFound(_) => (404, "NotFoundException", "EntityNotFoundException"),
+        Error::Exists(_) => (409, "ConflictException", "AlreadyExistsException"),
+        Error::NotEmpty(_) => (409, "ConflictException", "InvalidInputException"),
+        Error::Conflict(_) | Error::Stale(_) => (409, "ConflictException", "ConcurrentModificationException"),
+        Error::Overloaded(_) => (429, "TooManyRequestsException", "ThrottlingException"),
+        Error::Unknown(_) | Error::Internal(_) => {
+            (500, "InternalServerErrorException", "InternalServiceException")
+        }
+        Error::Unavailable(_) => (503, "ServiceUnavailableException", "InternalServiceException"),
+        Error::Full => (507, "InternalServerErrorException", "InternalServiceException"),
     }
-    ([("x-amzn-errortype", name)], reply(status, content_type, body)).into_response()
 }
 
 /// SDKs refresh their credentials, or correct their clock, by these names.
-pub(crate) fn unauthenticated(failure: &AuthFailure) -> &'static str {
+fn unauthenticated(failure: &AuthFailure) -> &'static str {
     match failure {
         AuthFailure::Missing => "MissingAuthenticationTokenException",
         AuthFailure::UnknownKey | AuthFailure::InvalidToken(_) => "UnrecognizedClientException",

@@ -6,6 +6,7 @@ mod authenticate;
 mod aws_json;
 mod call;
 mod console;
+mod failure;
 mod form;
 mod glue;
 mod iam;

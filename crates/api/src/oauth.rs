@@ -13,6 +13,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use crate::authenticate::{authorization, origin};
+use crate::failure;
 use crate::form::{self, Form};
 
 const CLIENT_CREDENTIALS: &str = "client_credentials";
@@ -33,6 +34,7 @@ pub(crate) async fn handle(catalog: &Catalog, request: Request) -> Response {
         ),
         Err(error) => {
             let (status, code) = classify(&error);
+            failure::log("iceberg", status, &error);
             (status, json!({"error": code, "error_description": error.to_string()}))
         }
     };

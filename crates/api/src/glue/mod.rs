@@ -3,7 +3,6 @@
 
 mod columns;
 mod databases;
-mod error;
 mod tables;
 
 use axum::extract::Request;
@@ -13,10 +12,9 @@ use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::aws_json;
+use crate::aws_json::{self, Protocol};
 use crate::call::Call;
 
-const CONTENT_TYPE: &str = "application/x-amz-json-1.1";
 const MAX_PAGE_SIZE: u32 = 100;
 
 /// The operation of Glue that a request names, if it names one.
@@ -28,8 +26,8 @@ pub(crate) fn operation(headers: &HeaderMap) -> Option<&str> {
 pub(crate) async fn handle(catalog: &Catalog, request: Request) -> Response {
     let answer = async { dispatch(catalog, &Call::receive(catalog, request).await?).await };
     match answer.await {
-        Ok(body) => aws_json::reply(StatusCode::OK, CONTENT_TYPE, body),
-        Err(error) => error::encode(&error),
+        Ok(body) => Protocol::Glue.reply(StatusCode::OK, body),
+        Err(error) => Protocol::Glue.failure(&error),
     }
 }
 

@@ -2,11 +2,10 @@
 
 use axum::response::{IntoResponse, Response};
 use catalog::Error;
-use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use serde_json::json;
 
-use crate::reply;
+use crate::{failure, reply};
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
@@ -53,29 +52,15 @@ impl From<Error> for Failure {
             Error::Unavailable(_) => (503, "ServiceUnavailableException"),
             Error::Full => (507, "InsufficientStorageException"),
         };
-        Self::new(
-            StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
-            kind,
-            error.to_string(),
-        )
+        Self::new(failure::status(status), kind, error.to_string())
     }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let Self { status, kind, message } = self;
-        if status.is_server_error() {
-            tracing::error!(status = status.as_u16(), cause = ?message, "a catalog request failed");
-        }
+        failure::log("iceberg", status, &message);
         let body = json!({"error": {"message": message, "type": kind, "code": status.as_u16()}});
-        let mut response = reply::json(status, &body);
-        let headers = response.headers_mut();
-        match status {
-            // Never on a 5xx: there it would have Java resend a commit that may have applied.
-            StatusCode::TOO_MANY_REQUESTS => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
-            StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-            _ => None,
-        };
-        response
+        failure::advise(reply::json(status, &body))
     }
 }

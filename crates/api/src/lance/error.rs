@@ -1,12 +1,11 @@
 //! Errors in Lance's words. Its clients pick the exception by the numeric code alone.
 
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use catalog::Error;
-use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use serde_json::json;
 
-use crate::reply;
+use crate::{failure, reply};
 
 /// What a route acts on, which decides the code for a name that is taken.
 #[derive(Clone, Copy)]
@@ -35,18 +34,6 @@ pub(super) fn refusal(error: &Error, subject: Subject, path: &str) -> Response {
         (Error::Unknown(_) | Error::Internal(_), _) => (StatusCode::INTERNAL_SERVER_ERROR, 18),
         (Error::Overloaded(_), _) => (StatusCode::TOO_MANY_REQUESTS, 21),
     };
-    let message = error.to_string();
-    if status.is_server_error() {
-        tracing::error!(status = status.as_u16(), cause = ?message, "a Lance request failed");
-    }
-    let response = reply::json(status, &json!({"code": code, "error": message, "instance": path}));
-    match status {
-        StatusCode::TOO_MANY_REQUESTS => {
-            ([(RETRY_AFTER, HeaderValue::from_static("1"))], response).into_response()
-        }
-        StatusCode::UNAUTHORIZED => {
-            ([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))], response).into_response()
-        }
-        _ => response,
-    }
+    failure::log("lance", status, error);
+    failure::advise(reply::json(status, &json!({"code": code, "error": error.to_string(), "instance": path})))
 }

@@ -4,6 +4,7 @@ use catalog::{AuthFailure, Error};
 use http::StatusCode;
 
 use super::Xml;
+use crate::failure;
 use crate::sts::WEB_IDENTITY;
 
 pub(super) fn encode(error: &Error, action: &str, id: &str) -> (StatusCode, String) {
@@ -13,14 +14,13 @@ pub(super) fn encode(error: &Error, action: &str, id: &str) -> (StatusCode, Stri
         (Error::TooLarge(_), WEB_IDENTITY | "AssumeRole") => (400, "PackedPolicyTooLarge"),
         _ => classify(error),
     };
-    if status >= 500 {
-        tracing::error!(?action, %error, "an IAM or STS request failed");
-    }
-    let fault = if status < 500 { "Sender" } else { "Receiver" };
+    let status = failure::status(status);
+    failure::log("iam", status, error);
+    let fault = if status.is_client_error() { "Sender" } else { "Receiver" };
     let details = Xml::default().text("Type", fault).text("Code", code).text("Message", error);
     let body =
         Xml::default().nest("ErrorResponse", Xml::default().nest("Error", details).text("RequestId", id));
-    (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body.to_string())
+    (status, body.to_string())
 }
 
 fn classify(error: &Error) -> (u16, &'static str) {

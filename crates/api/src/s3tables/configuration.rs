@@ -139,9 +139,8 @@ pub(super) async fn put_maintenance(scope: Scope<'_>, subject: &Subject, job: &s
 pub(super) async fn job_status(scope: Scope<'_>, name: &TableName) -> Result<Response> {
     let (arn, jobs) = scope.catalog.job_states(scope.caller, name).await?;
     let show = |JobStatus { state, last_run_at, message }| {
-        let mut status = json!({"status": state, "lastRunTimestamp": last_run_at.map(super::time), "failureMessage": message});
-        status.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
-        status
+        let at = last_run_at.map(super::time);
+        json!({"status": state, "lastRunTimestamp": at, "failureMessage": message})
     };
     Ok(ok(json!({"tableARN": arn, "status": by_name(jobs, show)})))
 }

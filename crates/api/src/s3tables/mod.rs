@@ -2,7 +2,6 @@
 
 mod buckets;
 mod configuration;
-mod error;
 mod layout;
 mod namespaces;
 mod routes;
@@ -15,11 +14,10 @@ use http::StatusCode;
 use http::header::USER_AGENT;
 use serde_json::{Value, json};
 
-use crate::aws_json;
+use crate::aws_json::{self, Protocol};
 use crate::call::Call;
 use crate::iceberg::segments;
 
-const CONTENT_TYPE: &str = "application/json";
 const MAX_PAGE_SIZE: u32 = 1000;
 /// The user agent of awslabs' catalog for Iceberg. It asks again for as long as a reply has a continuation
 /// token, but never sends one back, so it is given whole listings.
@@ -33,7 +31,7 @@ pub(crate) async fn handle(catalog: &Catalog, request: Request) -> Response {
         let route: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
         routes::dispatch(Scope { catalog, caller: &call.caller, call: &call }, &route).await
     };
-    answer.await.unwrap_or_else(|error| error::encode(&error))
+    answer.await.unwrap_or_else(|error| Protocol::S3Tables.failure(&error))
 }
 
 /// An authenticated call.
@@ -59,7 +57,7 @@ impl Scope<'_> {
 }
 
 fn ok(body: Value) -> Response {
-    aws_json::reply(StatusCode::OK, CONTENT_TYPE, body)
+    Protocol::S3Tables.reply(StatusCode::OK, body)
 }
 
 fn empty((): ()) -> Response {
@@ -67,7 +65,7 @@ fn empty((): ()) -> Response {
 }
 
 fn no_content((): ()) -> Response {
-    aws_json::reply(StatusCode::NO_CONTENT, CONTENT_TYPE, Value::Null)
+    Protocol::S3Tables.reply(StatusCode::NO_CONTENT, Value::Null)
 }
 
 fn page<T>(field: &str, page: &Page<T>, item: impl Fn(&T) -> Value) -> Response {

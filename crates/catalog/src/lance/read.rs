@@ -96,8 +96,10 @@ impl Catalog {
             let id = ids.first().copied().unwrap_or_default();
             Ok::<_, Error>(table::by_id(tx, id)?.zip(Some(attributes::all(tx, id, PROPERTIES)?)))
         };
-        let dropped = self.store.read(read).await.ok().flatten();
-        dropped.ok_or_else(|| Error::Unknown(format!("{name} was dropped, but cannot be shown")))
+        let unshown = |cause: &dyn std::fmt::Display| {
+            Error::Unknown(format!("{name} was dropped, but cannot be shown: {cause}"))
+        };
+        self.store.read(read).await.map_err(|cause| unshown(&cause))?.ok_or_else(|| unshown(&"it is purged"))
     }
 
     pub(super) async fn lance_table(
