@@ -9,11 +9,12 @@ from pyiceberg.exceptions import (
 )
 
 from support import aws, iceberg, identities
+from support.aws import refused
 from support.iceberg import ARROW_SCHEMA, rows, values
 from support.identities import allow, create_user
 from support.proxy import FAULTS
 from support.rest import ok, table_path
-from support.table_bucket import NAMESPACE, TableBucket, refused
+from support.table_bucket import NAMESPACE, TableBucket
 
 T, U = (NAMESPACE, "t"), (NAMESPACE, "u")
 SALES = {"DatabaseName": NAMESPACE}

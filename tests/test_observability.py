@@ -2,9 +2,9 @@
 
 import json
 import re
+import signal
 import sqlite3
 from contextlib import closing
-import signal
 
 import pytest
 import requests

@@ -8,8 +8,9 @@ import pytest
 from botocore.exceptions import ClientError
 
 from support import aws, identities
+from support.aws import refused
 from support.rest import Rest, error, ok, table_path
-from support.table_bucket import NAMESPACE, TableBucket, bucket_name, refused
+from support.table_bucket import NAMESPACE, TableBucket, bucket_name
 
 
 @pytest.fixture

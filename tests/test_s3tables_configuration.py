@@ -3,8 +3,9 @@
 import pytest
 
 from support import identities
+from support.aws import refused
 from support.identities import allow, create_user
-from support.table_bucket import NAMESPACE, TableBucket, bucket_name, refused
+from support.table_bucket import NAMESPACE, TableBucket, bucket_name
 
 KMS = {"sseAlgorithm": "aws:kms", "kmsKeyArn": "arn:aws:kms:us-east-1:000000000000:key/1"}
 TIERED = {"storageClass": "INTELLIGENT_TIERING"}

@@ -11,7 +11,8 @@ from botocore import xform_name
 from botocore.utils import ArgumentGenerator
 
 from support import aws, identities, manual
-from support.table_bucket import COLUMNS, TableBucket, bucket_name, refused
+from support.aws import refused
+from support.table_bucket import COLUMNS, TableBucket, bucket_name
 
 AES256 = {"sseAlgorithm": "AES256"}
 TIERED = {"storageClass": "INTELLIGENT_TIERING"}

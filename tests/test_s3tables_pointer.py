@@ -10,8 +10,9 @@ import pytest
 from botocore.exceptions import ClientError
 
 from support import aws, commits, iceberg
+from support.aws import refused
 from support.proxy import FAULTS
-from support.table_bucket import COLUMNS, NAMESPACE, TableBucket, bucket_name, refused
+from support.table_bucket import COLUMNS, NAMESPACE, TableBucket, bucket_name
 
 RETRYING = {"retries": {"mode": "standard", "total_max_attempts": 3}}
 

@@ -2,13 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
-import pytest
-from botocore.exceptions import ClientError
 from pyiceberg.catalog.glue import GlueCatalog
 
 from support import aws, unique
@@ -25,15 +22,6 @@ COLUMNS = {
 
 def bucket_name() -> str:
     return unique("lake").replace("_", "-")
-
-
-@contextmanager
-def refused(code: str, saying: str = "") -> Iterator[None]:
-    """Asserts that boto3 raises the exception `code`, with `saying` in its message."""
-    with pytest.raises(ClientError) as raised:
-        yield
-    error = raised.value.response["Error"]
-    assert error["Code"] == code and saying in error["Message"], error
 
 
 class _Bound:

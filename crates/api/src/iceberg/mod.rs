@@ -19,7 +19,7 @@ use metadata::Identifier;
 use serde_json::{Value, json};
 
 pub(crate) use self::error::{Failure, Result};
-pub(crate) use self::path::{encoded, prefix, segments};
+pub(crate) use self::path::{encoded, fits, prefix, segments};
 use crate::call::Call;
 use crate::reply::Pieces;
 use crate::{App, oauth};

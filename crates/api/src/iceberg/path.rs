@@ -40,6 +40,15 @@ pub(super) fn split<'a>(segments: &'a [Cow<str>]) -> (BucketName, Vec<&'a str>) 
     }
 }
 
+/// Whether a route has the form of `pattern`, in which `*` or `{name}` stands for any one segment.
+pub(crate) fn fits(pattern: &str, route: &[&str]) -> bool {
+    pattern.split('/').count() == route.len()
+        && pattern
+            .split('/')
+            .zip(route)
+            .all(|(wanted, given)| wanted.starts_with(['*', '{']) || wanted == *given)
+}
+
 /// The prefix that [`split`] reads as `bucket`.
 pub(crate) fn prefix(bucket: &BucketName) -> String {
     let BucketName { account, region, name } = bucket;

@@ -4,7 +4,7 @@ use axum::response::Response;
 use catalog::{Error, Kind, Namespace, TableRef};
 use http::StatusCode;
 
-use super::{Failure, Result, Scope, config, namespaces, planning, storage, tables, views};
+use super::{Failure, Result, Scope, config, fits, namespaces, planning, storage, tables, views};
 
 /// Each route of the spec, after `/v1/{prefix}/`, with its methods.
 pub(super) const ENDPOINTS: &[(&str, &[&str])] = &[
@@ -110,11 +110,7 @@ fn by_id(id: &str) -> Result<TableRef> {
 
 /// 405 for a route that has other methods, else 404.
 fn unrouted(scope: &Scope<'_>, route: &[&str]) -> Failure {
-    let fits = |pattern: &str| {
-        pattern.split('/').count() == route.len()
-            && pattern.split('/').zip(route).all(|(want, got)| want.starts_with('{') || want == *got)
-    };
-    match ENDPOINTS.iter().find(|(pattern, _)| fits(pattern)) {
+    match ENDPOINTS.iter().find(|(pattern, _)| fits(pattern, route)) {
         Some((pattern, methods)) => {
             let message = format!("{pattern} takes {}, not {}", methods.join(", "), scope.call.parts.method);
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "UnsupportedOperationException", message)

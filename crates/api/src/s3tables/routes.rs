@@ -6,6 +6,7 @@ use catalog::aws::Subject;
 use catalog::{BucketName, Error, Namespace, Result, TableName};
 
 use super::{Scope, buckets, configuration, namespaces, tables};
+use crate::iceberg::fits;
 
 /// The operations of AWS that Floeberg lacks, by method and path. `*` stands for any one segment.
 const UNSUPPORTED: [(&str, &str, &str); 25] = [
@@ -121,11 +122,10 @@ pub(super) fn table_name(arn: &str, namespace: &str, name: &str) -> Result<Table
 }
 
 fn unsupported(method: &str, route: &[&str]) -> Option<&'static str> {
-    let fits = |pattern: &str| {
-        pattern.split('/').count() == route.len()
-            && pattern.split('/').zip(route).all(|(wanted, segment)| wanted == "*" || wanted == *segment)
-    };
-    UNSUPPORTED.iter().find(|(verb, pattern, _)| *verb == method && fits(pattern)).map(|(.., name)| *name)
+    UNSUPPORTED
+        .iter()
+        .find(|(verb, pattern, _)| *verb == method && fits(pattern, route))
+        .map(|(.., name)| *name)
 }
 
 fn unknown(scope: Scope<'_>) -> Error {

@@ -90,10 +90,7 @@ impl Catalog {
     ) -> Result<Uuid> {
         match holder {
             PolicyHolder::Table(name) => Ok(self.table_of_any_kind(caller, name, on_table).await?.id),
-            PolicyHolder::Bucket(name) => {
-                let bucket = self.bucket(caller, name).await?;
-                self.authorize(caller, on_bucket, Resource::Bucket(&bucket)).await.map(|()| bucket.id)
-            }
+            PolicyHolder::Bucket(name) => Ok(self.authorized_bucket(caller, name, on_bucket).await?.id),
         }
     }
 

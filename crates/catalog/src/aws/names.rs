@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use auth::policy::is_account_id;
+
 use crate::{BucketName, Error, Namespace, Result};
 
 struct Rule {
@@ -86,7 +88,7 @@ impl BucketName {
     pub fn from_catalog_id(id: Option<&str>, region: &str) -> Result<Self> {
         let name = match id {
             None => Self::default(),
-            Some(id) if is_account(id) => Self { account: Some(id.into()), ..Self::default() },
+            Some(id) if is_account_id(id) => Self { account: Some(id.into()), ..Self::default() },
             Some(id) => {
                 Some(Self::parse(id)).filter(|it| it.name != id && it.is_well_formed()).ok_or_else(|| {
                     Error::Invalid(format!(
@@ -99,15 +101,11 @@ impl BucketName {
     }
 
     fn is_well_formed(&self) -> bool {
-        self.account.as_deref().is_none_or(is_account)
+        self.account.as_deref().is_none_or(is_account_id)
             && self.region.as_deref().is_none_or(|region| !region.contains(char::is_control))
             && !self.name.is_empty()
             && !self.name.contains('/')
     }
-}
-
-fn is_account(text: &str) -> bool {
-    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 #[cfg(test)]

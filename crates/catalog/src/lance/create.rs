@@ -60,36 +60,50 @@ impl Catalog {
     ) -> Result<LanceTable> {
         let work = async {
             check_properties(properties)?;
-            match self.try_create_lance(request, name, mode, stream, properties).await {
-                // Another request took the name first, so the mode now applies to its table.
-                Err(Error::Exists(_)) if mode != Mode::Create => {
-                    self.try_create_lance(request, name, mode, stream, properties).await
+            let attempt = || async {
+                let caller = &request.caller;
+                match (mode, self.holds_lance(caller, name).await?) {
+                    (Mode::ExistOk, true) => self.keep_lance(caller, name, stream).await,
+                    (Mode::Overwrite, true) => self.overwrite_lance(request, name, stream, properties).await,
+                    _ => {
+                        let table = self.new_table(caller, name, Kind::Lance).await?;
+                        self.insert_lance(
+                            request,
+                            table,
+                            Some(self.stage_manifest(stream).await?),
+                            properties,
+                        )
+                        .await
+                    }
                 }
+            };
+            match attempt().await {
+                // Another request took the name first, so the mode now applies to its table.
+                Err(Error::Exists(_)) if mode != Mode::Create => attempt().await,
                 made => made,
             }
         };
         self.once_lance(request, work).await
     }
 
-    async fn try_create_lance(
+    async fn holds_lance(&self, caller: &Caller, name: &TableName) -> Result<bool> {
+        Ok(self.holder(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance))
+    }
+
+    /// The table as it is. The stream is still refused if it could not have made one.
+    async fn keep_lance(&self, caller: &Caller, name: &TableName, stream: &Bytes) -> Result<Made> {
+        let kept = self.describe_lance(caller, name, None, Detail::Version).await?;
+        self.first_manifest(stream).await.map(|_| (kept.table, kept.version))
+    }
+
+    async fn overwrite_lance(
         &self,
         request: &Request,
         name: &TableName,
-        mode: Mode,
         stream: &Bytes,
         properties: &Properties,
     ) -> Result<Made> {
         let caller = &request.caller;
-        let exists = self.holder(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance);
-        if !exists || mode == Mode::Create {
-            let table = self.new_table(caller, name, Kind::Lance).await?;
-            let manifest = self.stage_manifest(stream).await?;
-            return self.insert_lance(request, table, Some(manifest), properties).await;
-        }
-        if mode == Mode::ExistOk {
-            let kept = self.describe_lance(caller, name, None, Detail::Version).await?;
-            return self.first_manifest(stream).await.map(|_| (kept.table, kept.version));
-        }
         let table = self.table_to_write(caller, name, Kind::Lance).await?;
         let with = Replacement::Created(self.stage_manifest(stream).await?);
         let records = || async {

@@ -2,7 +2,6 @@ package floeberg;
 
 import java.util.HashMap;
 import java.util.Map;
-import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.rest.RESTCatalog;
 
 /** Clients of the server under test, which the environment names. */
@@ -36,15 +35,5 @@ final class Catalogs {
     RESTCatalog catalog = new RESTCatalog();
     catalog.initialize(name, settings);
     return catalog;
-  }
-
-  /** Removes all that lies under a namespace. Each case expects an empty catalog. */
-  static void empty(RESTCatalog catalog, Namespace parent) {
-    for (Namespace namespace : catalog.listNamespaces(parent)) {
-      empty(catalog, namespace);
-      catalog.listViews(namespace).forEach(catalog::dropView);
-      catalog.listTables(namespace).forEach(table -> catalog.dropTable(table, false));
-      catalog.dropNamespace(namespace);
-    }
   }
 }

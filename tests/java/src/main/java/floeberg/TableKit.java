@@ -1,37 +1,18 @@
 package floeberg;
 
-import java.io.IOException;
 import java.util.Map;
 import org.apache.iceberg.catalog.CatalogTests;
-import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.rest.RESTCatalog;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
-import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.extension.RegisterExtension;
 
 /** The table and namespace cases of Apache's REST Compatibility Kit. */
 class TableKit extends CatalogTests<RESTCatalog> {
-  private static RESTCatalog catalog;
-
-  @BeforeAll
-  static void open() {
-    catalog = Catalogs.open("floeberg", Map.of());
-  }
-
-  @BeforeEach
-  void empty() {
-    Catalogs.empty(catalog, Namespace.empty());
-  }
-
-  @AfterAll
-  static void close() throws IOException {
-    catalog.close();
-  }
+  @RegisterExtension static final EmptyCatalog CATALOG = new EmptyCatalog();
 
   @Override
   protected RESTCatalog catalog() {
-    return catalog;
+    return CATALOG.client;
   }
 
   @Override
@@ -70,6 +51,8 @@ class TableKit extends CatalogTests<RESTCatalog> {
    */
   @Override
   protected String baseTableLocation(TableIdentifier table) {
-    return catalog.tableExists(table) ? catalog.loadTable(table).location() : super.baseTableLocation(table);
+    return catalog().tableExists(table)
+        ? catalog().loadTable(table).location()
+        : super.baseTableLocation(table);
   }
 }

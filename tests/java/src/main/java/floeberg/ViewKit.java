@@ -1,37 +1,17 @@
 package floeberg;
 
-import java.io.IOException;
-import java.util.Map;
 import org.apache.iceberg.catalog.Catalog;
-import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.rest.RESTCatalog;
 import org.apache.iceberg.view.ViewCatalogTests;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
-import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.extension.RegisterExtension;
 
 /** The view cases of Apache's REST Compatibility Kit. */
 class ViewKit extends ViewCatalogTests<RESTCatalog> {
-  private static RESTCatalog catalog;
-
-  @BeforeAll
-  static void open() {
-    catalog = Catalogs.open("floeberg", Map.of());
-  }
-
-  @BeforeEach
-  void empty() {
-    Catalogs.empty(catalog, Namespace.empty());
-  }
-
-  @AfterAll
-  static void close() throws IOException {
-    catalog.close();
-  }
+  @RegisterExtension static final EmptyCatalog CATALOG = new EmptyCatalog();
 
   @Override
   protected RESTCatalog catalog() {
-    return catalog;
+    return CATALOG.client;
   }
 
   @Override
@@ -51,6 +31,6 @@ class ViewKit extends ViewCatalogTests<RESTCatalog> {
 
   @Override
   protected Catalog tableCatalog() {
-    return catalog;
+    return CATALOG.client;
   }
 }
