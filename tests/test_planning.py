@@ -175,6 +175,8 @@ def test_spark_reads_and_rewrites_through_served_plans(spark, server, proxy, nam
         "SELECT id, 's' || id % 3 AS s, timestamp_seconds(id * 3600 - 86400) AS at, "
         "CAST(nullif(id % 2, 0) / 4 AS DECIMAL(9, 2)) AS price FROM range(48)"
     )
+    assert len(spark.sql(f"SELECT * FROM {served} LIMIT 20 OFFSET 5")) == 20
+    assert any(b'"min-rows-requested":25' in exchange.body for exchange in proxy.exchanges)
     spark.sql(f"DELETE FROM {served} WHERE id % 5 = 0")
     spark.sql(f"DELETE FROM {served} WHERE id % 7 = 0")
     spark.sql(f"UPDATE {served} SET s = 'new' WHERE id = 47")

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::error::invalid;
-use crate::filter::Scope;
+use crate::filter::{Scope, is_true};
 use crate::{Result, limits};
 
 /// The REST protocol's `PlanTableScanRequest`.
 ///
-/// `select` and `min-rows-requested` are not read: one does not decide the files, and the other is a hint.
+/// `select` is not read: a task names whole files, and engines list columns that no schema has.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Request {
@@ -23,6 +23,7 @@ pub struct Request {
     filter: Option<Box<RawValue>>,
     case_sensitive: Option<bool>,
     stats_fields: Option<Vec<String>>,
+    min_rows_requested: Option<i64>,
 }
 
 /// A scan that gives the same files whatever is committed later.
@@ -51,6 +52,10 @@ pub struct Query {
     pub(crate) filter: Option<Box<RawValue>>,
     pub(crate) case_sensitive: bool,
     pub(crate) stats: BTreeSet<i32>,
+    /// The rows after which the plan may end. Only a scan without a filter has them: statistics cannot
+    /// tell how many rows pass one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) enough_rows: Option<u64>,
 }
 
 /// Where a page starts. The default is the start of the scan.
@@ -85,11 +90,18 @@ impl Request {
             return Err(invalid!("stats-fields may name at most {} fields", limits::STATS_FIELDS));
         }
         let stats = names.iter().map(|name| Ok(scope.field(name)?.id)).collect::<Result<_>>()?;
+        let filter = self.filter.unwrap_or_else(|| RawValue::TRUE.to_owned());
+        if filter.get().len() > limits::FILTER_BYTES {
+            return Err(invalid!("Invalid filter: longer than {} bytes", limits::FILTER_BYTES));
+        }
+        let wanted = self.min_rows_requested.map(u64::try_from).transpose();
+        let wanted = wanted.map_err(|_| invalid!("min-rows-requested cannot be negative"))?;
         let snapshot = snapshot.map(|snapshot| snapshot.id);
         Ok(Plan {
             source: Source { snapshot, after: self.start_snapshot_id, schema: schema.schema_id },
             query: Query {
-                filter: Some(self.filter.unwrap_or_else(|| RawValue::TRUE.to_owned())),
+                enough_rows: wanted.filter(|&rows| rows > 0 && is_true(&filter)),
+                filter: Some(filter),
                 case_sensitive: scope.case_sensitive,
                 stats,
             },
@@ -100,7 +112,7 @@ impl Request {
 impl Query {
     /// Selects every file, and gives no residual filter: by the protocol, the client then applies its own.
     pub fn left_to_client() -> Self {
-        Self { filter: None, case_sensitive: true, stats: BTreeSet::new() }
+        Self { filter: None, case_sensitive: true, stats: BTreeSet::new(), enough_rows: None }
     }
 }
 

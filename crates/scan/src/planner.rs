@@ -40,6 +40,8 @@ pub struct Planner {
     tasks: Vec<Task>,
     deletes: Option<Deletes>,
     weight: usize,
+    /// The rows in the files of `tasks`.
+    rows: u64,
     read_bytes: usize,
     next: Option<Position>,
 }
@@ -69,6 +71,7 @@ impl Planner {
             tasks: Vec::new(),
             deletes: None,
             weight: 0,
+            rows: 0,
             read_bytes: 0,
             next: None,
         })
@@ -175,7 +178,12 @@ impl Planner {
             }
             let data = Located::new(entry, manifest, &partitioning)?;
             self.weight += data.weight() + self.plan.query.filter.as_ref().map_or(0, |json| json.get().len());
+            self.rows = self.rows.saturating_add(data.file.record_count.try_into().unwrap_or(0));
             self.tasks.push(Task { data, position });
+            if self.has_enough_rows() {
+                self.steps.clear();
+                break;
+            }
         }
         Ok(())
     }
@@ -209,6 +217,12 @@ impl Planner {
             }
         }
         Ok(())
+    }
+
+    /// Any delete may take rows away, and its manifests are the last steps.
+    fn has_enough_rows(&self) -> bool {
+        self.plan.query.enough_rows.is_some_and(|enough| self.rows >= enough)
+            && !matches!(self.steps.back(), Some(Step::Deletes(_)))
     }
 
     fn end_page(&mut self, next: Position) {

@@ -13,9 +13,6 @@ use crate::{Result, limits};
 
 /// A filter that selects at least the rows that `json` does: what statistics cannot judge becomes "true".
 pub(crate) fn bind(json: &RawValue, scope: Scope<'_>) -> Result<Filter<Term>> {
-    if json.get().len() > limits::FILTER_BYTES {
-        return Err(invalid!("Invalid filter: longer than {} bytes", limits::FILTER_BYTES));
-    }
     // Told first, because each level is parsed again for every level above it.
     if depth(json) > limits::FILTER_DEPTH {
         return Err(invalid!("Invalid filter: nested deeper than {} levels", limits::FILTER_DEPTH));
@@ -38,6 +35,11 @@ pub(crate) fn bind(json: &RawValue, scope: Scope<'_>) -> Result<Filter<Term>> {
         }
     }
     Ok(Filter::join(true, bound))
+}
+
+/// Whether `json` is the constant "true" itself. A bound filter cannot tell, since it may select more.
+pub(crate) fn is_true(json: &RawValue) -> bool {
+    json.get() == "true" || Node::parse(json).is_ok_and(|node| node.is_some_and(|node| node.kind == "true"))
 }
 
 enum Step<'a> {

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use metadata::{PrimitiveType, Transform};
 
-pub(crate) use self::bind::bind;
+pub(crate) use self::bind::{bind, is_true};
 pub(crate) use self::operand::Scope;
 use crate::value::Value;
 

@@ -104,3 +104,19 @@ fn a_table_without_snapshots_has_no_tasks() {
     let pages = Table::default().pages("{}", PageSize::default()).unwrap();
     assert_eq!(pages, [json!({"delete-files": [], "file-scan-tasks": []})]);
 }
+
+#[test]
+fn a_plan_ends_early_only_when_it_surely_has_the_rows_requested() {
+    let mut table = Table::with(&[data("a"), data("b")]);
+    table.commit("append", &[&[data("c"), data("d")]]);
+    for (rows, files) in [(0, "a b c d"), (1, "a"), (10, "a"), (11, "a b"), (21, "a b c"), (99, "a b c d")] {
+        assert_eq!(table.plan(json!({"min-rows-requested": rows})), files);
+    }
+    let opaque = json!({"type": "not-null", "term": "list"});
+    for (filter, files) in [(json!(true), "a"), (json!({"type": "true"}), "a"), (opaque, "a b c d")] {
+        assert_eq!(table.plan(json!({"min-rows-requested": 1, "filter": filter})), files);
+    }
+    assert!(table.refusal(json!({"min-rows-requested": -1})).contains("negative"));
+    table.commit("delete", &[&[equalities("e")]]);
+    assert_eq!(table.plan(json!({"min-rows-requested": 1})), "a-e b-e c-e d-e");
+}
