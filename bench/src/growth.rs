@@ -1,7 +1,7 @@
 //! What changes when there is ten times as much.
 
+use std::thread;
 use std::time::Duration;
-use std::{slice, thread};
 
 use anyhow::Result;
 
@@ -17,7 +17,7 @@ use crate::table::{Summary, Table};
 use crate::wire::Connection;
 
 const FILLERS: usize = 64;
-const TURNS: u32 = 3;
+const TURNS: u32 = 5;
 const OBJECT_SIZE: usize = 100;
 /// Entries in one page of a listing.
 const PAGE: usize = 1000;
@@ -30,15 +30,16 @@ pub fn history(options: &Options, report: &mut Report) -> Result<()> {
     let mut server = options.start_server(QUICK_RECLAIM)?;
     let mut table = Table::with_snapshots(server.api(), 0, Summary::Counters)?;
     let sizes = [options.sized(1000), options.sized(10_000)];
-    let [few, many] = at_each(sizes, |_, commits| {
+    let mut stored_after = |commits| {
         let mut connection = server.api().connect()?;
         while table.len() < commits {
             table.commit(server.api(), &mut connection, 1, 0)?;
         }
         let stored = reclaimed_size(&mut server)?;
         table.check(server.api())?;
-        Ok(stored)
-    })?;
+        anyhow::Ok(stored)
+    };
+    let (few, many) = (stored_after(sizes[0])?, stored_after(sizes[1])?);
     let case = format!("Stored after {} commits, none expired", then(sizes));
     let figure = format!("{} then {}: {:.1}x", bytes(few), bytes(many), many as f64 / few as f64);
     report.figure(&case, &figure, "15x", many <= 15 * few);
@@ -47,16 +48,14 @@ pub fn history(options: &Options, report: &mut Report) -> Result<()> {
 
 /// Loads, commits, listings and the start, among many tables.
 pub fn many_tables(options: &Options, report: &mut Report) -> Result<()> {
-    let mut server = options.start_server(&[])?;
-    let api = server.api();
     let sizes = [options.sized(10_000), options.sized(100_000)];
-    let rates = at_each(sizes, |from, to| {
-        fill(api, from, to, |connection, _| Table::create(api, connection, Summary::Bare).map(drop))?;
-        let table = History::Short.create(api, options)?;
+    let names = ["Load", "Commit", "One page of a listing"];
+    let mut server = slowdowns(options, report, names, "tables", sizes, |api, tables| {
+        fill(api, tables, |connection, _| Table::create(api, connection, Summary::Bare).map(drop))?;
+        let (read, written) = (History::Short.create(api, options)?, History::Short.create(api, options)?);
         let page = format!("{}?pageToken=&pageSize={}", api.tables(), options.sized(PAGE));
-        best(api, options, [Client::Load(table.clone()), Client::Commit(table), Client::ListTables(page)])
+        Ok([Client::Load(read), Client::Commit(written), Client::ListTables(page)])
     })?;
-    slowdowns(report, ["Load", "Commit", "One page of a listing"], &format!("{} tables", then(sizes)), rates);
     server.restart()?;
     let case = format!("Start to `/readyz`, with {} tables", count(sizes[1]));
     report.figure(&case, &millis(server.start_time()), "100 ms", server.start_time() <= START);
@@ -65,63 +64,54 @@ pub fn many_tables(options: &Options, report: &mut Report) -> Result<()> {
 
 /// Reads and listings, among many objects of one table.
 pub fn many_objects(options: &Options, report: &mut Report) -> Result<()> {
-    let server = options.start_server(&[])?;
-    let api = server.api();
-    let bucket = Table::create(api, &mut api.connect()?, Summary::Bare)?.bucket().to_owned();
     let sizes = [options.sized(100_000), options.sized(1_000_000)];
-    let rates = at_each(sizes, |from, to| {
-        fill(api, from, to, |connection, index| {
+    slowdowns(options, report, ["Get", "One page of a listing"], "objects", sizes, |api, objects| {
+        let bucket = Table::create(api, &mut api.connect()?, Summary::Bare)?.bucket().to_owned();
+        fill(api, objects, |connection, index| {
             let upload = api.presign("PUT", &format!("/{bucket}/data/{index:07}"))?;
             connection.fetch(upload.with(client::random_bytes(OBJECT_SIZE).as_slice())).map(drop)
         })?;
-        let (keys, middle) = (options.sized(PAGE), to / 2);
+        let (keys, middle) = (options.sized(PAGE), objects / 2);
         let page = format!("/{bucket}?list-type=2&max-keys={keys}&start-after=data%2F{middle:07}");
-        let get = Client::Get(Object::upload(api, &bucket, OBJECT_SIZE)?);
-        best(api, options, [get, Client::List(api.presign("GET", &page)?)])
-    })?;
-    slowdowns(report, ["Get", "One page of a listing"], &format!("{} objects", then(sizes)), rates);
-    Ok(())
-}
-
-/// Calls `grow_and_measure(from, to)` for the smaller size, then for the larger.
-fn at_each<T>(
-    [few, many]: [usize; 2],
-    mut grow_and_measure: impl FnMut(usize, usize) -> Result<T>,
-) -> Result<[T; 2]> {
-    Ok([grow_and_measure(0, few)?, grow_and_measure(few, many)?])
-}
-
-fn fill(
-    api: &Api,
-    from: usize,
-    to: usize,
-    add: impl Fn(&mut Connection, usize) -> Result<()> + Sync,
-) -> Result<()> {
-    parallel::each(0..FILLERS, |filler| {
-        let mut connection = api.connect()?;
-        (from + filler..to).step_by(FILLERS).try_for_each(|index| add(&mut connection, index))
+        Ok([
+            Client::Get(Object::upload(api, &bucket, OBJECT_SIZE)?),
+            Client::List(api.presign("GET", &page)?),
+        ])
     })
     .map(drop)
 }
 
-/// The best rate of each client, alone. The two sizes cannot take turns, so a round is cut into short ones: their
-/// best depends less on the machine's slow spells. Together the clients take as long as one workload does.
-fn best<const N: usize>(api: &Api, options: &Options, clients: [Client; N]) -> Result<[f64; N]> {
-    let (turns, mut rates) = (options.rounds * TURNS, [0f64; N]);
-    let time = options.seconds / TURNS / N as u32;
-    for (mut client, best) in clients.into_iter().zip(&mut rates) {
-        for _ in 0..turns {
-            *best = best.max(client::measure(api, slice::from_mut(&mut client), time)?);
-        }
-    }
-    Ok(rates)
+fn fill(api: &Api, count: usize, add: impl Fn(&mut Connection, usize) -> Result<()> + Sync) -> Result<()> {
+    parallel::each(0..FILLERS, |filler| {
+        let mut connection = api.connect()?;
+        (filler..count).step_by(FILLERS).try_for_each(|index| add(&mut connection, index))
+    })
+    .map(drop)
 }
 
-fn slowdowns<const N: usize>(report: &mut Report, names: [&str; N], among: &str, [few, many]: [[f64; N]; 2]) {
-    for ((name, few), many) in names.into_iter().zip(few).zip(many) {
+/// Fills one server to each size with `prepare`, and reports how much slower each client is on the larger, which it
+/// returns. The two take short turns, so that a slow spell of the machine is not taken for growth.
+fn slowdowns<const N: usize>(
+    options: &Options,
+    report: &mut Report,
+    names: [&str; N],
+    things: &str,
+    sizes: [usize; 2],
+    prepare: impl Fn(&Api, usize) -> Result<[Client; N]>,
+) -> Result<Server> {
+    let (small, large) = (options.start_server(&[])?, options.start_server(&[])?);
+    let pairs = prepare(small.api(), sizes[0])?.into_iter().zip(prepare(large.api(), sizes[1])?);
+    let turn = options.seconds / (TURNS * 2);
+    for (name, (on_small, on_large)) in names.into_iter().zip(pairs) {
+        let (mut on_small, mut on_large, mut few, mut many) = ([on_small], [on_large], 0f64, 0f64);
+        for _ in 0..options.rounds * TURNS {
+            few = few.max(client::measure(small.api(), &mut on_small, turn)?);
+            many = many.max(client::measure(large.api(), &mut on_large, turn)?);
+        }
         let figure = format!("{:.0} then {:.0} µs: {:.2}x", 1e6 / few, 1e6 / many, few / many);
-        report.figure(&format!("{name}, among {among}"), &figure, "1.5x", few / many <= 1.5);
+        report.figure(&format!("{name}, among {} {things}", then(sizes)), &figure, "1.5x", few / many <= 1.5);
     }
+    Ok(large)
 }
 
 fn reclaimed_size(server: &mut Server) -> Result<u64> {
