@@ -1,12 +1,14 @@
 """The timings that users feel: real clients on each catalog. `docs/performance.md` gives the method."""
 
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,9 @@ from support import duck, iceberg, unique
 WRITES = 50
 ROWS_IN_A_WRITE = 1000
 SCANNED_FILES = 16
-ROWS_IN_A_FILE = 2_800_000
+# Making the files takes far longer than scanning them, so most are copies.
+DISTINCT_FILES = 4
+ROWS_IN_A_FILE = 2_950_000
 SCAN = 'SELECT kind, count(*), sum(id), max("at"), max(amount), max(note) FROM {} GROUP BY kind ORDER BY kind'
 # A whole timing, with its set-up, may take this many times as long as one request may.
 PATIENCE_FACTOR = 4
@@ -136,6 +140,7 @@ def scans(files: list[Path], answer: Rows, rounds: int, system: Peer) -> float:
     with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
         for file in files:
             append.append_data_file(upload(file))
+    os.sync()
     seconds, answers = best_scan(partial(attach, system), f"lake.bench.{table.name()[-1]}", rounds)
     if any(it != answer for it in answers):
         raise WrongResultError("a scan's answer differs from that of the local files")
@@ -169,7 +174,9 @@ def duckdb_scan(settings: Settings) -> Timing:
     files = [settings.home / f"{number}.parquet" for number in range(SCANNED_FILES)]
     rows = max(1, ROWS_IN_A_FILE // settings.shrink)
     with ThreadPoolExecutor(2) as pool:
-        size = sum(pool.map(lambda it: files[it].write_bytes(parquet(it, rows)), range(SCANNED_FILES)))
+        bodies = list(pool.map(partial(parquet, rows=rows), range(DISTINCT_FILES)))
+    size = sum(file.write_bytes(body) for file, body in zip(files, cycle(bodies)))
+    os.sync()
     source = f"read_parquet({quoted(str(settings.home / '*.parquet'))})"
     local, answers = best_scan(duck.with_extensions, source, settings.rounds)
     title = f"DuckDB scans {size / 1e6:,.0f} MB (from local files, {duration(local)})"
