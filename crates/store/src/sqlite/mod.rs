@@ -1,5 +1,6 @@
 //! SQLite in WAL mode: one group-committing writer thread, and a pool of readers.
 
+mod checkpoint;
 mod session;
 mod writer;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+use self::checkpoint::Checkpoints;
 use self::session::Session;
 use self::writer::Writer;
 use crate::{Connection, Driver, Error, Lane, Work, Written};
@@ -29,7 +31,7 @@ pub(crate) struct Sqlite {
 
 impl Sqlite {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let writer = Writer::start(Session::writer(path)?)?;
+        let writer = Writer::start(Session::writer(path)?, Checkpoints::new(path)?)?;
         let readers = Arc::new(Readers { path: path.to_owned(), idle: Mutex::default() });
         Ok(Self { readers, scans: tokio::sync::Semaphore::new(SCANS), writer })
     }

@@ -27,13 +27,16 @@ impl Session {
         let pragmas = format!(
             "{vacuum} PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA foreign_keys = ON; PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY;
-             PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
+             PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432"
         );
         Self::open(path, &pragmas)
     }
 
     pub(super) fn reader(path: &Path) -> Result<Self, Error> {
-        Self::open(path, "PRAGMA query_only = ON; PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY")
+        // A checkpoint, which a reader may make, syncs as its own connection is set to.
+        let pragmas = "PRAGMA query_only = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -1024;
+            PRAGMA temp_store = MEMORY";
+        Self::open(path, pragmas)
     }
 
     fn open(path: &Path, pragmas: &str) -> Result<Self, Error> {

@@ -8,6 +8,7 @@ use std::thread::JoinHandle;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
+use super::checkpoint::Checkpoints;
 use super::session::Session;
 use crate::{Connection, Error, Lane, Verdict, Work, Written};
 
@@ -45,11 +46,12 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn start(session: Session) -> Result<Self, Error> {
+    pub(super) fn start(session: Session, checkpoints: Checkpoints) -> Result<Self, Error> {
         let queue = Arc::<Queue>::default();
         let shared = queue.clone();
-        let thread =
-            std::thread::Builder::new().name("store-writer".into()).spawn(move || serve(session, &shared));
+        let thread = std::thread::Builder::new()
+            .name("store-writer".into())
+            .spawn(move || serve(session, checkpoints, &shared));
         Ok(Self { queue, thread: Some(thread.map_err(|error| Error::Unavailable(error.to_string()))?) })
     }
 
@@ -89,12 +91,13 @@ impl Drop for Writer {
     }
 }
 
-fn serve(mut session: Session, queue: &Queue) {
+fn serve(mut session: Session, mut checkpoints: Checkpoints, queue: &Queue) {
     loop {
         let mut waiting = queue.waiting.lock();
         while waiting.fast.is_empty() && waiting.bulk.is_empty() && waiting.chores.is_empty() {
             if waiting.closed {
-                return;
+                drop(waiting);
+                return checkpoints.close(session);
             }
             queue.arrived.wait(&mut waiting);
         }
@@ -104,6 +107,9 @@ fn serve(mut session: Session, queue: &Queue) {
         drop(waiting);
         if let Some(first) = first {
             batch(&mut session, queue, first);
+            if let Err(error) = checkpoints.step(&mut session) {
+                tracing::debug!(%error, "a checkpoint failed");
+            }
         }
         if let Some(chore) = chore {
             chore(&mut session);

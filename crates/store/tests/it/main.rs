@@ -6,6 +6,7 @@ extern crate floeberg_store as store;
 
 mod contract;
 mod dump;
+mod log;
 mod severed;
 
 use store::{Error, Store, Tx, params};
