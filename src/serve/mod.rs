@@ -108,6 +108,7 @@ fn announce(settings: &Settings, address: SocketAddr, url: &str) {
         "Floeberg is serving at {local}\n  \
          Iceberg REST catalog   {url}/iceberg (warehouse: {DEFAULT_BUCKET})\n  \
          S3 and the AWS APIs    {url}\n  \
+         The console            {url}/console\n  \
          The key, for a shell   eval \"$({env})\"\n\
          Tables keep 5 days of history. For more, set history.expire.max-snapshot-age-ms on a table, or use \
          `aws s3tables put-table-maintenance-configuration`."
