@@ -75,10 +75,11 @@ impl Api {
         }
     }
 
+    /// Each protocol's future has kilobytes, and is boxed so that the layers above do not copy it as they wrap it.
     pub(crate) async fn answer(self, app: &App, request: Request) -> Response {
         let (request, body) = Watch::on(request);
         body.mark(match self {
-            Self::Iceberg => iceberg::handle(app, request).await,
+            Self::Iceberg => Box::pin(iceberg::handle(app, request)).await,
             Self::Lance => Box::pin(lance::handle(app, request)).await,
             Self::Admin => Box::pin(admin::handle(app, request)).await,
             Self::Console => Box::pin(console::handle(app, request)).await,
@@ -86,7 +87,7 @@ impl Api {
             Self::Query => Box::pin(query::handle(&app.catalog, request)).await,
             Self::S3Tables => Box::pin(s3tables::handle(&app.catalog, request)).await,
             Self::Glue => Box::pin(glue::handle(&app.catalog, request)).await,
-            Self::S3 => s3::handle(&app.catalog, request).await,
+            Self::S3 => Box::pin(s3::handle(&app.catalog, request)).await,
         })
     }
 }

@@ -72,6 +72,12 @@ impl Catalog {
         }
         let cached =
             self.liveness.tables.get_or_insert_with(&table.id, || Ok::<_, Error>(Cached::default()))?;
+        if let Ok(reach) = cached.reach.try_lock()
+            && reach.token == Some(table.token)
+            && reach.selects_quickly(keys.len())
+        {
+            return Ok(reach.select(keys));
+        }
         let (catalog, table) = (self.clone(), table.clone());
         let judged = async move {
             let reach = cached.reach.clone().lock_owned().await;

@@ -14,6 +14,7 @@ use super::Roots;
 
 /// About what one entry of a map or set costs, beside its key's text.
 const ENTRY_BYTES: usize = 128;
+const QUICK_SEARCHES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Reach {
@@ -115,6 +116,11 @@ impl Reach {
             self.weight += size_of_val(sorted.as_slice());
             (manifest.version, manifest.files) = (Some(version), sorted.into());
         }
+    }
+
+    /// Whether [`Reach::select`] of so many keys takes less time than handing it to another thread.
+    pub fn selects_quickly(&self, keys: usize) -> bool {
+        keys.saturating_mul(self.manifests.len() + 1) <= QUICK_SEARCHES
     }
 
     /// Those of `keys` that are reached.

@@ -92,6 +92,7 @@ struct Head<'a> {
 
 /// Room for the names of the lists.
 const NAMES_LEN: usize = 256;
+const SAMPLED_SNAPSHOTS: usize = 16;
 
 impl State {
     fn head<'a>(&'a self, current: &'a Current) -> Head<'a> {
@@ -160,7 +161,10 @@ impl State {
     pub fn heap_size(&self, document_len: usize) -> usize {
         let History { snapshots, log, .. } = &self.history;
         let held_in_full = document_len.saturating_sub(snapshots.text_len() + log.text_len());
-        let parsed_snapshots: usize = snapshots.values().map(|snapshot| snapshot.heap_size()).sum();
+        // Every commit asks, so a sample stands for them all.
+        let stride = snapshots.0.len() / SAMPLED_SNAPSHOTS + 1;
+        let sample = snapshots.0.iter().step_by(stride).map(|item| item.value.heap_size());
+        let parsed_snapshots = stride * sample.sum::<usize>();
         held_in_full * crate::json::PARSED_SIZE_FACTOR
             + parsed_snapshots
             + snapshots.heap_size()
