@@ -88,7 +88,7 @@ def test_progress_shows_on_a_terminal(plain, tmp_path):
     subprocess.run(command(plain, tmp_path), stderr=theirs, env={"TERM": "xterm"}, check=True)
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:
-        assert b"Reading manifest lists" in terminal.read(4096)
+        assert b"Rewriting manifest lists" in terminal.read(4096)
 
 
 class Store(BaseHTTPRequestHandler):

@@ -46,16 +46,16 @@ pub struct Layout {
 
 /// Rewrites a manifest list. `moved` is given each manifest's path and the snapshot that added it, and
 /// answers with its new path and length.
-pub fn list<E: From<Error>>(
+pub fn list<P: AsRef<str>, E: From<Error>>(
     bytes: &[u8],
-    mut moved: impl FnMut(&str, Option<i64>) -> Result<(String, i64), E>,
+    mut moved: impl FnMut(&str, Option<i64>) -> Result<(P, i64), E>,
 ) -> Result<Vec<u8>, E> {
     patch(bytes, list::IDS, None, |row, out| {
         let path = row.get(MANIFEST_PATH, Cursor::string)?.ok_or(Error::Missing("manifest_path"))?;
         let (path, length) = moved(path, row.get(ADDED_SNAPSHOT, Cursor::long)?)?;
         for slot in &row.0 {
             match slot.id {
-                Some(MANIFEST_PATH) => slot.put_bytes(out, path.as_bytes())?,
+                Some(MANIFEST_PATH) => slot.put_bytes(out, path.as_ref().as_bytes())?,
                 Some(MANIFEST_LENGTH) => slot.put_long(out, length)?,
                 _ => slot.keep(out),
             }

@@ -1,6 +1,6 @@
 //! A table's `metadata.json`. It is changed by splicing, so every byte that is not a path or a total stays.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read, Write};
 
 use flate2::read::MultiGzDecoder;
@@ -26,7 +26,7 @@ pub struct Document {
     pub(crate) log: Vec<String>,
     pub(crate) lists: Vec<List>,
     /// The manifests that v1 snapshots name without a list.
-    pub(crate) manifests: Vec<String>,
+    pub(crate) manifests: BTreeSet<String>,
     /// Paths and sizes.
     pub(crate) statistics: Vec<(String, u64)>,
 }

@@ -1,6 +1,6 @@
 //! The walk from a document to every file that its snapshots reach.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use manifest::relocate::{self, Layout, Listed};
 use manifest::{Columns, FileContent, Manifest, ManifestContent, ManifestFile, Status};
@@ -55,6 +55,20 @@ struct Below {
     live_data_files: u64,
 }
 
+struct NewManifest {
+    path: String,
+    length: i64,
+    below: Below,
+}
+
+/// What has been rewritten, by its old path or its snapshot.
+#[derive(Default)]
+struct Done {
+    deletes: HashMap<String, NewDeletes>,
+    manifests: HashMap<String, NewManifest>,
+    lists: HashMap<i64, Below>,
+}
+
 pub(crate) struct Walk<'a> {
     source: &'a Source,
     to: &'a Prefix,
@@ -92,18 +106,24 @@ impl<'a> Walk<'a> {
     }
 
     /// Gives the sink every file below `end`, and says how each snapshot's files have grown.
+    ///
+    /// A list is rewritten once its manifests are. The newest goes first, since in a history of appends it names
+    /// the manifests of all the others, which are then read only once.
     pub fn run(&self, end: &Document) -> Result<HashMap<i64, Growth>> {
-        let manifests = self.manifests_of(end)?;
-        let deletes = self.rewrite_deletes(&manifests)?;
-        let manifests = parallel::map(self.progress, "Rewriting manifests", &manifests, |manifest| {
-            Ok((manifest.path.as_str(), self.rewrite_manifest(manifest, &deletes)?))
-        })?;
-        let manifests = manifests.into_iter().collect();
-        let lists = parallel::map(self.progress, "Rewriting manifest lists", &end.lists, |list| {
-            Ok((list.snapshot, self.rewrite_list(list, &manifests)?))
-        })?;
-        let lists: HashMap<_, _> = lists.into_iter().collect();
-        let files_in = |id: Option<i64>| id.and_then(|id| lists.get(&id)).map_or(0, |it| it.live_data_files);
+        let mut done = Done::default();
+        let unlisted = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
+        self.rewrite_manifests(end.manifests.iter().map(unlisted).collect(), &mut done)?;
+        let mut lists: Vec<_> = end.lists.iter().collect();
+        let newest = lists.split_off(lists.len().saturating_sub(1));
+        lists.extend(self.advance(&newest, &mut done)?);
+        let waiting = self.advance(&lists, &mut done)?;
+        if let Some(list) = self.advance(&waiting, &mut done)?.first() {
+            return self
+                .source
+                .blame(&list.path, Err(Error::Damaged("it changed while it was being read".into())));
+        }
+        let files_in =
+            |id: Option<i64>| id.and_then(|id| done.lists.get(&id)).map_or(0, |it| it.live_data_files);
         for list in &end.lists {
             let checked = whole::check_list(list, files_in(Some(list.snapshot)), files_in(list.parent));
             self.source.blame(&list.path, checked)?;
@@ -111,28 +131,45 @@ impl<'a> Walk<'a> {
         for (path, size) in &end.statistics {
             self.unchanged(path, *size, |counts| &mut counts.statistics_files)?;
         }
-        Ok(lists.into_iter().map(|(snapshot, below)| (snapshot, below.growth)).collect())
+        Ok(done.lists.into_iter().map(|(snapshot, below)| (snapshot, below.growth)).collect())
     }
 
-    fn manifests_of(&self, end: &Document) -> Result<Vec<ManifestFile>> {
-        let paths = Mutex::new(HashSet::new());
-        let only_new = |mut manifests: Vec<ManifestFile>| {
-            let mut paths = paths.lock();
-            manifests
-                .retain(|manifest| !paths.contains(&manifest.path) && paths.insert(manifest.path.clone()));
-            manifests.shrink_to_fit();
-            manifests
-        };
-        let mut found = parallel::map(self.progress, "Reading manifest lists", &end.lists, |list| {
-            self.source.with(&list.path, |bytes| Ok(only_new(manifest::read_list(&bytes)?)))
+    /// Rewrites the lists whose manifests are done. Of the others, which it gives back, it rewrites the manifests.
+    fn advance<'l>(&self, lists: &[&'l List], done: &mut Done) -> Result<Vec<&'l List>> {
+        let needed = Mutex::new(HashMap::new());
+        let tried = parallel::map(self.progress, "Rewriting manifest lists", lists, |&list| {
+            let rewritten = self.source.with(&list.path, |old| {
+                let rewritten = relocate_list(&old, list.snapshot, &done.manifests)?;
+                if rewritten.is_none() {
+                    let mut named = manifest::read_list(&old)?;
+                    named.retain(|it| !done.manifests.contains_key(&it.path));
+                    needed.lock().extend(named.into_iter().map(|it| (it.path.clone(), it)));
+                }
+                Ok(rewritten)
+            })?;
+            let Some((bytes, below)) = rewritten else { return Ok((list, None)) };
+            self.rewritten(&list.path, &bytes, |counts| &mut counts.manifest_lists)?;
+            Ok((list, Some(below)))
         })?;
-        let unlisted = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
-        found.push(only_new(end.manifests.iter().map(unlisted).collect()));
-        Ok(found.into_iter().flatten().collect())
+        self.rewrite_manifests(needed.into_inner().into_values().collect(), done)?;
+        done.lists.extend(tried.iter().filter_map(|(list, below)| Some((list.snapshot, (*below)?))));
+        Ok(tried.into_iter().filter(|(_, below)| below.is_none()).map(|(list, _)| list).collect())
+    }
+
+    fn rewrite_manifests(&self, manifests: Vec<ManifestFile>, done: &mut Done) -> Result<()> {
+        self.rewrite_deletes(&manifests, &mut done.deletes)?;
+        done.manifests.extend(parallel::map(self.progress, "Rewriting manifests", &manifests, |manifest| {
+            Ok((manifest.path.clone(), self.rewrite_manifest(manifest, &done.deletes)?))
+        })?);
+        Ok(())
     }
 
     /// Only live files are opened: one that a DELETED entry names may have expired.
-    fn rewrite_deletes(&self, manifests: &[ManifestFile]) -> Result<HashMap<String, NewDeletes>> {
+    fn rewrite_deletes(
+        &self,
+        manifests: &[ManifestFile],
+        done: &mut HashMap<String, NewDeletes>,
+    ) -> Result<()> {
         let manifests: Vec<_> =
             manifests.iter().filter(|it| it.content == ManifestContent::Deletes).collect();
         let (formats, no_columns) = (Mutex::new(HashMap::new()), Default::default());
@@ -147,7 +184,8 @@ impl<'a> Walk<'a> {
                 Ok(())
             })
         })?;
-        let files = Vec::from_iter(formats.into_inner());
+        let files: Vec<_> =
+            formats.into_inner().into_iter().filter(|(path, _)| !done.contains_key(path)).collect();
         let rewritten =
             parallel::map(self.progress, "Rewriting position deletes", &files, |(path, format)| {
                 let (bytes, layout) = self
@@ -156,15 +194,15 @@ impl<'a> Walk<'a> {
                 self.rewritten(path, &bytes, |counts| &mut counts.position_delete_files)?;
                 Ok((path.clone(), NewDeletes { layout, is_vectors: format.eq_ignore_ascii_case("puffin") }))
             })?;
-        Ok(rewritten.into_iter().collect())
+        done.extend(rewritten);
+        Ok(())
     }
 
-    /// Gives the manifest's new length too.
     fn rewrite_manifest(
         &self,
         manifest: &ManifestFile,
         deletes: &HashMap<String, NewDeletes>,
-    ) -> Result<(i64, Below)> {
+    ) -> Result<NewManifest> {
         let (mut below, mut entries) = (Below::default(), 0);
         let bytes = self.source.with(&manifest.path, |old| {
             let visit = |file: Listed<'_>| {
@@ -177,7 +215,7 @@ impl<'a> Walk<'a> {
             whole::check_manifest(manifest, old.len(), entries).map(|()| new)
         })?;
         self.rewritten(&manifest.path, &bytes, |counts| &mut counts.manifests)?;
-        Ok((bytes.len() as i64, below))
+        Ok(NewManifest { path: self.moved(&manifest.path)?, length: bytes.len() as i64, below })
     }
 
     fn visit<'d>(
@@ -202,21 +240,6 @@ impl<'a> Walk<'a> {
         self.unchanged(path, size.try_into().unwrap_or_default(), counter).map(|()| None)
     }
 
-    fn rewrite_list(&self, list: &List, manifests: &HashMap<&str, (i64, Below)>) -> Result<Below> {
-        let mut all = Below::default();
-        let bytes = self.source.with(&list.path, |old| {
-            relocate::list(&old, |manifest, added_by| {
-                let changed = || Error::Damaged("it changed while it was being read".into());
-                let &(length, below) = manifests.get(manifest).ok_or_else(changed)?;
-                all.growth.add(below.growth, added_by == Some(list.snapshot));
-                all.live_data_files += below.live_data_files;
-                Ok((self.moved(manifest)?, length))
-            })
-        })?;
-        self.rewritten(&list.path, &bytes, |counts| &mut counts.manifest_lists)?;
-        Ok(all)
-    }
-
     fn moved(&self, path: &str) -> Result<String> {
         self.source.prefix.replace(path, self.to)
     }
@@ -237,6 +260,23 @@ impl<'a> Walk<'a> {
         *counter(&mut self.counts.lock()) += 1;
         give(key)
     }
+}
+
+/// The new list, or `None` if it names a manifest that is not among `manifests`.
+fn relocate_list(
+    old: &[u8],
+    snapshot: i64,
+    manifests: &HashMap<String, NewManifest>,
+) -> Result<Option<(Vec<u8>, Below)>> {
+    let mut all = Below::default();
+    let new = relocate::list(old, |path, added_by| {
+        let NewManifest { path, length, below } =
+            manifests.get(path).ok_or_else(|| Error::Missing(path.into()))?;
+        all.growth.add(below.growth, added_by == Some(snapshot));
+        all.live_data_files += below.live_data_files;
+        Ok((path, *length))
+    });
+    Ok(optional(new)?.map(|bytes| (bytes, all)))
 }
 
 impl Growth {

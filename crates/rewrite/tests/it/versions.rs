@@ -48,6 +48,18 @@ fn what_has_expired_is_not_opened_and_what_outlived_it_is_planned() {
 }
 
 #[test]
+fn manifests_that_only_older_snapshots_name_are_planned_once() {
+    let mut table = three_versions();
+    table.delete("AVRO", Status::Added, "data/a", usize::MAX);
+    table.manifests.drain(1..);
+    table.append(&["data/d"]);
+    let counts = table.stage(TO, Options::default()).unwrap().counts;
+    assert_eq!((counts.manifest_lists, counts.manifests), (5, 5));
+    assert_eq!((counts.data_files, counts.position_delete_files), (4, 1));
+    assert_eq!(table.planned(TO).len(), 20);
+}
+
+#[test]
 fn a_dry_run_counts_the_same_and_writes_nothing() {
     let table = three_versions();
     let dry = table.stage(TO, Options { dry_run: true, ..Options::default() }).unwrap();
