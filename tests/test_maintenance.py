@@ -107,10 +107,8 @@ def test_expiry_keeps_tags_and_branches_and_frees_only_its_own(server, catalog, 
     )
     assert (snapshots["before"]["count"], snapshots["after"]["count"]) == (6, 3)
     for unit in ("count", "bytes"):
-        assert 0 < files["before"][unit] - files["after"][unit]
-        assert (
-            files["before"][unit] - files["after"][unit] == foreseen["before"][unit] - foreseen["after"][unit]
-        )
+        freed, to_free = (it["before"][unit] - it["after"][unit] for it in (files, foreseen))
+        assert freed == to_free > 0
     t.refresh()
     assert (values(t, ids[0]), values(t, ids[1]), values(t)) == (["a"], ["a", "b"], ["z"])
     stored = stored_files(server.access, t)
@@ -162,6 +160,15 @@ def test_new_files_follow_the_tables_properties_and_have_statistics(server, cata
     double = {value: pa.array([value]).buffers()[1].to_pybytes()[:8] for value in (-1.5, 2.0)}
     assert entry.lower_bounds == {1: double[-1.5], 2: b"ab"}
     assert entry.upper_bounds == {1: double[2.0], 2: "éê".encode()}
+
+
+def test_only_columns_that_repeat_get_a_dictionary(server, catalog, name):
+    t = create(catalog, name, "")
+    for first in (0, 1000):
+        t.append(rows(*"ab" * 500, first_id=first))
+    maintain(server, name, "--only", "compaction")
+    group = only_file(t)[1].metadata.row_group(0)
+    assert [group.column(at).has_dictionary_page for at in range(2)] == [False, True]
 
 
 def test_a_sort_larger_than_its_memory_spills_and_is_cut_at_the_target_size(start_server):

@@ -3,6 +3,7 @@
 mod column;
 mod conform;
 mod deleted;
+mod dictionary;
 mod layout;
 mod metrics;
 mod output;

@@ -10,7 +10,7 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use uuid::Uuid;
 
 use super::stream::Sink;
-use super::{Layout, metrics};
+use super::{Layout, dictionary, metrics};
 use crate::Result;
 use crate::task::{Task, new_key, path_of};
 
@@ -38,7 +38,7 @@ impl<'a> Output<'a> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        let mut open = self.open.take().map_or_else(|| self.start(), Ok)?;
+        let mut open = self.open.take().map_or_else(|| self.start(batch), Ok)?;
         for (id, count) in &mut open.nan_counts {
             let values = self.layout.leaf(batch, *id)?;
             let floats = values
@@ -75,11 +75,11 @@ impl<'a> Output<'a> {
         Ok(self.done)
     }
 
-    fn start(&self) -> Result<Open> {
-        let Layout { arrow, parquet, properties, leaves, .. } = self.layout;
+    fn start(&self, first: &RecordBatch) -> Result<Open> {
+        let Layout { arrow, parquet, leaves, .. } = self.layout;
         let key = new_key(self.metadata, "write.data.path", "data", &format!("{}.parquet", Uuid::now_v7()));
-        let options =
-            ArrowWriterOptions::new().with_properties(properties.clone()).with_skip_arrow_metadata(true);
+        let properties = dictionary::properties_for(self.layout, first);
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let options = options.with_parquet_schema(parquet.clone());
         let writer =
             ArrowWriter::try_new_with_options(Sink::new(self.task, key.clone()), arrow.clone(), options)?;
