@@ -89,8 +89,8 @@ def query(server: Server, name: str) -> tuple[float, list[tuple[object, ...]]]:
     return min(times), answer
 
 
-def commit_p99(table: RestTable, meanwhile: Callable[[], object]) -> float:
-    """The 99th percentile of one client's commits, in milliseconds, for as long as `meanwhile` takes."""
+def commit_p99(table: RestTable, meanwhile: Callable[[], object]) -> tuple[float, str]:
+    """The 99th percentile of one client's commits for as long as `meanwhile` takes, and a line on them."""
     ended = threading.Event()
 
     def commit_until_ended() -> list[float]:
@@ -109,7 +109,11 @@ def commit_p99(table: RestTable, meanwhile: Callable[[], object]) -> float:
         finally:
             ended.set()
         times = committing.result()
-    return 1000 * times[len(times) * 99 // 100]
+    median, p99 = (1000 * times[len(times) * share // 100] for share in (50, 99))
+    return (
+        p99,
+        f"{len(times):,} in {sum(times):.1f} s; median {median:.1f} ms; slowest {1000 * times[-1]:.0f} ms",
+    )
 
 
 def peak_megabytes(server: Server) -> float:
@@ -132,8 +136,9 @@ def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -
     left = len(iceberg.data_files(iceberg.catalog(server.access).load_table("bench.ours")))
 
     small = Rest(server.access).create_table("bench", "small")
-    idle = commit_p99(small, lambda: time.sleep(min(ours, 5)))
-    busy = commit_p99(small, lambda: maintain(server, "bench.busy", "--only", "compaction"))
+    commit_p99(small, lambda: time.sleep(ours / 10))
+    idle, idle_commits = commit_p99(small, lambda: time.sleep(ours))
+    busy, busy_commits = commit_p99(small, lambda: maintain(server, "bench.busy", "--only", "compaction"))
 
     session = spark()
     call = f"CALL {session.add_catalog(server.access)}.system.rewrite_data_files('bench.{{}}')"
@@ -146,6 +151,8 @@ def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -
         ("Spark's `rewrite_data_files`", f"{theirs:.1f} s; {theirs / ours:.1f}x as long"),
         ("DuckDB query", f"{before:.2f} s before; {after:.2f} s after"),
         ("p99 of commits", f"{idle:.1f} ms idle; {busy:.1f} ms while compacting; {busy / idle:.1f}x"),
+        ("Commits while idle", idle_commits),
+        ("Commits while compacting", busy_commits),
     ]
 
 

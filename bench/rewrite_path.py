@@ -1,11 +1,11 @@
 """Times `floeberg rewrite-path` beside Spark's `rewrite_table_path`. See docs/performance.md."""
 
 import argparse
+import itertools
 import json
 import os
 import random
 import re
-import shutil
 import sys
 import tempfile
 import time
@@ -120,11 +120,8 @@ def make_table(folder: Path, snapshots: int, files: int) -> Path:
 
 
 def targets(staging: Path) -> list[str]:
-    """The targets of the plan in `staging`, which is then removed."""
     with (staging / "file-list").open() as lines:
-        found = sorted(line.rstrip().split(",")[1] for line in lines)
-    shutil.rmtree(staging)
-    return found
+        return sorted(line.rstrip().split(",")[1] for line in lines)
 
 
 def run_floeberg(binary: Path, metadata: Path, staging: Path) -> tuple[float, float]:
@@ -162,26 +159,30 @@ def run_spark(warehouse: Warehouse, table: str, metadata: Path, staging: Path) -
 
 def measure(spark: Spark, binary: Path, home: Path, shrink: int, rounds: int) -> Iterator[str]:
     """The lines of a Markdown table. Spark runs on the smaller table: once to warm it, and once timed."""
-    warehouse, staging, snapshots = Warehouse(spark, home), home / "staging", SNAPSHOTS // shrink
-    yield "| Snapshots | Files | Floeberg | Peak memory | Spark | Spark / Floeberg |"
-    yield "|---|---|---|---|---|---|"
+    warehouse, snapshots, smaller = Warehouse(spark, home), SNAPSHOTS // shrink, 0.0
+    # Each run stages in a new folder, since a file system is slow for a while after many deletes.
+    stagings = (home / f"staging{number}" for number in itertools.count())
+    yield "| Snapshots | Files | Floeberg | Against the first row | Peak memory | Spark | Spark / Floeberg |"
+    yield "|---|---|---|---|---|---|---|"
     for files in (it // shrink for it in FILES):
         metadata = make_table(home / "n" / f"t{files}", snapshots, files)
         os.sync()
         runs = []
         for _ in range(rounds):
-            runs.append(run_floeberg(binary, metadata, staging))
-            planned = targets(staging)
+            runs.append(run_floeberg(binary, metadata, staging := next(stagings)))
+        planned = targets(staging)
         if sum("/data/" in path for path in planned) != files:
             raise RuntimeError("the plan does not have every data file")
         seconds, peak, beside = min(it for it, _ in runs), max(it for _, it in runs), "| |"
         if files == FILES[0] // shrink:
+            smaller = seconds
             for _ in range(2):
-                theirs = run_spark(warehouse, f"n.t{files}", metadata, staging)
+                theirs = run_spark(warehouse, f"n.t{files}", metadata, staging := next(stagings))
                 if targets(staging) != planned:
                     raise RuntimeError("the two plans differ")
             beside = f"{theirs:.1f} s | {theirs / seconds:.1f} |"
-        yield f"| {snapshots:,} | {files:,} | {seconds:.2f} s | {peak:.0f} MB | {beside}"
+        ours = f"{seconds:.2f} s | {seconds / smaller:.1f}x | {peak:.0f} MB"
+        yield f"| {snapshots:,} | {files:,} | {ours} | {beside}"
 
 
 def main() -> None:
