@@ -116,6 +116,15 @@ def test_markup_stays_text_and_fits_a_narrow_screen(console, server, catalog, na
         check()
 
 
+def test_a_narrow_screen_shows_a_users_buttons_and_grants(console, server, namespace):
+    user = create_user(server.access)
+    server.run("grant", "read", user.name, "--namespace", namespace)
+    console.page.set_viewport_size({"width": 360, "height": 700})
+    console.sign_in(server.access, f"/console/access/users/{user.name}")
+    expect(console.button("Delete")).to_be_in_viewport(ratio=1)
+    assert f"read namespace {namespace} in warehouse" in console.text()
+
+
 def test_a_view_shows_its_query(console, server, rest, namespace):
     query = {"type": "sql", "dialect": "spark", "sql": "SELECT 1 < 2 AS id"}
     version = {"version-id": 1, "timestamp-ms": 1, "schema-id": 0, "summary": {}, "default-namespace": []}

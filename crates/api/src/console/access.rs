@@ -143,7 +143,7 @@ async fn inline_policies(visit: &Visit<'_>, holder: EntityName<'_>) -> Result<Ma
         }
         @for Text { name, value, .. } in policies {
             details {
-                summary { (name) }
+                summary { (name) @if may_get && let Some(grant) = policy::grant(&value) { span.hint { (grant) } } }
                 @if may_get { (snippet(&policy::readable(value))) }
                 @if may_delete { (widgets::form(visit, "inline", html! {
                     input type="hidden" name="name" value=(name);

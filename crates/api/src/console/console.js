@@ -30,6 +30,19 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+// On a narrow screen, the columns that hold results and buttons would be out of sight.
+function stackWideTables() {
+  for (const box of document.querySelectorAll(".rows")) {
+    const headings = [...box.querySelectorAll("th")].map((cell) => cell.textContent);
+    for (const cell of box.querySelectorAll("td")) cell.dataset.heading = headings[cell.cellIndex];
+    box.classList.remove("stacks");
+    box.classList.toggle("stacks", box.scrollWidth > box.clientWidth);
+  }
+}
+
+stackWideTables();
+addEventListener("resize", stackWideTables);
+
 // A page that shows work in progress waits while somebody is using it.
 if (document.body.hasAttribute("data-reloads")) {
   const timer = setInterval(() => {

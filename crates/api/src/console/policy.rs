@@ -48,6 +48,13 @@ pub(super) fn editor(document: Option<&str>) -> Markup {
     }
 }
 
+/// What a policy from `floeberg grant` is for, which its name does not tell.
+pub(super) fn grant(document: &str) -> Option<String> {
+    let json: serde_json::Value = serde_json::from_str(document).ok()?;
+    let access = json["Statement"][0]["Sid"].as_str().filter(|it| ["read", "write"].contains(it))?;
+    Some(format!("{access} {}", json["Id"].as_str()?))
+}
+
 /// A policy with a line for each element.
 pub(super) fn readable(document: String) -> String {
     serde_json::from_str::<serde_json::Value>(&document).map_or(document, |json| format!("{json:#}"))
