@@ -105,6 +105,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(start_server, tmp_path, fl
         ([], {}, 'regoin = "x"', "did you mean region"),
         ([], {}, "region = true", "region must be a string"),
         ([], {}, 'body-timeout = "soon"', "settings.toml: invalid value 'soon' for '--body-timeout"),
+        ([], {}, 'region =\u00a0"a"', "no-break space"),
         ([], {}, 'region = ["a", "b"]', "region must be a string"),
         ([], {}, 'source = ["/mnt/lake", "/"]', "overlaps the server's own"),
         ([], {}, "\ndatabase = postgres://user:hunter2@db", "line 2"),

@@ -15,6 +15,8 @@ const SERVE: &str = "serve";
 const CONFIGURED: [&str; 3] = [SERVE, "restore", "rotate-key"];
 /// A name within this many edits of a setting's is taken for a slip.
 const SLIP_EDITS: usize = 2;
+/// What a web page or a word processor leaves in text, where it looks like TOML's own characters.
+const PASTED: [char; 5] = ['\u{a0}', '“', '”', '‘', '’'];
 
 /// Parses the command line. The settings file's keys join it as flags, where nothing outranks them.
 pub fn parse<Cli: Parser>() -> Result<Cli> {
@@ -68,7 +70,10 @@ fn flags_from(file: &Path, serve: &Command, chosen: &Command, given: &ArgMatches
     // The parser's own message would quote the line, which may hold the database's password.
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        let line = before.matches('\n').count();
+        let pasted = text.lines().nth(line).is_some_and(|it| it.contains(PASTED));
+        let hint = if pasted { " (it has a no-break space or a curly quote: type it again)" } else { "" };
+        anyhow!("line {}: {}{hint}", line + 1, error.message())
     })?;
     let settings: Vec<&Arg> = serve.get_arguments().filter(|flag| flag.get_id() != "config").collect();
     let mut flags = Vec::new();
