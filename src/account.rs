@@ -7,18 +7,10 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
 use crate::key::exports;
-use crate::output::{Format, Output, columns};
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
+use crate::output::{Output, columns};
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Make an account, and print the key of its root. The secret is not shown again
     #[command(after_help = "Example:\n  floeberg account create research")]
     Create {
@@ -58,15 +50,15 @@ struct RootKey {
     secret_access_key: String,
 }
 
-pub async fn run(Options { format, command }: Options) -> Result<()> {
+pub async fn run(client: &Client, command: Command) -> Result<Output> {
     let (method, route, body) = match &command {
         Command::Create { name, id } => (Method::POST, String::new(), Some(json!({"name": name, "id": id}))),
         Command::List => (Method::GET, String::new(), None),
         Command::ResetKey { account } => (Method::POST, format!("/{}/key", encoded(account)), None),
         Command::Delete { account } => (Method::DELETE, format!("/{}", encoded(account)), None),
     };
-    let reply = Client::from_env()?.call(method, &format!("accounts{route}"), body.as_ref()).await?;
-    format.print(Output { text: describe(&command, reply.clone())?, json: reply })
+    let reply = client.call(method, &format!("accounts{route}"), body.as_ref()).await?;
+    Ok(Output { text: describe(&command, reply.clone())?, json: reply })
 }
 
 fn describe(command: &Command, mut reply: Value) -> Result<String> {

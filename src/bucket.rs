@@ -6,18 +6,10 @@ use http::Method;
 use serde_json::json;
 
 use crate::client::{Client, encoded};
-use crate::output::{Format, Output, cell};
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
+use crate::output::{Output, cell};
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the table buckets of your account
     #[command(after_help = "Example:\n  floeberg bucket list --json")]
     List,
@@ -40,9 +32,8 @@ pub struct Within {
     pub bucket: String,
 }
 
-pub async fn run(Options { format, command }: Options) -> Result<()> {
-    let client = Client::from_env()?;
-    format.print(match command {
+pub async fn run(client: &Client, command: Command) -> Result<Output> {
+    Ok(match command {
         Command::List => {
             let buckets = client.list("/buckets?", "tableBuckets", ["continuationToken"; 2]).await?;
             Output::list(buckets, ["NAME", "ARN", "CREATED"], |it| {
@@ -54,7 +45,7 @@ pub async fn run(Options { format, command }: Options) -> Result<()> {
             Output { text: format!("Created {}", cell(&json["arn"])), json }
         }
         Command::Delete { name } => {
-            let arn = arn(&client, &name).await?;
+            let arn = arn(client, &name).await?;
             client.call_at(Method::DELETE, &format!("/buckets/{}", encoded(&arn)), None).await?;
             Output::done(format!("Deleted {arn}"))
         }

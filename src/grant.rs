@@ -8,9 +8,9 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::bucket::{self, Within};
+use crate::bucket;
 use crate::client::Client;
-use crate::output::{Format, Output, cell};
+use crate::output::{Output, cell};
 use crate::table_name::{NamespaceName, TableName};
 
 const NAME_PREFIX: &str = "grant-";
@@ -20,18 +20,8 @@ const WRITE: &[&str] = &["UpdateTableMetadataLocation", "PutTableData"];
 const READ_NAMESPACE: &[&str] = &["GetNamespace", "ListTables"];
 const WRITE_NAMESPACE: &[&str] = &["CreateTable", "RenameTable", "DeleteTable"];
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    within: Within,
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Let a user read a table, or list and read the tables of a namespace
     #[command(after_help = "Example:\n  floeberg grant read alice --table sales.orders")]
     Read(Grant),
@@ -54,7 +44,7 @@ enum Command {
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("on").required(true))]
-struct Grant {
+pub struct Grant {
     user: String,
     /// This table, under whatever name it comes to have
     #[arg(long, value_name = "NAMESPACE.TABLE", group = "on")]
@@ -70,15 +60,14 @@ enum Scope {
     Namespace { bucket_arn: String, name: String },
 }
 
-pub async fn run(Options { within: Within { bucket }, format, command }: Options) -> Result<()> {
-    let client = Client::from_env()?;
-    format.print(match command {
-        Command::Read(grant) => put(&client, &bucket, &grant, false).await?,
-        Command::Write(grant) => put(&client, &bucket, &grant, true).await?,
+pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
+    Ok(match command {
+        Command::Read(grant) => put(client, bucket, &grant, false).await?,
+        Command::Write(grant) => put(client, bucket, &grant, true).await?,
         Command::Revoke { grant, name } => {
             let name = match name {
                 Some(name) => name,
-                None => grant.scope(&client, &bucket).await?.0.policy_name(),
+                None => grant.scope(client, bucket).await?.0.policy_name(),
             };
             let deleted = client
                 .iam_change("DeleteUserPolicy", &[("UserName", &grant.user), ("PolicyName", &name)])
@@ -87,7 +76,7 @@ pub async fn run(Options { within: Within { bucket }, format, command }: Options
                 .with_context(|| format!("nothing was revoked (see floeberg grant list {})", grant.user))?;
             Output::done(format!("Revoked {name} from {}", grant.user))
         }
-        Command::List { user } => list(&client, &user).await?,
+        Command::List { user } => list(client, &user).await?,
     })
 }
 

@@ -5,18 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::client::Client;
-use crate::output::{Format, Output, cell};
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
+use crate::output::{Output, cell};
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List a user's access keys
     #[command(after_help = "Example:\n  floeberg key list alice")]
     List { user: String },
@@ -44,9 +36,8 @@ struct Created {
     access_key: Key,
 }
 
-pub async fn run(Options { format, command }: Options) -> Result<()> {
-    let client = Client::from_env()?;
-    format.print(match command {
+pub async fn run(client: &Client, command: Command) -> Result<Output> {
+    Ok(match command {
         Command::List { user } => {
             let keys = client.iam_list::<Key>("ListAccessKeys", &[("UserName", &user)]).await?;
             let keys = keys.iter().map(|key| json!(key)).collect();

@@ -8,6 +8,7 @@ mod client;
 mod data_dir;
 mod env;
 mod grant;
+mod group;
 mod iam;
 mod key;
 mod maintain;
@@ -30,6 +31,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tokio::runtime::Builder;
+
+use crate::group::{BucketGroup, Group};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -55,17 +58,17 @@ enum Command {
     #[command(after_help = "Example:\n  eval \"$(floeberg env)\"")]
     Env(env::Options),
     /// List, make and delete table buckets
-    Bucket(bucket::Options),
+    Bucket(Group<bucket::Command>),
     /// List, make and drop namespaces
-    Namespace(namespace::Options),
+    Namespace(BucketGroup<namespace::Command>),
     /// List, show, rename, drop and restore tables
-    Table(table::Options),
+    Table(BucketGroup<table::Command>),
     /// List, make and delete users
-    User(user::Options),
+    User(Group<user::Command>),
     /// List, make and delete a user's access keys
-    Key(key::Options),
+    Key(Group<key::Command>),
     /// Let a user read or write a table or a namespace
-    Grant(grant::Options),
+    Grant(BucketGroup<grant::Command>),
     /// Compact a table, expire its old snapshots and remove its orphan files, now
     #[command(after_help = "Example:\n  floeberg maintain sales.orders --dry-run")]
     Maintain(maintain::Options),
@@ -81,7 +84,7 @@ enum Command {
     #[command(after_help = "Example:\n  floeberg export sales.orders /backup/orders")]
     Export(moving::export::Options),
     /// Make and manage accounts
-    Account(account::Options),
+    Account(Group<account::Command>),
     /// Prove that every snapshot's files exist and that every stored object is whole
     #[command(after_help = "Example:\n  floeberg check --deep")]
     Check(check::Options),
@@ -126,18 +129,18 @@ async fn run() -> Result<()> {
         Command::Backup(options) => backup::backup(&options).await,
         Command::Restore(options) => backup::restore(&options).await,
         Command::RotateKey(options) => rotate::run(&options).await,
-        Command::Bucket(options) => bucket::run(options).await,
-        Command::Namespace(options) => namespace::run(options).await,
-        Command::User(options) => user::run(options).await,
-        Command::Key(options) => key::run(options).await,
-        Command::Grant(options) => grant::run(options).await,
+        Command::Bucket(group) => group.run(bucket::run).await,
+        Command::Namespace(group) => group.run(namespace::run).await,
+        Command::User(group) => group.run(user::run).await,
+        Command::Key(group) => group.run(key::run).await,
+        Command::Grant(group) => group.run(grant::run).await,
         Command::Completions { shell } => completions(shell),
-        Command::Table(options) => table::run(options).await,
+        Command::Table(group) => group.run(table::run).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),
         Command::Import(options) => moving::import::run(&options),
         Command::Export(options) => moving::export::run(options).await,
-        Command::Account(options) => account::run(options).await,
+        Command::Account(group) => group.run(account::run).await,
     }
 }
 

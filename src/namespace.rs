@@ -4,23 +4,13 @@ use anyhow::Result;
 use http::Method;
 use serde_json::json;
 
-use crate::bucket::{self, Within};
+use crate::bucket;
 use crate::client::Client;
-use crate::output::{Format, Output, cell, items};
+use crate::output::{Output, cell, items};
 use crate::table_name::NamespaceName;
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    within: Within,
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the namespaces at the top, or those inside one
     #[command(after_help = "Example:\n  floeberg namespace list sales")]
     List { parent: Option<NamespaceName> },
@@ -32,9 +22,9 @@ enum Command {
     Drop { name: NamespaceName },
 }
 
-pub async fn run(Options { within, format, command }: Options) -> Result<()> {
-    let (client, route) = (Client::from_env()?, bucket::namespaces(&within.bucket));
-    format.print(match command {
+pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
+    let route = bucket::namespaces(bucket);
+    Ok(match command {
         Command::List { parent } => {
             let parent = parent.map(|name| format!("parent={}&", name.segment())).unwrap_or_default();
             let all = client

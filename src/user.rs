@@ -5,18 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::client::Client;
-use crate::output::{Format, Output, cell};
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
+use crate::output::{Output, cell};
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the users of your account
     #[command(after_help = "Example:\n  floeberg user list")]
     List,
@@ -54,9 +46,8 @@ struct Possession {
     name: String,
 }
 
-pub async fn run(Options { format, command }: Options) -> Result<()> {
-    let client = Client::from_env()?;
-    format.print(match command {
+pub async fn run(client: &Client, command: Command) -> Result<Output> {
+    Ok(match command {
         Command::List => {
             let users =
                 client.iam_list::<User>("ListUsers", &[]).await?.iter().map(|user| json!(user)).collect();
@@ -75,7 +66,7 @@ pub async fn run(Options { format, command }: Options) -> Result<()> {
             bail!("deleting {name} cannot be undone: add --yes to go ahead")
         }
         Command::Delete { name, yes: true } => {
-            delete(&client, &name).await?;
+            delete(client, &name).await?;
             Output::done(format!("Deleted {name}"))
         }
     })

@@ -7,23 +7,12 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::bucket::Within;
 use crate::client::{Client, encoded};
-use crate::output::{Format, Output, cell, time};
+use crate::output::{Output, cell, time};
 use crate::table_name::TableName;
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    within: Within,
-    #[command(flatten)]
-    format: Format,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the tables and views
     #[command(after_help = "Example:\n  floeberg table list --bucket analytics")]
     List {
@@ -89,13 +78,13 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Named {
+pub struct Named {
     #[arg(value_name = "NAMESPACE.TABLE")]
     name: TableName,
 }
 
 #[derive(clap::Args)]
-struct Dropped {
+pub struct Dropped {
     #[arg(value_name = "NAMESPACE.TABLE")]
     name: TableName,
     /// Which of several dropped tables of this name [default: the one dropped last]
@@ -103,19 +92,19 @@ struct Dropped {
     id: Option<String>,
 }
 
-pub async fn run(Options { within: Within { bucket }, format, command }: Options) -> Result<()> {
-    let (client, route) = (Client::from_env()?, format!("{}/tables", encoded(&bucket)));
-    format.print(match command {
-        Command::List { dropped } => list(&client, &route, dropped).await?,
-        Command::Show(Named { name }) => show::show(&client, &bucket, &name).await?,
-        Command::History(Named { name }) => show::history(&client, &bucket, &name).await?,
+pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
+    let route = format!("{}/tables", encoded(bucket));
+    Ok(match command {
+        Command::List { dropped } => list(client, &route, dropped).await?,
+        Command::Show(Named { name }) => show::show(client, bucket, &name).await?,
+        Command::History(Named { name }) => show::history(client, bucket, &name).await?,
         Command::Rename { table: Named { name }, new_name } => {
             let to = name.sibling(&new_name).map_err(|cause| anyhow!(cause))?;
-            client.call(Method::POST, &name.route(&bucket, "rename"), Some(&json!(to))).await?;
+            client.call(Method::POST, &name.route(bucket, "rename"), Some(&json!(to))).await?;
             Output::done(format!("Renamed {name} to {to}"))
         }
         Command::Drop { table: Named { name }, purge } => {
-            client.call(Method::DELETE, &name.route(&bucket, &format!("?purge={purge}")), None).await?;
+            client.call(Method::DELETE, &name.route(bucket, &format!("?purge={purge}")), None).await?;
             Output::done(format!("Dropped {name}; floeberg table undrop brings it back"))
         }
         Command::Undrop { table: Dropped { name, id }, new_name } => {
@@ -136,13 +125,13 @@ pub async fn run(Options { within: Within { bucket }, format, command }: Options
             Output::done(format!("Purged {name}; reclaim will free its space"))
         }
         Command::Links(Named { name }) => {
-            let json = client.call(Method::GET, &name.route(&bucket, "links"), None).await?;
+            let json = client.call(Method::GET, &name.route(bucket, "links"), None).await?;
             Output { text: cell(&json["links"]), json }
         }
         Command::Owner { table: Named { name }, set } => {
             let method = if set.is_some() { Method::PUT } else { Method::GET };
             let body = set.map(|owner| json!({"owner": owner}));
-            let json = client.call(method, &name.route(&bucket, "owner"), body.as_ref()).await?;
+            let json = client.call(method, &name.route(bucket, "owner"), body.as_ref()).await?;
             Output { text: cell(&json["owner"]), json }
         }
     })
