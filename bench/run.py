@@ -171,7 +171,9 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
 
 def main() -> None:
     options = parse()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell's background job starts with SIGINT ignored, and our children would inherit that.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
     # No client may find the user's own cloud account or a proxy.
     if not options.storage:
         for name in [name for name in os.environ if name.startswith(("AWS_", "PYICEBERG_"))]:

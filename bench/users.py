@@ -64,9 +64,14 @@ def new_table(system: Peer, schema: pa.Schema) -> Table:
     return table
 
 
+def new_duckdb() -> DuckDBPyConnection:
+    """One that prints no progress into the Markdown."""
+    return duck.with_extensions().execute("SET enable_progress_bar = false")
+
+
 def attach(system: Peer) -> DuckDBPyConnection:
     """A new DuckDB with the catalog as `lake`. It uses the system's S3 key, or else vended ones."""
-    db, given = duck.with_extensions(), system.properties
+    db, given = new_duckdb(), system.properties
     options = {"TYPE": "iceberg", "ENDPOINT": given["uri"]}
     if "credential" in given:
         options["CLIENT_ID"], options["CLIENT_SECRET"] = given["credential"].split(":", 1)
@@ -178,7 +183,7 @@ def duckdb_scan(settings: Settings) -> Timing:
     size = sum(file.write_bytes(body) for file, body in zip(files, cycle(bodies)))
     os.sync()
     source = f"read_parquet({quoted(str(settings.home / '*.parquet'))})"
-    local, answers = best_scan(duck.with_extensions, source, settings.rounds)
+    local, answers = best_scan(new_duckdb, source, settings.rounds)
     title = f"DuckDB scans {size / 1e6:,.0f} MB (from local files, {duration(local)})"
     return Timing(title, partial(scans, files, answers[0], settings.rounds))
 
