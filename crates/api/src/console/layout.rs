@@ -120,9 +120,7 @@ pub(super) fn status(error: &Error) -> StatusCode {
 /// The page for a request that failed as a whole.
 pub(super) fn failure(visit: Option<&Visit>, error: &Error) -> Response {
     let status = status(error);
-    if status.is_server_error() {
-        tracing::error!(cause = ?error.to_string(), "a console request failed");
-    }
+    crate::failure::log("console", status, error);
     let body = html! { (widgets::problem(error)) p { a href=(HOME) { "Back to the tables" } } };
     let page = Page { status, ..Page::new(status.canonical_reason().unwrap_or("Error"), body) };
     match visit {
