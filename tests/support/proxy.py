@@ -52,6 +52,8 @@ class Proxy(ThreadingTCPServer):
         self.upstreams = itertools.cycle([("127.0.0.1", port) for port in ports])
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.exchanges: list[Exchange] = []
+        # Runs before each commit is forwarded: the way to have it lose a race.
+        self.before_commit: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
         self._fault: Fault | None = None
         self._remaining = 0.0
@@ -104,6 +106,8 @@ class _Handler(StreamRequestHandler):
             self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body, framed = self._read_body(headers)
         exchange = Exchange(method, target, headers, body)
+        if is_commit(exchange):
+            self.server.before_commit()
         reply = self._forward(exchange, request_line + _header_block(headers.items()) + framed)
         fault = self.server.record(exchange)
         if fault == "reset":

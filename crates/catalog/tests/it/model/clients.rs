@@ -32,6 +32,11 @@ pub async fn write(seat: &Seat) {
         let Ok(append) = seat.call(async |node| prepare(seat, node, table).await).await else { return };
         prepared.push(append);
     }
+    deliver(seat, prepared).await;
+}
+
+/// Sends snapshots as one request, a few times at most, and may clean up after a failure.
+pub async fn deliver(seat: &Seat, prepared: Vec<(Seen, Append)>) {
     let (mut commits, rows): (Vec<_>, _) = prepared.iter().map(|(_, it)| (it.commit.clone(), it.id)).unzip();
     commits[0].key = seat.chance(3).then(|| seat.ledger.lock().new_key());
     let sent = Sent { commits, rows, at: seat.cluster.clock.now() };
@@ -119,9 +124,10 @@ async fn transmit(node: &Node, sent: &Sent) -> Result<()> {
 /// a table that was missing may be back by then.
 async fn send(seat: &Seat, sent: &Sent, has_twin: bool) -> Result<()> {
     let answer = seat.call(async |node| transmit(node, sent).await).await;
+    let is_final = |error: &Error| matches!(error, Error::Conflict(_)) && !seat.ledger.lock().merges;
     match &answer {
         Ok(()) => seat.ledger.lock().told(&sent.rows, Fate::Applied),
-        Err(error) if matches!(error, Error::Conflict(_)) || (is_refusal(error) && !has_twin) => {
+        Err(error) if is_final(error) || (is_refusal(error) && !has_twin) => {
             seat.ledger.lock().told(&sent.rows, Fate::Refused);
         }
         Err(_) => {}

@@ -41,6 +41,8 @@ pub struct Ledger {
     /// Requests of this round that a proxy may send a second time.
     pub outbox: Vec<Sent>,
     pub acknowledged: Vec<Sent>,
+    /// Whether the tables merge appends, so that a rollback can turn a conflict into a success.
+    pub merges: bool,
     /// Each row's table and fate. Rows are numbered from 1.
     rows: BTreeMap<i64, (Uuid, Fate)>,
     keys: u32,

@@ -7,6 +7,7 @@
 
 mod clients;
 mod ledger;
+mod merges;
 mod operator;
 mod planted;
 mod seat;
@@ -93,13 +94,18 @@ fn seeds() -> Range<u64> {
     first.parse().expect(SEEDS_VARIABLE)..end.parse().expect(SEEDS_VARIABLE)
 }
 
-/// Runs `seeds` on several threads, and gives those that failed with their messages. It begins no further
-/// seed after a failure.
+/// The seeds that fail on the database as `view` shows it.
 fn failures(
     seeds: Range<u64>,
     backend: Backend,
     view: impl Fn(&Store) -> Store + Sync,
 ) -> Vec<(u64, String)> {
+    failing(seeds, |seed| run(seed, backend, &view))
+}
+
+/// Runs `seeds` on several threads, and gives those that failed with their messages. It begins no further
+/// seed after a failure.
+fn failing(seeds: Range<u64>, run: impl Fn(u64) + Sync) -> Vec<(u64, String)> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         loop {
@@ -107,7 +113,7 @@ fn failures(
             if seed % 100 == 99 {
                 println!("model: at seed {seed}");
             }
-            let attempt = std::panic::AssertUnwindSafe(|| run(seed, backend, &view));
+            let attempt = std::panic::AssertUnwindSafe(|| run(seed));
             if let Err(panic) = std::panic::catch_unwind(attempt) {
                 next.store(seeds.end, Ordering::Relaxed);
                 return Some((seed, panic.downcast_ref::<String>().cloned().unwrap_or_default()));
