@@ -97,7 +97,8 @@ impl Catalog {
         .await
     }
 
-    async fn named_by<T: Send + 'static>(
+    /// What `parse` finds named in a manifest list or manifest.
+    pub(crate) async fn named_by<T: Send + 'static>(
         &self,
         object: Option<&Object>,
         parse: impl FnOnce(&[u8]) -> manifest::Result<Vec<T>> + Send + 'static,

@@ -5,6 +5,7 @@ mod create;
 mod delegate;
 mod drop;
 mod import;
+mod listed;
 mod load;
 mod merge;
 mod pointer;
@@ -20,5 +21,6 @@ pub use pointer::{Expected, Version};
 pub(crate) use {
     commit::COPIES_IN_A_COMMIT,
     create::{STAGED_LIFETIME, draft, first_document},
+    listed::Listed,
     register::pointing,
 };

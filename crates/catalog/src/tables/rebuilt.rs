@@ -11,6 +11,7 @@ use metadata::{Operation, Snapshot, TableMetadata, key_in};
 use store::Tx;
 use uuid::Uuid;
 
+use super::listed::Names;
 use crate::records::table;
 use crate::{Catalog, Result, Table};
 
@@ -46,14 +47,15 @@ impl Catalog {
         if !self.is_watched(table) {
             return Ok(false);
         }
-        let Some((parent, new)) = lone_append(before, after) else { return Ok(false) };
+        let Some((parent, new)) = appended_to_main(before, after) else { return Ok(false) };
         let (old, mut all) =
             (self.manifest_keys(table, parent).await?, self.manifest_keys(table, new).await?);
         // An append that merges manifests names old files in new ones, and proves nothing.
         if !old.iter().all(|key| all.remove(key)) || all.len() > MAX_MANIFESTS {
             return Ok(false);
         }
-        let added = self.file_keys(table, all).await?;
+        let added = self.files_of(table, all.into_iter().collect()).await?;
+        let added: HashSet<String> = added.iter().flat_map(|names| names.iter().cloned()).collect();
         Ok(!added.is_empty() && self.holds(table, before, parent, added).await?)
     }
 
@@ -67,34 +69,37 @@ impl Catalog {
         head: &Snapshot,
         mut files: HashSet<String>,
     ) -> Result<bool> {
-        if self.is_after_resends(table, &files).await? {
+        // A commit is sent after its files are written, so files newer than the last resend were not in it.
+        let one = self.held(table, files.iter().take(1).cloned().collect()).await?.pop();
+        let not_before = one.and_then(|(_, file)| file).map(|file| file.modified_at.saturating_sub(SKEW_MS));
+        if not_before > table.resent_at {
             return Ok(false);
         }
         let mut unread = self.manifest_keys(table, head).await?;
-        let (mut snapshot, mut budget, mut keeps_rows) = (Some(head), MAX_MANIFESTS, true);
-        while !files.is_empty() && !unread.is_empty() && budget > 0 {
-            let operation = snapshot.and_then(|later| later.operation);
-            keeps_rows &= matches!(operation, Some(Operation::Append | Operation::Replace));
-            snapshot = snapshot.and_then(|later| metadata.snapshot(later.parent_id?));
-            let earlier = match snapshot {
-                Some(snapshot) => self.manifest_keys(table, snapshot).await?,
-                None => HashSet::new(),
-            };
-            let newest: Vec<String> = unread.extract_if(|key| !earlier.contains(key)).take(budget).collect();
+        let (mut budget, mut keeps_rows) = (MAX_MANIFESTS, true);
+        for later in metadata.ancestors(head.id) {
+            keeps_rows &= matches!(later.operation, Some(Operation::Append | Operation::Replace));
+            let may_have_compacted = keeps_rows
+                && later.operation == Some(Operation::Replace)
+                && Some(later.timestamp_ms) >= not_before;
+            let mut newest = Vec::new();
+            if may_have_compacted || !unread.is_empty() {
+                let earlier = match later.parent_id.and_then(|id| metadata.snapshot(id)) {
+                    Some(snapshot) => self.manifest_keys(table, snapshot).await?,
+                    None => HashSet::new(),
+                };
+                newest.extend(unread.extract_if(|key| !earlier.contains(key)).take(budget));
+                unread.extend(earlier.into_iter().filter(|_| may_have_compacted));
+            }
             budget -= newest.len().max(1);
-            files = &files - &self.file_keys(table, newest).await?;
-            if keeps_rows && operation == Some(Operation::Replace) {
-                unread.extend(earlier);
+            for names in self.files_of(table, newest).await? {
+                files.retain(|file| names.binary_search(file).is_err());
+            }
+            if files.is_empty() || budget == 0 {
+                break;
             }
         }
         Ok(files.is_empty())
-    }
-
-    /// Whether these files are too new to belong to a commit that was resent. Any one of them can show that.
-    async fn is_after_resends(&self, table: &Table, files: &HashSet<String>) -> Result<bool> {
-        let found = self.held(table, files.iter().take(1).cloned().collect()).await?.pop();
-        let written_at = found.and_then(|(_, object)| object).map(|object| object.modified_at);
-        Ok(written_at.zip(table.resent_at).is_some_and(|(at, resent)| at > resent.saturating_add(SKEW_MS)))
     }
 
     /// The manifests of a snapshot. A list that cannot be read names none.
@@ -106,23 +111,20 @@ impl Catalog {
         Ok(named.into_iter().flat_map(|(_, keys)| keys).collect())
     }
 
-    /// The live files of manifests. One that cannot be read stands for itself, and so matches no file.
-    async fn file_keys(
-        &self,
-        table: &Table,
-        manifests: impl IntoIterator<Item = String>,
-    ) -> Result<HashSet<String>> {
-        let mut files = HashSet::new();
-        for (key, object) in self.held(table, manifests.into_iter().collect()).await? {
-            let named = self.files_in(table, object.as_ref(), str::to_owned).await?;
-            files.extend(named.map_or_else(|_| vec![key], |(_, keys)| keys));
+    /// The live files of each manifest. One that cannot be read stands for itself, and so matches no file.
+    async fn files_of(&self, table: &Table, manifests: Vec<String>) -> Result<Vec<Names>> {
+        let mut files = Vec::new();
+        if !manifests.is_empty() {
+            for (key, object) in self.held(table, manifests).await? {
+                files.push(self.listed_in(table, object.as_ref()).await?.unwrap_or_else(|_| [key].into()));
+            }
         }
         Ok(files)
     }
 }
 
 /// The head of `main` before and after, if the one change is an append to it.
-fn lone_append<'a>(
+fn appended_to_main<'a>(
     before: &'a TableMetadata,
     after: &'a TableMetadata,
 ) -> Option<(&'a Snapshot, &'a Snapshot)> {

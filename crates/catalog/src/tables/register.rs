@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use metadata::{TableMetadata, key_in};
+use metadata::TableMetadata;
 use uuid::Uuid;
 
+use super::commit::manifest_lists;
 use crate::access::{Action, Resource};
 use crate::documents::{Brought, transform};
 use crate::lookup::taken;
@@ -96,12 +97,7 @@ impl Catalog {
         metadata.check_placement(&old.location())?;
         metadata.check_clock(self.now())?;
         let (mut swap, permit) = pointing(old, new, brought, metadata.uuid())?;
-        if let Some(path) = metadata.current_snapshot().and_then(|snapshot| snapshot.manifest_list.as_deref())
-        {
-            let inside = swap.new.location();
-            let outside = || Error::Invalid(format!("The manifest list {path} is not inside {inside}"));
-            swap.needs.push(key_in(&inside, path).ok_or_else(outside)?.into());
-        }
+        swap.needs.extend(manifest_lists(&swap.new, metadata.current_snapshot().into_iter())?);
         Ok(Adopted { swap, metadata: Arc::new(metadata), permit })
     }
 

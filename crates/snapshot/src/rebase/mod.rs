@@ -13,7 +13,7 @@ use bytes::Bytes;
 use manifest::{Columns, Entry, ManifestContent, ManifestFile};
 use metadata::{Operation, Rebase, Snapshot, TableMetadata, key_in};
 
-use self::proof::{Added, Source};
+use self::proof::Source;
 use crate::error::unfit;
 use crate::list::List;
 use crate::{
@@ -78,7 +78,10 @@ impl Race {
     }
 
     /// Works out which manifests matter. Those that the append shares with its parent are never opened.
-    pub fn plan(self, metadata: &TableMetadata, lists: &Files) -> Result<Plan> {
+    ///
+    /// Also gives the paths of those that hold what the rivals added. Committing an append that has one of the
+    /// same files would double its rows.
+    pub fn plan(self, metadata: &TableMetadata, lists: &Files) -> Result<(Plan, HashSet<String>)> {
         let (own, kept) = (lists.list(&self.append)?, lists.list(&self.head)?);
         let inherited = match (self.append.parent_id, &self.parent) {
             (None, _) => Vec::new(),
@@ -106,7 +109,7 @@ impl Race {
             return Err(unfit!("it lists a manifest of its parent twice"));
         }
         let small = fold::choose(metadata, &kept);
-        Ok(Plan { append: self.append, head: self.head, dropped, fresh, contested, kept, small })
+        Ok((Plan { append: self.append, head: self.head, dropped, fresh, kept, small }, contested))
     }
 }
 
@@ -128,8 +131,6 @@ pub struct Plan {
     dropped: Vec<ManifestFile>,
     /// The append's that the parent does not list.
     fresh: Vec<ManifestFile>,
-    /// The paths of those that hold what the rivals added.
-    contested: HashSet<String>,
     /// The head's.
     kept: Vec<ManifestFile>,
     /// The positions in `kept` of those that are to become one.
@@ -144,20 +145,12 @@ pub struct Rebased {
     pub files: Vec<(String, Vec<u8>)>,
     /// The data files that it adds: the keys of those inside the table, and the paths of any others.
     pub added: HashSet<String>,
-    /// How many of those a rival has added too. Unless that is none, committing it would double rows.
-    pub repeated: usize,
 }
 
 impl Plan {
-    /// The manifests without which [`Plan::rebase`] fails.
-    pub fn needed(&self) -> impl Iterator<Item = &str> {
-        let rows = self.dropped.iter().chain(&self.fresh);
-        rows.map(|row| &row.path).chain(&self.contested).map(String::as_str)
-    }
-
-    /// The manifests that it merges into one, if it is given them.
-    pub fn wanted(&self) -> impl Iterator<Item = &str> {
-        self.small_rows().map(|row| row.path.as_str())
+    /// The manifests that [`Plan::rebase`] reads.
+    pub fn manifests(&self) -> impl Iterator<Item = &str> {
+        self.dropped.iter().chain(&self.fresh).chain(self.small_rows()).map(|row| row.path.as_str())
     }
 
     fn small_rows(&self) -> impl Iterator<Item = &ManifestFile> {
@@ -167,7 +160,6 @@ impl Plan {
     /// Proves that the append only adds data files to its parent, and adds those to the head.
     pub fn rebase(mut self, metadata: &TableMetadata, manifests: &Files, now_ms: i64) -> Result<Rebased> {
         let added = proof::added_files(metadata, &self.append, &self.dropped, &self.fresh, manifests)?;
-        let repeated = self.repeated(metadata, &added, manifests)?;
         let mut output = Output { metadata, files: Vec::new(), rows: Vec::new() };
         let mut to_copy = BTreeMap::<i32, Vec<&Source>>::new();
         for source in &added.sources {
@@ -200,16 +192,7 @@ impl Plan {
             summary: summary::corrections(&metadata.summary(head.id).unwrap_or_default(), &added),
         };
         files.push((key, bytes));
-        Ok(Rebased { fields, files, added: added.names, repeated })
-    }
-
-    fn repeated(&self, metadata: &TableMetadata, added: &Added, manifests: &Files) -> Result<usize> {
-        let mut found = HashSet::new();
-        for path in &self.contested {
-            let note = |file: &str| found.extend(added.names.get(name_of(metadata, file)));
-            manifests.parse(path, |bytes| Ok(manifest::live_paths(bytes, note)?))?;
-        }
-        Ok(found.len())
+        Ok(Rebased { fields, files, added: added.names })
     }
 }
 

@@ -79,12 +79,14 @@ impl Catalog {
         let (race, head) = rules::race(metadata, change, append)?;
 
         let (lists, base) = (self.read_batch(table, race.lists().collect()).await?, metadata.clone());
-        let plan = lists.give_to(move |lists| race.plan(&base, lists)).await?;
-        let manifests = self.read_batch(table, plan.needed().chain(plan.wanted()).collect()).await?;
+        let (plan, contested) = lists.give_to(move |lists| race.plan(&base, lists)).await?;
+        let manifests = self.read_batch(table, plan.manifests().collect()).await?;
         let (base, now) = (metadata.clone(), self.now());
-        let Rebased { fields, files, added, repeated } =
+        let Rebased { fields, files, added } =
             manifests.give_to(move |manifests| plan.rebase(&base, manifests, now)).await?;
 
+        let repeated =
+            self.count_listed(table, contested.iter().map(String::as_str).collect(), &added).await?;
         if self.is_watched(table) && !added.is_empty() {
             if repeated == added.len() || self.holds(table, metadata, head, added.clone()).await? {
                 return Ok(None);

@@ -1,6 +1,6 @@
 //! Reads the files of one merge, within its limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashSet};
 
 use metadata::key_in;
 use objects::{Object, Readable, index};
@@ -12,7 +12,7 @@ use crate::documents::transform;
 use crate::liveness::{BYTES_PER_BYTE, Flaw};
 use crate::{Catalog, Error, Permit, Table};
 
-/// The most manifest lists that one merge reads, and the most manifests: in number, and in bytes.
+/// The most that one merge reads of each kind: lists, the append's manifests, and its rivals'.
 const MAX_FILES: usize = 4096;
 const MAX_BYTES: u64 = 64 << 20;
 /// Avro costs this many times what a document of its size does: it is compressed, and is decoded in full.
@@ -37,22 +37,27 @@ impl Batch {
 }
 
 impl Catalog {
-    /// Leaves out the files that are missing, damaged or outside the table.
-    pub(super) async fn read_batch(&self, table: &Table, paths: Vec<&str>) -> Verdict<Batch> {
-        let location = table.location();
-        let inside = paths.into_iter().filter_map(|path| Some((path, key_in(&location, path)?.to_owned())));
-        let inside: BTreeMap<&str, String> = inside.collect();
-        if inside.len() > MAX_FILES {
+    /// Each path with its object, which a path outside the table never has.
+    async fn find_all(&self, table: &Table, paths: Vec<&str>) -> Verdict<Vec<(String, Option<Object>)>> {
+        let (location, paths) = (table.location(), BTreeSet::from_iter(paths));
+        if paths.len() > MAX_FILES {
             refuse!("that would take reading more than {MAX_FILES} files");
         }
-        let held = self.held(table, inside.values().cloned().collect()).await?;
-        let found =
-            inside.keys().zip(held).filter_map(|(path, (_, object))| Some((path.to_string(), object?)));
-        let (paths, objects): (Vec<String>, Vec<Object>) = found.unzip();
-        let size = objects.iter().fold(0u64, |size, object| size.saturating_add(object.size));
-        if size > MAX_BYTES {
+        // No object has the empty key.
+        let keys = paths.iter().map(|path| key_in(&location, path).unwrap_or_default().to_owned());
+        let held = self.held(table, keys.collect()).await?;
+        if size_of_all(held.iter().flat_map(|(_, object)| object)) > MAX_BYTES {
             refuse!("that would take reading more than {MAX_BYTES} bytes");
         }
+        Ok(paths.into_iter().zip(held).map(|(path, (_, object))| (path.to_owned(), object)).collect())
+    }
+
+    /// Leaves out the files that are missing, damaged or outside the table.
+    pub(super) async fn read_batch(&self, table: &Table, paths: Vec<&str>) -> Verdict<Batch> {
+        let found = self.find_all(table, paths).await?.into_iter();
+        let (paths, objects): (Vec<_>, Vec<_>) =
+            found.filter_map(|(path, object)| Some((path, object?))).unzip();
+        let size = size_of_all(&objects);
         let _permit = self.documents_budget.reserve(size * BYTES_PER_BYTE).await?;
         let prefetch = move |tx: &mut Tx| objects.iter().map(|it| Readable::prefetch(tx, it)).collect();
         let readables: Result<Vec<_>, objects::Error> = self.store.scan(prefetch).await;
@@ -64,6 +69,23 @@ impl Catalog {
             }
         }
         Ok(Batch { files, size, _permit })
+    }
+
+    /// How many of `files` are live in any of `manifests`.
+    pub(super) async fn count_listed(
+        &self,
+        table: &Table,
+        manifests: Vec<&str>,
+        files: &HashSet<String>,
+    ) -> Verdict<usize> {
+        let mut unseen: Vec<&String> = files.iter().collect();
+        for (path, object) in self.find_all(table, manifests).await? {
+            match self.listed_in(table, object.as_ref()).await? {
+                Ok(names) => unseen.retain(|file| names.binary_search(file).is_err()),
+                Err(flaw) => refuse!("{path} {flaw}"),
+            }
+        }
+        Ok(files.len() - unseen.len())
     }
 
     /// A writer that has deleted its files has given up, and may write the same rows again. So a late copy of
@@ -83,4 +105,8 @@ impl Catalog {
             None => Ok(()),
         }
     }
+}
+
+fn size_of_all<'a>(objects: impl IntoIterator<Item = &'a Object>) -> u64 {
+    objects.into_iter().fold(0, |size, object| size.saturating_add(object.size))
 }
