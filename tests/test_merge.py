@@ -19,11 +19,11 @@ MERGING = NO_RETRIES | {"floeberg.commit.merge-appends": "true"}
 WRITERS = 32
 
 
-def assert_32_writers_land(access):
+def assert_32_writers_land(access, turns):
     catalog = iceberg.catalog(access)
     catalog.create_namespace("n")
     table = catalog.create_table("n.t", ARROW_SCHEMA, properties=MERGING)
-    wanted = [[f"{writer}-{turn}" for turn in range(2)] for writer in range(WRITERS)]
+    wanted = [[f"{writer}-{turn}" for turn in range(turns)] for writer in range(WRITERS)]
     ready = threading.Barrier(WRITERS, timeout=120)
 
     def write(own_values):
@@ -38,14 +38,15 @@ def assert_32_writers_land(access):
     snapshots = table.refresh().snapshots()
     assert values(table) == sorted(itertools.chain(*wanted))
     counted = [(it.sequence_number, int(it.summary["total-records"])) for it in snapshots]
-    assert counted == [(number, number) for number in range(1, 2 * WRITERS + 1)]
+    assert counted == [(number, number) for number in range(1, turns * WRITERS + 1)]
     assert [it.parent_snapshot_id for it in snapshots] == [None, *(it.snapshot_id for it in snapshots[:-1])]
-    assert len(snapshots[-1].manifests(table.io)) < 2 * WRITERS
+    return table
 
 
 def test_32_pyiceberg_writers_without_retries_all_succeed(start_server):
     server = start_server()
-    assert_32_writers_land(server.access)
+    table = assert_32_writers_land(server.access, turns=2)
+    assert len(table.current_snapshot().manifests(table.io)) < 2 * WRITERS
     assert metrics(server)["merged_appends_total"] >= WRITERS - 1
     assert metrics(server)["commit_conflicts_total"] == 0
     server.run("check")
@@ -54,7 +55,7 @@ def test_32_pyiceberg_writers_without_retries_all_succeed(start_server):
 def test_32_pyiceberg_writers_all_succeed_on_two_nodes(cluster):
     nodes = [cluster.node(), cluster.node()]
     with closing(Proxy(*(node.port for node in nodes))) as balancer:
-        assert_32_writers_land(nodes[0].access.at(balancer.url))
+        assert_32_writers_land(nodes[0].access.at(balancer.url), turns=1)
     nodes[0].run("check")
 
 

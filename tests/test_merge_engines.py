@@ -1,7 +1,7 @@
 """DuckDB, ClickHouse and Spark append to one table, and none of them is refused."""
 
 import itertools
-import threading
+import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -83,7 +83,7 @@ def test_each_engine_loses_a_race_and_is_merged(lake, proxy, duckdb):
 
 @each_version
 def test_engines_append_together_under_compaction_and_lost_replies(lake, server, proxy):
-    ready, done, sent = threading.Barrier(len(lake.engines), timeout=120), threading.Event(), set()
+    faults, sent, commits = itertools.cycle(FAULTS), set(), []
 
     def is_lost(exchange):
         """Every other commit loses its first reply."""
@@ -92,29 +92,15 @@ def test_engines_append_together_under_compaction_and_lost_replies(lake, server,
         sent.add(exchange.body)
         return len(sent) % 2 == 0
 
-    def write(engine):
-        for turn in range(4):
-            ready.wait()
-            lake.insert(engine, f"{engine}-{turn}")
-
-    def compact():
-        for fault in itertools.cycle(FAULTS):
-            exchanges.extend(proxy.commits())
-            proxy.lose_replies(fault, 1000, is_lost)
-            maintain(server, lake.name)
-            if done.wait(0.2):
-                return
-
-    exchanges = []
     with ThreadPoolExecutor(len(lake.engines) + 1) as pool:
-        compaction = pool.submit(compact)
-        try:
-            list(pool.map(write, lake.engines))
-        finally:
-            done.set()
-        compaction.result()
+        for turn in range(4):
+            proxy.lose_replies(next(faults), math.inf, is_lost)
+            inserts = [pool.submit(lake.insert, engine, f"{engine}-{turn}") for engine in lake.engines]
+            for each in [*inserts, pool.submit(maintain, server, lake.name)]:
+                each.result()
+            commits += proxy.commits()
 
-    exchanges += proxy.commits()
-    assert {commit.status for commit in exchanges} <= {200, 204}
-    assert any(commit.lost for commit in exchanges)
+    assert {commit.status for commit in commits} <= {200, 204}
+    assert sum(commit.lost for commit in commits) == 6
+    assert lake.spark.sql(f"SELECT 1 FROM {lake.in_spark}.snapshots WHERE operation = 'replace'")
     lake.assert_each_row_is_there_once()

@@ -18,7 +18,8 @@ async fn a_failed_merge_applies_whole_or_not_at_all(backend: Backend) {
     let (cluster, node) = start(backend).await;
     let in_store = [Fault::Before, Fault::Full, Fault::CommitLost, Fault::AnswerLost];
     let in_store = in_store.into_iter().chain([0, 2, 4, 6].map(Fault::Statement)).map(Ok);
-    let in_blobs = [BlobFault::Before, BlobFault::After].into_iter().flat_map(|it| [(0, it), (1, it)]).map(Err);
+    let in_blobs =
+        [BlobFault::Before, BlobFault::After].into_iter().flat_map(|it| [(0, it), (1, it)]).map(Err);
     for (case, fault) in in_store.chain(in_blobs).enumerate() {
         let scene = Scene::new(&node, 2, &[]).await;
         let append = scene.prepare(2, bulky).await;

@@ -32,7 +32,8 @@ impl Scene {
     /// A new table of a format version that merges appends, with a snapshot for each of `ids`.
     async fn new(node: &Node, version: u8, ids: &[i64]) -> Self {
         let table = uuid::Uuid::new_v4().to_string();
-        let new = new_table(&table, false, json!({"format-version": version.to_string(), MERGE_APPENDS: "true"}));
+        let new =
+            new_table(&table, false, json!({"format-version": version.to_string(), MERGE_APPENDS: "true"}));
         node.create_table(&plain(), &name(&table), &new).await.unwrap();
         let scene = Self { node: node.clone(), table };
         for id in ids {
@@ -70,7 +71,8 @@ impl Scene {
 
     /// Puts the file `id` in place of all others, in a snapshot whose mark says `mark`.
     async fn compact(&self, id: i64, mark: i64) {
-        self.commit(id, |it| it.overwriting().saying("operation", "replace").saying(COMPACTION_MARK, mark)).await;
+        self.commit(id, |it| it.overwriting().saying("operation", "replace").saying(COMPACTION_MARK, mark))
+            .await;
     }
 
     async fn set(&self, property: &str, value: &str) {
@@ -94,8 +96,14 @@ impl Scene {
         let before = self.seen().await.table;
         let keys = self.node.keys(&before).await.unwrap();
         let answer = self.send(append).await.map(drop);
-        assert!(matches!(&answer, Err(Error::Conflict(text)) if text.contains(reason)), "{reason}: {answer:?}");
-        assert_eq!((self.seen().await.table.token, self.node.keys(&before).await.unwrap()), (before.token, keys));
+        assert!(
+            matches!(&answer, Err(Error::Conflict(text)) if text.contains(reason)),
+            "{reason}: {answer:?}"
+        );
+        assert_eq!(
+            (self.seen().await.table.token, self.node.keys(&before).await.unwrap()),
+            (before.token, keys)
+        );
     }
 }
 
@@ -233,7 +241,11 @@ async fn files_that_are_sent_again_are_never_doubled(backend: Backend) {
         if compacts {
             scene.compact(4, 4).await;
         }
+        scene.set("commit.manifest.min-count-to-merge", "2").await;
+        let folding = scene.prepare(6, |draft| draft).await;
         scene.append(5).await;
+        scene.send(&folding).await.unwrap();
+        assert_eq!(scene.manifests().await.len(), 2);
         let expected = scene.files().await;
 
         let mut same_id = first.clone();

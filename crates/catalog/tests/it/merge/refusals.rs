@@ -1,6 +1,6 @@
 //! Whatever is not provably a pure append that lost only its race gets a conflict.
 
-use manifest::{FileContent, Status};
+use manifest::{FileContent, ManifestFile, Status};
 use serde_json::{Value, json};
 use store::testing::Backend;
 
@@ -45,7 +45,16 @@ async fn a_snapshot_that_does_more_than_add_files_is_refused(backend: Backend) {
         draft.kept.push(draft.kept[0].clone());
         draft
     };
+    let beside = |count: usize| {
+        move |mut draft: Draft| {
+            let row = |at| ManifestFile { path: format!("s3://another/{at}.avro"), ..draft.kept[0].clone() };
+            draft.kept.extend(Vec::from_iter((0..count).map(row)));
+            draft
+        }
+    };
     appends.extend([
+        ("it is not in the table", scene.prepare(28, beside(1)).await),
+        ("reading more than 4096 files", scene.prepare(29, beside(4096)).await),
         ("removes or changes", scene.prepare(30, |it| it.overwriting().saying("operation", "append")).await),
         ("lists a manifest of its parent twice", scene.prepare(31, twice).await),
         ("not one append", scene.prepare(32, |it| it.saying("operation", "overwrite")).await),
@@ -63,9 +72,21 @@ async fn a_request_that_does_more_than_append_is_refused(backend: Backend) {
     let additions: [(&str, Value, &str); 5] = [
         ("updates", json!({"action": "set-properties", "updates": {"offset": "7"}}), "not one append"),
         ("updates", other.commit.body["updates"][0].clone(), "not one append"),
-        ("requirements", json!({"type": "assert-current-schema-id", "current-schema-id": 9}), "schema changed"),
-        ("requirements", json!({"type": "assert-ref-snapshot-id", "ref": "b", "snapshot-id": 1}), "b is missing"),
-        ("requirements", json!({"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": 4}), "not one"),
+        (
+            "requirements",
+            json!({"type": "assert-current-schema-id", "current-schema-id": 9}),
+            "schema changed",
+        ),
+        (
+            "requirements",
+            json!({"type": "assert-ref-snapshot-id", "ref": "b", "snapshot-id": 1}),
+            "b is missing",
+        ),
+        (
+            "requirements",
+            json!({"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": 4}),
+            "not one",
+        ),
     ];
     for (part, addition, reason) in additions {
         let mut longer = append.clone();
@@ -111,9 +132,12 @@ async fn an_append_is_refused_once_its_table_has_changed_course(backend: Backend
 
 async fn a_first_append_is_refused_unless_the_branch_has_only_grown(backend: Backend) {
     let (_cluster, node) = start(backend).await;
-    for (version, change) in [1, 2].into_iter().flat_map(|it| ["overwrite", "replace", "rollback"].map(|to| (it, to))) {
+    for (version, change) in
+        [1, 2].into_iter().flat_map(|it| ["overwrite", "replace", "rollback"].map(|to| (it, to)))
+    {
         let scene = Scene::new(&node, version, &[]).await;
-        let (merged, refused) = (scene.prepare(1, |draft| draft).await, scene.prepare(2, |draft| draft).await);
+        let (merged, refused) =
+            (scene.prepare(1, |draft| draft).await, scene.prepare(2, |draft| draft).await);
         scene.append(3).await;
         scene.compact(4, 4).await;
         let seen = scene.send(&merged).await.unwrap();
@@ -145,7 +169,9 @@ async fn an_append_whose_files_are_deleted_or_damaged_is_refused(backend: Backen
     node.delete_all(&table, &[&appends[0].data, &appends[1].list]).await.unwrap();
     node.put(&table, &appends[2].manifest, b"Obj\x01 and no more").await.unwrap();
     node.put(&table, &appends[3].list, b"not Avro").await.unwrap();
-    for (append, reason) in appends.iter().zip(["has been deleted", "has been deleted", "cannot read", "cannot read"]) {
+    for (append, reason) in
+        appends.iter().zip(["has been deleted", "has been deleted", "cannot read", "cannot read"])
+    {
         scene.assert_refused(append, reason).await;
     }
 }
