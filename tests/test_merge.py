@@ -92,3 +92,12 @@ def test_without_the_property_only_a_loss_to_compaction_is_merged(server, proxy,
     assert operations == ["append", "append", "replace", "append", "replace", "append"]
     assert values(table) == ["a", "b", "c", "d"]
     assert_whole(server.access, name)
+
+
+def test_duckdb_is_merged_when_a_commit_overtakes_its_first_load(server, catalog, namespace):
+    table = catalog.create_table(f"{namespace}.t", ARROW_SCHEMA, properties=MERGING)
+    with duck.connect_among_writers(server.access) as db:
+        db.execute("BEGIN")
+        table.append(rows("rival"))
+        db.execute(f"INSERT INTO lake.{namespace}.t VALUES (0, 'duckdb'); COMMIT")
+    assert values(table.refresh()) == ["duckdb", "rival"]

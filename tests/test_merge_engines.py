@@ -58,7 +58,7 @@ class Lake:
 @pytest.fixture
 def lake(server, proxy, namespace, spark, catalog, version):
     access = server.access.at(proxy.url)
-    with duck.connect(access) as db, closing(ClickHouse(access)) as clickhouse:
+    with duck.connect_among_writers(access) as db, closing(ClickHouse(access)) as clickhouse:
         yield Lake(server, proxy, namespace, spark, catalog, version, db, clickhouse)
 
 

@@ -36,7 +36,7 @@ def pyiceberg_appender(access):
 
 
 def duckdb_appender(access):
-    db = duck.connect(access)
+    db = duck.connect_among_writers(access)
     return lambda value: db.execute(f"INSERT INTO lake.n.t VALUES (0, '{value}')")
 
 

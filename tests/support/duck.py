@@ -34,3 +34,13 @@ def connect(
         auth = f"CLIENT_ID '{access.access_key}', CLIENT_SECRET '{access.secret_key}'"
     db.execute(f"ATTACH '{warehouse}' AS lake (TYPE iceberg, ENDPOINT '{access.uri}', {auth})")
     return db
+
+
+def connect_among_writers(access: Access) -> duckdb.DuckDBPyConnection:
+    """With the storage secret that docs/clients.md asks for, where others commit during a statement."""
+    db = connect(access)
+    db.execute(
+        f"CREATE SECRET (TYPE s3, KEY_ID '{access.access_key}', SECRET '{access.secret_key}', "
+        f"ENDPOINT '{access.url.removeprefix('http://')}', URL_STYLE 'path', USE_SSL false)"
+    )
+    return db
