@@ -273,6 +273,8 @@ def test_a_listing_of_a_whole_bucket_leaves_out_namespaces_that_may_not_be_liste
         for page in pages[:-1]:
             assert base64.urlsafe_b64decode(page["continuationToken"] + "==").startswith((b"sales", b"shop"))
 
+    listed = floeberg("table", "list", "--bucket", table_bucket.name, env=user.access.env()).stdout
+    assert [word for word in listed.split() if word.endswith((".a", ".b", ".c"))] == shown
     for name in ("secret.a", "shop.a"):
         server.run("table", "drop", name, "--bucket", table_bucket.name)
     dropped = floeberg("table", "list", "--dropped", "--bucket", table_bucket.name, env=user.access.env())

@@ -14,6 +14,7 @@ mod fence;
 pub mod files;
 mod first_start;
 pub mod lance;
+mod listing;
 mod liveness;
 mod lookup;
 pub mod maintenance;

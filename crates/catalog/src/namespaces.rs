@@ -9,7 +9,6 @@ use crate::access::{Action, Resource};
 use crate::records::{attributes, namespace};
 use crate::{
     Bucket, BucketName, Caller, Catalog, Error, Namespace, NamespaceRecord, Page, Paging, Request, Result,
-    Table,
 };
 
 pub(crate) const PROPERTIES: &str = "properties";
@@ -162,21 +161,6 @@ impl Catalog {
             self.apply(request.receipt(), move |tx| namespace::delete(tx, bucket.id, &name)).await
         };
         self.once(request.receipt(), work).await
-    }
-
-    /// Those of `tables` whose namespaces the caller may list. A listing that spans namespaces is
-    /// authorised without one, so no condition on a namespace has been looked at yet.
-    pub(crate) async fn listable(&self, caller: &Caller, tables: Vec<Table>) -> Result<Vec<Table>> {
-        let mut shown: Vec<Table> = Vec::with_capacity(tables.len());
-        for table in tables {
-            let Table { bucket, namespace, .. } = &table;
-            if shown.last().is_some_and(|last| last.bucket.id == bucket.id && last.namespace == *namespace)
-                || self.may(caller, Action::ListTables, Resource::Namespace(bucket, namespace)).await?
-            {
-                shown.push(table);
-            }
-        }
-        Ok(shown)
     }
 
     /// The bucket, if the caller may do `action` to this namespace of it.

@@ -1,7 +1,5 @@
 //! Namespaces and tables under AWS's rules.
 
-use std::collections::HashMap;
-
 use metadata::{NewTable, Properties};
 use store::Tx;
 use uuid::Uuid;
@@ -17,9 +15,6 @@ use crate::{
     BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName,
     Version,
 };
-
-/// The tables that one transaction reads, once some have been left out of a page.
-const BATCH: u32 = 1000;
 
 /// A table, with the id of its namespace.
 #[derive(Debug)]
@@ -129,34 +124,30 @@ impl Catalog {
         self.store.scan(list).await
     }
 
-    /// A page's token holds the name that follows it, so this reads on until that is one that may be shown.
     async fn list_across_namespaces(
         &self,
         caller: &Caller,
         bucket: Uuid,
         paging: Paging,
     ) -> Result<Page<Described>> {
-        let (span, mut shown) = (paging.span("")?, Vec::new());
-        let mut batch = Some(Paging { limit: paging.limit.map(|limit| limit.saturating_add(1)), ..paging });
-        while let Some(paging) = batch.filter(|_| (shown.len() as u64) < span.rows) {
-            let (prefix, limit) = (paging.prefix.clone(), Some(BATCH));
-            let list = move |tx: &mut Tx| {
-                let Page { items: tables, next } = table::list_top_level(tx, bucket, Kind::Iceberg, &paging)?;
-                let mut ids = HashMap::new();
-                for Table { namespace, .. } in &tables {
-                    if !ids.contains_key(namespace) {
-                        ids.insert(namespace.clone(), namespace::get(tx, bucket, namespace)?.id);
-                    }
+        let list =
+            move |tx: &mut Tx, paging: &Paging| table::list_top_level(tx, bucket, Kind::Iceberg, paging);
+        let Page { items: tables, next } = self.listable_page(caller, paging, list).await?;
+        let describe = move |tx: &mut Tx| {
+            let mut items = Vec::with_capacity(tables.len());
+            for same in tables.chunk_by(|a, b| a.namespace == b.namespace) {
+                let Some(first) = same.first() else { continue };
+                match namespace::get(tx, bucket, &first.namespace) {
+                    Ok(found) => items.extend(
+                        same.iter().map(|it| Described { table: it.clone(), namespace_id: found.id }),
+                    ),
+                    // It was emptied and dropped since its tables were read.
+                    Err(Error::NoNamespace(_)) => {}
+                    Err(error) => return Err(error),
                 }
-                Ok::<_, Error>((tables, ids, next))
-            };
-            let (tables, ids, next) = self.store.scan(list).await?;
-            let described =
-                |table: Table| Some(Described { namespace_id: *ids.get(&table.namespace)?, table });
-            shown.extend(self.listable(caller, tables).await?.into_iter().filter_map(described));
-            batch = next.map(|token| Paging { prefix, token: Some(token), limit });
-        }
-        shown.truncate(usize::try_from(span.rows).unwrap_or(usize::MAX));
-        Ok(span.page(shown, |it| table::place(&it.table)))
+            }
+            Ok(items)
+        };
+        Ok(Page { items: self.store.scan(describe).await?, next })
     }
 }

@@ -307,27 +307,35 @@ pub(crate) fn list_top_level(tx: &mut Tx, bucket: Uuid, kind: Kind, paging: &Pag
     );
     let names = Paging { token: None, ..paging.clone() }.span("")?;
     let span = Paging { prefix: String::new(), ..paging.clone() }.span("")?;
-    let mut resume = span.from.splitn(2, |byte| *byte == 0);
-    let (namespace, name) = (resume.next().unwrap_or_default(), resume.next().unwrap_or_default());
+    let (namespace, name) = split_place(&span.from);
     let rows = tx.all(sql, params![bucket, namespace, name, names.from, names.to, kind, span.rows], read)?;
     Ok(span.page(rows, place))
 }
 
-/// Where [`list_top_level`] resumes at this table.
+/// Where a listing across namespaces resumes at this table.
 pub(crate) fn place(table: &Table) -> Vec<u8> {
     format!("{}\0{}", table.namespace.path(), table.name).into_bytes()
 }
 
-/// The tables of a bucket that are in either of two states, by id.
-pub(crate) fn in_states(
-    tx: &mut Tx,
-    bucket: Uuid,
-    [a, b]: [State; 2],
-    paging: &Paging,
-) -> Result<Page<Table>> {
-    let sql = select!("bucket = ?1 AND state IN (?2, ?3) AND id >= ?4 ORDER BY id LIMIT ?5");
+fn split_place(place: &[u8]) -> (&[u8], &[u8]) {
+    let mut parts = place.splitn(2, |byte| *byte == 0);
+    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// The named tables of every kind in a bucket, by namespace and name.
+pub(crate) fn listed(tx: &mut Tx, bucket: Uuid, paging: &Paging) -> Result<Page<Table>> {
+    let sql = select!("bucket = ?1 AND (listed_in, name) >= (?2, ?3) ORDER BY listed_in, name LIMIT ?4");
     let span = paging.span("")?;
-    let rows = tx.all(sql, params![bucket, a, b, span.from, span.rows], read)?;
+    let (namespace, name) = split_place(&span.from);
+    Ok(span.page(tx.all(sql, params![bucket, namespace, name, span.rows], read)?, place))
+}
+
+/// The dropped tables of a bucket, by id. Saying that they have no name lets an index pass over the rest.
+pub(crate) fn dropped(tx: &mut Tx, bucket: Uuid, paging: &Paging) -> Result<Page<Table>> {
+    let sql =
+        select!("bucket = ?1 AND listed_in IS NULL AND state = 'dropped' AND id >= ?2 ORDER BY id LIMIT ?3");
+    let span = paging.span("")?;
+    let rows = tx.all(sql, params![bucket, span.from, span.rows], read)?;
     Ok(span.page(rows, |table| table.id.as_bytes().to_vec()))
 }
 

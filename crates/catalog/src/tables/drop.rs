@@ -103,8 +103,11 @@ impl Catalog {
     ) -> Result<Page<Table>> {
         let bucket = self.bucket(caller, bucket).await?;
         self.authorize(caller, Action::ListTables, Resource::Bucket(&bucket)).await?;
-        let states = if dropped { [State::Dropped; 2] } else { [State::Empty, State::Live] };
-        let page = self.store.scan(move |tx| table::in_states(tx, bucket.id, states, &paging)).await?;
+        let id = bucket.id;
+        if !dropped {
+            return self.listable_page(caller, paging, move |tx, paging| table::listed(tx, id, paging)).await;
+        }
+        let page = self.store.scan(move |tx| table::dropped(tx, id, &paging)).await?;
         Ok(Page { items: self.listable(caller, page.items).await?, next: page.next })
     }
 
