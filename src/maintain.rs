@@ -17,7 +17,7 @@ use crate::settings::duration;
 use crate::table_name::TableName;
 
 /// The pause between two looks at a run grows from the first of these to the second.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(100));
+const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(250));
 
 #[derive(clap::Args)]
 pub struct Options {

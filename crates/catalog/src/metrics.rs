@@ -21,6 +21,8 @@ type Status = [(&'static str, u16); 1];
 pub(crate) struct Metrics {
     requests: Family<(Labels<2>, Status), Counter>,
     latency: Latency,
+    /// The requests that maintenance gives way to.
+    pub foreground: Counter,
     conflicts: Counter,
     pub merges: Counter,
     pub replays: Counter,
@@ -116,6 +118,10 @@ impl Catalog {
         let labels = [("api", api), ("method", method)];
         self.metrics.requests.get_or_create(&(labels, [("status", status)])).inc();
         self.metrics.latency.0.get_or_create(&labels).observe(elapsed.as_secs_f64());
+        // Probes and scrapes never cease, and `floeberg maintain` polls its own run.
+        if !matches!(api, "admin" | "status") {
+            self.metrics.foreground.inc();
+        }
     }
 
     /// Every metric, as OpenMetrics text.

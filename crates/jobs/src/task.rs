@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::error::skipped;
-use crate::{Error, Result, Worker};
+use crate::{Error, Result, Worker, priority};
 
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The largest manifest list, manifest or deletion vector. Each is read whole.
@@ -73,9 +73,15 @@ impl Task {
         self.join(self.start(call))
     }
 
-    /// Fails if the job, or this thread of it, is to stop.
+    /// Rests, if this thread does long work and the node is serving requests.
+    pub fn give_way(&self) {
+        priority::give_way(self.lease.requests_served());
+    }
+
+    /// Gives way, and fails if the job, or this thread of it, is to stop.
     pub fn check(&self) -> Result<()> {
-        let stop = self.watch.stop.load(Ordering::Relaxed) || crate::priority::is_starved();
+        self.give_way();
+        let stop = self.watch.stop.load(Ordering::Relaxed) || priority::is_starved();
         if stop { Err(Error::Stopped) } else { Ok(()) }
     }
 

@@ -105,6 +105,11 @@ impl Lease {
         self.catalog.now()
     }
 
+    /// How many requests of clients this node has answered.
+    pub fn requests_served(&self) -> u64 {
+        self.catalog.metrics.foreground.get()
+    }
+
     /// The table's configuration of maintenance.
     pub async fn policy(&self) -> Result<Policy> {
         let table = self.record().await?;

@@ -23,6 +23,8 @@ const MIB: usize = 1 << 20;
 /// A row group is held in memory until it is complete, and then until it is written. So the default is half of Java's.
 pub(super) const ROW_GROUP_BYTES: usize = 64 * MIB;
 const MAX_ROW_GROUP_BYTES: usize = 256 * MIB;
+/// A thread cannot give way while it compresses a page, and this much takes it under a millisecond.
+const PAGE_BYTES: usize = 256 << 10;
 /// The bounds of a target size that a property sets. Below the least, footers would outweigh the rows.
 const TARGET_BYTES: std::ops::RangeInclusive<u64> = 64 << 10..=2 << 30;
 
@@ -114,7 +116,7 @@ fn writer_properties(metadata: &TableMetadata) -> Result<WriterPropertiesBuilder
         .set_compression(compression(metadata)?)
         .set_max_row_group_row_count(None)
         .set_max_row_group_bytes(Some(size("row-group-size-bytes", ROW_GROUP_BYTES)?))
-        .set_data_page_size_limit(size("page-size-bytes", MIB)?)
+        .set_data_page_size_limit(size("page-size-bytes", PAGE_BYTES)?)
         .set_data_page_row_count_limit(size("page-row-limit", 20_000)?)
         .set_dictionary_page_size_limit(size("dict-size-bytes", 2 * MIB)?))
 }

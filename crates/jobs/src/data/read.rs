@@ -25,7 +25,7 @@ use crate::task::{Task, inside};
 use crate::{Error, Result};
 
 /// A batch has this many rows, or fewer if they would take more than this many bytes.
-const BATCH_ROWS: i64 = 8192;
+const BATCH_ROWS: i64 = 2048;
 const BATCH_BYTES: i64 = 4 << 20;
 
 /// Refuses a file that could not be read, before any work is spent on the others.

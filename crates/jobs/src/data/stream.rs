@@ -70,6 +70,7 @@ impl ChunkReader for Source {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        self.task.give_way();
         let bytes = Some(self.range(start, length)?).filter(|bytes| bytes.len() == length);
         bytes.ok_or_else(|| ParquetError::EOF("the file ends too early".into()))
     }
@@ -142,6 +143,7 @@ impl Write for Sink {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.task.give_way();
         let piece = std::mem::take(&mut self.piece);
         if piece.is_empty() { Ok(()) } else { self.send(Some(piece.into())).map_err(io::Error::other) }
     }
