@@ -14,7 +14,7 @@ use serde_json::json;
 use store::testing::Backend;
 
 use super::{Actor, Ledger, Seat, Stage, clients, failing, seeds};
-use crate::fixture::{self, Append, Draft, Node, Seen, name, new_table, plain};
+use crate::fixture::{self, Append, Commit, Draft, Node, Seen, name, new_table, plain};
 
 const TABLE: &str = "a";
 const ROUNDS: usize = 4;
@@ -50,6 +50,10 @@ async fn append(seat: &Seat, node: &Node, draft: Draft) -> Result<Append> {
 }
 
 async fn disturb(seat: &Seat) {
+    // Late enough to fall among the appends' commits.
+    for _ in 0..seat.below(6) {
+        seat.give_way().await;
+    }
     let Ok(seen) = seat.call(async |node| node.load(TABLE).await).await else { return };
     let commit = match seat.below(6) {
         0 => return write(seat, async |_, node, draft| draft.overwriting().write(node).await).await,
@@ -60,15 +64,26 @@ async fn disturb(seat: &Seat) {
             };
             return write(seat, replace).await;
         }
-        2 => seen.add_column(),
+        2 => change_schema(&seen),
         3 | 4 if !seen.snapshots().is_empty() => seen.roll_back(seat.pick(&seen.snapshots())),
         _ => return,
     };
-    // Late enough to fall among the appends' commits.
-    for _ in 0..seat.below(6) {
-        seat.give_way().await;
-    }
     drop(seat.call(async |node| node.send(&commit).await).await);
+}
+
+/// Adds a column, and notes in a property how many snapshots came before it.
+fn change_schema(seen: &Seen) -> Commit {
+    let (mut commit, metadata) = (seen.add_column(), &seen.metadata);
+    let head = metadata.current_snapshot().map(|head| head.id);
+    let note = json!({end_of(metadata.current_schema().schema_id): metadata.snapshots().len().to_string()});
+    commit.body["requirements"] =
+        json!([{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": head}]);
+    commit.body["updates"].as_array_mut().unwrap().push(json!({"action": "set-properties", "updates": note}));
+    commit
+}
+
+fn end_of(schema_id: i32) -> String {
+    format!("end-of-schema-{schema_id}")
 }
 
 /// Deletes files without asking whether they are needed.
@@ -140,7 +155,8 @@ fn assert_may_merge(seen: &Seen, snapshot: &Snapshot, drafted_on: i64, log: &[i6
     let id = snapshot.id;
     let history: Vec<&Snapshot> = seen.metadata.ancestors(id).collect();
     assert_eq!(snapshot.operation, Some(Operation::Append), "{id} was merged");
-    assert!(history.iter().all(|earlier| earlier.schema_id <= snapshot.schema_id), "{id} has an old schema");
+    let end = seen.metadata.property(&end_of(snapshot.schema_id.unwrap())).map(|end| end.parse().unwrap());
+    assert!(end.is_none_or(|end| seen.snapshots()[..end].contains(&id)), "{id} outlived its schema");
     if drafted_on == 0 {
         let is_grown =
             |logged: &i64| history.iter().any(|it| it.id == *logged && it.operation == snapshot.operation);
