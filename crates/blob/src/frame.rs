@@ -3,7 +3,7 @@
 //! A frame's nonce is its index and whether it is the last; its associated data are the header and
 //! the blob's id. So a frame that is moved, dropped or taken from another blob does not open.
 
-use aws_lc_rs::aead::{Aad, Nonce};
+use ring::aead::{Aad, Nonce, Tag};
 use uuid::Uuid;
 
 use crate::{BlobKey, Error};
@@ -52,12 +52,28 @@ impl BlobKey {
     /// Encrypts `plain` into `sealed`, which must be longer by exactly a tag.
     pub(crate) fn seal(&self, index: u64, last: bool, plain: &[u8], sealed: &mut [u8]) -> Result<(), Error> {
         let (body, tag) = sealed.split_at_mut_checked(plain.len()).ok_or(Error::Cipher)?;
-        Ok(self.cipher.seal_out_of_place_scatter(nonce(index, last), self.aad(), plain, body, &[], tag)?)
+        body.copy_from_slice(plain);
+        let made = self.cipher.seal_in_place_separate_tag(nonce(index, last), self.aad(), body);
+        let made = made.ok().filter(|made| made.as_ref().len() == tag.len()).ok_or(Error::Cipher)?;
+        tag.copy_from_slice(made.as_ref());
+        Ok(())
     }
 
     /// Decrypts `body` in place.
-    pub(crate) fn open(&self, index: u64, last: bool, body: &mut [u8], tag: &[u8]) -> Result<(), Error> {
-        match self.cipher.open_in_place_separate_tag(nonce(index, last), self.aad(), tag, body) {
+    pub(crate) fn open(
+        &self,
+        index: u64,
+        last: bool,
+        body: &mut [u8],
+        tag: &[u8; TAG_LEN],
+    ) -> Result<(), Error> {
+        match self.cipher.open_in_place_separate_tag(
+            nonce(index, last),
+            self.aad(),
+            Tag::from(*tag),
+            body,
+            0..,
+        ) {
             Ok(_) => Ok(()),
             Err(_) => Err(Error::Damaged { id: self.id, reason: "a frame fails authentication" }),
         }

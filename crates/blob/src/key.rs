@@ -1,6 +1,6 @@
 use std::fmt;
 
-use aws_lc_rs::aead::{AES_256_GCM, AES_256_GCM_SIV, Aad, Algorithm, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::{hmac, rand};
 use uuid::Uuid;
 use zeroize::Zeroizing;
@@ -51,7 +51,15 @@ impl fmt::Debug for MasterKey {
 /// The key of one blob, bound to that blob's id.
 pub struct BlobKey {
     pub(crate) id: Uuid,
-    pub(crate) cipher: LessSafeKey,
+    /// From `ring`, which has 256-bit AES instructions: `aws-lc` has them only beside AVX-512.
+    pub(crate) cipher: ring::aead::LessSafeKey,
+}
+
+impl BlobKey {
+    fn new(id: Uuid, key: &[u8]) -> Result<Self, Error> {
+        let key = ring::aead::UnboundKey::new(&ring::aead::AES_256_GCM, key).map_err(|_| Error::Cipher)?;
+        Ok(Self { id, cipher: ring::aead::LessSafeKey::new(key) })
+    }
 }
 
 /// Makes blob keys and wraps them under the master key.
@@ -72,7 +80,8 @@ impl KeyRing {
     /// A ring that also opens what earlier master keys wrapped.
     pub fn with_retired(master: &MasterKey, retired: &[MasterKey]) -> Result<Self, Error> {
         let wrapper = |master: &MasterKey| {
-            cipher(&AES_256_GCM_SIV, Zeroizing::new(master.derive("floeberg blob key wrapping v1")).as_ref())
+            let key = Zeroizing::new(master.derive("floeberg blob key wrapping v1"));
+            Ok::<_, Error>(LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key.as_ref())?))
         };
         Ok(Self {
             current: wrapper(master)?,
@@ -85,14 +94,14 @@ impl KeyRing {
     /// Frame nonces are counters, so a key must encrypt one content only.
     pub fn create(&self, id: Uuid) -> Result<(BlobKey, Vec<u8>), Error> {
         let key = random_key()?;
-        Ok((BlobKey { id, cipher: cipher(&AES_256_GCM, key.as_ref())? }, self.wrap(id, key.as_ref())?))
+        Ok((BlobKey::new(id, key.as_ref())?, self.wrap(id, key.as_ref())?))
     }
 
     /// The key that [`KeyRing::create`] wrapped for `id`.
     pub fn open(&self, id: Uuid, wrapped: &[u8]) -> Result<BlobKey, Error> {
         let key = unwrap(&self.current, id, wrapped).or_else(|| self.unwrap_retired(id, wrapped));
         let key = key.ok_or(Error::Damaged { id, reason: "its key does not open under this master key" })?;
-        Ok(BlobKey { id, cipher: cipher(&AES_256_GCM, &key)? })
+        BlobKey::new(id, &key)
     }
 
     /// The same key under the current master key, if it is under a retired one.
@@ -133,10 +142,6 @@ fn unwrap(wrapper: &LessSafeKey, id: Uuid, wrapped: &[u8]) -> Option<Zeroizing<V
 
 fn wrap_nonce(id: Uuid) -> Result<Nonce, Error> {
     Ok(Nonce::try_assume_unique_for_key(&id.as_bytes()[4..])?)
-}
-
-fn cipher(algorithm: &'static Algorithm, key: &[u8]) -> Result<LessSafeKey, Error> {
-    Ok(LessSafeKey::new(UnboundKey::new(algorithm, key)?))
 }
 
 fn random_key() -> Result<Zeroizing<[u8; KEY_LEN]>, Error> {
