@@ -49,10 +49,10 @@ pub(super) enum QueryForm {
 impl QueryForm {
     pub(super) fn apply(self, query: &str) -> String {
         let spell = |text| match self {
-            Self::Verbatim => Cow::Borrowed(text),
-            Self::Reencoded => {
+            Self::Reencoded if !is_canonical(text) => {
                 encode(&percent_decode_str(&str::replace(text, '+', " ")).collect::<Vec<_>>()).into()
             }
+            Self::Reencoded | Self::Verbatim => Cow::Borrowed(text),
         };
         let mut pairs: Vec<_> = query
             .split('&')
@@ -62,7 +62,25 @@ impl QueryForm {
             .map(|(name, value)| (spell(name), spell(value)))
             .collect();
         pairs.sort();
-        pairs.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&")
+        let mut canonical = String::with_capacity(query.len());
+        for (name, value) in &pairs {
+            canonical.extend([if canonical.is_empty() { "" } else { "&" }, name, "=", value]);
+        }
+        canonical
+    }
+}
+
+/// Whether decoding and encoding would give `text` again, as far as a glance tells: the only escape in most presigned
+/// queries is the slash.
+fn is_canonical(text: &str) -> bool {
+    let mut rest = text.as_bytes();
+    loop {
+        rest = match rest {
+            [] => return true,
+            [b'%', b'2', b'F', rest @ ..] => rest,
+            [b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'_' | b'.' | b'~', rest @ ..] => rest,
+            _ => return false,
+        };
     }
 }
 

@@ -185,7 +185,7 @@ fn from_query(request: Request<'_>) -> Result<Option<Fields<'_>>, Error> {
     }
     let mut fields = Fields::default();
     let (mut algorithm, mut expires) = (None, None);
-    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+    for (name, value) in query.split('&').filter_map(parameter) {
         let slot = match &*name {
             "AWSAccessKeyId" => return Err(UNSUPPORTED),
             "X-Amz-Algorithm" => &mut algorithm,
@@ -211,6 +211,16 @@ fn from_query(request: Request<'_>) -> Result<Option<Fields<'_>>, Error> {
     let seconds = expires.and_then(|text| text.parse().ok()).filter(|n| *n <= MAX_PRESIGNED_SECONDS);
     fields.expires = Some(seconds.ok_or(Error::Malformed("X-Amz-Expires must be 0 to 604800 seconds"))?);
     Ok(Some(fields))
+}
+
+/// One field of a query, decoded. Most need no decoding, which takes several passes to find that out.
+fn parameter(field: &str) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
+    match field.split_once('=') {
+        Some((name, value)) if !field.contains('%') && !field.contains('+') => {
+            Some((name.into(), value.into()))
+        }
+        _ => form_urlencoded::parse(field.as_bytes()).next(),
+    }
 }
 
 fn parse_time(text: &str) -> Option<i64> {
