@@ -28,7 +28,7 @@ impl Catalog {
         match self.store.commit(recorded).await {
             Outcome::Committed(value) => Ok(value),
             Outcome::Rejected(error) => Err(error),
-            Outcome::Unknown(value, cause) => match self.fence(id).await {
+            Outcome::Unknown(value, cause) => match Box::pin(self.fence(id)).await {
                 Some(true) => Ok(value),
                 Some(false) => Err(Error::Unavailable(format!("The change was not applied: {cause}"))),
                 None => Err(cause.into()),

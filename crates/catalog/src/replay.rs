@@ -142,7 +142,7 @@ impl Catalog {
         match work.await {
             Ok(value) => Ok(Answer::New(value)),
             Err(error @ Error::Unknown(_)) => Err(error),
-            Err(error) => self.first_answer(receipt, error).await.map(Answer::Replayed),
+            Err(error) => Box::pin(self.first_answer(receipt, error)).await.map(Answer::Replayed),
         }
     }
 

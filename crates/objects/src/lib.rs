@@ -18,6 +18,7 @@ pub mod multipart;
 mod object;
 mod open;
 mod read;
+mod recent;
 mod reclaim;
 mod rotate;
 mod stage;

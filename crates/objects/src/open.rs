@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::blobs::Pins;
 use crate::facts::{self, IDENTITY, KEY_PROOF, RETIRED_KEYS, STORAGE_MARKED, settle};
+use crate::recent::Recent;
 use crate::{Error, blocking, rotate};
 
 /// Writes and reads the bytes of objects; clones share everything.
@@ -19,6 +20,7 @@ pub struct Objects {
     pub(crate) retired: Arc<[MasterKey]>,
     pub(crate) proof: Arc<[u8; 32]>,
     pub(crate) pins: Pins,
+    pub(crate) recent: Arc<Recent>,
     pub(crate) sources: Option<Arc<dyn crate::Sources>>,
 }
 
@@ -36,8 +38,16 @@ impl Objects {
         let (identity, retired) = store.write(bind).await?;
         let retired: Arc<[MasterKey]> = rotate::retired_keys(master, retired)?.into();
         let keys = Arc::new(KeyRing::with_retired(master, &retired)?);
-        let objects =
-            Self { store, storage, keys, retired, proof: proof.into(), pins: Pins::default(), sources: None };
+        let objects = Self {
+            store,
+            storage,
+            keys,
+            retired,
+            proof: proof.into(),
+            pins: Pins::default(),
+            recent: Arc::new(Recent::new()),
+            sources: None,
+        };
         if !marked {
             objects.mark_storage(identity).await?;
         }

@@ -21,16 +21,26 @@ pub type ByteStream = BoxStream<'static, Result<Bytes, Error>>;
 pub struct Readable {
     pub(crate) size: u64,
     pub(crate) content: Content,
-    /// A blob that need not be looked up.
-    pub(crate) known: Option<Located>,
+    pub(crate) known: Known,
+}
+
+/// What need not be looked up of one of an object's blobs.
+#[derive(Debug, Clone)]
+pub(crate) enum Known {
+    Nothing,
+    Place(Located),
+    /// The same, and its plaintext is to be remembered.
+    ToKeep(Located),
+    /// The plaintext of its only blob.
+    Plain(Bytes),
 }
 
 impl Readable {
     /// Looks up the object's blob in the transaction that found the object, which saves another.
     pub fn prefetch(tx: &mut Tx, object: &Object) -> Result<Self, Error> {
         let known = match object.content.extents.as_slice() {
-            [only] => Some(blobs::locate(tx, only.blob)?),
-            _ => None,
+            [only] => Known::Place(blobs::locate(tx, only.blob)?),
+            _ => Known::Nothing,
         };
         Ok(Self { known, ..object.into() })
     }
@@ -38,13 +48,13 @@ impl Readable {
 
 impl From<&Object> for Readable {
     fn from(object: &Object) -> Self {
-        Self { size: object.size, content: object.content.clone(), known: None }
+        Self { size: object.size, content: object.content.clone(), known: Known::Nothing }
     }
 }
 
 impl From<&Staged> for Readable {
     fn from(staged: &Staged) -> Self {
-        let known = staged.new_blob.as_ref().map(blobs::NewBlob::locate);
+        let known = staged.new_blob.as_ref().map_or(Known::Nothing, |new| Known::Place(new.locate()));
         Self { size: staged.size, content: staged.content.clone(), known }
     }
 }
@@ -107,6 +117,10 @@ impl Objects {
         if let Some(link) = object.content.link {
             return self.read_link(link, range);
         }
+        if let Known::Plain(plain) = object.known {
+            let end = range.end.min(plain.len() as u64);
+            return stream::iter([Ok(plain.slice(range.start.min(end) as usize..end as usize))]).boxed();
+        }
         let mut offset = 0;
         let slices = object.content.extents.into_iter().filter_map(move |extent| {
             let slice = range.start.saturating_sub(offset)..range.end.saturating_sub(offset).min(extent.len);
@@ -114,22 +128,16 @@ impl Objects {
             (!slice.is_empty()).then_some((extent, slice))
         });
         let objects = self.clone();
-        let opened = stream::iter(slices).then(move |(extent, slice)| {
-            let known = object.known.clone().filter(|known| known.id == extent.blob);
-            objects.clone().read_blob(extent, known, slice)
-        });
+        let opened = stream::iter(slices)
+            .then(move |(extent, slice)| objects.clone().read_blob(extent, object.known.clone(), slice));
         opened.try_flatten().boxed()
     }
 
-    async fn read_blob(
-        self,
-        extent: Extent,
-        known: Option<Located>,
-        range: Range<u64>,
-    ) -> Result<ByteStream, Error> {
+    async fn read_blob(self, extent: Extent, known: Known, range: Range<u64>) -> Result<ByteStream, Error> {
+        let keeps = matches!(known, Known::ToKeep(_));
         let located = match known {
-            Some(located) => located,
-            None => self.store.read(move |tx| blobs::locate(tx, extent.blob)).await?,
+            Known::Place(located) | Known::ToKeep(located) if located.id == extent.blob => located,
+            _ => self.store.read(move |tx| blobs::locate(tx, extent.blob)).await?,
         };
         let key = self.keys.open(extent.blob, &located.wrapped_key)?;
         let Some(stored) = located.inline else {
@@ -140,6 +148,9 @@ impl Objects {
         let plain = Bytes::from(blob::open_whole(&key, &stored)?);
         if plain.len() as u64 != extent.len {
             return Err(Error::Damaged("a blob is not of its recorded length"));
+        }
+        if keeps {
+            self.recent.keep(extent.blob, plain.clone());
         }
         Ok(stream::iter([Ok(plain.slice(range.start as usize..range.end as usize))]).boxed())
     }

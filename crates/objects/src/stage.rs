@@ -22,7 +22,7 @@ pub const MAX_BODY_SIZE: u64 = 5 << 30;
 pub(crate) const MAX_STAGING_TIME: Duration = Duration::from_secs(24 * 3600);
 
 /// The largest body that is kept in the store.
-const INLINE_BODY: usize = 64 << 10;
+pub(crate) const INLINE_BODY: usize = 64 << 10;
 /// Bytes handed to the hashing and writing threads at a time. An upload holds two such batches.
 const BATCH_BYTES: usize = 512 << 10;
 /// A batch with this many pieces is joined into one, so that tiny pieces cost no more than large ones.
@@ -52,7 +52,7 @@ impl Objects {
             let verified = digests.finish(expected, body.trailer.as_ref())?;
             (self.seal_inline(&plain)?, verified)
         } else {
-            self.stream_to_storage(first, &mut body, expected).await?
+            Box::pin(self.stream_to_storage(first, &mut body, expected)).await?
         };
         Ok(Staged { etag, checksums, ..staged(blob, body.size) })
     }

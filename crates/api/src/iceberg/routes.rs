@@ -53,12 +53,12 @@ async fn of_table(
     let name = scope.name(namespace, name);
     Some(match (method, rest) {
         ("GET", []) => tables::load(scope, &name).await,
-        ("POST", []) => tables::commit(scope, name).await,
+        ("POST", []) => Box::pin(tables::commit(scope, name)).await,
         ("HEAD", []) => tables::exists(scope, &name, Kind::Iceberg).await,
         ("DELETE", []) => Box::pin(tables::drop(scope, &name)).await,
-        ("GET", ["credentials"]) => storage::credentials(scope, &TableRef::Name(name)).await,
-        ("POST", ["sign"]) => storage::sign(scope, &TableRef::Name(name)).await,
-        ("POST", ["metrics"]) => tables::report_metrics(scope, &name).await,
+        ("GET", ["credentials"]) => Box::pin(storage::credentials(scope, &TableRef::Name(name))).await,
+        ("POST", ["sign"]) => Box::pin(storage::sign(scope, &TableRef::Name(name))).await,
+        ("POST", ["metrics"]) => Box::pin(tables::report_metrics(scope, &name)).await,
         ("POST", ["plan"]) => Box::pin(planning::plan(scope, &name)).await,
         ("GET", ["plan", id]) => Box::pin(planning::result(scope, &name, id)).await,
         ("DELETE", ["plan", id]) => Box::pin(planning::cancel(scope, &name, id)).await,

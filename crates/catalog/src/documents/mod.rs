@@ -37,6 +37,10 @@ impl Catalog {
             return Ok(cached);
         }
         self.metrics.cache_misses.inc();
+        Box::pin(self.read_document(table)).await
+    }
+
+    async fn read_document(&self, table: &Table) -> Result<Arc<TableMetadata>> {
         let json = self.document_json(table).await?;
         let parsed = transform(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
         let metadata = Arc::new(parsed.map_err(|cause| damaged(table, &cause))?);

@@ -45,9 +45,6 @@ impl Occupant {
     }
 }
 
-/// The largest object whose bytes are fetched together with its row, before anyone has asked for them.
-const PREFETCH_BYTES: u64 = 64 << 10;
-
 impl Catalog {
     /// Opens a file.
     pub async fn read_file(
@@ -56,24 +53,25 @@ impl Catalog {
         file: &FileName,
         selection: &Selection,
     ) -> Result<Download> {
-        let look = |tx: &mut Tx, table, key: &str| {
-            let occupant = Occupant::of(tx, table, key)?;
-            let small = occupant.current.as_ref().filter(|object| object.size <= PREFETCH_BYTES);
-            Ok((small.map(|object| Readable::prefetch(tx, object)).transpose()?, occupant))
-        };
         let find = || async move {
-            let (table, (prefetched, occupant)) =
+            let objects = self.objects.clone();
+            let look = move |tx: &mut Tx, table, key: &str| {
+                let occupant = Occupant::of(tx, table, key)?;
+                Ok((occupant.current.as_ref().map(|object| objects.offer(tx, object)).transpose()?, occupant))
+            };
+            let (table, (offered, Occupant { current, trashed })) =
                 self.open_file(caller, file, Action::GetTableData, look).await?;
-            Ok((prefetched, self.heal(&table, &file.key, occupant).await?))
+            let Some(trashed) = trashed else { return Ok((offered, current)) };
+            Ok((None, Box::pin(self.heal(&table, &file.key, trashed)).await?))
         };
-        let (prefetched, object) = until_fresh(find).await?;
+        let (offered, object) = until_fresh(find).await?;
         let object = object.ok_or_else(|| Refusal::NoSuchKey(file.key.clone()))?;
         if !selection.conditions.check_read(&object)? {
             return Ok(Download { object, range: None, bytes: None });
         }
         let unchanged = selection.if_range.as_ref().is_none_or(|tag| conditions::matches(tag, &object));
         let range = selection.range.filter(|_| unchanged).map_or(Ok(None), |range| range.within(&object))?;
-        let readable = prefetched.unwrap_or_else(|| Readable::from(&object));
+        let readable = offered.unwrap_or_else(|| Readable::from(&object));
         let bytes = self.objects.read(readable, range.clone().unwrap_or(0..object.size));
         Ok(Download { object, range, bytes: Some(bytes) })
     }
@@ -87,9 +85,9 @@ impl Catalog {
 
     /// A client can delete a file just before the commit that names it lands. Such a file is live and
     /// in the trash, and is brought back here.
-    async fn heal(&self, table: &Table, key: &str, occupant: Occupant) -> Result<Option<Object>> {
-        if occupant.trashed.is_none() || !self.is_protected(table, key).await? {
-            return Ok(occupant.current);
+    async fn heal(&self, table: &Table, key: &str, trashed: Object) -> Result<Option<Object>> {
+        if !self.is_protected(table, key).await? {
+            return Ok(None);
         }
         let (id, held, trashed_key) = (table.id, table.clone(), key.to_owned());
         let restore = move |tx: &mut Tx| -> Result<_> {
@@ -104,7 +102,7 @@ impl Catalog {
             // Reads go on when writes cannot, and reclaim keeps what is live.
             Err(error) => {
                 tracing::warn!(table = %id, ?key, %error, "could not restore a live file from the trash");
-                Ok(occupant.trashed)
+                Ok(Some(trashed))
             }
         }
     }

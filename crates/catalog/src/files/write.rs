@@ -139,7 +139,7 @@ impl Catalog {
         } else {
             return Ok(());
         };
-        if !self.objects.same_bytes(previous, &install.staged).await? {
+        if !Box::pin(self.objects.same_bytes(previous, &install.staged)).await? {
             self.metrics.live_refusals.inc();
             return Err(refusal);
         }

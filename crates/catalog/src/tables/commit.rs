@@ -45,7 +45,7 @@ impl Catalog {
         let loaded = match self.detached(request, vec![(name, Arc::new(change))]).await? {
             Answer::New(mut loaded) => loaded.pop(),
             Answer::Replayed(mut ids) => match ids.pop() {
-                Some(id) => Some(self.reload(&caller, id).await?),
+                Some(id) => Some(Box::pin(self.reload(&caller, id)).await?),
                 None => None,
             },
         };
@@ -86,7 +86,8 @@ impl Catalog {
         let receipt = if is_unique { request.unique_receipt() } else { request.receipt() };
         let catalog = self.clone();
         let task = async move {
-            let answer = catalog.answer(receipt, catalog.commit(&request.caller, receipt, &changes)).await?;
+            let answer =
+                catalog.answer(receipt, Box::pin(catalog.commit(&request.caller, receipt, &changes))).await?;
             if let Answer::Replayed(ids) = &answer {
                 catalog.watch_appends(Vec::clone(ids)).await;
             }
@@ -123,7 +124,7 @@ impl Catalog {
         let mut bases = Vec::with_capacity(changes.len());
         for (name, change) in changes {
             bases.push(if change.is_create() {
-                self.base_of_create(caller, name, change).await?
+                Box::pin(self.base_of_create(caller, name, change)).await?
             } else {
                 Base { table: self.table_to_write(caller, name, Kind::Iceberg).await?, stored: true }
             });

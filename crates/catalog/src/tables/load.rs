@@ -108,7 +108,7 @@ impl Catalog {
         let permit =
             self.documents_budget.reserve(table.document_size * (1 + u64::from(referenced_only))).await?;
         if table.kind == Kind::View {
-            return Ok(permit.attach(self.document_json(table).await?));
+            return Ok(permit.attach(Box::pin(self.document_json(table)).await?));
         }
         let metadata = self.document(table).await?;
         Ok(permit.attach(if referenced_only {
