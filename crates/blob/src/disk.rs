@@ -8,14 +8,11 @@ use std::thread::{self, JoinHandle};
 
 use uuid::Uuid;
 
-use crate::direct::Tail;
 use crate::storage::{IDENTITY, shard};
 use crate::{BlobIds, Error, Sink, Storage};
 
 /// Bytes after which a sync starts in the background, so that the disk works while more arrive.
 const EARLY_SYNC_BYTES: usize = 8 << 20;
-/// How much of a file is written through the page cache, so that a small one can be read back at once.
-const CACHED_BYTES: usize = 2 << 20;
 
 /// Blobs as files: `<dir>/<last byte of the id>/<id>`.
 ///
@@ -117,8 +114,6 @@ struct DiskSink {
     dir: PathBuf,
     path: PathBuf,
     finished: bool,
-    cached: usize,
-    tail: Option<Tail>,
     unsynced: usize,
     early_sync: Option<JoinHandle<io::Result<()>>>,
 }
@@ -127,17 +122,7 @@ impl DiskSink {
     fn create(dir: PathBuf, path: PathBuf) -> Result<Self, Error> {
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
         let file = file.map_err(|cause| Error::io("create a file", cause))?;
-        Ok(Self { file, dir, path, finished: false, cached: 0, tail: None, unsynced: 0, early_sync: None })
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (head, rest) = bytes.split_at(bytes.len().min(CACHED_BYTES - self.cached));
-        self.file.write_all(head)?;
-        self.cached += head.len();
-        if rest.is_empty() {
-            return Ok(());
-        }
-        self.tail.get_or_insert_with(|| Tail::open(&self.path, CACHED_BYTES as u64)).write(&self.file, rest)
+        Ok(Self { file, dir, path, finished: false, unsynced: 0, early_sync: None })
     }
 
     fn start_early_sync(&mut self) -> io::Result<()> {
@@ -158,7 +143,7 @@ impl DiskSink {
 
 impl Sink for DiskSink {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.append(bytes).map_err(|cause| Error::io("write a blob", cause))?;
+        self.file.write_all(bytes).map_err(|cause| Error::io("write a blob", cause))?;
         self.unsynced += bytes.len();
         if self.unsynced >= EARLY_SYNC_BYTES && self.early_sync.as_ref().is_none_or(JoinHandle::is_finished) {
             self.start_early_sync().map_err(|cause| Error::io("sync a blob", cause))?;
@@ -172,8 +157,6 @@ impl Sink for DiskSink {
     }
 
     fn finish(mut self: Box<Self>) -> Result<(), Error> {
-        let written = self.tail.take().map_or(Ok(()), |tail| tail.finish(&self.file));
-        written.map_err(|cause| Error::io("write a blob", cause))?;
         let synced = self.file.sync_data().and(self.join_early_sync());
         synced.map_err(|cause| Error::io("sync a blob", cause))?;
         sync_dir(&self.dir).map_err(|cause| Error::io("sync a directory", cause))?;

@@ -4,7 +4,6 @@
 //! frames between it and the caller, under a [`BlobKey`] that the caller keeps, wrapped by the
 //! [`KeyRing`]. Every call here blocks.
 
-mod direct;
 mod disk;
 mod error;
 mod frame;
