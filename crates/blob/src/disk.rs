@@ -1,7 +1,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, IoSliceMut, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, IoSliceMut, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use uuid::Uuid;
 
 use crate::storage::{IDENTITY, shard};
-use crate::{BlobIds, Error, Sink, Storage};
+use crate::{BlobIds, Error, Sink, Source, Storage};
 
 /// Bytes after which a sync starts in the background, so that the disk works while more arrive.
 const EARLY_SYNC_BYTES: usize = 8 << 20;
@@ -64,12 +64,9 @@ impl Storage for DiskStorage {
         Ok(Box::new(DiskSink::create(self.durable_dir(id)?, self.path(id))?))
     }
 
-    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Read + Send>, Error> {
-        let mut file = File::open(self.path(id)).map_err(|cause| missing_or(id, cause))?;
-        if range.start > 0 {
-            file.seek(SeekFrom::Start(range.start)).map_err(|cause| Error::io("seek in a blob", cause))?;
-        }
-        Ok(Box::new(FileRange(file.take(range.end.saturating_sub(range.start)))))
+    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Source>, Error> {
+        let file = File::open(self.path(id)).map_err(|cause| missing_or(id, cause))?;
+        Ok(Box::new(FileRange { file, range }))
     }
 
     fn len(&self, id: Uuid) -> Result<u64, Error> {
@@ -174,22 +171,51 @@ impl Drop for DiskSink {
     }
 }
 
-/// `io::Take`, but with the vectored reads that it lacks.
-struct FileRange(io::Take<File>);
+/// What is still to be read of a file.
+struct FileRange {
+    file: File,
+    range: Range<u64>,
+}
+
+impl FileRange {
+    fn left(&self) -> usize {
+        usize::try_from(self.range.end.saturating_sub(self.range.start)).unwrap_or(usize::MAX)
+    }
+
+    fn advance(&mut self, read: usize) -> usize {
+        self.range.start += read as u64;
+        read
+    }
+}
+
+fn total_len(slices: &[IoSliceMut<'_>]) -> usize {
+    slices.iter().map(|slice| slice.len()).sum()
+}
 
 impl Read for FileRange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
+        let len = buffer.len().min(self.left());
+        self.file.read_at(&mut buffer[..len], self.range.start).map(|read| self.advance(read))
     }
 
     fn read_vectored(&mut self, slices: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        let limit = self.0.limit();
-        if slices.iter().map(|slice| slice.len() as u64).sum::<u64>() > limit {
-            return self.0.read_vectored(slices);
+        if total_len(slices) > self.left() {
+            return slices.iter_mut().find(|slice| !slice.is_empty()).map_or(Ok(0), |slice| self.read(slice));
         }
-        let read = self.0.get_mut().read_vectored(slices)?;
-        self.0.set_limit(limit - read as u64);
-        Ok(read)
+        let read = rustix::io::preadv(&self.file, slices, self.range.start)?;
+        Ok(self.advance(read))
+    }
+}
+
+impl Source for FileRange {
+    /// Whatever fails here is tried again by a read that may wait, which reports it.
+    #[cfg(target_os = "linux")]
+    fn read_ready(&mut self, slices: &mut [IoSliceMut<'_>]) -> bool {
+        let (len, flags) = (total_len(slices), rustix::io::ReadWriteFlags::NOWAIT);
+        let whole =
+            len <= self.left() && rustix::io::preadv2(&self.file, slices, self.range.start, flags) == Ok(len);
+        self.advance(if whole { len } else { 0 });
+        whole
     }
 }
 

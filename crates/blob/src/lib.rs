@@ -2,7 +2,7 @@
 //!
 //! A [`Storage`] keeps opaque bytes under a blob id. A [`Writer`] and a [`Reader`] put AES-256-GCM
 //! frames between it and the caller, under a [`BlobKey`] that the caller keeps, wrapped by the
-//! [`KeyRing`]. Every call here blocks.
+//! [`KeyRing`]. Calls here block, unless they say otherwise.
 
 mod disk;
 mod error;
@@ -21,5 +21,5 @@ pub use frame::{FRAME_LEN, open_whole, plain_len, seal_whole, stored_len};
 pub use key::{BlobKey, KeyRing, MasterKey};
 pub use reader::Reader;
 pub use s3::S3Storage;
-pub use storage::{BlobIds, Sink, Storage};
+pub use storage::{BlobIds, Sink, Source, Storage};
 pub use writer::Writer;

@@ -7,16 +7,18 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::frame::{FRAME_LEN, HEADER_LEN, TAG_LEN, check_header, cut_short, frame_count, stored_len};
-use crate::{BlobKey, Error, Storage};
+use crate::{BlobKey, Error, Source, Storage};
 
 /// Frames that one [`Reader::next_chunk`] reads and decrypts.
 const FRAMES_PER_READ: usize = 8;
+/// Frames that one [`Reader::ready_chunk`] does: few enough to stay in the processor's cache until they are sent.
+const READY_FRAMES: usize = 4;
 const FRAME: u64 = FRAME_LEN as u64;
 
 /// Decrypts a range of a blob, touching only the frames that hold it.
 pub struct Reader {
     key: BlobKey,
-    source: Box<dyn Read + Send>,
+    source: Box<dyn Source>,
     plain_len: u64,
     wanted: Range<u64>,
     frames: Range<u64>,
@@ -56,23 +58,36 @@ impl Reader {
 
     /// The next authenticated bytes, or `None` at the end. After an error the reader must be dropped.
     pub fn next_chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        self.chunk(FRAMES_PER_READ, |id, source, slices| fill(id, source, slices).map(|()| true))
+    }
+
+    /// Like [`Reader::next_chunk`], but never waits: `None` also says that the bytes are not in memory.
+    pub fn ready_chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        self.chunk(READY_FRAMES, |_, source, slices| Ok(source.read_ready(slices)))
+    }
+
+    fn chunk(&mut self, count: usize, read: Fill) -> Result<Option<Bytes>, Error> {
         if self.is_finished() {
             return Ok(None);
         }
-        let frames = self.frames.start..self.frames.end.min(self.frames.start + FRAMES_PER_READ as u64);
+        let frames = self.frames.start..self.frames.end.min(self.frames.start + count as u64);
         let start = frames.start * FRAME;
         let end = (frames.end * FRAME).min(self.plain_len);
-        let mut buffer = self.spare.lock().pop().unwrap_or_default();
-        buffer.resize((end - start) as usize, 0);
-        self.decrypt(frames.clone(), &mut buffer)?;
+        let mut lent =
+            Lent { buffer: self.spare.lock().pop().unwrap_or_default(), spare: self.spare.clone() };
+        let len = (end - start) as usize;
+        lent.buffer.resize(len.max(lent.buffer.len()), 0);
+        if !self.decrypt(frames.clone(), &mut lent.buffer[..len], read)? {
+            return Ok(None);
+        }
         self.frames.start = frames.end;
         let keep =
             (self.wanted.start.max(start) - start) as usize..(self.wanted.end.min(end) - start) as usize;
-        Ok(Some(Bytes::from_owner(Lent { buffer, spare: self.spare.clone() }).slice(keep)))
+        Ok(Some(Bytes::from_owner(lent).slice(keep)))
     }
 
     /// Reads tags apart from their frames, which leaves the plaintext contiguous without a copy.
-    fn decrypt(&mut self, frames: Range<u64>, buffer: &mut [u8]) -> Result<(), Error> {
+    fn decrypt(&mut self, frames: Range<u64>, buffer: &mut [u8], read: Fill) -> Result<bool, Error> {
         let mut tags = [[0; TAG_LEN]; FRAMES_PER_READ];
         let mut bodies: Vec<&mut [u8]> = buffer.chunks_mut(FRAME_LEN).collect();
         if bodies.is_empty() {
@@ -81,14 +96,19 @@ impl Reader {
         let pairs = bodies.iter_mut().zip(&mut tags);
         let mut slices: Vec<_> =
             pairs.flat_map(|(body, tag)| [IoSliceMut::new(body), IoSliceMut::new(tag)]).collect();
-        fill(self.key.id, &mut self.source, &mut slices)?;
+        if !read(self.key.id, &mut *self.source, &mut slices)? {
+            return Ok(false);
+        }
         let last = frame_count(self.plain_len) - 1;
         for ((index, body), tag) in frames.zip(bodies).zip(&tags) {
             self.key.open(index, index == last, body, tag)?;
         }
-        Ok(())
+        Ok(true)
     }
 }
+
+/// Fills slices from the source of a blob, and says whether it did.
+type Fill = fn(Uuid, &mut dyn Source, &mut [IoSliceMut<'_>]) -> Result<bool, Error>;
 
 fn fill(id: Uuid, source: &mut dyn Read, mut slices: &mut [IoSliceMut<'_>]) -> Result<(), Error> {
     while !slices.is_empty() {

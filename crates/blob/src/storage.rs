@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{IoSliceMut, Read};
 use std::ops::Range;
 
 use uuid::Uuid;
@@ -22,7 +22,7 @@ pub trait Storage: Send + Sync {
     fn create(&self, id: Uuid) -> Result<Box<dyn Sink>, Error>;
 
     /// Reads a range of a blob. The reader ends early if the blob does.
-    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Read + Send>, Error>;
+    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Source>, Error>;
 
     /// The stored length of a blob.
     fn len(&self, id: Uuid) -> Result<u64, Error>;
@@ -38,6 +38,14 @@ pub trait Storage: Send + Sync {
 
     /// Durably sets the marker, unless there is one already.
     fn set_identity(&self, identity: &str) -> Result<(), Error>;
+}
+
+/// A range of a blob that is being read.
+pub trait Source: Read + Send {
+    /// Fills all of `slices` if that takes no waiting, and says whether it did. If not, nothing is consumed.
+    fn read_ready(&mut self, _slices: &mut [IoSliceMut<'_>]) -> bool {
+        false
+    }
 }
 
 /// A blob that is being written. Dropping it unfinished discards what was written.

@@ -1,13 +1,13 @@
 //! A storage that fails chosen changes, before and after they land.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::{BlobIds, Error, Sink, Storage};
+use crate::{BlobIds, Error, Sink, Source, Storage};
 
 /// What happens to one change: a create, a write, a finish or a delete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl Storage for Faulty<Arc<dyn Storage>> {
         Ok(Box::new(Faulty { inner, faults: self.faults.clone() }))
     }
 
-    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Read + Send>, Error> {
+    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Source>, Error> {
         self.inner.read(id, range)
     }
 

@@ -141,9 +141,12 @@ impl Objects {
         };
         let key = self.keys.open(extent.blob, &located.wrapped_key)?;
         let Some(stored) = located.inline else {
-            let reader =
-                self.on_storage(move |storage| Reader::open(storage, key, extent.len, range)).await?;
-            return Ok(stream::try_unfold(reader, next_chunk).boxed());
+            let open = move |storage: &dyn blob::Storage| {
+                let mut reader = Reader::open(storage, key, extent.len, range)?;
+                Ok((reader.next_chunk()?, reader))
+            };
+            let (first, reader) = self.on_storage(open).await?;
+            return Ok(stream::iter(first.map(Ok)).chain(stream::try_unfold(reader, next_chunk)).boxed());
         };
         let plain = Bytes::from(blob::open_whole(&key, &stored)?);
         if plain.len() as u64 != extent.len {
@@ -170,9 +173,14 @@ async fn join(mut chunks: ByteStream, len: u64) -> Result<Bytes, Error> {
     Ok(whole.into())
 }
 
+/// What is in the page cache is decrypted on the caller's thread, which costs less than handing it to another.
 async fn next_chunk(mut reader: Reader) -> Result<Option<(Bytes, Reader)>, Error> {
     if reader.is_finished() {
         return Ok(None);
+    }
+    tokio::task::yield_now().await;
+    if let Some(chunk) = reader.ready_chunk()? {
+        return Ok(Some((chunk, reader)));
     }
     blocking(move || Ok(reader.next_chunk()?.map(|chunk| (chunk, reader)))).await
 }

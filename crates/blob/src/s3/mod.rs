@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::storage::{IDENTITY, shard};
-use crate::{BlobIds, Error, Sink, Storage};
+use crate::{BlobIds, Error, Sink, Source, Storage};
 
 /// A prefix of a bucket. Its calls block, so they must not be made on the runtime's own threads.
 #[derive(Clone)]
@@ -59,7 +59,7 @@ impl Storage for S3Storage {
         Ok(Box::new(sink::S3Sink::new(self.clone(), self.path(id))))
     }
 
-    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Read + Send>, Error> {
+    fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Source>, Error> {
         let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
         let found = self.runtime.block_on(self.bucket.get_opts(&self.path(id), options));
         let chunks = found.map_err(|cause| missing_or(id, cause))?.into_stream();
@@ -121,6 +121,8 @@ struct Download {
     chunk: Bytes,
     runtime: Handle,
 }
+
+impl Source for Download {}
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

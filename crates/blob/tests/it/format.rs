@@ -45,8 +45,12 @@ impl Blob {
         let range = range.start as u64..range.end as u64;
         let mut reader = Reader::open(&self.storage, key, self.plain.len() as u64, range)?;
         let mut plain = Vec::new();
-        while let Some(chunk) = reader.next_chunk()? {
-            plain.extend_from_slice(&chunk);
+        for eager in [true, false].into_iter().cycle() {
+            let chunk = if eager { reader.ready_chunk()? } else { reader.next_chunk()? };
+            plain.extend_from_slice(&chunk.unwrap_or_default());
+            if reader.is_finished() {
+                break;
+            }
         }
         Ok(plain)
     }

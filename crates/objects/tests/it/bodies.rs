@@ -10,7 +10,11 @@ use store::testing::Backend;
 
 use crate::{Fixture, LARGE, noise, pieces};
 
-store::on_both_stores!(every_size_and_range_comes_back, documents_are_compressed_and_read_like_any_object);
+store::on_both_stores!(
+    every_size_and_range_comes_back,
+    documents_are_compressed_and_read_like_any_object,
+    a_small_object_is_offered_from_memory_but_checked_in_the_store
+);
 
 pub async fn assert_ranges(fixture: &Fixture, object: &Object, bytes: &Bytes) {
     let mut random = fastrand::Rng::with_seed(object.size);
@@ -62,6 +66,27 @@ async fn documents_are_compressed_and_read_like_any_object(backend: Backend) {
         }
         fixture.reclaim().await.unwrap();
     }
+}
+
+async fn a_small_object_is_offered_from_memory_but_checked_in_the_store(backend: Backend) {
+    let fixture = Fixture::new(backend).await;
+    let offered = async |object: &Object, range: Range<u64>| {
+        let (objects, object) = (fixture.objects.clone(), object.clone());
+        let readable = fixture.store.read(move |tx| objects.offer(tx, &object)).await.unwrap();
+        fixture.objects.read(readable, range).try_collect::<Vec<_>>().await.map(|chunks| chunks.concat())
+    };
+    let (old, new) = (noise(5000, 1), noise(5000, 2));
+    let first = fixture.put("key", &old).await.unwrap();
+    assert_eq!(offered(&first, 10..20).await.unwrap(), old[10..20]);
+    let second = fixture.put("key", &new).await.unwrap();
+    assert_eq!(offered(&second, 0..5000).await.unwrap(), new);
+    let unread = fixture.put("other", &new).await.unwrap();
+
+    fixture.write(|tx| tx.execute("UPDATE bodies SET bytes = substr(bytes, 1, 100)", &[])).await;
+    assert_eq!(offered(&first, 4990..6000).await.unwrap(), old[4990..]);
+    assert_eq!(offered(&second, 6000..7000).await.unwrap(), b"");
+    assert!(offered(&unread, 0..1).await.is_err());
+    assert!(fixture.objects.verify(&second, true).await.is_err());
 }
 
 #[test]
