@@ -14,6 +14,19 @@ pub fn key_in<'a>(location: &str, path: &'a str) -> Option<&'a str> {
     remainder(location, path).filter(|key| !key.is_empty())
 }
 
+/// The key of a new file `name` in the folder that the property `setting` names, or else in `usual`.
+pub fn key_for(
+    location: &str,
+    properties: &Properties,
+    (setting, usual): (&str, &str),
+    name: &str,
+) -> String {
+    match properties.get(setting).map_or(Some(usual), |path| key_in(location, path)) {
+        Some(folder) => format!("{}/{name}", folder.trim_end_matches('/')),
+        None => name.into(),
+    }
+}
+
 /// What follows `location` and a slash in `path`; empty if the two are the same.
 fn remainder<'a>(location: &str, path: &'a str) -> Option<&'a str> {
     let ((scheme, root), (path_scheme, path)) = (split_scheme(location), split_scheme(path));

@@ -1,14 +1,11 @@
 //! Where a table's new files go.
 
-use metadata::{TableMetadata, key_in};
+use metadata::{TableMetadata, key_for};
 use uuid::Uuid;
 
 /// The key of a new file in the folder that the property `setting` names, or else in `usual`.
 pub fn new_key(metadata: &TableMetadata, setting: &str, usual: &str, name: &str) -> String {
-    match metadata.property(setting).map_or(Some(usual), |path| key_in(metadata.location(), path)) {
-        Some(folder) => format!("{}/{name}", folder.trim_end_matches('/')),
-        None => name.into(),
-    }
+    key_for(metadata.location(), metadata.properties(), (setting, usual), name)
 }
 
 /// The key of a new manifest.

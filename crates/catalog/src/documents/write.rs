@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use metadata::{Properties, key_in};
+use metadata::{Properties, key_for};
 use uuid::Uuid;
 
 use super::{gzip, transform};
@@ -21,14 +21,11 @@ pub(crate) struct Draft {
 
 /// The key of the document after the table's current one, placed and suffixed as `properties` ask.
 pub(crate) fn next_key(table: &Table, properties: &Properties) -> String {
-    let location = table.location();
-    let folder =
-        properties.get("write.metadata.path").map_or(Some("metadata"), |path| key_in(&location, path));
-    let folder = folder.map(|folder| format!("{}/", folder.trim_end_matches('/'))).unwrap_or_default();
     let number = table.document.as_deref().map_or(0, |key| number_of(key).map_or(0, |last| last + 1));
     let codec = properties.get("write.metadata.compression-codec");
     let gz = if codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) { ".gz" } else { "" };
-    format!("{folder}{number:05}-{}{gz}.metadata.json", Uuid::new_v4())
+    let name = format!("{number:05}-{}{gz}.metadata.json", Uuid::new_v4());
+    key_for(&table.location(), properties, ("write.metadata.path", "metadata"), &name)
 }
 
 fn number_of(key: &str) -> Option<u64> {

@@ -12,7 +12,7 @@ pub use self::change::{NewView, ViewChange};
 use self::version::VersionLogEntry;
 pub use self::version::ViewVersion;
 use crate::error::{ensure, invalid};
-use crate::json::{Decode, Json, Object, PARSED_SIZE_FACTOR, Unknown};
+use crate::json::{Decode, Json, Object, Unknown};
 use crate::request::check_unique_ids;
 use crate::{Properties, Result, Schema, location};
 
@@ -102,11 +102,6 @@ impl ViewMetadata {
     /// The document's text.
     pub fn json(&self) -> &Bytes {
         &self.json
-    }
-
-    /// An estimate of the memory that this holds, the text included.
-    pub fn heap_size(&self) -> usize {
-        self.json.len() * (1 + PARSED_SIZE_FACTOR)
     }
 
     /// The UUID by which clients tell this view from another of the same name.
