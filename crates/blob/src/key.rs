@@ -1,7 +1,8 @@
 use std::fmt;
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
-use aws_lc_rs::{hmac, rand};
+use aws_lc_rs::hmac;
+use ring::rand::{SecureRandom, SystemRandom};
 use uuid::Uuid;
 use zeroize::Zeroizing;
 
@@ -144,8 +145,13 @@ fn wrap_nonce(id: Uuid) -> Result<Nonce, Error> {
     Ok(Nonce::try_assume_unique_for_key(&id.as_bytes()[4..])?)
 }
 
+/// Fills `bytes` from the operating system's generator. `aws-lc` first spends 70 ms on gathering entropy of its own.
+pub fn fill_random(bytes: &mut [u8]) -> Result<(), Error> {
+    SystemRandom::new().fill(bytes).map_err(|_| Error::Cipher)
+}
+
 fn random_key() -> Result<Zeroizing<[u8; KEY_LEN]>, Error> {
     let mut key = Zeroizing::new([0; KEY_LEN]);
-    rand::fill(key.as_mut())?;
+    fill_random(key.as_mut())?;
     Ok(key)
 }

@@ -33,8 +33,7 @@ pub(super) fn new_id(prefix: &str) -> Result<String> {
 
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes)
-        .map_err(|_| Error::Internal("The system gave no random bytes".into()))?;
+    blob::fill_random(&mut bytes).map_err(|_| Error::Internal("The system gave no random bytes".into()))?;
     Ok(bytes)
 }
 
