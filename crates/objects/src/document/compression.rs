@@ -13,17 +13,19 @@ use crate::{ByteStream, Error, blocking};
 /// The largest document that is worked on in the caller's thread: handing it over would take as long.
 pub(crate) const QUICK: usize = 256 << 10;
 /// Every commit pays for compression, and higher levels gain little on these documents.
-const LEVEL: i32 = 1;
+pub(super) const DOCUMENT_LEVEL: i32 = 1;
+/// A negative level builds no Huffman code, which for a few kilobytes is half of the work.
+pub(super) const PATCH_LEVEL: i32 = -1;
 
 const UNREADABLE: Error = Error::Damaged("it does not decompress to its size");
 
-pub(crate) fn compress(plain: &[u8]) -> Result<Vec<u8>, Error> {
+pub(super) fn compress(plain: &[u8], level: i32) -> Result<Vec<u8>, Error> {
     thread_local! {
-        static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) };
+        static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
     }
-    let packed = COMPRESSOR.with_borrow_mut(|compressor| match compressor {
-        Some(compressor) => compressor.compress(plain),
-        None => compressor.insert(Compressor::new(LEVEL)?).compress(plain),
+    let packed = COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(level)?;
+        compressor.compress(plain)
     });
     packed.map_err(|cause| blob::Error::io("compress a document", cause).into())
 }

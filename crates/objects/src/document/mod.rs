@@ -45,7 +45,7 @@ impl Objects {
     }
 
     fn seal_whole(&self, json: &[u8]) -> Result<(Staged, Lineage), Error> {
-        let packed = compression::compress(json)?;
+        let packed = compression::compress(json, compression::DOCUMENT_LEVEL)?;
         let blob = if packed.len() <= INLINE_DOCUMENT {
             self.seal_inline(&packed)?
         } else {
@@ -61,7 +61,8 @@ impl Objects {
     }
 
     fn seal_patch(&self, json: &[u8], lineage: Lineage) -> Result<(Staged, Lineage), Error> {
-        let packed = compression::compress(&patch::encode(lineage.base.blob, &lineage.runs, json))?;
+        let patch = patch::encode(lineage.base.blob, &lineage.runs, json);
+        let packed = compression::compress(&patch, compression::PATCH_LEVEL)?;
         let mut document = staged(self.seal_inline(&packed)?, packed.len() as u64);
         document.content.form = Form::Patched;
         document.content.extents.insert(0, lineage.base);
