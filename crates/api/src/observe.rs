@@ -5,7 +5,7 @@ use std::time::Instant;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use catalog::Trail;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tracing::Instrument;
 use uuid::Uuid;
 
@@ -40,7 +40,7 @@ pub async fn handle(app: App, mut request: Request) -> Response {
         if let Some(name) = api.request_id_header() {
             response.headers_mut().insert(name, value.clone());
         }
-        response.headers_mut().insert("x-request-id", value);
+        response.headers_mut().insert(const { HeaderName::from_static("x-request-id") }, value);
     }
     response
 }

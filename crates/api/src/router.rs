@@ -4,7 +4,7 @@ use auth::sigv4::signing_name;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
-use http::{Method, StatusCode};
+use http::{HeaderName, Method, StatusCode};
 
 use crate::unread::Watch;
 use crate::{App, admin, console, glue, iceberg, lance, query, s3, s3tables};
@@ -67,10 +67,12 @@ impl Api {
     }
 
     /// Where AWS's SDKs look for the id of a request.
-    pub(crate) fn request_id_header(self) -> Option<&'static str> {
+    pub(crate) fn request_id_header(self) -> Option<HeaderName> {
         match self {
-            Self::S3 => Some("x-amz-request-id"),
-            Self::Query | Self::S3Tables | Self::Glue => Some("x-amzn-requestid"),
+            Self::S3 => Some(const { HeaderName::from_static("x-amz-request-id") }),
+            Self::Query | Self::S3Tables | Self::Glue => {
+                Some(const { HeaderName::from_static("x-amzn-requestid") })
+            }
             _ => None,
         }
     }

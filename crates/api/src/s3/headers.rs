@@ -9,6 +9,7 @@ use catalog::files::{
 };
 use http::header::ETAG;
 use http::response::Builder;
+use http::{HeaderName, HeaderValue};
 
 use super::error::{Result, S3Error};
 use super::guards;
@@ -18,6 +19,9 @@ pub(super) const COPY_SOURCE: &str = "x-amz-copy-source";
 pub(super) const CHECKSUM_ALGORITHM: &str = "x-amz-checksum-algorithm";
 pub(super) const CHECKSUM_TYPE: &str = "x-amz-checksum-type";
 pub(super) const AWS_CHUNKED: &str = "aws-chunked";
+const ENCRYPTION: HeaderName = HeaderName::from_static("x-amz-server-side-encryption");
+/// How many headers a reply about an object has by the time it is sent.
+const USUAL_HEADERS: usize = 12;
 
 /// The standard headers that are stored with a file. A `response-` parameter overrides each.
 pub(super) const STORED: [&str; 6] = [
@@ -61,7 +65,12 @@ pub(super) fn quoted(etag: &str) -> String {
 
 /// Starts a reply about stored bytes.
 pub(super) fn reply() -> Builder {
-    Builder::new().header("x-amz-server-side-encryption", "AES256")
+    let mut reply = Builder::new();
+    if let Some(headers) = reply.headers_mut() {
+        headers.reserve(USUAL_HEADERS);
+        headers.insert(ENCRYPTION, const { HeaderValue::from_static("AES256") });
+    }
+    reply
 }
 
 /// Starts a reply about an object, with its checksum if that is wanted.
@@ -118,7 +127,7 @@ impl Call<'_> {
     /// The headers to keep with a file.
     pub(super) fn stored_headers(&self) -> Result<Headers> {
         let mut stored = Headers::default();
-        for name in self.headers.keys().map(http::HeaderName::as_str) {
+        for name in self.headers.keys().map(HeaderName::as_str) {
             if !STORED.contains(&name) && !name.starts_with("x-amz-meta-") {
                 continue;
             }
@@ -139,7 +148,7 @@ impl Call<'_> {
     /// The checksum in an `x-amz-checksum-` header.
     pub(super) fn checksum(&self) -> Result<Option<Checksum>> {
         let mut found = None;
-        for name in self.headers.keys().map(http::HeaderName::as_str) {
+        for name in self.headers.keys().map(HeaderName::as_str) {
             if matches!(name.strip_prefix("x-amz-checksum-"), None | Some("algorithm" | "mode" | "type")) {
                 continue;
             }

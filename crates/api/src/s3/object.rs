@@ -8,7 +8,7 @@ use catalog::files::{ByteRange, ByteStream, Deletion, Download, Selection};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, LAST_MODIFIED};
 use http::response::Builder;
-use http::{Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 
 use super::Response;
 use super::body::Incoming;
@@ -43,7 +43,7 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
     let mut stored = object.headers.0;
     stored.extend(call.overrides().filter(|(name, _)| STORED.contains(&name.as_str())));
     if !stored.contains_key(CONTENT_TYPE.as_str()) {
-        reply = reply.header(CONTENT_TYPE, "binary/octet-stream");
+        reply = reply.header(CONTENT_TYPE, const { HeaderValue::from_static("binary/octet-stream") });
     }
     reply = stored.into_iter().fold(reply, |reply, (name, value)| reply.header(name, value));
     let length = range.as_ref().map_or(object.size, |range| range.end - range.start);
@@ -52,7 +52,10 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
         reply = reply.status(StatusCode::PARTIAL_CONTENT).header(CONTENT_RANGE, content_range);
     }
     let body = if call.method == Method::HEAD { Body::empty() } else { start(bytes, length).await? };
-    Ok(reply.header(ACCEPT_RANGES, "bytes").header(CONTENT_LENGTH, length).body(body)?)
+    Ok(reply
+        .header(ACCEPT_RANGES, const { HeaderValue::from_static("bytes") })
+        .header(CONTENT_LENGTH, length)
+        .body(body)?)
 }
 
 /// Reads the first bytes before the status is sent, so that a missing or damaged blob usually gives an
