@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{BlobIds, Error, Sink, Source, Storage};
 
-/// What happens to one change: a create, a write, a finish or a delete.
+/// What happens to one change: a create, a write, a drain, a finish or a delete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     /// It fails without running.
@@ -106,6 +106,10 @@ impl Storage for Faulty<Arc<dyn Storage>> {
 impl Sink for Faulty<Box<dyn Sink>> {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
         self.faults.run(|| self.inner.write(bytes))
+    }
+
+    fn drain(&mut self) -> Result<(), Error> {
+        self.faults.run(|| self.inner.drain())
     }
 
     fn finish(self: Box<Self>) -> Result<(), Error> {
