@@ -13,6 +13,7 @@ mod document;
 mod error;
 mod facts;
 pub mod index;
+mod lanes;
 mod link;
 pub mod multipart;
 mod object;

@@ -10,6 +10,7 @@ use store::{Tx, params};
 use uuid::Uuid;
 
 use crate::content::{Content, Form, LINK_FORM};
+use crate::digests::opaque_etag;
 use crate::{ByteStream, Error, Headers, Object, Objects, Staged, blocking};
 
 /// How much of a linked file one reader holds at a time.
@@ -70,8 +71,7 @@ impl Objects {
     /// An object that is the file at `url`, for as long as that stays as it is now.
     pub async fn stage_link(&self, url: String) -> Result<Staged, Error> {
         let (link, version) = (self.stat_link(url).await?, Uuid::now_v7());
-        // The form of a multipart upload's, which no client takes for a digest of the bytes.
-        let (size, etag) = (link.size, format!("{}-1", version.simple()));
+        let (size, etag) = (link.size, opaque_etag(version));
         let content = Content { form: Form::Plain, extents: Vec::new(), link: Some(Arc::new(link)) };
         let (checksums, headers) = (Vec::new(), Headers::default());
         Ok(Staged { version, size, etag, checksums, headers, content, new_blob: None })

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::blobs::Pins;
 use crate::facts::{self, IDENTITY, KEY_PROOF, RETIRED_KEYS, STORAGE_MARKED, settle};
+use crate::lanes::Lanes;
 use crate::recent::Recent;
 use crate::{Error, blocking, rotate};
 
@@ -20,6 +21,7 @@ pub struct Objects {
     pub(crate) retired: Arc<[MasterKey]>,
     pub(crate) proof: Arc<[u8; 32]>,
     pub(crate) pins: Pins,
+    pub(crate) lanes: Arc<Lanes>,
     pub(crate) recent: Arc<Recent>,
     pub(crate) sources: Option<Arc<dyn crate::Sources>>,
 }
@@ -45,6 +47,7 @@ impl Objects {
             retired,
             proof: proof.into(),
             pins: Pins::default(),
+            lanes: Arc::new(Lanes::new()),
             recent: Arc::new(Recent::new()),
             sources: None,
         };

@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 
 use blob::Writer;
 use bytes::Bytes;
-use futures_util::future::join3;
+use futures_util::future::join;
 use futures_util::{Stream, StreamExt};
 use uuid::Uuid;
 
 use crate::blobs::{NewBlob, Place};
-use crate::checksum::Hasher;
 use crate::content::{Content, Extent, Form};
-use crate::digests::{Digests, Verified};
-use crate::{Algorithm, Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking};
+use crate::digests::{Checksums, Verified, opaque_etag};
+use crate::{Checksum, Error, Expected, Headers, Objects, Refusal, Staged, blocking};
 
 /// The largest body of one request, as on AWS. Larger objects come in parts.
 pub const MAX_BODY_SIZE: u64 = 5 << 30;
@@ -23,7 +22,7 @@ pub(crate) const MAX_STAGING_TIME: Duration = Duration::from_secs(24 * 3600);
 
 /// The largest body that is kept in the store.
 pub(crate) const INLINE_BODY: usize = 64 << 10;
-/// Bytes handed to the hashing and writing threads at a time. An upload holds two such batches.
+/// Bytes handed to the hashing and writing threads at a time. An upload holds three such batches.
 const BATCH_BYTES: usize = 512 << 10;
 /// A batch with this many pieces is joined into one, so that tiny pieces cost no more than large ones.
 const BATCH_PIECES: usize = 256;
@@ -47,9 +46,7 @@ impl Objects {
         let first = body.batch().await?;
         let (blob, Verified { etag, checksums }) = if body.size <= INLINE_BODY as u64 {
             let plain = if let [only] = first.as_slice() { only.clone() } else { first.concat().into() };
-            let mut digests = Digests::new(expected);
-            digests.update(&plain);
-            let verified = digests.finish(expected, body.trailer.as_ref())?;
+            let verified = expected.verify(&plain, body.trailer.as_ref())?;
             (self.seal_inline(&plain)?, verified)
         } else {
             Box::pin(self.stream_to_storage(first, &mut body, expected)).await?
@@ -74,6 +71,12 @@ impl Objects {
         Ok((Writer::create(&*self.storage, key)?, NewBlob { id, wrapped_key: wrapped.into(), place }))
     }
 
+    async fn open_outlet(&self, expected: &Expected) -> Result<(Outlet, NewBlob), Error> {
+        let objects = self.clone();
+        let (writer, blob) = blocking(move || objects.create_in_storage()).await?;
+        Ok((Outlet { writer, checksums: Checksums::new(expected) }, blob))
+    }
+
     /// Hashes one batch and writes it, on two threads, while the next arrives. No thread waits for
     /// the sender.
     async fn stream_to_storage(
@@ -82,23 +85,18 @@ impl Objects {
         body: &mut Intake<'_, impl Stream<Item = Result<Piece, Error>>>,
         expected: &Expected,
     ) -> Result<(NewBlob, Verified), Error> {
-        let objects = self.clone();
-        let (mut writer, blob) = blocking(move || objects.create_in_storage()).await?;
-        let mut digests = Digests::new(expected);
+        let ((mut outlet, blob), md5) = (self.open_outlet(expected).await?, self.lanes.open());
         while !batch.is_empty() {
-            let to_hash = batch.clone();
-            let hashing = blocking(move || {
-                to_hash.iter().for_each(|piece| digests.update(piece));
-                Ok(digests)
-            });
-            let writing = blocking(move || {
-                batch.iter().try_for_each(|piece| writer.write(piece))?;
-                Ok(writer)
-            });
-            let (hashed, written, next) = join3(hashing, writing, body.batch()).await;
-            (digests, writer, batch) = (hashed?, written?, next?);
+            let to_write = batch.clone();
+            let next = async {
+                md5.push(batch).await?;
+                body.batch().await
+            };
+            let (written, next) = join(blocking(move || outlet.write(&to_write)), next).await;
+            (outlet, batch) = (written?, next?);
         }
-        let verified = digests.finish(expected, body.trailer.as_ref())?;
+        let Outlet { writer, checksums } = outlet;
+        let verified = expected.conclude(md5.finish().await?, checksums, body.trailer.as_ref())?;
         blocking(move || Ok(writer.finish()?)).await?;
         Ok((blob, verified))
     }
@@ -114,24 +112,35 @@ impl Objects {
             let whole = futures_util::stream::iter([Ok(Piece::Data(batch.concat().into()))]);
             return self.stage(whole, &Expected::default()).await;
         }
-        let objects = self.clone();
-        let (mut writer, blob) = blocking(move || objects.create_in_storage()).await?;
-        let mut hasher = Hasher::new(Algorithm::DEFAULT);
+        let (mut outlet, blob) = self.open_outlet(&Expected::default()).await?;
         while !batch.is_empty() {
-            (writer, hasher) = blocking(move || {
-                for piece in batch {
-                    hasher.update(&piece);
-                    writer.write(&piece)?;
-                }
-                writer.drain()?;
-                Ok((writer, hasher))
-            })
-            .await?;
+            outlet = blocking(move || outlet.write(&batch)?.drain()).await?;
             batch = body.batch().await?;
         }
+        let Outlet { writer, checksums } = outlet;
         blocking(move || Ok(writer.finish()?)).await?;
-        let etag = format!("{}-1", blob.id.simple());
-        Ok(Staged { etag, checksums: vec![hasher.finish()], ..staged(blob, body.size) })
+        Ok(Staged { etag: opaque_etag(blob.id), checksums: checksums.finish(), ..staged(blob, body.size) })
+    }
+}
+
+/// A body on its way out to the storage. It moves to whichever thread writes the next batch.
+struct Outlet {
+    writer: Writer,
+    checksums: Checksums,
+}
+
+impl Outlet {
+    fn write(mut self, batch: &[Bytes]) -> Result<Self, Error> {
+        for piece in batch {
+            self.checksums.update(piece);
+            self.writer.write(piece)?;
+        }
+        Ok(self)
+    }
+
+    fn drain(mut self) -> Result<Self, Error> {
+        self.writer.drain()?;
+        Ok(self)
     }
 }
 

@@ -60,7 +60,7 @@ pub(super) fn unknown_algorithm(name: &str) -> S3Error {
 }
 
 pub(super) fn quoted(etag: &str) -> String {
-    format!("\"{etag}\"")
+    ["\"", etag, "\""].concat()
 }
 
 /// Starts a reply about stored bytes.

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use auth::sigv4::query_fields;
 use catalog::files::FileName;
 use catalog::{Caller, Catalog, Table};
 use http::header::HOST;
@@ -54,8 +55,7 @@ impl<'a> Call<'a> {
             }
         };
         let mut query = Vec::new();
-        for pair in uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        for (name, value) in query_fields(uri.query().unwrap_or_default()) {
             let parameter = || decode(&value.replace('+', " "));
             if is_hoisted_header(name) {
                 let malformed = || S3Error::invalid(format!("The parameter {name} is not a valid header"));
@@ -124,6 +124,9 @@ fn bucket_in_host(headers: &HeaderMap) -> Option<&str> {
 
 /// Decodes exactly once. In a path, `+` is itself.
 pub(super) fn decode(text: &str) -> Result<String> {
+    if !text.contains('%') {
+        return Ok(text.into());
+    }
     let decoded = percent_decode_str(text).decode_utf8();
     decoded
         .map(String::from)

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::{ALGORITHM, Request, Scope, sha256_hex};
+use super::query::unescape;
+use super::{ALGORITHM, Request, Scope, query_fields, sha256};
 
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const PATH: &AsciiSet = &COMPONENT.remove(b'/');
@@ -49,15 +50,10 @@ pub(super) enum QueryForm {
 impl QueryForm {
     pub(super) fn apply(self, query: &str) -> String {
         let spell = |text| match self {
-            Self::Reencoded if !is_canonical(text) => {
-                encode(&percent_decode_str(&str::replace(text, '+', " ")).collect::<Vec<_>>()).into()
-            }
+            Self::Reencoded if !is_canonical(text) => encode(&unescape(text)).into(),
             Self::Reencoded | Self::Verbatim => Cow::Borrowed(text),
         };
-        let mut pairs: Vec<_> = query
-            .split('&')
-            .filter(|pair| !pair.is_empty())
-            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        let mut pairs: Vec<_> = query_fields(query)
             .filter(|(name, _)| *name != "X-Amz-Signature")
             .map(|(name, value)| (spell(name), spell(value)))
             .collect();
@@ -73,15 +69,11 @@ impl QueryForm {
 /// Whether decoding and encoding would give `text` again, as far as a glance tells: the only escape in most presigned
 /// queries is the slash.
 fn is_canonical(text: &str) -> bool {
-    let mut rest = text.as_bytes();
-    loop {
-        rest = match rest {
-            [] => return true,
-            [b'%', b'2', b'F', rest @ ..] => rest,
-            [b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'_' | b'.' | b'~', rest @ ..] => rest,
-            _ => return false,
-        };
-    }
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b'~');
+    // Without an early exit, many bytes are compared at once.
+    let others = text.bytes().fold(0_u32, |count, byte| count + u32::from(!is_plain(byte)));
+    let is_slash = |at: &usize| text.as_bytes()[*at..].starts_with(b"%2F");
+    others == 0 || others as usize == memchr::memchr_iter(b'%', text.as_bytes()).filter(is_slash).count()
 }
 
 pub(super) fn encode(bytes: &[u8]) -> String {
@@ -128,6 +120,21 @@ fn host(uri: &http::Uri) -> &str {
 /// The text that is signed. `head` is the method, the canonical path and the canonical query.
 pub(super) fn string_to_sign(timestamp: &str, scope: &Scope, head: [&str; 3], tail: &[u8]) -> String {
     let [method, path, query] = head.map(str::as_bytes);
-    let canonical = [method, path, query, tail].join(&b'\n');
-    format!("{ALGORITHM}\n{timestamp}\n{scope}\n{}", sha256_hex(&canonical))
+    let (digest, mut digits) = (sha256(&[method, path, query, tail].join(&b'\n')), [0; 64]);
+    let digits = hex::encode_to_slice(digest, &mut digits).ok().and_then(|()| str::from_utf8(&digits).ok());
+    let Scope { date, region, service } = scope;
+    [
+        ALGORITHM,
+        "\n",
+        timestamp,
+        "\n",
+        date,
+        "/",
+        region,
+        "/",
+        service,
+        "/aws4_request\n",
+        digits.unwrap_or_default(),
+    ]
+    .concat()
 }

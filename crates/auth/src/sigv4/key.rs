@@ -3,13 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use aws_lc_rs::{constant_time, digest, hmac};
+use ring::{digest, hmac};
 use zeroize::Zeroizing;
 
 use super::{Error, to_array};
 use crate::Secret;
 
-/// Signing keys kept, about 1.5 KiB each. A client uses one a day for each service.
+/// Signing keys kept, about 300 bytes each. A client uses one a day for each service.
 const CACHED_KEYS: usize = 1024;
 
 /// The day, region and service that a signature is for.
@@ -47,7 +47,7 @@ impl SigningKey {
     }
 
     pub(super) fn check(&self, text: &str, signature: &[u8; 32]) -> Result<(), Error> {
-        constant_time::verify_slices_are_equal(&self.sign(text), signature).map_err(|_| Error::Mismatch)
+        hmac::verify(&self.0, text.as_bytes(), signature).map_err(|_| Error::Mismatch)
     }
 }
 

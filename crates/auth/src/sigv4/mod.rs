@@ -7,12 +7,14 @@ mod canonical;
 mod chunks;
 mod key;
 mod parse;
+mod query;
 mod sign;
 mod verify;
 
 pub use chunks::ChunkVerifier;
 pub use key::{Scope, SigningKey, SigningKeys};
 pub use parse::{Signature, signing_name};
+pub use query::query_fields;
 pub use sign::Signer;
 pub use verify::Payload;
 
@@ -63,7 +65,7 @@ impl<'a> From<&'a http::request::Parts> for Request<'a> {
 
 /// The SHA-256 of `bytes`.
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {
-    to_array(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes).as_ref())
+    to_array(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
 }
 
 /// The SHA-256 of `bytes`, in the form that signatures use.

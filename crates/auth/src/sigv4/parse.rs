@@ -6,9 +6,10 @@ use http::header::AUTHORIZATION;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+use super::query::decode;
 use super::{
     ALGORITHM, CONTENT_SHA256, DATE, Error, MAX_PRESIGNED_SECONDS, MAX_SKEW_SECONDS, Request, SECURITY_TOKEN,
-    Scope, from_hex,
+    Scope, from_hex, query_fields,
 };
 use crate::Secret;
 
@@ -140,8 +141,7 @@ pub fn signing_name<'a>(uri: &'a http::Uri, headers: &'a http::HeaderMap) -> Opt
     match headers.get(AUTHORIZATION) {
         Some(value) => before_end(value.to_str().ok()?, "/"),
         None => {
-            let credential =
-                uri.query()?.split('&').find_map(|field| field.strip_prefix("X-Amz-Credential="))?;
+            let (_, credential) = query_fields(uri.query()?).find(|(name, _)| *name == "X-Amz-Credential")?;
             ["%2F", "%2f", "/"].into_iter().find_map(|slash| before_end(credential, slash))
         }
     }
@@ -185,8 +185,8 @@ fn from_query(request: Request<'_>) -> Result<Option<Fields<'_>>, Error> {
     }
     let mut fields = Fields::default();
     let (mut algorithm, mut expires) = (None, None);
-    for (name, value) in query.split('&').filter_map(parameter) {
-        let slot = match &*name {
+    for (name, value) in query_fields(query) {
+        let slot = match &*decode(name) {
             "AWSAccessKeyId" => return Err(UNSUPPORTED),
             "X-Amz-Algorithm" => &mut algorithm,
             "X-Amz-Expires" => &mut expires,
@@ -198,7 +198,7 @@ fn from_query(request: Request<'_>) -> Result<Option<Fields<'_>>, Error> {
             "X-Amz-Content-Sha256" => &mut fields.content_sha256,
             _ => continue,
         };
-        if slot.replace(value).is_some() {
+        if slot.replace(decode(value)).is_some() {
             return Err(Error::Malformed("a signing parameter is repeated in the query"));
         }
     }
@@ -211,16 +211,6 @@ fn from_query(request: Request<'_>) -> Result<Option<Fields<'_>>, Error> {
     let seconds = expires.and_then(|text| text.parse().ok()).filter(|n| *n <= MAX_PRESIGNED_SECONDS);
     fields.expires = Some(seconds.ok_or(Error::Malformed("X-Amz-Expires must be 0 to 604800 seconds"))?);
     Ok(Some(fields))
-}
-
-/// One field of a query, decoded. Most need no decoding, which takes several passes to find that out.
-fn parameter(field: &str) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
-    match field.split_once('=') {
-        Some((name, value)) if !field.contains('%') && !field.contains('+') => {
-            Some((name.into(), value.into()))
-        }
-        _ => form_urlencoded::parse(field.as_bytes()).next(),
-    }
 }
 
 fn parse_time(text: &str) -> Option<i64> {

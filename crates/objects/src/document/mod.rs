@@ -18,6 +18,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 pub use self::lineage::{Lineage, Revision};
 use self::patch::Patch;
 use crate::content::{Content, Extent, Form};
+use crate::digests::opaque_etag;
 use crate::stage::staged;
 use crate::{ByteStream, Error, Objects, Readable, Staged, blocking};
 
@@ -39,7 +40,7 @@ impl Objects {
         };
         let (mut document, lineage) = if size <= compression::QUICK { seal() } else { blocking(seal).await }?;
         document.size = size as u64;
-        document.etag = format!("{}-1", document.version.simple());
+        document.etag = opaque_etag(document.version);
         document.headers.0.insert("content-type".into(), "application/json".into());
         Ok((document, Arc::new(lineage)))
     }

@@ -1,6 +1,6 @@
 //! Joins the parts that a client lists into one object, without touching their bytes.
 
-use md5::{Digest, Md5};
+use etag::Md5;
 
 use super::{Part, Upload};
 use crate::content::{Content, Form};
@@ -40,12 +40,12 @@ pub fn assemble(upload: &Upload, uploaded: &[Part], completion: &Completion) -> 
             return Err(Refusal::BadDigest(sent.algorithm.name()));
         }
     }
-    let mut md5 = Md5::new();
-    parts.iter().for_each(|part| md5.update(hex::decode(&part.etag).unwrap_or_default()));
+    let mut md5 = Md5::default();
+    parts.iter().for_each(|part| md5.update(&hex::decode(&part.etag).unwrap_or_default()));
     Ok(Staged {
         version: upload.id,
         size: content.len(),
-        etag: format!("{}-{}", hex::encode(md5.finalize()), parts.len()),
+        etag: format!("{}-{}", hex::encode(md5.finish()), parts.len()),
         checksums: checksum(&parts, upload.kept_algorithm(), upload.composite).into_iter().collect(),
         headers: upload.headers.clone(),
         content,

@@ -12,6 +12,7 @@ use crate::{Fixture, LARGE, noise, pieces};
 
 store::on_both_stores!(
     every_size_and_range_comes_back,
+    uploads_at_once_keep_their_own_etags,
     documents_are_compressed_and_read_like_any_object,
     a_small_object_is_offered_from_memory_but_checked_in_the_store
 );
@@ -46,6 +47,25 @@ async fn every_size_and_range_comes_back(backend: Backend) {
         assert_ranges(&fixture, &object, &bytes).await;
     }
     fixture.assert_nothing_leaks().await;
+}
+
+async fn uploads_at_once_keep_their_own_etags(backend: Backend) {
+    let fixture = Fixture::new(backend).await;
+    let upload = async |seed: u64| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let bytes = noise(random.usize(LARGE..5 << 20), seed);
+        let empty = stream::iter([Ok(Piece::Data(Bytes::new()))]);
+        let body = empty.chain(pieces(&bytes, random.usize(1000..700_000)));
+        if seed % 4 == 3 {
+            let broken = body.take(4).chain(stream::iter([Err(Error::Interrupted)]));
+            return assert!(fixture.objects.stage(broken, &Expected::default()).await.is_err());
+        }
+        let staged = fixture.objects.stage(body, &Expected::default()).await.unwrap();
+        assert_eq!(staged.etag, hex::encode(Md5::digest(&bytes)), "seed {seed}");
+    };
+    for seeds in [0..2, 2..5, 5..14] {
+        futures_util::future::join_all(seeds.map(&upload)).await;
+    }
 }
 
 async fn documents_are_compressed_and_read_like_any_object(backend: Backend) {

@@ -14,6 +14,8 @@ store::on_both_stores!(
 
 /// Just too large for the store.
 const FILE: usize = 70_000;
+/// Just large enough to be paced.
+const BATCH: usize = 530_000;
 
 #[derive(Debug, Clone, Copy)]
 enum Failure {
@@ -54,12 +56,17 @@ enum Way {
     Put,
     Copy,
     Parts,
+    Paced,
 }
 
 async fn write(fixture: &Fixture, way: Way, bytes: &Bytes) -> Result<objects::Object, Error> {
     match way {
         Way::Put => fixture.put("key", bytes).await,
         Way::Copy => fixture.name("key", fixture.put("source", bytes).await?.copy()).await,
+        Way::Paced => {
+            let staged = fixture.objects.stage_paced(futures_util::stream::iter([Ok(bytes.clone())])).await?;
+            fixture.name("key", staged).await
+        }
         Way::Parts => {
             let upload = fixture.start_upload(None, false).await?;
             fixture.complete(&upload, listing(&[&fixture.put_part(&upload, 1, bytes).await?])).await
@@ -71,7 +78,8 @@ async fn a_failed_write_leaves_the_old_bytes_or_the_new(backend: Backend) {
     let fixture = Fixture::new(backend).await;
     let mut held = None;
     let mut seeds = 0..;
-    for (way, size) in [(Way::Put, 10), (Way::Put, FILE), (Way::Copy, FILE), (Way::Parts, FILE)] {
+    let ways = [(Way::Put, 10), (Way::Put, FILE), (Way::Copy, FILE), (Way::Parts, FILE), (Way::Paced, BATCH)];
+    for (way, size) in ways {
         for failure in FAILURES {
             for number in 0.. {
                 let new = noise(size, seeds.next().unwrap());
