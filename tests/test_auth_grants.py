@@ -256,6 +256,16 @@ def test_a_deny_on_a_nested_namespace_holds_however_it_is_spelled(server, rest, 
         error(Rest(user.access).post("tables/rename", body), 403)
 
 
+def test_a_missing_parent_is_made_only_by_one_who_may_make_it(server, rest):
+    top = unique("top")
+    inner = [top, "middle", "inner"]
+    user = create_user(server.access, allow("*"), deny("s3tables:CreateNamespace", Condition=in_namespace(top)))
+    error(Rest(user.access).post("namespaces", {"namespace": inner}), 403)
+    error(rest.get(f"namespaces/{top}"), 404)
+    rest.create_namespace(top)
+    ok(Rest(user.access).post("namespaces", {"namespace": inner}))
+
+
 def test_a_listing_of_a_whole_bucket_leaves_out_namespaces_that_may_not_be_listed(server, table_bucket):
     for namespace in ("hr", "sales", "secret", "shop", "tax"):
         if namespace != "sales":

@@ -46,6 +46,7 @@ impl Catalog {
             let bucket =
                 self.namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace).await?;
             name.check()?;
+            self.authorize_missing_parents(&request.caller, &bucket, name).await?;
             check_properties(properties)?;
             let (name, properties, now) = (name.clone(), properties.clone(), self.now());
             let principal = request.caller.principal().to_owned();
@@ -56,6 +57,25 @@ impl Catalog {
             self.apply(request.receipt(), create).await
         };
         self.once(request.receipt(), work).await
+    }
+
+    async fn authorize_missing_parents(
+        &self,
+        caller: &Caller,
+        bucket: &Bucket,
+        name: &Namespace,
+    ) -> Result<()> {
+        for parent in std::iter::successors(name.parent(), Namespace::parent) {
+            let (id, path) = (bucket.id, parent.clone());
+            match self.store.read(move |tx| namespace::get(tx, id, &path)).await {
+                Err(Error::NoNamespace(_)) => {
+                    self.authorize(caller, Action::CreateNamespace, Resource::Namespace(bucket, &parent))
+                        .await?
+                }
+                found => return found.map(drop),
+            }
+        }
+        Ok(())
     }
 
     pub async fn load_namespace(
