@@ -60,18 +60,46 @@ impl Catalog {
         kind: Kind,
         action: Action,
     ) -> Result<Table> {
-        let (bucket, holder) = self.holder(caller, name).await?;
-        let found = holder.filter(|table| table.kind == kind);
+        Ok(self.authorized_with(caller, name, kind, action, |_, _| Ok(())).await?.0)
+    }
+
+    /// The same, and what `look` finds for its id in the same snapshot.
+    async fn authorized_with<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        kind: Kind,
+        action: Action,
+        look: fn(&mut Tx, Uuid) -> Result<T>,
+    ) -> Result<(Table, T)> {
+        let (namespace, short) = (name.namespace.clone(), name.name.clone());
+        let read = move |tx: &mut Tx, bucket| {
+            let found = table::by_name(tx, bucket, &namespace, &short)?.filter(|table| table.kind == kind);
+            found.map(|table| look(tx, table.id).map(|seen| (table, seen))).transpose()
+        };
+        let (bucket, found) = self.read_in(caller, &name.bucket, read).await?;
         let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
-        self.authorize(caller, action, found.as_ref().map_or(missing, Resource::Table)).await?;
+        self.authorize(caller, action, found.as_ref().map_or(missing, |(table, _)| Resource::Table(table)))
+            .await?;
         found.ok_or_else(|| kind.missing(name))
     }
 
     /// The table or view, if the caller may read its document. The actions are those that AWS asks for.
     pub(crate) async fn table_to_read(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
-        let table = self.authorized_table(caller, name, kind, Action::GetTableMetadataLocation).await?;
-        self.authorize(caller, Action::GetTableData, Resource::Table(&table)).await?;
-        Ok(table)
+        Ok(self.table_to_read_with(caller, name, kind, |_, _| Ok(())).await?.0)
+    }
+
+    /// The same, and what `look` finds for its id in the same snapshot.
+    pub(crate) async fn table_to_read_with<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        kind: Kind,
+        look: fn(&mut Tx, Uuid) -> Result<T>,
+    ) -> Result<(Table, T)> {
+        let found = self.authorized_with(caller, name, kind, Action::GetTableMetadataLocation, look).await?;
+        self.authorize(caller, Action::GetTableData, Resource::Table(&found.0)).await?;
+        Ok(found)
     }
 
     /// The table or view, if the caller may have the catalog write its next document.

@@ -2,6 +2,7 @@
 
 use metadata::Properties;
 use store::Tx;
+use uuid::Uuid;
 
 use super::LanceTable;
 use crate::access::Action;
@@ -32,7 +33,7 @@ impl Catalog {
         version: Option<u64>,
         detail: Detail,
     ) -> Result<LanceTable> {
-        let table = self.table_to_read(caller, name, Kind::Lance).await?;
+        let (table, properties) = self.table_to_read_with(caller, name, Kind::Lance, properties_of).await?;
         let dataset = table.dataset();
         let found = match version {
             Some(version) => {
@@ -43,10 +44,12 @@ impl Catalog {
             None if detail == Detail::Record => None,
             None => self.latest_of(&dataset).await?,
         };
-        let mut described = self.lance_table(caller, table, found.map(|found| found.version)).await?;
+        let (credentials, version) = (self.vend(caller, &table)?, found.map(|found| found.version));
+        let mut described = LanceTable { table, properties, credentials, version, manifest: None };
         if let Some(found) = found.filter(|_| detail == Detail::Manifest) {
             let unusable = |flaw| Error::Invalid(format!("{}/{} {flaw}", dataset.location(), found.path()));
-            described.manifest = Some(self.open_manifest(&dataset, found).await?.map_err(unusable)?);
+            described.manifest =
+                Some(Box::pin(self.open_manifest(&dataset, found)).await?.map_err(unusable)?);
         }
         Ok(described)
     }
@@ -94,7 +97,7 @@ impl Catalog {
         let ids = self.once(request.receipt(), until_fresh(attempt)).await?;
         let read = move |tx: &mut Tx| {
             let id = ids.first().copied().unwrap_or_default();
-            Ok::<_, Error>(table::by_id(tx, id)?.zip(Some(attributes::all(tx, id, PROPERTIES)?)))
+            Ok::<_, Error>(table::by_id(tx, id)?.zip(Some(properties_of(tx, id)?)))
         };
         let unshown = |cause: &dyn std::fmt::Display| {
             Error::Unknown(format!("{name} was dropped, but cannot be shown: {cause}"))
@@ -109,7 +112,7 @@ impl Catalog {
         version: Option<u64>,
     ) -> Result<LanceTable> {
         let (id, credentials) = (table.id, self.vend(caller, &table)?);
-        let properties = self.store.read(move |tx| attributes::all(tx, id, PROPERTIES)).await?;
+        let properties = self.store.read(move |tx| properties_of(tx, id)).await?;
         Ok(LanceTable { table, properties, credentials, version, manifest: None })
     }
 
@@ -126,4 +129,8 @@ impl Catalog {
         };
         self.store.scan(written).await
     }
+}
+
+fn properties_of(tx: &mut Tx, table: Uuid) -> Result<Properties> {
+    attributes::all(tx, table, PROPERTIES)
 }
