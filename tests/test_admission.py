@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.cluster import metrics
 from support.commits import set_properties
 from support.rest import Rest, error, ok
 
@@ -40,6 +41,29 @@ def test_a_body_of_unknown_length_is_cut_off_at_the_limit(table):
     url, headers = f"{table.rest.base}/{table.path}", {"Authorization": f"Bearer {table.rest.token}"}
     reply = table.rest.session.post(url, data=(b" " * MIB for _ in range(66)), headers=headers)
     assert "over the limit" in error(reply, 413)
+
+
+def test_a_body_of_too_many_values_is_refused_unparsed(table):
+    def commit(values):
+        return table.rest.post(table.path, {"requirements": [], "updates": [], "unknown": [0] * values})
+
+    ok(commit(1_999_000))
+    assert "2000000 values" in error(commit(2_000_001), 413)
+
+
+def test_a_body_is_charged_for_its_values_until_it_is_answered(start_server):
+    server = start_server()
+    table = table_on(server)
+    dense = {"requirements": [], "updates": [], "unknown": [0] * 1_000_000}
+    charge, charges = 'admission_reserved_bytes{budget="parsing"}', set()
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(10):
+            reply = pool.submit(table.rest.post, table.path, dense)
+            while not reply.done():
+                charges.add(metrics(server)[charge])
+            ok(reply.result())
+    assert max(charges) == 112 * MIB, "all of the lane for large charges, though the body has 3 MB"
+    assert metrics(server)[charge] == 0
 
 
 def test_a_slow_sender_is_given_up_on(start_server):

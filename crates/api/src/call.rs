@@ -3,21 +3,15 @@
 use std::borrow::Cow;
 
 use auth::sigv4::sha256;
-use aws_lc_rs::digest::{Context, SHA256};
-use axum::body::Body;
 use axum::extract::Request;
 use bytes::Bytes;
-use catalog::{Caller, Catalog, Error, Permit, Result};
+use catalog::{Caller, Catalog, Error, Result};
 use http::request::Parts;
-use http_body::Body as _;
-use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
 use crate::authenticate;
+use crate::intake::{Intake, MAX_VALUES};
 
-const MAX_BODY_BYTES: u64 = 64 << 20;
-/// A body this small costs no more than its connection's buffers, and needs no admission.
-const FREE_BYTES: u64 = 64 << 10;
 /// A body larger than this is parsed off the I/O threads.
 const QUICK_BYTES: usize = 256 << 10;
 
@@ -27,6 +21,7 @@ pub(crate) struct Call {
     /// An error if there was no room for the body, which was then only hashed.
     body: Result<Bytes>,
     body_sha256: [u8; 32],
+    values: u64,
 }
 
 impl Call {
@@ -34,17 +29,10 @@ impl Call {
     pub(crate) async fn receive(catalog: &Catalog, request: Request) -> Result<Self> {
         let (parts, body) = request.into_parts();
         let pending = authenticate::begin(catalog, &parts).await?;
-        let mut intake =
-            Intake { catalog, hash: Context::new(&SHA256), size: 0, kept: Ok((Vec::new(), None)) };
-        if !body.is_end_stream() {
-            intake.read(body).await?;
-        }
-        let body_sha256 = intake.hash.finish().as_ref().first_chunk().copied().unwrap_or_default();
-        let body = intake.kept.map(|(bytes, permit)| match permit {
-            Some(permit) => permit.attach(bytes.into()),
-            None => bytes.into(),
-        });
-        Ok(Self { caller: pending.finish(&parts, &body_sha256)?, parts, body, body_sha256 })
+        let intake = Intake::of(catalog, body).await?;
+        let (body_sha256, values) = (intake.sha256(), intake.values);
+        let caller = pending.finish(&parts, &body_sha256)?;
+        Ok(Self { parts, caller, body: intake.into_bytes().await, body_sha256, values })
     }
 
     /// The call as a request for a change.
@@ -79,6 +67,11 @@ impl Call {
     }
 
     pub(crate) async fn json<T: DeserializeOwned + Send + 'static>(&self) -> Result<T> {
+        if self.values > MAX_VALUES {
+            return Err(Error::TooLarge(format!(
+                "The request body is over the limit of {MAX_VALUES} values, counted by its commas and opening brackets"
+            )));
+        }
         let body = self.body()?;
         let quick = body.len() <= QUICK_BYTES;
         let parse = move || serde_json::from_slice(&body);
@@ -108,56 +101,5 @@ impl Call {
     pub(crate) fn header_items(&self, name: &str) -> impl Iterator<Item = &str> {
         let lines = self.parts.headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
         lines.flat_map(|line| line.split(',')).map(str::trim)
-    }
-}
-
-/// A body on its way in.
-struct Intake<'a> {
-    catalog: &'a Catalog,
-    hash: Context,
-    size: u64,
-    kept: Result<(Vec<u8>, Option<Permit>)>,
-}
-
-impl Intake<'_> {
-    /// A body that finds no room is still read to its end, since its hash may show that it is a resend.
-    async fn read(&mut self, mut body: Body) -> Result<()> {
-        let declared = body.size_hint().exact();
-        self.make_room(declared.unwrap_or_default(), declared).await?;
-        let timeout = self.catalog.settings().body_timeout;
-        let receive = async {
-            while let Some(frame) = body.frame().await {
-                let frame = frame.map_err(|_| Error::Invalid("The request body was cut short".into()))?;
-                let Some(data) = frame.data_ref() else { continue };
-                self.size += data.len() as u64;
-                self.make_room(self.size, declared).await?;
-                self.hash.update(data);
-                if let Ok((bytes, _)) = &mut self.kept {
-                    bytes.extend_from_slice(data);
-                }
-            }
-            Ok(())
-        };
-        let late = |_| Error::Invalid(format!("The request body did not arrive within {timeout:?}"));
-        tokio::time::timeout(timeout, receive).await.map_err(late)?
-    }
-
-    async fn make_room(&mut self, size: u64, declared: Option<u64>) -> Result<()> {
-        if size > MAX_BODY_BYTES {
-            return Err(Error::TooLarge(format!(
-                "The request body is over the limit of {MAX_BODY_BYTES} bytes"
-            )));
-        }
-        let Ok((bytes, permit @ None)) = &mut self.kept else { return Ok(()) };
-        if size > FREE_BYTES {
-            match self.catalog.admit_body(declared.unwrap_or(MAX_BODY_BYTES)).await {
-                Ok(granted) => {
-                    bytes.reserve(usize::try_from(size).unwrap_or_default());
-                    *permit = Some(granted);
-                }
-                Err(refusal) => self.kept = Err(refusal),
-            }
-        }
-        Ok(())
     }
 }

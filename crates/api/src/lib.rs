@@ -11,6 +11,7 @@ mod form;
 mod glue;
 mod iam;
 mod iceberg;
+mod intake;
 mod lance;
 mod oauth;
 mod observe;

@@ -75,9 +75,10 @@ pub struct Shared {
     settings: Settings,
     region: String,
     clock: Clock,
-    /// Memory for request bodies. It is apart from `documents_budget`, so that a request that holds
-    /// one and waits for the other cannot deadlock.
+    /// A request takes from these three in this order. They are apart, so that one that holds some and waits for
+    /// more cannot deadlock.
     bodies_budget: budget::Budget,
+    parsing_budget: budget::Budget,
     documents_budget: budget::Budget,
     documents: documents::Documents,
     liveness: liveness::Liveness,
@@ -116,6 +117,7 @@ impl Catalog {
             region: first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?,
             access: access::Access::new(&master_key, objects.retired_keys(), settings.oidc.clone())?,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
+            parsing_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
             documents: documents::Documents::new(settings.memory_budget / 4)?,
             liveness: liveness::Liveness::new(settings.memory_budget / 2)?,
@@ -152,5 +154,10 @@ impl Catalog {
     /// Reserves memory for a request's body, before it is buffered.
     pub async fn admit_body(&self, bytes: u64) -> Result<Permit> {
         self.bodies_budget.reserve(bytes).await
+    }
+
+    /// Reserves memory for what an admitted body is parsed into.
+    pub async fn admit_parsing(&self, bytes: u64) -> Result<Permit> {
+        self.parsing_budget.reserve(bytes).await
     }
 }

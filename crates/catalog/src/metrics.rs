@@ -128,7 +128,11 @@ impl Catalog {
     pub fn metrics(&self) -> Result<String> {
         let (reserved, refusals) =
             (Family::<Labels<1>, Gauge>::default(), Family::<Labels<1>, Counter>::default());
-        for (name, budget) in [("bodies", &self.bodies_budget), ("documents", &self.documents_budget)] {
+        for (name, budget) in [
+            ("bodies", &self.bodies_budget),
+            ("parsing", &self.parsing_budget),
+            ("documents", &self.documents_budget),
+        ] {
             reserved.get_or_create(&[("budget", name)]).set(budget.reserved());
             refusals.get_or_create(&[("budget", name)]).inc_by(budget.refusals());
         }
