@@ -30,6 +30,10 @@ const HANDSHAKE: Duration = Duration::from_secs(10);
 const DRAIN: Duration = Duration::from_secs(25);
 /// How long a refused body is still read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
+/// How much of a reply waits in the kernel, beside what is in flight. Left alone that grows to megabytes, which leave the
+/// processor's cache before they are sent.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 256 << 10;
 
 /// Serves until `stop` ends, then finishes the requests in flight.
 pub async fn serve<T>(listener: TcpListener, tls: Option<Tls>, app: App, stop: impl Future<Output = T>) -> T {
@@ -74,8 +78,10 @@ async fn greet(
     app: App,
     mut stopping: Stopping,
 ) {
-    // A socket that refuses the option is dead, and the first read will say so.
+    // These only affect speed, so a socket that refuses one is served all the same.
     let _ = stream.set_nodelay(true);
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES);
     let Some(tls) = tls else { return converse(stream, peer, None, app, stopping).await };
     let handshake = tokio::select! {
         handshake = timeout(HANDSHAKE, tls.accept(stream)) => handshake.unwrap_or_else(|late| Err(late.into())),

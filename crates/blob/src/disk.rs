@@ -11,8 +11,9 @@ use uuid::Uuid;
 use crate::storage::{IDENTITY, shard};
 use crate::{BlobIds, Error, Sink, Source, Storage};
 
-/// Bytes after which a sync starts in the background, so that the disk works while more arrive.
-const EARLY_SYNC_BYTES: usize = 8 << 20;
+/// Bytes after which a sync starts in the background, unless one is running, so that the disk works while more arrive.
+/// With more it idles at the start of an upload, and with fewer the file system's journal takes its time.
+const EARLY_SYNC_BYTES: usize = 2 << 20;
 
 /// Blobs as files: `<dir>/<last byte of the id>/<id>`.
 ///

@@ -9,10 +9,8 @@ use uuid::Uuid;
 use crate::frame::{FRAME_LEN, HEADER_LEN, TAG_LEN, check_header, cut_short, frame_count, stored_len};
 use crate::{BlobKey, Error, Source, Storage};
 
-/// Frames that one [`Reader::next_chunk`] reads and decrypts.
+/// Frames that are read and decrypted at a time. With fewer, waking the receiver takes a growing share of a download.
 const FRAMES_PER_READ: usize = 8;
-/// Frames that one [`Reader::ready_chunk`] does: few enough to stay in the processor's cache until they are sent.
-const READY_FRAMES: usize = 4;
 const FRAME: u64 = FRAME_LEN as u64;
 
 /// Decrypts a range of a blob, touching only the frames that hold it.
@@ -58,19 +56,19 @@ impl Reader {
 
     /// The next authenticated bytes, or `None` at the end. After an error the reader must be dropped.
     pub fn next_chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        self.chunk(FRAMES_PER_READ, |id, source, slices| fill(id, source, slices).map(|()| true))
+        self.chunk(|id, source, slices| fill(id, source, slices).map(|()| true))
     }
 
     /// Like [`Reader::next_chunk`], but never waits: `None` also says that the bytes are not in memory.
     pub fn ready_chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        self.chunk(READY_FRAMES, |_, source, slices| Ok(source.read_ready(slices)))
+        self.chunk(|_, source, slices| Ok(source.read_ready(slices)))
     }
 
-    fn chunk(&mut self, count: usize, read: Fill) -> Result<Option<Bytes>, Error> {
+    fn chunk(&mut self, read: Fill) -> Result<Option<Bytes>, Error> {
         if self.is_finished() {
             return Ok(None);
         }
-        let frames = self.frames.start..self.frames.end.min(self.frames.start + count as u64);
+        let frames = self.frames.start..self.frames.end.min(self.frames.start + FRAMES_PER_READ as u64);
         let start = frames.start * FRAME;
         let end = (frames.end * FRAME).min(self.plain_len);
         let mut lent =
