@@ -39,7 +39,10 @@ impl<const N: usize> From<[Bytes; N]> for Pieces {
 
 impl From<serde_json::Value> for Pieces {
     fn from(value: serde_json::Value) -> Self {
-        [value.to_string().into()].into()
+        let mut text = Vec::with_capacity(MIN_COMPRESSED_BYTES);
+        // Neither a `Value` nor a `Vec` can fail.
+        let _ = serde_json::to_writer(&mut text, &value);
+        [text.into()].into()
     }
 }
 

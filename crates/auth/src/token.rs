@@ -3,9 +3,9 @@
 //! A token is the URL-safe base64 of: version (1 byte), purpose (1), expiry in milliseconds (8, big-endian),
 //! nonce (8), the claims as JSON, and the HMAC-SHA256 of all that. Claims can be read by the holder.
 
-use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ring::hmac;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -25,10 +25,11 @@ pub(super) fn usable(scope: &Scope, found: &LanceTable, vend: Option<bool>) -> R
         });
         add(&mut options, keys);
     }
-    let location = table.dataset_location();
-    Ok(
-        json!({"location": location, "storage_options": options, "properties": properties, "version": version}),
-    )
+    let mut reply =
+        json!({"location": table.dataset_location(), "properties": properties, "version": version});
+    // `json!` would copy them.
+    reply["storage_options"] = options;
+    Ok(reply)
 }
 
 /// What only the manifest can tell.
