@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
+use super::repoll::repolling;
 use super::tls::Tls;
 
 /// Further clients wait in the listener's backlog.
@@ -114,7 +115,7 @@ async fn converse(
     http.timer(TokioTimer::new()).header_read_timeout(IDLE);
     let mut connection = Box::pin(http.serve_connection(TokioIo::new(Box::pin(io)), service));
     let ended = tokio::select! {
-        ended = connection.as_mut() => ended,
+        ended = repolling(connection.as_mut()) => ended,
         _ = stopping.changed() => {
             connection.as_mut().graceful_shutdown();
             connection.as_mut().await

@@ -2,6 +2,7 @@
 
 mod connections;
 mod logs;
+mod repoll;
 mod tls;
 
 use std::io::{Write, stdout};
