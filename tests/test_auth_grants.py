@@ -259,7 +259,9 @@ def test_a_deny_on_a_nested_namespace_holds_however_it_is_spelled(server, rest, 
 def test_a_missing_parent_is_made_only_by_one_who_may_make_it(server, rest):
     top = unique("top")
     inner = [top, "middle", "inner"]
-    user = create_user(server.access, allow("*"), deny("s3tables:CreateNamespace", Condition=in_namespace(top)))
+    user = create_user(
+        server.access, allow("*"), deny("s3tables:CreateNamespace", Condition=in_namespace(top))
+    )
     error(Rest(user.access).post("namespaces", {"namespace": inner}), 403)
     error(rest.get(f"namespaces/{top}"), 404)
     rest.create_namespace(top)
