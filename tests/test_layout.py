@@ -7,17 +7,18 @@ import pytest
 
 from support import ROOT
 
-PURE = {"metadata", "manifest", "scan", "snapshot", "auth", "lance"}
+PURE = {"metadata", "manifest", "scan", "snapshot", "auth", "lance", "etag"}
 ALLOWED = {
     "metadata": set(),
     "manifest": set(),
     "auth": set(),
     "lance": set(),
+    "etag": set(),
     "store": set(),
     "blob": set(),
     "scan": {"metadata", "manifest"},
     "snapshot": {"metadata", "manifest", "scan"},
-    "objects": {"store", "blob"},
+    "objects": {"store", "blob", "etag"},
     "catalog": PURE | {"store", "blob", "objects"},
     "api": {"catalog", "auth", "metadata"},
     "rewrite": {"metadata", "manifest"},
@@ -28,7 +29,7 @@ PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
 
 
 def dependencies(folder):
-    return set(tomllib.loads((folder / "Cargo.toml").read_text())["dependencies"])
+    return set(tomllib.loads((folder / "Cargo.toml").read_text()).get("dependencies", {}))
 
 
 @pytest.mark.parametrize("crate", CRATES)
@@ -42,7 +43,7 @@ def test_a_crate_uses_only_the_layers_below_it(crate):
 @pytest.mark.parametrize("folder", [".", "bench", *(f"crates/{crate}" for crate in CRATES)])
 def test_every_dependency_is_used(folder):
     source = "".join(path.read_text() for path in (ROOT / folder / "src").rglob("*.rs"))
-    names = {name: {"md-5": "md5"}.get(name, name.replace("-", "_")) for name in dependencies(ROOT / folder)}
+    names = {name: name.replace("-", "_") for name in dependencies(ROOT / folder)}
     assert [name for name, word in names.items() if not re.search(rf"\b{word}::", source)] == []
 
 
