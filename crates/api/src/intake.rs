@@ -1,11 +1,11 @@
 //! The body of a request to one of the JSON APIs, on its way in: hashed, weighed and admitted.
 
-use aws_lc_rs::digest::{Context, SHA256};
 use axum::body::Body;
 use bytes::Bytes;
 use catalog::{Catalog, Error, Permit, Result};
 use http_body::Body as _;
 use http_body_util::BodyExt;
+use ring::digest::{Context, SHA256};
 
 const MAX_BODY_BYTES: u64 = 64 << 20;
 /// A body this small costs no more than its connection's buffers, and needs no admission.

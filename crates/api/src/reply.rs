@@ -27,6 +27,16 @@ pub(crate) fn json(status: StatusCode, body: &serde_json::Value) -> Response {
     (status, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
 }
 
+/// Appends `text` as a JSON string. It is for the replies to loads and commits, where little needs an escape.
+pub(crate) fn push_string(json: &mut String, text: &str) {
+    // Without an early exit, many bytes are compared at once.
+    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        json.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        json.extend(["\"", text, "\""]);
+    }
+}
+
 /// JSON text in pieces, so that a document is sent from the cache without being copied.
 #[derive(Clone)]
 pub(crate) struct Pieces(VecDeque<Bytes>);
@@ -111,5 +121,17 @@ impl http_body::Body for Pieces {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.len() as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_string_is_written_as_serde_would() {
+        for character in ('\0'..='\u{100}').chain(['\u{2028}', '\u{1f9ca}']) {
+            let (mut json, text) = (String::new(), format!("a{character}b"));
+            super::push_string(&mut json, &text);
+            assert_eq!(json, serde_json::to_string(&text).unwrap());
+        }
     }
 }

@@ -23,15 +23,19 @@ impl Catalog {
         Ok(self.read_in(caller, name, |_, _| Ok(())).await?.0)
     }
 
+    /// The account and region that a bucket's name means to the caller.
+    fn home_of(&self, caller: &Caller, name: &BucketName) -> (String, String) {
+        let account = name.account.as_deref().unwrap_or(caller.account());
+        (account.into(), name.region.as_ref().unwrap_or(&self.region).clone())
+    }
+
     /// The bucket, and what `read` finds in it, from one snapshot.
     async fn read_in<T, F>(&self, caller: &Caller, name: &BucketName, read: F) -> Result<(Bucket, T)>
     where
         F: Fn(&mut Tx, Uuid) -> Result<T> + Send + 'static,
         T: Send + 'static,
     {
-        let account = name.account.as_deref().unwrap_or(caller.account()).to_owned();
-        let region = name.region.as_ref().unwrap_or(&self.region).clone();
-        let short = name.name.clone();
+        let ((account, region), short) = (self.home_of(caller, name), name.name.clone());
         let find = move |tx: &mut Tx| match bucket::find(tx, &account, &region, &short)? {
             Some(bucket) => read(tx, bucket.id).map(|found| (bucket, Some(found))),
             None => Ok((Bucket::new(account.clone(), region.clone(), short.clone()), None)),
@@ -72,16 +76,23 @@ impl Catalog {
         action: Action,
         look: fn(&mut Tx, Uuid) -> Result<T>,
     ) -> Result<(Table, T)> {
-        let (namespace, short) = (name.namespace.clone(), name.name.clone());
-        let read = move |tx: &mut Tx, bucket| {
-            let found = table::by_name(tx, bucket, &namespace, &short)?.filter(|table| table.kind == kind);
+        let ((account, region), wanted) = (self.home_of(caller, &name.bucket), name.clone());
+        let read = move |tx: &mut Tx| {
+            let found =
+                table::by_full_name(tx, &account, &region, &wanted)?.filter(|table| table.kind == kind);
             found.map(|table| look(tx, table.id).map(|seen| (table, seen))).transpose()
         };
-        let (bucket, found) = self.read_in(caller, &name.bucket, read).await?;
-        let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
-        self.authorize(caller, action, found.as_ref().map_or(missing, |(table, _)| Resource::Table(table)))
-            .await?;
-        found.ok_or_else(|| kind.missing(name))
+        let Some(found) = self.store.read(read).await? else {
+            return Box::pin(async {
+                let bucket = self.bucket(caller, &name.bucket).await?;
+                self.authorize(caller, action, Resource::MissingTable(&bucket, &name.namespace, &name.name))
+                    .await?;
+                Err(kind.missing(name))
+            })
+            .await;
+        };
+        self.authorize(caller, action, Resource::Table(&found.0)).await?;
+        Ok(found)
     }
 
     /// The table or view, if the caller may read its document. The actions are those that AWS asks for.

@@ -16,7 +16,9 @@ pub(crate) fn segments(path: &str) -> Result<Vec<Cow<'_, str>>> {
 }
 
 fn decode(segment: &str) -> Result<Cow<'_, str>> {
-    let decoded = if segment.contains('+') {
+    let decoded = if !segment.bytes().any(|byte| matches!(byte, b'%' | b'+')) {
+        Ok(segment.into())
+    } else if segment.contains('+') {
         percent_decode_str(&segment.replace('+', " ")).decode_utf8().map(|text| text.into_owned().into())
     } else {
         percent_decode_str(segment).decode_utf8()

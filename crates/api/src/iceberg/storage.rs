@@ -8,14 +8,16 @@ use catalog::{Error, Table, TableRef};
 use http::header::CACHE_CONTROL;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use serde::Deserialize;
-use serde::ser::{Serialize, Serializer};
 use serde_json::json;
+use uuid::Uuid;
 
 use super::{Result, Scope, path};
 use crate::call::Call;
-use crate::reply::Pieces;
+use crate::reply::{Pieces, push_string};
 
 const MAX_SIGNED_HEADERS: usize = 200;
+/// Room for the usual storage settings.
+const CONFIG_BYTES: usize = 1024;
 
 pub(super) enum Delegation {
     Credentials,
@@ -61,16 +63,8 @@ pub(super) fn signing_config(scope: &Scope<'_>, table: &Table) -> String {
 }
 
 fn config(scope: &Scope<'_>, table: &Table, access: &[(&str, &str)]) -> String {
-    struct Map<I>(I);
-
-    impl<'a, I: Iterator<Item = (&'a str, &'a str)> + Clone> Serialize for Map<I> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-            serializer.collect_map(self.0.clone())
-        }
-    }
-
     // Without the slash, ClickHouse doubles the key.
-    let endpoint = format!("{}/", scope.endpoint);
+    let endpoint = [&scope.endpoint, "/"].concat();
     let region = table.bucket.region.as_str();
     let place = [
         ("s3.endpoint", &*endpoint),
@@ -78,17 +72,24 @@ fn config(scope: &Scope<'_>, table: &Table, access: &[(&str, &str)]) -> String {
         ("s3.region", region),
         ("client.region", region),
     ];
-    serde_json::to_string(&Map(place.iter().chain(access).copied())).unwrap_or_default()
+    let mut config = String::with_capacity(CONFIG_BYTES);
+    for (name, value) in place.iter().chain(access) {
+        config.extend([if config.is_empty() { "{\"" } else { ",\"" }, name, "\":"]);
+        push_string(&mut config, value);
+    }
+    config + "}"
 }
 
 /// A route of the table, relative to the catalog's URI.
 fn route(scope: &Scope<'_>, table: &Table, operation: &str) -> String {
-    format!("v1/{}/table-ids/{}/{operation}", path::prefix(&scope.bucket), table.id)
+    let mut buffer = Uuid::encode_buffer();
+    let id = table.id.hyphenated().encode_lower(&mut buffer);
+    ["v1/", &path::prefix(&scope.bucket), "/table-ids/", id, "/", operation].concat()
 }
 
 /// The `storage-credentials` member of a reply.
 pub(super) fn credentials_field(table: &Table, config: &str) -> String {
-    format!(r#""storage-credentials":[{{"prefix":"{}","config":{config}}}]"#, table.location())
+    [r#""storage-credentials":[{"prefix":""#, &table.location(), r#"","config":"#, config, "}]"].concat()
 }
 
 pub(super) async fn credentials(scope: &Scope<'_>, table: &TableRef) -> Result<Response> {

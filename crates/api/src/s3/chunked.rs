@@ -2,9 +2,9 @@
 //! then trailers and a blank line.
 
 use auth::sigv4::ChunkVerifier;
-use aws_lc_rs::digest::{Context, SHA256};
 use bytes::{Buf, Bytes};
 use catalog::files::{Algorithm, Checksum, Refusal};
+use ring::digest::{Context, SHA256};
 
 use super::headers::algorithm_of_header;
 

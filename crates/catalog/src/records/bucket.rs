@@ -39,8 +39,7 @@ impl Bucket {
 }
 
 pub(crate) fn find(tx: &mut Tx, account: &str, region: &str, name: &str) -> Result<Option<Bucket>> {
-    // PostgreSQL refuses to compare such text.
-    if account.contains('\0') || region.contains('\0') {
+    if !is_comparable(account, region) {
         return Ok(None);
     }
     let sql = "SELECT id FROM buckets WHERE account = ?1 AND region = ?2 AND name = ?3";
@@ -102,4 +101,9 @@ pub(crate) fn delete(tx: &mut Tx, bucket: &Bucket) -> Result<()> {
     }
     tx.execute("DELETE FROM buckets WHERE id = ?1", params![bucket.id])?;
     Ok(())
+}
+
+/// PostgreSQL refuses to compare text that holds a zero byte.
+pub(super) fn is_comparable(account: &str, region: &str) -> bool {
+    !account.contains('\0') && !region.contains('\0')
 }

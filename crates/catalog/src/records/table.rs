@@ -260,6 +260,24 @@ pub(crate) fn by_name(tx: &mut Tx, bucket: Uuid, namespace: &Namespace, name: &s
     Ok(tx.one(sql, params![bucket, namespace.path().as_bytes(), name.as_bytes()], read)?)
 }
 
+/// The same for a bucket that is not looked up yet, in one statement.
+pub(crate) fn by_full_name(
+    tx: &mut Tx,
+    account: &str,
+    region: &str,
+    name: &TableName,
+) -> Result<Option<Table>> {
+    if !super::bucket::is_comparable(account, region) {
+        return Ok(None);
+    }
+    let sql = select!(
+        "bucket = (SELECT b.id FROM buckets b WHERE b.account = ?1 AND b.region = ?2 AND b.name = ?3) \
+         AND listed_in = ?4 AND name = ?5"
+    );
+    let (bucket, path) = (name.bucket.name.as_bytes(), name.namespace.path());
+    Ok(tx.one(sql, params![account, region, bucket, path.as_bytes(), name.name.as_bytes()], read)?)
+}
+
 /// The staged or dropped tables that have or had the name, the most recently changed first.
 pub(crate) fn unlisted(tx: &mut Tx, bucket: Uuid, name: &TableName, state: State) -> Result<Vec<Table>> {
     let sql = select!(
