@@ -21,6 +21,13 @@ use crate::call::Call;
 const MIN_COMPRESSED_BYTES: usize = 1024;
 /// A reply larger than this is compressed off the I/O threads.
 const QUICK_BYTES: usize = 256 << 10;
+/// Room for most replies that hold no document.
+const USUAL_BYTES: usize = 1024;
+
+/// A tag as an `ETag` spells it.
+pub(crate) fn quoted(tag: &str) -> String {
+    ["\"", tag, "\""].concat()
+}
 
 /// A small reply.
 pub(crate) fn json(status: StatusCode, body: &serde_json::Value) -> Response {
@@ -49,7 +56,7 @@ impl<const N: usize> From<[Bytes; N]> for Pieces {
 
 impl From<serde_json::Value> for Pieces {
     fn from(value: serde_json::Value) -> Self {
-        let mut text = Vec::with_capacity(MIN_COMPRESSED_BYTES);
+        let mut text = Vec::with_capacity(USUAL_BYTES);
         // Neither a `Value` nor a `Vec` can fail.
         let _ = serde_json::to_writer(&mut text, &value);
         [text.into()].into()

@@ -7,7 +7,7 @@ use http::header::ETAG;
 
 use super::storage::{self, Delegation};
 use super::{Result, Scope};
-use crate::reply::{Pieces, push_string};
+use crate::reply::{Pieces, push_string, quoted};
 
 /// Room for what comes before the document.
 const HEAD_BYTES: usize = 256;
@@ -36,5 +36,5 @@ pub(super) async fn reply(scope: &Scope<'_>, loaded: Loaded) -> Result<Response>
 }
 
 pub(super) fn etag(loaded: &Loaded) -> [(HeaderName, String); 1] {
-    [(ETAG, ["\"", &loaded.tag, "\""].concat())]
+    [(ETAG, quoted(&loaded.tag))]
 }

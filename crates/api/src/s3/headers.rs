@@ -14,6 +14,7 @@ use http::{HeaderName, HeaderValue};
 use super::error::{Result, S3Error};
 use super::guards;
 use super::request::{Call, decode};
+use crate::reply::quoted;
 
 pub(super) const COPY_SOURCE: &str = "x-amz-copy-source";
 pub(super) const CHECKSUM_ALGORITHM: &str = "x-amz-checksum-algorithm";
@@ -57,10 +58,6 @@ pub(super) fn checksum_type(composite: bool) -> &'static str {
 
 pub(super) fn unknown_algorithm(name: &str) -> S3Error {
     S3Error::invalid(format!("{name} names none of CRC32, CRC32C, CRC64NVME, SHA1 and SHA256"))
-}
-
-pub(super) fn quoted(etag: &str) -> String {
-    ["\"", etag, "\""].concat()
 }
 
 /// Starts a reply about stored bytes.

@@ -12,11 +12,10 @@ use super::Response;
 use super::body::Incoming;
 use super::bucket::Encoding;
 use super::error::{Result, S3Error};
-use super::headers::{
-    CHECKSUM_ALGORITHM, CHECKSUM_TYPE, checksum_header, checksum_type, parse_range, quoted, reply,
-};
+use super::headers::{CHECKSUM_ALGORITHM, CHECKSUM_TYPE, checksum_header, checksum_type, parse_range, reply};
 use super::request::Call;
 use super::xml::{Xml, parse_completion};
+use crate::reply::quoted;
 
 pub(super) async fn create(call: &Call<'_>) -> Result<Response> {
     let composite = match call.header(CHECKSUM_TYPE) {

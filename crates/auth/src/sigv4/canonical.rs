@@ -122,7 +122,5 @@ pub(super) fn string_to_sign(timestamp: &str, scope: &Scope, head: [&str; 3], ta
     let [method, path, query] = head.map(str::as_bytes);
     let (digest, mut digits) = (sha256(&[method, path, query, tail].join(&b'\n')), [0; 64]);
     let digits = hex::encode_to_slice(digest, &mut digits).ok().and_then(|()| str::from_utf8(&digits).ok());
-    let Scope { date, region, service } = scope;
-    let digits = digits.unwrap_or_default();
-    [ALGORITHM, "\n", timestamp, "\n", date, "/", region, "/", service, "/aws4_request\n", digits].concat()
+    [ALGORITHM, timestamp, &scope.parts().join("/"), digits.unwrap_or_default()].join("\n")
 }

@@ -21,9 +21,15 @@ pub struct Scope {
     pub service: String,
 }
 
+impl Scope {
+    pub(super) fn parts(&self) -> [&str; 4] {
+        [&self.date, &self.region, &self.service, "aws4_request"]
+    }
+}
+
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}/aws4_request", self.date, self.region, self.service)
+        f.write_str(&self.parts().join("/"))
     }
 }
 
@@ -36,7 +42,7 @@ impl SigningKey {
     pub fn derive(secret: &Secret, scope: &Scope) -> Self {
         let seed = Zeroizing::new(format!("AWS4{}", secret.expose()));
         let mut key = hmac::Key::new(hmac::HMAC_SHA256, seed.as_bytes());
-        for part in [&scope.date, &scope.region, &scope.service, "aws4_request"] {
+        for part in scope.parts() {
             key = hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&key, part.as_bytes()).as_ref());
         }
         Self(Arc::new(key))

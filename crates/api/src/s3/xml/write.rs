@@ -4,8 +4,8 @@ use catalog::files::Checksum;
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
 
+use crate::reply::quoted;
 use crate::s3::Response;
-use crate::s3::headers::quoted;
 
 const NAMESPACE: &str = r#" xmlns="http://s3.amazonaws.com/doc/2006-03-01/""#;
 
