@@ -1,19 +1,15 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, IoSliceMut, Read, Write};
+use std::io::{self, ErrorKind, IoSliceMut, Read};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
 
 use uuid::Uuid;
 
 use crate::storage::{IDENTITY, shard};
+use crate::write_behind::WriteBehind;
 use crate::{BlobIds, Error, Sink, Source, Storage};
-
-/// Bytes after which a sync starts in the background, unless one is running, so that the disk works while more arrive.
-/// With more it idles at the start of an upload, and with fewer the file system's journal takes its time.
-const EARLY_SYNC_BYTES: usize = 2 << 20;
 
 /// Blobs as files: `<dir>/<last byte of the id>/<id>`.
 ///
@@ -100,7 +96,7 @@ impl Storage for DiskStorage {
         let mut sink = DiskSink::create(self.root.clone(), draft.clone())?;
         sink.write(identity.as_bytes())?;
         sink.file
-            .sync_data()
+            .sync()
             .and_then(|()| unless(ErrorKind::AlreadyExists, fs::hard_link(&draft, self.root.join(IDENTITY))))
             .and_then(|_| sync_dir(&self.root))
             .map_err(|cause| Error::io("write its identity", cause))
@@ -108,55 +104,31 @@ impl Storage for DiskStorage {
 }
 
 struct DiskSink {
-    file: File,
+    file: WriteBehind,
     dir: PathBuf,
     path: PathBuf,
     finished: bool,
-    unsynced: usize,
-    early_sync: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl DiskSink {
     fn create(dir: PathBuf, path: PathBuf) -> Result<Self, Error> {
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
         let file = file.map_err(|cause| Error::io("create a file", cause))?;
-        Ok(Self { file, dir, path, finished: false, unsynced: 0, early_sync: None })
-    }
-
-    fn start_early_sync(&mut self) -> io::Result<()> {
-        self.join_early_sync()?;
-        let file = self.file.try_clone()?;
-        self.early_sync =
-            Some(thread::Builder::new().name("blob-sync".into()).spawn(move || file.sync_data())?);
-        self.unsynced = 0;
-        Ok(())
-    }
-
-    /// The kernel reports a failed write to one sync only, so no sync's result may be dropped.
-    fn join_early_sync(&mut self) -> io::Result<()> {
-        let Some(sync) = self.early_sync.take() else { return Ok(()) };
-        sync.join().unwrap_or_else(|_| Err(ErrorKind::Other.into()))
+        Ok(Self { file: WriteBehind::new(file), dir, path, finished: false })
     }
 }
 
 impl Sink for DiskSink {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.file.write_all(bytes).map_err(|cause| Error::io("write a blob", cause))?;
-        self.unsynced += bytes.len();
-        if self.unsynced >= EARLY_SYNC_BYTES && self.early_sync.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.start_early_sync().map_err(|cause| Error::io("sync a blob", cause))?;
-        }
-        Ok(())
+        self.file.write(bytes).map_err(|cause| Error::io("write a blob", cause))
     }
 
     fn drain(&mut self) -> Result<(), Error> {
-        self.unsynced = 0;
-        self.file.sync_data().map_err(|cause| Error::io("sync a blob", cause))
+        self.file.sync().map_err(|cause| Error::io("sync a blob", cause))
     }
 
     fn finish(mut self: Box<Self>) -> Result<(), Error> {
-        let synced = self.file.sync_data().and(self.join_early_sync());
-        synced.map_err(|cause| Error::io("sync a blob", cause))?;
+        self.drain()?;
         sync_dir(&self.dir).map_err(|cause| Error::io("sync a directory", cause))?;
         self.finished = true;
         Ok(())

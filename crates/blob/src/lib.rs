@@ -13,6 +13,7 @@ mod s3;
 mod storage;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod write_behind;
 mod writer;
 
 pub use disk::DiskStorage;

@@ -1,8 +1,9 @@
 use crate::frame::{FRAME_LEN, HEADER, HEADER_LEN, TAG_LEN};
 use crate::{BlobKey, Error, Sink, Storage};
 
-/// Frames per write to the storage: few system calls, from a buffer that stays in the CPU's cache.
-const FRAMES_PER_WRITE: usize = 4;
+/// Bytes per write to the storage: few system calls, from a buffer that stays in the CPU's cache. A power of two, so that
+/// the page cache takes each write as one run of pages.
+const WRITE_BYTES: usize = 256 << 10;
 
 /// Encrypts a stream into a new blob, in constant memory. Dropping it unfinished discards the blob.
 pub struct Writer {
@@ -19,7 +20,7 @@ impl Writer {
     /// Starts the blob that `key` was made for.
     pub fn create(storage: &dyn Storage, key: BlobKey) -> Result<Self, Error> {
         let sink = storage.create(key.id)?;
-        let mut sealed = vec![0; HEADER_LEN + FRAMES_PER_WRITE * (FRAME_LEN + TAG_LEN)];
+        let mut sealed = vec![0; WRITE_BYTES + FRAME_LEN + TAG_LEN];
         sealed[..HEADER_LEN].copy_from_slice(&HEADER);
         let pending = Vec::with_capacity(FRAME_LEN);
         Ok(Self { key, sink, pending, sealed, filled: HEADER_LEN, next_frame: 0 })
@@ -53,7 +54,7 @@ impl Writer {
     /// Ends the blob and makes it durable.
     pub fn finish(mut self) -> Result<(), Error> {
         self.seal_pending(true)?;
-        self.flush()?;
+        self.sink.write(&self.sealed[..self.filled])?;
         self.sink.finish()
     }
 
@@ -67,18 +68,14 @@ impl Writer {
 
     fn seal(&mut self, frame: &[u8], last: bool) -> Result<(), Error> {
         let len = frame.len() + TAG_LEN;
-        if self.filled + len > self.sealed.len() {
-            self.flush()?;
+        if self.filled >= WRITE_BYTES {
+            self.sink.write(&self.sealed[..WRITE_BYTES])?;
+            self.sealed.copy_within(WRITE_BYTES..self.filled, 0);
+            self.filled -= WRITE_BYTES;
         }
         self.key.seal(self.next_frame, last, frame, &mut self.sealed[self.filled..self.filled + len])?;
         self.filled += len;
         self.next_frame += 1;
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<(), Error> {
-        self.sink.write(&self.sealed[..self.filled])?;
-        self.filled = 0;
         Ok(())
     }
 }

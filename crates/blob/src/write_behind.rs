@@ -1,0 +1,108 @@
+//! Writes a file so that the disk works while more bytes arrive, and a large one does not fill the page cache.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{self, JoinHandle};
+
+/// Unsynced bytes at which a sync starts in the background, unless one is running. With more the disk idles at the start
+/// of an upload, and with fewer each sync's fixed cost shows.
+const EARLY_SYNC_BYTES: u64 = 1 << 20;
+/// A file up to this size stays in the page cache. A larger one gives its pages back as they reach the disk, and so is
+/// written through the same few: finding new ones can cost more than hashing and encrypting together.
+const CACHED_FILE_BYTES: u64 = 8 << 20;
+/// The end of a larger file stays too, since Parquet is read from there.
+const CACHED_TAIL_BYTES: u64 = 1 << 20;
+
+/// A new file that is only appended to.
+pub(crate) struct WriteBehind {
+    shared: Arc<Shared>,
+    written: u64,
+    evicted: u64,
+    syncer: Option<JoinHandle<io::Result<()>>>,
+}
+
+/// The counts only time the early syncs and the evictions. Durability rests on neither.
+struct Shared {
+    file: File,
+    /// How far the background is to sync.
+    wanted: AtomicU64,
+    synced: AtomicU64,
+}
+
+impl WriteBehind {
+    pub(crate) fn new(file: File) -> Self {
+        let shared = Arc::new(Shared { file, wanted: 0.into(), synced: 0.into() });
+        Self { shared, written: 0, evicted: 0, syncer: None }
+    }
+
+    /// Appends bytes. It also fails if a sync in the background has.
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        (&self.shared.file).write_all(bytes)?;
+        self.written += bytes.len() as u64;
+        self.shared.wanted.store(self.written, Ordering::Relaxed);
+        if self.shared.due().is_some() && self.syncer.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.join_syncer()?;
+            let shared = self.shared.clone();
+            self.syncer =
+                Some(thread::Builder::new().name("blob-sync".into()).spawn(move || shared.catch_up())?);
+        }
+        self.evict();
+        Ok(())
+    }
+
+    /// Makes all that was written durable.
+    pub(crate) fn sync(&mut self) -> io::Result<()> {
+        self.shared.wanted.store(0, Ordering::Relaxed);
+        self.shared.file.sync_data().and(self.join_syncer())?;
+        self.shared.synced.store(self.written, Ordering::Relaxed);
+        self.evict();
+        Ok(())
+    }
+
+    /// The kernel reports a failed write to one sync only, so no sync's result may be dropped.
+    fn join_syncer(&mut self) -> io::Result<()> {
+        let Some(syncer) = self.syncer.take() else { return Ok(()) };
+        syncer.join().unwrap_or_else(|_| Err(ErrorKind::Other.into()))
+    }
+
+    fn evict(&mut self) {
+        if self.written <= CACHED_FILE_BYTES {
+            return;
+        }
+        // The kernel keeps a run of pages that a range covers only in part, so ranges meet at round offsets.
+        let end = self.shared.synced.load(Ordering::Relaxed).min(self.written - CACHED_TAIL_BYTES);
+        let end = end - end % CACHED_TAIL_BYTES;
+        if end > self.evicted {
+            uncache(&self.shared.file, self.evicted, end - self.evicted);
+            self.evicted = end;
+        }
+    }
+}
+
+impl Shared {
+    /// How far the next early sync would reach, if it is time for one.
+    fn due(&self) -> Option<u64> {
+        let wanted = self.wanted.load(Ordering::Relaxed);
+        (wanted >= self.synced.load(Ordering::Relaxed) + EARLY_SYNC_BYTES).then_some(wanted)
+    }
+
+    /// One sync follows another at once, so that a disk that is behind never waits for the writer.
+    fn catch_up(&self) -> io::Result<()> {
+        while let Some(reach) = self.due() {
+            self.file.sync_data()?;
+            self.synced.store(reach, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// This only affects speed, so a refusal is no error.
+#[cfg(target_os = "linux")]
+fn uncache(file: &File, offset: u64, len: u64) {
+    let _ = rustix::fs::fadvise(file, offset, std::num::NonZero::new(len), rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn uncache(_file: &File, _offset: u64, _len: u64) {}
