@@ -106,3 +106,41 @@ fn uncache(file: &File, offset: u64, len: u64) {
 
 #[cfg(not(target_os = "linux"))]
 fn uncache(_file: &File, _offset: u64, _len: u64) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    fn holding(len: u64) -> WriteBehind {
+        let mut file = WriteBehind::new(tempfile::tempfile().unwrap());
+        vec![7; len as usize].chunks(300_000).for_each(|chunk| file.write(chunk).unwrap());
+        file
+    }
+
+    #[test]
+    fn only_a_large_file_leaves_the_cache_and_its_end_stays() {
+        for (len, evicted) in [(0, 0), (8 * MIB, 0), (8 * MIB + 1, 7 * MIB), (12 * MIB - 1, 10 * MIB)] {
+            let mut file = holding(len);
+            file.sync().unwrap();
+            assert_eq!((file.shared.file.metadata().unwrap().len(), file.evicted), (len, evicted));
+        }
+    }
+
+    #[test]
+    fn a_failed_early_sync_is_reported_although_later_ones_succeed() {
+        let failing = || {
+            let mut file = holding(1);
+            let syncer = thread::spawn(|| Err(ErrorKind::StorageFull.into()));
+            while !syncer.is_finished() {
+                thread::yield_now();
+            }
+            file.syncer = Some(syncer);
+            file
+        };
+        assert_eq!(failing().sync().unwrap_err().kind(), ErrorKind::StorageFull);
+        let enough = vec![0; EARLY_SYNC_BYTES as usize];
+        assert_eq!(failing().write(&enough).unwrap_err().kind(), ErrorKind::StorageFull);
+    }
+}

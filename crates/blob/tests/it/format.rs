@@ -70,9 +70,17 @@ impl Blob {
 #[test]
 fn every_range_of_every_size_reads_back() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for len in
-        [0, 1, FRAME_LEN - 1, FRAME_LEN, FRAME_LEN + 1, 4 * FRAME_LEN, 8 * FRAME_LEN, 19 * FRAME_LEN + 7]
-    {
+    for len in [
+        0,
+        1,
+        FRAME_LEN - 1,
+        FRAME_LEN,
+        FRAME_LEN + 1,
+        4 * FRAME_LEN,
+        5 * FRAME_LEN,
+        8 * FRAME_LEN,
+        19 * FRAME_LEN + 7,
+    ] {
         let blob = Blob::write(len, &mut rng);
         let key = blob.ring.open(blob.id, &blob.wrapped).unwrap();
         assert_eq!(blob.stored().len() as u64, stored_len(len as u64));
