@@ -34,7 +34,7 @@ const LINGER: Duration = Duration::from_secs(5);
 /// How much of a reply waits in the kernel, beside what is in flight. Left alone that grows to megabytes, which leave the
 /// processor's cache before they are sent.
 #[cfg(target_os = "linux")]
-const UNSENT_BYTES: u32 = 256 << 10;
+const UNSENT_BYTES: u32 = 128 << 10;
 
 /// Serves until `stop` ends, then finishes the requests in flight.
 pub async fn serve<T>(listener: TcpListener, tls: Option<Tls>, app: App, stop: impl Future<Output = T>) -> T {
