@@ -6,6 +6,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -77,20 +78,28 @@ impl Driver for Sqlite {
 
 struct Readers {
     path: PathBuf,
-    idle: Mutex<Vec<Session>>,
+    /// Each with the thread that used it last.
+    idle: Mutex<Vec<(ThreadId, Session)>>,
 }
 
 impl Readers {
     fn run(&self, mut work: Work) -> Result<(), Error> {
-        let idle = self.idle.lock().pop();
-        let mut session = idle.map_or_else(|| Session::reader(&self.path), Ok)?;
+        let thread = thread::current().id();
+        let mut session = self.take_idle(thread).map_or_else(|| Session::reader(&self.path), Ok)?;
         session.execute("BEGIN", &[])?;
         work(&mut session);
         session.execute("ROLLBACK", &[])?;
         let mut idle = self.idle.lock();
         if idle.len() < IDLE_READERS {
-            idle.push(session);
+            idle.push((thread, session));
         }
         Ok(())
+    }
+
+    /// Prefers the thread's own, whose statements and pages are still in its core's cache.
+    fn take_idle(&self, thread: ThreadId) -> Option<Session> {
+        let mut idle = self.idle.lock();
+        let own = idle.iter().rposition(|(last, _)| *last == thread);
+        own.map(|index| idle.remove(index)).or_else(|| idle.pop()).map(|(_, session)| session)
     }
 }
