@@ -1,10 +1,11 @@
 """What a power cut would lose, which a kill cannot show; and a disk that is full or fails to sync."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from support import aws, commits, strace
 from support.rest import Rest, error, ok
@@ -147,3 +148,28 @@ def test_a_commit_whose_sync_failed_does_not_come_back_after_a_crash(start_serve
     server.start()
     assert not table.metadata().get("snapshots")
     assert len(ok(table.rest.post(table.path, commit))["metadata"]["snapshots"]) == 1
+
+
+def test_a_failed_sync_of_the_database_stops_the_server_and_its_log_mends_the_file(start_server):
+    server = start_server()
+    table = new_table(server)
+    server.stop()
+    database = server.data.resolve() / "catalog.db"
+    before = database.read_bytes()
+    server.wrapper = ["strace", "-f", "-o", os.devnull, "-P", str(database), f"--inject={BROKEN[0]}"]
+    server.start()
+    acknowledged = {}
+    with suppress(BotoCoreError):
+        for number in range(700):
+            body = os.urandom(60_000)
+            acknowledged[table.put(f"small-{number}", body)] = body
+    assert server.process.wait(60) == 1
+    assert "failed to sync the database" in server.log()
+
+    # None of what was written to the file since its last sync has reached the disk.
+    database.write_bytes(before)
+    server.wrapper = []
+    server.start()
+    assert len(acknowledged) > 50
+    assert all(aws.read(table.s3, location) == body for location, body in acknowledged.items())
+    server.run("check", "--deep")

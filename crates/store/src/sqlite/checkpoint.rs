@@ -2,6 +2,9 @@
 //!
 //! The log starts afresh only if all of it has been folded in between two writes. So another thread does nearly all
 //! of the copying and syncing, and the writer does the last few pages.
+//!
+//! A sync that fails may have dropped pages which SQLite counts as copied, and will not copy again. The log is then
+//! their only copy, so the process ends before anything can reuse it. The next start folds all of it in anew.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -9,7 +12,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use super::session::Session;
-use crate::{Connection, Error};
+use crate::Error;
 
 /// The length of the log, in pages, from which it is folded in.
 const START_PAGES: i64 = 2000;
@@ -34,9 +37,9 @@ impl Checkpoints {
         })
     }
 
-    /// For the writer to call between batches. After a failure the log keeps everything, and the next call tries again.
+    /// For the writer to call between batches. After an error the log keeps everything, and the next call tries again.
     pub(super) fn step(&mut self, session: &mut Session) -> Result<(), Error> {
-        let (pages, folded) = checkpoint(session, "PRAGMA wal_checkpoint(NOOP)")?;
+        let (pages, folded) = session.checkpoint("NOOP")?;
         if pages >= MAX_PAGES {
             self.wait();
             return fold(session);
@@ -50,9 +53,11 @@ impl Checkpoints {
         let (path, file) = (self.path.clone(), self.file.clone());
         let run = move || {
             // SQLite syncs the file only when it has caught up, which would leave that to the writer.
-            let folded = Session::reader(&path).and_then(|mut session| fold(&mut session));
-            if let Err(error) = folded.and_then(|()| file.sync_data().map_err(unavailable)) {
+            if let Err(error) = Session::reader(&path).and_then(|mut session| fold(&mut session)) {
                 tracing::debug!(%error, "a checkpoint failed");
+            }
+            if let Err(error) = file.sync_data() {
+                exit_keeping_log(&error);
             }
         };
         self.running =
@@ -72,14 +77,17 @@ impl Checkpoints {
 }
 
 fn fold(session: &mut Session) -> Result<(), Error> {
-    checkpoint(session, "PRAGMA wal_checkpoint(PASSIVE)").map(drop)
+    session.checkpoint("PASSIVE").map(drop)
 }
 
-/// The pages in the log, and how many of them are in the file too.
-fn checkpoint(session: &mut Session, pragma: &str) -> Result<(i64, i64), Error> {
-    let Some(mut row) = session.query(pragma, &[])?.pop() else { return Ok((0, 0)) };
-    let _busy: bool = row.take()?;
-    Ok((row.take()?, row.take()?))
+/// Ends the process without closing a connection, since the last one to close would remove the log.
+pub(super) fn exit_keeping_log(cause: &dyn std::fmt::Display) -> ! {
+    tracing::error!(
+        %cause,
+        "the disk failed to sync the database, so the server stops. The log beside the database holds every \
+         acknowledged write, and the next start applies it"
+    );
+    std::process::exit(1)
 }
 
 fn unavailable(error: std::io::Error) -> Error {

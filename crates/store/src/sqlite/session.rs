@@ -6,6 +6,7 @@ use std::time::Duration;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, ErrorCode, ffi};
 
+use super::checkpoint::exit_keeping_log;
 use crate::{Cell, Connection, Error, Row, Value};
 
 /// How long to wait for another process, such as a backup tool, to release the file.
@@ -55,9 +56,21 @@ impl Session {
     /// Folds the log into the file and empties it. It does not wait for readers: the next call will do.
     pub(super) fn truncate_log(&mut self) -> Result<(), Error> {
         self.connection.busy_timeout(Duration::ZERO)?;
-        let result = self.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
+        let result = self.checkpoint("TRUNCATE");
         self.connection.busy_timeout(BUSY_TIMEOUT)?;
         result.map(drop)
+    }
+
+    /// Runs a checkpoint. Returns the pages in the log, and how many of them are in the file too.
+    pub(super) fn checkpoint(&mut self, mode: &str) -> Result<(i64, i64), Error> {
+        let mut statement = self.connection.prepare_cached(&format!("PRAGMA wal_checkpoint({mode})"))?;
+        statement.query_row([], |row| Ok((row.get(1)?, row.get(2)?))).map_err(|error| {
+            if error.sqlite_error().is_some_and(|cause| cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC)
+            {
+                exit_keeping_log(&error);
+            }
+            error.into()
+        })
     }
 
     fn prepare(&mut self, sql: &str, params: &[Value]) -> Result<CachedStatement<'_>, Error> {
