@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::client::Client;
 use crate::output::{Format, Output, counted, spinner};
-use crate::settings::Location;
+use crate::settings::{Location, local_path};
 
 /// Blobs that are fetched at once.
 const COPIES: usize = 8;
@@ -26,6 +26,7 @@ const TRIES: usize = 3;
 #[derive(clap::Args)]
 pub struct Backup {
     /// A directory. One that holds earlier backups gets only the blobs that it lacks
+    #[arg(value_parser = local_path())]
     dest: PathBuf,
 
     #[command(flatten)]
@@ -35,6 +36,7 @@ pub struct Backup {
 #[derive(clap::Args)]
 pub struct Restore {
     /// A backup directory, for its newest backup, or one of the `records-*` files in it
+    #[arg(value_parser = local_path())]
     source: PathBuf,
 
     #[command(flatten)]

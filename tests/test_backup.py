@@ -175,3 +175,24 @@ def test_a_restore_needs_its_key_and_an_empty_target(finished, tmp_path):
     ]:
         done = floeberg("restore", folder, "--data", data, "--master-key-file", key_file, check=False)
         assert done.returncode == 1 and saying in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "backup ftp://offsite/lake",
+        "restore ftp://offsite/lake",
+        "serve --data s3://offsite/lake",
+        "serve --data s3:/offsite/lake",
+        "serve --audit-log s3://offsite/audit",
+        "export {}.t ftp://offsite/lake",
+        "import ftp://offsite/lake/v1.metadata.json n.u",
+    ],
+)
+def test_an_unknown_scheme_is_refused_and_never_taken_for_a_folder(
+    server, namespace, table, tmp_path, monkeypatch, command
+):
+    monkeypatch.chdir(tmp_path)
+    done = server.run(*command.format(namespace).split(), check=False)
+    assert done.returncode and "offsite/" in done.stderr, done.stderr
+    assert list(tmp_path.iterdir()) == []

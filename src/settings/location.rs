@@ -8,7 +8,7 @@ use blob::{DiskStorage, S3Storage, Storage};
 use store::{Address, Store};
 use tokio::runtime::Handle;
 
-use super::DEFAULT_DATA;
+use super::{DEFAULT_DATA, local_path};
 use crate::data_dir::DataDir;
 
 #[derive(clap::Args)]
@@ -19,6 +19,7 @@ pub struct Location {
 
     /// The directory that holds everything
     #[arg(long, env = "FLOEBERG_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    #[arg(value_parser = local_path())]
     pub data: PathBuf,
 
     /// A file with the 64 hex digits of the master key [default: made in the data directory]

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use location::Location;
 pub use sources::parse;
 use tracing::Level;
-pub use values::duration;
+pub use values::{duration, local_path};
 
 pub const DEFAULT_DATA: &str = "./floeberg-data";
 
@@ -107,7 +107,7 @@ pub struct Settings {
     pub log_format: LogFormat,
 
     /// A file to append the audit log to, or - for standard output [default: none is kept]
-    #[arg(long, env = "FLOEBERG_AUDIT_LOG", value_name = "FILE")]
+    #[arg(long, env = "FLOEBERG_AUDIT_LOG", value_name = "FILE", value_parser = local_path())]
     pub audit_log: Option<PathBuf>,
 }
 

@@ -1,7 +1,9 @@
 //! Settings as people type them.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use http::Uri;
 
 type Result<T> = std::result::Result<T, String>;
@@ -35,6 +37,20 @@ fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
     number.parse::<u64>().ok()?.checked_mul(*factor)
+}
+
+/// A file or folder of this machine. A URL would otherwise become a folder with a name such as `s3:`.
+pub fn local_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match scheme(&path.to_string_lossy()) {
+        Some(scheme) => Err(format!("expected a path on this machine, and not a URL of {scheme}:")),
+        None => Ok(path),
+    })
+}
+
+/// The scheme of a URL, also of one that has lost a slash on its way through a path library.
+fn scheme(text: &str) -> Option<&str> {
+    let legal = |c: char| c.is_ascii_alphanumeric() || "+-".contains(c);
+    text.split_once(":/").map(|(scheme, _)| scheme).filter(|it| !it.is_empty() && it.chars().all(legal))
 }
 
 pub fn address(text: &str) -> Result<String> {
