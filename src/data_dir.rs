@@ -74,6 +74,7 @@ impl DataDir {
     pub async fn settle_root_key(&self, catalog: &Catalog) -> Result<()> {
         if let Some(key) = root_key_from_variables()? {
             catalog
+                .accounts
                 .set_root_key(&key)
                 .await
                 .with_context(|| format!("in {}", ROOT_KEY_VARIABLES.join(" or ")))?;
@@ -81,10 +82,10 @@ impl DataDir {
             if kept.is_some_and(|(id, secret)| id != key.id || !key.secret.matches(&secret)) {
                 fs::remove_file(self.0.join(ROOT_KEY))?;
             }
-        } else if !catalog.has_root_key().await? {
+        } else if !catalog.accounts.has_root_key().await? {
             let key = AccessKey::generate()?;
             self.write(ROOT_KEY, &Zeroizing::new(format!("{}\n{}", key.id, key.secret.expose())))?;
-            if !catalog.offer_root_key(&key).await? {
+            if !catalog.accounts.offer_root_key(&key).await? {
                 fs::remove_file(self.0.join(ROOT_KEY))?;
             }
         }

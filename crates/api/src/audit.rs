@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::Request;
-use catalog::Notes;
+use catalog::AuditNotes;
 use http::{Method, StatusCode};
 use serde::Serialize;
 use uuid::Uuid;
@@ -58,7 +58,7 @@ struct Entry<'a> {
     #[serde(flatten)]
     arrival: &'a Arrival,
     #[serde(flatten)]
-    notes: &'a Notes,
+    notes: &'a AuditNotes,
 }
 
 impl Arrival {
@@ -69,7 +69,7 @@ impl Arrival {
     }
 
     /// The right that it lacked or first needed, or else its path.
-    fn summary(&self, notes: &Notes) -> String {
+    fn summary(&self, notes: &AuditNotes) -> String {
         let text = match notes.checks.last().filter(|check| !check.allowed).or(notes.checks.first()) {
             Some(check) => format!("{} on {}", check.action, check.name.as_ref().unwrap_or(&check.resource)),
             None => format!("{} {}", self.method, self.path),
@@ -78,7 +78,7 @@ impl Arrival {
     }
 
     /// `None` for a request that is not worth an entry.
-    fn outcome(&self, status: StatusCode, notes: &Notes) -> Option<&'static str> {
+    fn outcome(&self, status: StatusCode, notes: &AuditNotes) -> Option<&'static str> {
         let denied = status.is_client_error() && notes.checks.last().is_some_and(|check| !check.allowed);
         // Glue gives every refusal the status 400, that of a stranger too.
         let stranger =
@@ -112,7 +112,7 @@ impl AuditLog {
         kept.truncate(MAX_RECENT);
     }
 
-    pub(crate) fn record(&self, now: i64, arrival: &Arrival, status: StatusCode, notes: &Notes) {
+    pub(crate) fn record(&self, now: i64, arrival: &Arrival, status: StatusCode, notes: &AuditNotes) {
         let Some(outcome) = arrival.outcome(status, notes) else { return };
         let (principal, source, what) = (notes.principal.clone(), arrival.source, arrival.summary(notes));
         self.keep(Recent { at: now, outcome, status: status.as_u16(), principal, source, what });

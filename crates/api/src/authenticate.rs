@@ -17,20 +17,20 @@ pub(crate) enum Pending {
 /// Authenticates an S3 request, which must be signed.
 pub(crate) async fn s3(catalog: &Catalog, parts: &Parts) -> Result<(Caller, Payload)> {
     let signature = signature(parts)?.ok_or(AuthFailure::Missing)?;
-    catalog.check_signer(signature, origin(parts)).await?.verify_s3(parts.into())
+    catalog.sessions.check_signer(signature, origin(parts)).await?.verify_s3(parts.into())
 }
 
 /// Checks the key or token of a request to any other API, so that a stranger's body is never buffered.
 pub(crate) async fn begin(catalog: &Catalog, parts: &Parts) -> Result<Pending> {
     if let Some(token) = authorization(parts, "Bearer") {
-        return catalog.authenticate_bearer(token, origin(parts)).await.map(Pending::Known);
+        return catalog.sessions.authenticate_bearer(token, origin(parts)).await.map(Pending::Known);
     }
     if let Some(key) = api_key(parts) {
         let (id, secret) = key.split_once(':').ok_or(AuthFailure::WrongSecret)?;
-        return catalog.authenticate_key(id, secret, origin(parts)).await.map(Pending::Known);
+        return catalog.sessions.authenticate_key(id, secret, origin(parts)).await.map(Pending::Known);
     }
     let signature = signature(parts)?.ok_or(AuthFailure::Missing)?;
-    Ok(Pending::Signed(catalog.check_signer(signature, origin(parts)).await?.into()))
+    Ok(Pending::Signed(catalog.sessions.check_signer(signature, origin(parts)).await?.into()))
 }
 
 impl Pending {

@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use bytes::Bytes;
-use catalog::{Catalog, Error, Permit, Result};
+use catalog::{Catalog, Error, Reservation, Result};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use ring::digest::{Context, SHA256};
@@ -23,7 +23,7 @@ pub(crate) struct Intake<'a> {
     size: u64,
     /// At least as many as its JSON has: commas and opening brackets are counted in strings too.
     pub(crate) values: u64,
-    kept: Result<(Vec<u8>, Option<Permit>)>,
+    kept: Result<(Vec<u8>, Option<Reservation>)>,
 }
 
 impl<'a> Intake<'a> {
@@ -43,11 +43,11 @@ impl<'a> Intake<'a> {
 
     /// The bytes, with room reserved for parsing them for as long as they live, or why there was none.
     pub(crate) async fn into_bytes(self) -> Result<Bytes> {
-        let (bytes, permit) = self.kept?;
-        let Some(permit) = permit else { return Ok(bytes.into()) };
+        let (bytes, reservation) = self.kept?;
+        let Some(reservation) = reservation else { return Ok(bytes.into()) };
         let parsing =
             self.catalog.admit_parsing(self.size + self.values.min(MAX_VALUES) * VALUE_BYTES).await?;
-        Ok(parsing.attach(permit.attach(bytes.into())))
+        Ok(parsing.attach(reservation.attach(bytes.into())))
     }
 
     async fn read(&mut self, mut body: Body) -> Result<()> {
@@ -78,12 +78,12 @@ impl<'a> Intake<'a> {
                 "The request body is over the limit of {MAX_BODY_BYTES} bytes"
             )));
         }
-        let Ok((bytes, permit @ None)) = &mut self.kept else { return Ok(()) };
+        let Ok((bytes, reservation @ None)) = &mut self.kept else { return Ok(()) };
         if size > FREE_BYTES {
             match self.catalog.admit_body(declared.unwrap_or(MAX_BODY_BYTES)).await {
                 Ok(granted) => {
                     bytes.reserve(usize::try_from(size).unwrap_or_default());
-                    *permit = Some(granted);
+                    *reservation = Some(granted);
                 }
                 Err(refusal) => self.kept = Err(refusal),
             }

@@ -54,25 +54,25 @@ async fn issue(catalog: &Catalog, request: Request) -> Result<BearerToken> {
     let caller = match client(catalog, &parts, &form).await? {
         Some(caller) => caller,
         None if grant == CLIENT_CREDENTIALS => return Err(AuthFailure::Missing.into()),
-        None => catalog.authenticate_bearer(form.required("subject_token")?, origin(&parts)).await?,
+        None => catalog.sessions.authenticate_bearer(form.required("subject_token")?, origin(&parts)).await?,
     };
-    catalog.issue_bearer_token(&caller)
+    catalog.sessions.issue_bearer_token(&caller)
 }
 
 /// The holder of the key in the form or in HTTP Basic, if there is one.
 async fn client(catalog: &Catalog, parts: &Parts, form: &Form) -> Result<Option<Caller>> {
     if let Some(secret) = form.get("client_secret") {
         let id = form.get("client_id").unwrap_or_default();
-        return catalog.authenticate_key(id, secret, origin(parts)).await.map(Some);
+        return catalog.sessions.authenticate_key(id, secret, origin(parts)).await.map(Some);
     }
     let Some(encoded) = authorization(parts, "Basic") else { return Ok(None) };
     let pair = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let (id, secret) = pair.as_deref().and_then(|it| it.split_once(':')).ok_or(AuthFailure::WrongSecret)?;
     // RFC 6749 has both halves percent-encoded, and most Iceberg clients send them as they are.
-    match catalog.authenticate_key(id, secret, origin(parts)).await {
+    match catalog.sessions.authenticate_key(id, secret, origin(parts)).await {
         Err(Error::Unauthenticated(_)) => {
             let [id, secret] = [id, secret].map(|half| percent_decode_str(half).decode_utf8_lossy());
-            catalog.authenticate_key(&id, &secret, origin(parts)).await.map(Some)
+            catalog.sessions.authenticate_key(&id, &secret, origin(parts)).await.map(Some)
         }
         as_sent => as_sent.map(Some),
     }

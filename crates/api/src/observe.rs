@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use catalog::Trail;
+use catalog::AuditScope;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tracing::Instrument;
 use uuid::Uuid;
@@ -49,7 +49,7 @@ pub async fn handle(app: App, mut request: Request) -> Response {
 async fn audited(app: App, log: AuditLog, api: Api, id: Uuid, request: Request) -> Response {
     let (arrival, is_safe) = (Arrival::of(id, api, &request), request.method().is_safe());
     let work = Box::pin(async move {
-        let (response, notes) = Trail::follow(api.answer(&app, request)).await;
+        let (response, notes) = AuditScope::follow(api.answer(&app, request)).await;
         log.record(app.catalog.now(), &arrival, response.status(), &notes);
         response
     });

@@ -1,11 +1,11 @@
 //! Table buckets. Each is created and deleted in one transaction, and a foreign key refuses the delete of
 //! one that holds anything, so a create that races with it either lands first or finds no bucket.
 
+use access::{Action, Resource, lock_account};
+use records::{attributes, aws_names, bucket, table};
 use store::Tx;
 
-use crate::access::{Action, Resource, lock_account};
-use crate::aws::{Options, names};
-use crate::records::{attributes, bucket, table};
+use crate::aws::Options;
 use crate::{Bucket, BucketName, BucketRecord, Caller, Catalog, Page, Paging, Request, Result};
 
 impl Catalog {
@@ -14,10 +14,12 @@ impl Catalog {
         let work = async {
             let caller = &request.caller;
             let new = Bucket::new(caller.account().into(), self.region_of(caller).into(), name.into());
-            self.authorize(caller, Action::CreateTableBucket, Resource::AbsentBucket(&new)).await?;
+            self.authorizer
+                .authorize(caller, Action::CreateTableBucket, Resource::AbsentBucket(&new))
+                .await?;
             self.admit_options(caller, options, Resource::AbsentBucket(&new)).await?;
-            names::check_bucket(&new.name)?;
-            names::check_region(&new.region)?;
+            aws_names::check_bucket(&new.name)?;
+            aws_names::check_region(&new.region)?;
             let (options, now) = (options.clone(), self.now());
             let create = move |tx: &mut Tx| {
                 lock_account(tx, &new.account)?;
@@ -66,7 +68,10 @@ impl Catalog {
     /// What stands for every bucket of the caller's account and region, if it may list them.
     pub(crate) async fn any_bucket(&self, caller: &Caller) -> Result<Bucket> {
         let any = Bucket::new(caller.account().into(), self.region_of(caller).into(), "*".into());
-        self.authorize(caller, Action::ListTableBuckets, Resource::AbsentBucket(&any)).await.map(|()| any)
+        self.authorizer
+            .authorize(caller, Action::ListTableBuckets, Resource::AbsentBucket(&any))
+            .await
+            .map(|()| any)
     }
 
     /// The bucket, if the caller may do `action` to it.
@@ -77,7 +82,7 @@ impl Catalog {
         action: Action,
     ) -> Result<Bucket> {
         let bucket = self.bucket(caller, name).await?;
-        self.authorize(caller, action, Resource::Bucket(&bucket)).await?;
+        self.authorizer.authorize(caller, action, Resource::Bucket(&bucket)).await?;
         Ok(bucket)
     }
 }

@@ -28,7 +28,7 @@ struct Lane {
 
 /// Reserved memory, given back on drop.
 #[derive(Debug)]
-pub struct Permit {
+pub struct Reservation {
     _units: OwnedSemaphorePermit,
 }
 
@@ -42,11 +42,11 @@ impl Budget {
     }
 
     /// Reserves `bytes`. A charge beyond the whole budget takes all of its lane, and so runs alone.
-    pub(crate) async fn reserve(&self, bytes: u64) -> Result<Permit> {
+    pub(crate) async fn reserve(&self, bytes: u64) -> Result<Reservation> {
         let lane = if bytes <= SMALL_BYTES { &self.small } else { &self.large };
         let room = lane.free.clone().acquire_many_owned(units(bytes).min(lane.units));
         match tokio::time::timeout(PATIENCE, room).await {
-            Ok(Ok(units)) => Ok(Permit { _units: units }),
+            Ok(Ok(units)) => Ok(Reservation { _units: units }),
             _ => {
                 self.refusals.fetch_add(1, Ordering::Relaxed);
                 Err(Error::Overloaded("The server's memory budget is in use; try again shortly".into()))
@@ -70,10 +70,10 @@ fn units(bytes: u64) -> u32 {
     u32::try_from(bytes.div_ceil(UNIT_BYTES)).unwrap_or(u32::MAX).min(u32::MAX >> 3)
 }
 
-impl Permit {
+impl Reservation {
     /// Keeps the reservation for as long as `bytes` live, such as until a reply has been sent.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        struct Charged(Bytes, #[expect(dead_code, reason = "held for its drop")] Permit);
+        struct Charged(Bytes, #[expect(dead_code, reason = "held for its drop")] Reservation);
 
         impl AsRef<[u8]> for Charged {
             fn as_ref(&self) -> &[u8] {

@@ -4,13 +4,13 @@
 
 use std::time::{Duration, Instant};
 
+use access::{Permit, authorize_operator};
 use objects::{Object, index};
+use records::table;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::access::authorize_operator;
 use crate::liveness::{Flaw, Flaws};
-use crate::records::table;
 use crate::{Caller, Catalog, Error, Result, State, Table};
 
 /// A call begins no new step after this long.
@@ -129,7 +129,7 @@ impl Catalog {
     async fn settled_flaws(&self, mut table: Table) -> Result<Flaws> {
         let (id, mut walks) = (table.id, 1);
         while table.state == State::Live {
-            let found = self.audit(&table).await;
+            let found = self.audit(&Permit::for_server(table.clone())).await;
             let doubtful = found
                 .as_ref()
                 .map_or_else(|error| matches!(error, Error::Stale(_)), |flaws| !flaws.is_empty());

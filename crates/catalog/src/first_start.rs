@@ -2,8 +2,8 @@
 
 use store::{Store, Tx, params};
 
-use crate::records::bucket;
 use crate::{Bucket, DEFAULT_BUCKET, DEFAULT_REGION, Error, FIRST_ACCOUNT, Result};
+use records::bucket;
 
 const READ_REGION: &str = "SELECT value FROM meta WHERE name = 'region'";
 

@@ -1,67 +1,59 @@
-//! Buckets, namespaces, tables, views and principals. Every rule of the product lives here: each
+//! Buckets, namespaces, tables, views and their files. Each
 //! public method of [`Catalog`] authorises its caller, and fails with the one [`Error`] enum.
 
-pub mod access;
 pub mod aws;
 pub mod browse;
 mod buckets;
 mod budget;
 mod check;
-mod clock;
 mod documents;
-mod error;
 mod fence;
 pub mod files;
 mod first_start;
+mod grants;
 pub mod lance;
 mod listing;
 mod liveness;
 mod lookup;
 pub mod maintenance;
 mod metrics;
-mod name;
 mod namespaces;
+mod offers;
 mod operate;
-mod page;
 mod planning;
 mod queue;
 mod reclaim;
-mod records;
 mod replay;
 mod settings;
 mod swap;
 mod tables;
-mod trail;
 mod views;
 mod weighed;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use access::{AccessKey, AuthFailure, Caller};
-pub use budget::Permit;
+pub use access::{self, AccessKey, Caller};
+use access::{Access, Accounts, Authorizer, Iam, Sessions};
+pub use budget::Reservation;
 pub use check::{CheckCursor, CheckReport, Fault};
-pub use clock::Clock;
-pub use error::{Error, Result};
-pub use name::{BucketName, Namespace, TableName};
+pub use grants::PolicyHolder;
 pub use namespaces::{LoadedNamespace, PropertyChanges};
 pub use objects::{Link, Sources};
 pub use operate::{NotReady, Rewrapped};
-pub use page::{Page, Paging};
 pub use reclaim::Reclaimed;
-pub use records::{Bucket, BucketRecord, Kind, NamespaceRecord, State, Table};
+pub use records::audit::{AuditNotes, AuditScope};
+pub use records::{
+    AuthFailure, Bucket, BucketName, BucketRecord, Clock, DEFAULT_BUCKET, Error, FIRST_ACCOUNT, Kind,
+    Namespace, NamespaceRecord, Page, Paging, Result, State, Table, TableName,
+};
 pub use replay::Request;
 pub use settings::Settings;
 use store::Store;
 pub use tables::{Expected, Import, LinkedFile, Load, Loaded, MAX_LINKS_IN_A_CALL, TableRef, Version};
-pub use trail::{Notes, Trail};
 
-/// The account that the first start makes.
-pub const FIRST_ACCOUNT: &str = "000000000000";
 /// The region of a server whose first start names none.
 pub const DEFAULT_REGION: &str = "us-east-1";
-/// The table bucket that the first start makes, and that a client gets if it names none.
-pub const DEFAULT_BUCKET: &str = "warehouse";
 
 /// A handle to the catalog; clones share it.
 #[derive(Clone)]
@@ -71,7 +63,10 @@ pub struct Catalog(Arc<Shared>);
 pub struct Shared {
     store: Store,
     objects: objects::Objects,
-    access: access::Access,
+    pub sessions: Arc<Sessions>,
+    pub iam: Iam,
+    pub accounts: Arc<Accounts>,
+    authorizer: Arc<Authorizer>,
     settings: Settings,
     region: String,
     clock: Clock,
@@ -113,9 +108,22 @@ impl Catalog {
         let Parts { store, storage, master_key, settings, clock } = parts;
         let objects = objects::Objects::open(store.clone(), storage, &master_key).await?;
         let objects = objects.with_sources(settings.sources.clone());
-        let catalog = Self(Arc::new(Shared {
-            region: first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?,
-            access: access::Access::new(&master_key, objects.retired_keys(), settings.oidc.clone())?,
+        let region = first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?;
+        let Access { sessions, authorizer, iam, accounts } = Access::open(access::Config {
+            store: store.clone(),
+            clock: clock.clone(),
+            master_key: &master_key,
+            retired_keys: objects.retired_keys(),
+            credential_lifetime: settings.credential_lifetime,
+            oidc: settings.oidc.clone(),
+        })
+        .await?;
+        Ok(Self(Arc::new(Shared {
+            region,
+            sessions,
+            authorizer,
+            iam,
+            accounts,
             bodies_budget: budget::Budget::new(settings.memory_budget / 4),
             parsing_budget: budget::Budget::new(settings.memory_budget / 4),
             documents_budget: budget::Budget::new(settings.memory_budget),
@@ -131,9 +139,7 @@ impl Catalog {
             store,
             settings,
             clock,
-        }));
-        catalog.create_first_account().await?;
-        Ok(catalog)
+        })))
     }
 
     /// The settings that it was opened with.
@@ -152,12 +158,12 @@ impl Catalog {
     }
 
     /// Reserves memory for a request's body, before it is buffered.
-    pub async fn admit_body(&self, bytes: u64) -> Result<Permit> {
+    pub async fn admit_body(&self, bytes: u64) -> Result<Reservation> {
         self.bodies_budget.reserve(bytes).await
     }
 
     /// Reserves memory for what an admitted body is parsed into.
-    pub async fn admit_parsing(&self, bytes: u64) -> Result<Permit> {
+    pub async fn admit_parsing(&self, bytes: u64) -> Result<Reservation> {
         self.parsing_budget.reserve(bytes).await
     }
 }

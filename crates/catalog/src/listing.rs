@@ -3,9 +3,9 @@
 
 use store::Tx;
 
-use crate::access::{Action, Resource};
-use crate::records::table;
 use crate::{Caller, Catalog, Page, Paging, Result, Table};
+use access::{Action, Resource};
+use records::table;
 
 /// The tables that one transaction reads, once some have been left out of a page.
 const BATCH: u32 = 1000;
@@ -17,7 +17,10 @@ impl Catalog {
         for table in tables {
             let Table { bucket, namespace, .. } = &table;
             if shown.last().is_some_and(|last| last.bucket.id == bucket.id && last.namespace == *namespace)
-                || self.may(caller, Action::ListTables, Resource::Namespace(bucket, namespace)).await?
+                || self
+                    .authorizer
+                    .may(caller, Action::ListTables, Resource::Namespace(bucket, namespace))
+                    .await?
             {
                 shown.push(table);
             }

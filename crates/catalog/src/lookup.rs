@@ -1,10 +1,10 @@
 //! From a name to a record that the caller may act on.
 
+use access::{Action, Permit, Resource};
+use records::{bucket, namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::access::{Action, Resource};
-use crate::records::{bucket, namespace, table};
 use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Result, Table, TableName};
 
 impl Catalog {
@@ -43,7 +43,9 @@ impl Catalog {
         match self.store.read(find).await? {
             (bucket, Some(found)) => Ok((bucket, found)),
             (absent, None) => {
-                self.authorize(caller, Action::GetTableBucket, Resource::AbsentBucket(&absent)).await?;
+                self.authorizer
+                    .authorize(caller, Action::GetTableBucket, Resource::AbsentBucket(&absent))
+                    .await?;
                 Err(Error::NoBucket(absent.name))
             }
         }
@@ -63,7 +65,7 @@ impl Catalog {
         name: &TableName,
         kind: Kind,
         action: Action,
-    ) -> Result<Table> {
+    ) -> Result<Permit> {
         Ok(self.authorized_with(caller, name, kind, action, |_, _| Ok(())).await?.0)
     }
 
@@ -75,28 +77,33 @@ impl Catalog {
         kind: Kind,
         action: Action,
         look: fn(&mut Tx, Uuid) -> Result<T>,
-    ) -> Result<(Table, T)> {
+    ) -> Result<(Permit, T)> {
         let ((account, region), wanted) = (self.home_of(caller, &name.bucket), name.clone());
         let read = move |tx: &mut Tx| {
             let found =
                 table::by_full_name(tx, &account, &region, &wanted)?.filter(|table| table.kind == kind);
             found.map(|table| look(tx, table.id).map(|seen| (table, seen))).transpose()
         };
-        let Some(found) = self.store.read(read).await? else {
+        let Some((table, seen)) = self.store.read(read).await? else {
             return Box::pin(async {
                 let bucket = self.bucket(caller, &name.bucket).await?;
-                self.authorize(caller, action, Resource::MissingTable(&bucket, &name.namespace, &name.name))
+                self.authorizer
+                    .authorize(caller, action, Resource::MissingTable(&bucket, &name.namespace, &name.name))
                     .await?;
                 Err(kind.missing(name))
             })
             .await;
         };
-        self.authorize(caller, action, Resource::Table(&found.0)).await?;
-        Ok(found)
+        Ok((self.authorizer.permit(caller, action, table).await?, seen))
     }
 
     /// The table or view, if the caller may read its document. The actions are those that AWS asks for.
-    pub(crate) async fn table_to_read(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
+    pub(crate) async fn table_to_read(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        kind: Kind,
+    ) -> Result<Permit> {
         Ok(self.table_to_read_with(caller, name, kind, |_, _| Ok(())).await?.0)
     }
 
@@ -107,9 +114,9 @@ impl Catalog {
         name: &TableName,
         kind: Kind,
         look: fn(&mut Tx, Uuid) -> Result<T>,
-    ) -> Result<(Table, T)> {
+    ) -> Result<(Permit, T)> {
         let found = self.authorized_with(caller, name, kind, Action::GetTableMetadataLocation, look).await?;
-        self.authorize(caller, Action::GetTableData, Resource::Table(&found.0)).await?;
+        self.authorizer.authorize(caller, Action::GetTableData, Resource::Table(&found.0)).await?;
         Ok(found)
     }
 
@@ -119,44 +126,72 @@ impl Catalog {
         caller: &Caller,
         name: &TableName,
         kind: Kind,
-    ) -> Result<Table> {
+    ) -> Result<Permit> {
         let table = self.authorized_table(caller, name, kind, Action::UpdateTableMetadataLocation).await?;
         for action in [Action::GetTableData, Action::PutTableData] {
-            self.authorize(caller, action, Resource::Table(&table)).await?;
+            self.authorizer.authorize(caller, action, Resource::Table(&table)).await?;
         }
         Ok(table)
     }
 
     /// The table with this id, in whatever state, if the caller may do `action` to it.
-    pub(crate) async fn authorized_id(&self, caller: &Caller, id: Uuid, action: Action) -> Result<Table> {
+    pub(crate) async fn authorized_id(&self, caller: &Caller, id: Uuid, action: Action) -> Result<Permit> {
         let table = self.store.read(move |tx| table::by_id(tx, id)).await?;
         let table = table.ok_or_else(|| Error::NoTable(id.to_string()))?;
-        self.authorize(caller, action, Resource::Table(&table)).await?;
-        Ok(table)
+        self.authorizer.permit(caller, action, table).await
     }
 
-    /// The bucket, and whatever holds the name, if the name is legal and the caller may take it.
+    /// Whatever holds the name, if the caller may do `action` to it.
+    pub(crate) async fn table_of_any_kind(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        action: Action,
+    ) -> Result<Permit> {
+        let (bucket, found) = self.holder(caller, name).await?;
+        let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
+        self.permit_found(caller, action, found, missing)
+            .await?
+            .ok_or_else(|| Error::NoTable(name.to_string()))
+    }
+
+    /// A permit for the table that was found. If none was, the caller must be allowed to learn of `missing`.
+    pub(crate) async fn permit_found(
+        &self,
+        caller: &Caller,
+        action: Action,
+        found: Option<Table>,
+        missing: Resource<'_>,
+    ) -> Result<Option<Permit>> {
+        match found {
+            Some(table) => self.authorizer.permit(caller, action, table).await.map(Some),
+            None => self.authorizer.authorize(caller, action, missing).await.map(|()| None),
+        }
+    }
+
+    /// A new record under the name, and whatever holds that now, if the name is legal and the caller may take it.
     pub(crate) async fn authorized_name(
         &self,
         caller: &Caller,
         name: &TableName,
-    ) -> Result<(Bucket, Option<Table>)> {
+        kind: Kind,
+    ) -> Result<(Permit, Option<Table>)> {
         let (bucket, holder) = self.holder(caller, name).await?;
-        let resource = Resource::NewTable(&bucket, &name.namespace, &name.name);
-        self.authorize(caller, Action::CreateTable, resource).await?;
+        let new = Table::new(kind, bucket, name, caller.principal(), self.now());
+        let new = self.authorizer.permit_new(caller, new).await?;
         name.check()?;
-        Ok((bucket, holder))
+        Ok((new, holder))
     }
 
     /// A record for a new table or view, if the name is free and the caller may take it.
-    pub(crate) async fn new_table(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
-        let (bucket, holder) = self.authorized_name(caller, name).await?;
+    pub(crate) async fn new_table(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Permit> {
+        let (new, holder) = self.authorized_name(caller, name, kind).await?;
         if let Some(holder) = holder {
             return Err(taken(&holder, kind));
         }
-        let (id, path) = (bucket.id, name.namespace.clone());
-        self.store.read(move |tx| namespace::get(tx, id, &path)).await?;
-        Ok(Table::new(kind, bucket, name, caller.principal(), self.now()))
+        let (bucket, path) = (new.bucket.id, name.namespace.clone());
+        self.store.read(move |tx| namespace::get(tx, bucket, &path)).await?;
+        Ok(new)
     }
 }
 

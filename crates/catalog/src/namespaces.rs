@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::access::{Action, Resource};
-use crate::records::{attributes, namespace};
 use crate::{
     Bucket, BucketName, Caller, Catalog, Error, Namespace, NamespaceRecord, Page, Paging, Request, Result,
 };
+use access::{Action, Resource};
+use records::{attributes, namespace};
 
 pub(crate) const PROPERTIES: &str = "properties";
 const MAX_PROPERTIES: usize = 1000;
@@ -69,7 +69,8 @@ impl Catalog {
             let (id, path) = (bucket.id, parent.clone());
             match self.store.read(move |tx| namespace::get(tx, id, &path)).await {
                 Err(Error::NoNamespace(_)) => {
-                    self.authorize(caller, Action::CreateNamespace, Resource::Namespace(bucket, &parent))
+                    self.authorizer
+                        .authorize(caller, Action::CreateNamespace, Resource::Namespace(bucket, &parent))
                         .await?
                 }
                 found => return found.map(drop),
@@ -103,7 +104,7 @@ impl Catalog {
         paging: Paging,
     ) -> Result<(Bucket, Page<NamespaceRecord>)> {
         let bucket = self.bucket(caller, bucket).await?;
-        self.authorize(caller, Action::ListNamespaces, Resource::Bucket(&bucket)).await?;
+        self.authorizer.authorize(caller, Action::ListNamespaces, Resource::Bucket(&bucket)).await?;
         let (id, parent) = (bucket.id, parent.clone());
         Ok((bucket, self.store.scan(move |tx| namespace::children(tx, id, &parent, &paging)).await?))
     }
@@ -192,7 +193,7 @@ impl Catalog {
         action: Action,
     ) -> Result<Bucket> {
         let bucket = self.bucket(caller, bucket).await?;
-        self.authorize(caller, action, Resource::Namespace(&bucket, name)).await?;
+        self.authorizer.authorize(caller, action, Resource::Namespace(&bucket, name)).await?;
         Ok(bucket)
     }
 }

@@ -6,8 +6,8 @@ use objects::ByteStream;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use crate::access::authorize_operator;
 use crate::{Caller, Catalog, Error, Result};
+use access::authorize_operator;
 
 /// How long the database and the storage get to answer a probe.
 const PROBE_TIME: Duration = Duration::from_secs(3);
@@ -64,7 +64,7 @@ impl Catalog {
     /// Encrypts under the current master key whatever is still under a retired one.
     pub async fn rewrap_keys(&self) -> Result<Rewrapped> {
         Ok(Rewrapped {
-            secret_keys: self.reseal_secrets().await?,
+            secret_keys: self.accounts.reseal_secrets().await?,
             blob_keys: self.objects.rewrap_keys().await?,
         })
     }

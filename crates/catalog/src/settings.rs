@@ -25,7 +25,7 @@ pub struct Settings {
     /// When background maintenance may commit.
     pub maintenance: crate::maintenance::Timing,
     /// The issuer whose tokens are accepted, if any.
-    pub oidc: Option<crate::access::OidcSettings>,
+    pub oidc: Option<access::OidcSettings>,
     /// Where linked files may be.
     pub sources: Option<std::sync::Arc<dyn objects::Sources>>,
 }

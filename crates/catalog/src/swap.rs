@@ -1,23 +1,25 @@
 //! The one way in which a table's record changes: a compare-and-swap on its version token.
 
+use access::Permit;
 use objects::{Staged, index};
+use records::sweep_mark::{self, SweepMark};
+use records::{former_name, table};
 use store::Tx;
 use uuid::Uuid;
 
 use crate::maintenance::queue;
-use crate::records::sweep_mark::{self, SweepMark};
-use crate::records::{former_name, table};
 use crate::replay::Receipt;
 use crate::{Catalog, Error, Kind, Result, State, Table};
 
 /// How often a change is worked out anew after losing to another node.
 const MAX_TRIES: usize = 8;
 
-/// A change to one table, worked out from the record `old`.
+/// A change to one table, worked out from the record in its permit.
 pub(crate) struct Swap {
-    /// `None` for a table that is not stored yet.
-    pub old: Option<Table>,
-    /// With the token of `old`, nothing is written and `old` only has to stand.
+    pub base: Permit,
+    /// Whether `base` is not stored yet.
+    pub inserts: bool,
+    /// With the token of a stored `base`, nothing is written and that only has to stand.
     pub new: Table,
     pub pointer: Pointer,
     /// The files that the server wrote to merge an append, by key.
@@ -42,10 +44,11 @@ pub(crate) enum Pointer {
 
 impl Swap {
     /// A swap that changes the record alone.
-    pub(crate) fn new(old: Option<Table>, new: Table) -> Self {
+    pub(crate) fn update(base: Permit, new: Table) -> Self {
         let (needs, superseded) = (Vec::new(), Vec::new());
         Self {
-            old,
+            base,
+            inserts: false,
             new,
             pointer: Pointer::Unchanged,
             files: Vec::new(),
@@ -56,25 +59,46 @@ impl Swap {
         }
     }
 
+    /// A swap that stores a new table.
+    pub(crate) fn insert(table: Permit) -> Self {
+        let new = Table::clone(&table);
+        Self { inserts: true, ..Self::update(table, new) }
+    }
+
+    /// A swap that leaves the table as it is, and fails if another has changed it.
+    pub(crate) fn unchanged(table: Permit) -> Self {
+        Self { inserts: false, ..Self::insert(table) }
+    }
+
+    /// The stored record that this replaces.
+    pub(crate) fn old(&self) -> Option<&Table> {
+        (!self.inserts).then_some(&self.base)
+    }
+
+    /// The table as this leaves it.
+    pub(crate) fn result(&self) -> Permit {
+        self.base.at(self.new.clone())
+    }
+
     pub(crate) fn changes_nothing(&self) -> bool {
-        self.old.as_ref().is_some_and(|old| old.token == self.new.token)
+        self.old().is_some_and(|old| old.token == self.new.token)
     }
 
     fn takes_name(&self) -> bool {
         let new = &self.new;
         let had_it = |old: &Table| old.is_listed() && old.namespace == new.namespace && old.name == new.name;
-        new.is_listed() && !self.old.as_ref().is_some_and(had_it)
+        new.is_listed() && !self.old().is_some_and(had_it)
     }
 
     /// A table that is created without a snapshot has nothing to maintain.
     fn needs_upkeep(&self) -> bool {
-        let is_bare = self.old.is_none() && self.needs.is_empty();
+        let is_bare = self.inserts && self.needs.is_empty();
         self.new.kind == Kind::Iceberg && self.new.state == State::Live && !is_bare && !self.changes_nothing()
     }
 
     /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go.
     pub(crate) fn apply(&self, tx: &mut Tx) -> Result<()> {
-        let Self { old, new, .. } = self;
+        let (old, new) = (self.old(), &self.new);
         match old {
             None => table::insert(tx, new)?,
             Some(old) if self.changes_nothing() && table::hold_token(tx, old.id)? == Some(old.token) => {}
@@ -89,7 +113,7 @@ impl Swap {
         if self.takes_name() {
             former_name::forget(tx, new)?;
         }
-        if let Some(dropped_at) = old.as_ref().and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
+        if let Some(dropped_at) = old.and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
             index::restore_since(tx, new.id, dropped_at)?;
         }
         for (key, staged) in &self.files {
@@ -159,8 +183,8 @@ impl Catalog {
     }
 
     /// Applies one swap, records its table's id, and gives the new record.
-    pub(crate) async fn swap(&self, receipt: Receipt, swap: Swap) -> Result<Table> {
-        let new = swap.new.clone();
+    pub(crate) async fn swap(&self, receipt: Receipt, swap: Swap) -> Result<Permit> {
+        let new = swap.result();
         self.swap_all(receipt, vec![swap]).await.map(|_| new)
     }
 }

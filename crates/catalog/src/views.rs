@@ -15,7 +15,7 @@ impl Catalog {
             let context =
                 CommitContext { now_ms: self.now(), location: &location, base_metadata_location: None };
             let metadata = ViewMetadata::create(new, view.id, &context)?;
-            let swap = self.stage_draft(None, view.clone(), draft(&view, &metadata)).await?;
+            let swap = self.stage_draft(Swap::insert(view.clone()), draft(&view, &metadata)).await?;
             self.swap_view(request, swap, &metadata).await
         };
         self.once_loaded(&request.caller, request.receipt(), work).await
@@ -45,14 +45,17 @@ impl Catalog {
             let (location, now_ms) = (old.location(), self.now());
             let context = CommitContext { now_ms, location: &location, base_metadata_location: None };
             let Some(after) = before.commit(change, &context)? else {
-                return self.swap_view(request, Swap::new(Some(old.clone()), old), &before).await;
+                return self.swap_view(request, Swap::unchanged(old), &before).await;
             };
             let (new, draft) = (old.successor(caller.principal(), now_ms), draft(&old, &after));
             // A view has no log of its documents: each holds the earlier versions itself.
             let superseded = old.document.iter().cloned().collect();
             let superseded_until = Some(self.clock.after(self.settings.trash_retention));
-            let swap =
-                Swap { superseded, superseded_until, ..self.stage_draft(Some(old), new, draft).await? };
+            let swap = Swap {
+                superseded,
+                superseded_until,
+                ..self.stage_draft(Swap::update(old, new), draft).await?
+            };
             self.swap_view(request, swap, &after).await
         };
         self.once_loaded(caller, request.receipt(), until_fresh(attempt)).await
@@ -65,14 +68,14 @@ impl Catalog {
             let brought = self.bring(&old, location).await?;
             let metadata = ViewMetadata::parse(brought.json.clone())?;
             metadata.check_placement(&old.location())?;
-            let (swap, _permit) = pointing(old, new, brought, metadata.uuid())?;
+            let (swap, _reservation) = pointing(old, new, brought, metadata.uuid())?;
             self.swap_view(request, swap, &metadata).await
         };
         self.once_loaded(&request.caller, request.receipt(), until_fresh(attempt)).await
     }
 
     async fn swap_view(&self, request: &Request, swap: Swap, metadata: &ViewMetadata) -> Result<Loaded> {
-        let loaded = self.loaded(&request.caller, swap.new.clone(), metadata.json().clone())?;
+        let loaded = self.loaded(&request.caller, swap.result(), metadata.json().clone())?;
         self.swap(request.receipt(), swap).await.map(|_| loaded)
     }
 }

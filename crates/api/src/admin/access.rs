@@ -24,20 +24,21 @@ struct NewOwner {
 
 pub(super) async fn create_account(catalog: &Catalog, call: &Call) -> Result<Response> {
     let NewAccount { name, id } = call.json().await?;
-    Ok(with_key(catalog.create_account(&call.caller, &name, id.as_deref()).await?))
+    Ok(with_key(catalog.accounts.create_account(&call.caller, &name, id.as_deref()).await?))
 }
 
 pub(super) async fn list_accounts(catalog: &Catalog, call: &Call) -> Result<Response> {
-    let accounts: Vec<Value> = catalog.list_accounts(&call.caller).await?.iter().map(summary).collect();
+    let accounts: Vec<Value> =
+        catalog.accounts.list_accounts(&call.caller).await?.iter().map(summary).collect();
     Ok(reply::json(StatusCode::OK, &json!({"accounts": accounts})))
 }
 
 pub(super) async fn reset_key(catalog: &Catalog, call: &Call, account: &str) -> Result<Response> {
-    Ok(with_key(catalog.reset_account_key(&call.caller, account).await?))
+    Ok(with_key(catalog.accounts.reset_account_key(&call.caller, account).await?))
 }
 
 pub(super) async fn delete_account(catalog: &Catalog, call: &Call, account: &str) -> Result<Response> {
-    catalog.delete_account(&call.caller, account).await?;
+    catalog.accounts.delete_account(&call.caller, account).await?;
     Ok(reply::json(StatusCode::OK, &json!({})))
 }
 

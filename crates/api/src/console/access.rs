@@ -28,13 +28,13 @@ pub(super) async fn list(visit: &Visit<'_>, tab: &str) -> Result<Page> {
     let Visit { catalog, caller, .. } = visit;
     let (kind, any) = parse(tab, "*")?;
     let listing =
-        catalog.list_entities(caller, (kind, Scope::All), "/", visit.paging("page")).await.map(|page| {
+        catalog.iam.list_entities(caller, (kind, Scope::All), "/", visit.paging("page")).await.map(|page| {
             html! {
                 (entities(page.items.iter().map(|it| &it.entity), &format!("There are no {tab} yet.")))
                 (widgets::pager(visit, "page", page.next.as_deref()))
             }
         });
-    let offered = kind == EntityKind::User && catalog.may_manage(caller, Action::CreateUser, any).await;
+    let offered = kind == EntityKind::User && catalog.iam.may_manage(caller, Action::CreateUser, any).await;
     let fields = html! {
         label { "User name" input name="name" value=[visit.form.get("name")] required; }
         button.primary { "Create user" }
@@ -50,14 +50,14 @@ pub(super) async fn list(visit: &Visit<'_>, tab: &str) -> Result<Page> {
 pub(super) async fn entity(visit: &Visit<'_>, tab: &str, name: &str) -> Result<Page> {
     let Visit { catalog, caller, .. } = visit;
     let (kind, named) = parse(tab, name)?;
-    let Described { entity, trust_policy, holders, .. } = catalog.get_entity(caller, named).await?;
+    let Described { entity, trust_policy, holders, .. } = catalog.iam.get_entity(caller, named).await?;
     let mut parts = Vec::new();
     match kind {
         EntityKind::Policy => {
             let version =
-                catalog.get_policy_version(caller, name, &format!("v{}", entity.default_version)).await;
+                catalog.iam.get_policy_version(caller, name, &format!("v{}", entity.default_version)).await;
             parts.push(("Document", version.map(|it| snippet(&policy::readable(it.text.value)))));
-            let holders = catalog.list_policy_holders(caller, name).await;
+            let holders = catalog.iam.list_policy_holders(caller, name).await;
             parts.push(("Attached to", holders.map(|it| entities(&it, "It is not attached."))));
         }
         EntityKind::Group => parts.push(("Members", Ok(entities(&holders, "It has no members.")))),
@@ -66,12 +66,12 @@ pub(super) async fn entity(visit: &Visit<'_>, tab: &str, name: &str) -> Result<P
         }
         EntityKind::User | EntityKind::Root => {
             parts.push(("Access keys", keys(visit, named).await));
-            let groups = catalog.list_groups_of(caller, name).await;
+            let groups = catalog.iam.list_groups_of(caller, name).await;
             parts.push(("Groups", groups.map(|it| entities(&it, "It is in no group."))));
         }
     }
     if kind != EntityKind::Policy {
-        let attached = catalog.list_attached_policies(caller, named).await;
+        let attached = catalog.iam.list_attached_policies(caller, named).await;
         parts.push(("Attached policies", attached.map(|it| entities(&it, "No policy is attached."))));
         parts.push(("Inline policies", inline_policies(visit, named).await));
     }
@@ -94,8 +94,8 @@ fn entities<'a>(all: impl IntoIterator<Item = &'a Entity>, otherwise: &str) -> M
 }
 
 async fn keys(visit: &Visit<'_>, user: EntityName<'_>) -> Result<Markup> {
-    let (_, keys) = visit.catalog.list_access_keys(&visit.caller, user).await?;
-    let may = |action| visit.catalog.may_manage(&visit.caller, action, user);
+    let (_, keys) = visit.catalog.iam.list_access_keys(&visit.caller, user).await?;
+    let may = |action| visit.catalog.iam.may_manage(&visit.caller, action, user);
     let may_create = may(Action::CreateAccessKey).await;
     let (may_update, may_delete) = (may(Action::UpdateAccessKey).await, may(Action::DeleteAccessKey).await);
     let row = |KeyRecord { id, active, created_at }: &KeyRecord| {
@@ -128,8 +128,8 @@ async fn inline_policies(visit: &Visit<'_>, holder: EntityName<'_>) -> Result<Ma
         EntityName::Role(_) => [GetRolePolicy, Action::PutRolePolicy, DeleteRolePolicy],
         _ => [GetUserPolicy, Action::PutUserPolicy, DeleteUserPolicy],
     };
-    let policies = visit.catalog.list_inline_policies(&visit.caller, holder).await?;
-    let may = |action| visit.catalog.may_manage(&visit.caller, action, holder);
+    let policies = visit.catalog.iam.list_inline_policies(&visit.caller, holder).await?;
+    let may = |action| visit.catalog.iam.may_manage(&visit.caller, action, holder);
     let (may_get, may_put, may_delete) = (may(get).await, may(put).await, may(delete).await);
     let typed = visit.form.get("document");
     let fields = html! {
@@ -159,7 +159,7 @@ async fn inline_policies(visit: &Visit<'_>, holder: EntityName<'_>) -> Result<Ma
 
 pub(super) async fn create_user(visit: &Visit<'_>) -> Result<Done> {
     let new = NewEntity { name: visit.form.required("name")?.trim().into(), ..NewEntity::default() };
-    let made = visit.catalog.create_entity(&visit.caller, EntityKind::User, new).await?;
+    let made = visit.catalog.iam.create_entity(&visit.caller, EntityKind::User, new).await?;
     Ok(Done::Go(links::entity(&made.entity).url))
 }
 
@@ -175,7 +175,7 @@ async fn apply(visit: &Visit<'_>, entity: EntityName<'_>) -> Result<Done> {
     let Visit { catalog, caller, form, .. } = visit;
     match form.required("action")? {
         "create-key" => {
-            let (_, key) = catalog.create_access_key(caller, entity).await?;
+            let (_, key) = catalog.iam.create_access_key(caller, entity).await?;
             let exports = format!(
                 "export AWS_ACCESS_KEY_ID={}\nexport AWS_SECRET_ACCESS_KEY={}",
                 key.id,
@@ -186,16 +186,18 @@ async fn apply(visit: &Visit<'_>, entity: EntityName<'_>) -> Result<Done> {
         }
         action @ ("activate-key" | "deactivate-key") => {
             catalog
+                .iam
                 .set_access_key_active(caller, entity, form.required("key")?, action == "activate-key")
                 .await?;
         }
-        "delete-key" => catalog.delete_access_key(caller, entity, form.required("key")?).await?,
+        "delete-key" => catalog.iam.delete_access_key(caller, entity, form.required("key")?).await?,
         "put-policy" => {
             catalog
+                .iam
                 .put_inline_policy(caller, entity, form.required("name")?, form.required("document")?)
                 .await?;
         }
-        "delete-policy" => catalog.delete_inline_policy(caller, entity, form.required("name")?).await?,
+        "delete-policy" => catalog.iam.delete_inline_policy(caller, entity, form.required("name")?).await?,
         other => return Err(Error::Invalid(format!("There is no action {other:?}"))),
     }
     Ok(Done::Reload)

@@ -1,6 +1,6 @@
 //! Table buckets, namespaces, and the search of both.
 
-use catalog::access::PolicyHolder;
+use catalog::PolicyHolder;
 use catalog::browse::{MAX_MATCHES, Match};
 use catalog::{BucketName, BucketRecord, DEFAULT_BUCKET, Error, Namespace, NamespaceRecord, Result, Table};
 use maud::{Markup, html};

@@ -19,8 +19,8 @@ mod widgets;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
-use catalog::access::PolicyHolder;
-use catalog::{BucketName, Caller, Catalog, Error, Namespace, Paging, Result, Trail};
+use catalog::PolicyHolder;
+use catalog::{AuditScope, BucketName, Caller, Catalog, Error, Namespace, Paging, Result};
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -130,7 +130,7 @@ async fn post(visit: &Visit<'_>, parts: &Parts, route: &[&str]) -> Result<Respon
         Err(error) => (layout::status(&error), widgets::problem(&error)),
     };
     // On a trail of its own: the rights that the page asks about are no part of the change's audit entry.
-    let (page, _) = Trail::follow(Box::pin(show(visit, route))).await;
+    let (page, _) = AuditScope::follow(Box::pin(show(visit, route))).await;
     // The notice is not lost to a page that can no longer be shown.
     let page = page.unwrap_or_else(|_| Page::new("Console", Markup::default()));
     Ok(Page { status, notice, reloads: false, ..page }.reply(visit))

@@ -1,6 +1,6 @@
 //! The policy of a bucket or table.
 
-use catalog::access::PolicyHolder;
+use catalog::PolicyHolder;
 use catalog::{Error, Result};
 use maud::{Markup, html};
 

@@ -21,7 +21,7 @@ pub(super) async fn resume(catalog: &Catalog, parts: &Parts) -> Result<Option<(C
     let lines = parts.headers.get_all(COOKIE).into_iter().filter_map(|line| line.to_str().ok());
     let mut cookies = lines.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
     let Some((_, token)) = cookies.find(|(name, _)| *name == COOKIE_NAME) else { return Ok(None) };
-    match catalog.authenticate_bearer(token, authenticate::origin(parts)).await {
+    match catalog.sessions.authenticate_bearer(token, authenticate::origin(parts)).await {
         Ok(caller) => Ok(Some((caller, sha256_hex(format!("form {token}").as_bytes())))),
         Err(Error::Unauthenticated(_)) => Ok(None),
         Err(error) => Err(error),
@@ -58,11 +58,11 @@ pub(super) fn to_sign_in(parts: &Parts) -> Response {
 pub(super) async fn sign_in(app: &App, parts: &Parts, body: Body) -> Result<Response> {
     let form = Form::parse(&form::read(&app.catalog, body, form::MAX_ANONYMOUS_BYTES).await?);
     let (key, secret) = (form.required("key")?.trim(), form.required("secret")?.trim());
-    let caller = match app.catalog.authenticate_key(key, secret, authenticate::origin(parts)).await {
+    let caller = match app.catalog.sessions.authenticate_key(key, secret, authenticate::origin(parts)).await {
         Ok(caller) => caller,
         Err(error) => return Ok(sign_in_page(&form, Some(&error))),
     };
-    let issued = app.catalog.sign_in(&caller)?;
+    let issued = app.catalog.sessions.sign_in(&caller)?;
     let cookie = cookie(&app.endpoint(parts)?, issued.token.expose(), issued.lifetime.as_secs());
     let is_page = |next: &&str| {
         next.starts_with("/console/")
@@ -75,7 +75,7 @@ pub(super) async fn sign_in(app: &App, parts: &Parts, body: Body) -> Result<Resp
 
 /// The browser forgets the token even if it could not be revoked.
 pub(super) async fn sign_out(visit: &Visit<'_>) -> Response {
-    let response = match visit.catalog.sign_out(&visit.caller).await {
+    let response = match visit.catalog.sessions.sign_out(&visit.caller).await {
         Ok(()) => Redirect::to("/console/sign-in").into_response(),
         Err(error) => layout::failure(None, &error),
     };

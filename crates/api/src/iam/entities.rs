@@ -22,12 +22,13 @@ pub(super) async fn create(Call { catalog, caller, form }: Call<'_>, kind: Entit
         max_session: form.parsed("MaxSessionDuration")?,
         tags: tags(form)?,
     };
-    Ok(Xml::default().nest(noun(kind), shapes::described(&catalog.create_entity(caller, kind, new).await?)))
+    Ok(Xml::default()
+        .nest(noun(kind), shapes::described(&catalog.iam.create_entity(caller, kind, new).await?)))
 }
 
 pub(super) async fn get(call: Call<'_>, kind: EntityKind) -> Result<Xml> {
     let name = if kind == EntityKind::User { call.user_or_self() } else { call.entity(kind)? };
-    let found = call.catalog.get_entity(call.caller, name).await?;
+    let found = call.catalog.iam.get_entity(call.caller, name).await?;
     let xml = Xml::default().nest(noun(kind), shapes::described(&found));
     if kind != EntityKind::Group {
         return Ok(xml);
@@ -47,24 +48,25 @@ pub(super) async fn list(Call { catalog, caller, form }: Call<'_>, kind: EntityK
     let (path, paging) =
         (form.get("PathPrefix").unwrap_or("/"), Paging { token, limit, ..Paging::default() });
     let only_attached = form.parsed("OnlyAttached")?.unwrap_or(false);
-    let page = catalog.list_entities(caller, (kind, scope), path, paging).await?;
+    let page = catalog.iam.list_entities(caller, (kind, scope), path, paging).await?;
     let shown = page.items.iter().filter(|it| !(only_attached && it.holders.is_empty()));
     let name = if kind == EntityKind::Policy { "Policies".into() } else { format!("{}s", noun(kind)) };
     Ok(shapes::continuation(page.next).list(&name, shown.map(shapes::described)))
 }
 
 pub(super) async fn delete(call: Call<'_>, kind: EntityKind) -> Result<Xml> {
-    call.catalog.delete_entity(call.caller, call.entity(kind)?).await.map(done)
+    call.catalog.iam.delete_entity(call.caller, call.entity(kind)?).await.map(done)
 }
 
 pub(super) async fn update_role(Call { catalog, caller, form }: Call<'_>) -> Result<Xml> {
     let (description, max_session) =
         (form.get("Description").map(Into::into), form.parsed("MaxSessionDuration")?);
-    catalog.update_role(caller, form.required("RoleName")?, description, max_session).await.map(done)
+    catalog.iam.update_role(caller, form.required("RoleName")?, description, max_session).await.map(done)
 }
 
 pub(super) async fn update_trust(Call { catalog, caller, form }: Call<'_>) -> Result<Xml> {
     catalog
+        .iam
         .put_trust_policy(caller, form.required("RoleName")?, form.required("PolicyDocument")?)
         .await
         .map(done)
@@ -72,29 +74,31 @@ pub(super) async fn update_trust(Call { catalog, caller, form }: Call<'_>) -> Re
 
 pub(super) async fn set_membership(Call { catalog, caller, form }: Call<'_>, member: bool) -> Result<Xml> {
     catalog
+        .iam
         .set_membership(caller, form.required("GroupName")?, form.required("UserName")?, member)
         .await
         .map(done)
 }
 
 pub(super) async fn list_groups_of(Call { catalog, caller, form }: Call<'_>) -> Result<Xml> {
-    let groups = catalog.list_groups_of(caller, form.required("UserName")?).await?;
+    let groups = catalog.iam.list_groups_of(caller, form.required("UserName")?).await?;
     shapes::listing(form, "Groups", groups, Entity::arn, shapes::summary)
 }
 
 pub(super) async fn tag(call: Call<'_>, kind: EntityKind) -> Result<Xml> {
-    call.catalog.tag_entity(call.caller, call.entity(kind)?, tags(call.form)?).await.map(done)
+    call.catalog.iam.tag_entity(call.caller, call.entity(kind)?, tags(call.form)?).await.map(done)
 }
 
 pub(super) async fn untag(call: Call<'_>, kind: EntityKind) -> Result<Xml> {
     call.catalog
+        .iam
         .untag_entity(call.caller, call.entity(kind)?, call.form.members("TagKeys", "")?)
         .await
         .map(done)
 }
 
 pub(super) async fn list_tags(call: Call<'_>, kind: EntityKind) -> Result<Xml> {
-    let tags = call.catalog.list_entity_tags(call.caller, call.entity(kind)?).await?;
+    let tags = call.catalog.iam.list_entity_tags(call.caller, call.entity(kind)?).await?;
     shapes::listing(call.form, "Tags", tags, |tag| tag.name.clone(), shapes::tag)
 }
 

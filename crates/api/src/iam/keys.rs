@@ -7,13 +7,13 @@ use super::{done, shapes};
 use crate::query::{Call, Xml};
 
 pub(super) async fn create(call: Call<'_>) -> Result<Xml> {
-    let (user, key) = call.catalog.create_access_key(call.caller, call.user_or_self()).await?;
+    let (user, key) = call.catalog.iam.create_access_key(call.caller, call.user_or_self()).await?;
     let record = KeyRecord { id: key.id, active: true, created_at: call.catalog.now() };
     Ok(Xml::default().nest("AccessKey", shape(&user, &record).text("SecretAccessKey", key.secret.expose())))
 }
 
 pub(super) async fn list(call: Call<'_>) -> Result<Xml> {
-    let (user, keys) = call.catalog.list_access_keys(call.caller, call.user_or_self()).await?;
+    let (user, keys) = call.catalog.iam.list_access_keys(call.caller, call.user_or_self()).await?;
     let by_age = |key: &KeyRecord| format!("{:020}{}", key.created_at, key.id);
     shapes::listing(call.form, "AccessKeyMetadata", keys, by_age, |key| shape(&user, key))
 }
@@ -25,12 +25,12 @@ pub(super) async fn update(call: Call<'_>) -> Result<Xml> {
         other => return Err(Error::Invalid(format!("Status must be Active or Inactive, not {other:?}"))),
     };
     let id = call.form.required("AccessKeyId")?;
-    call.catalog.set_access_key_active(call.caller, call.user_or_self(), id, active).await.map(done)
+    call.catalog.iam.set_access_key_active(call.caller, call.user_or_self(), id, active).await.map(done)
 }
 
 pub(super) async fn delete(call: Call<'_>) -> Result<Xml> {
     let id = call.form.required("AccessKeyId")?;
-    call.catalog.delete_access_key(call.caller, call.user_or_self(), id).await.map(done)
+    call.catalog.iam.delete_access_key(call.caller, call.user_or_self(), id).await.map(done)
 }
 
 fn shape(user: &Entity, key: &KeyRecord) -> Xml {

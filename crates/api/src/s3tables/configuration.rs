@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::response::Response;
-use catalog::access::PolicyHolder;
+use catalog::PolicyHolder;
 use catalog::aws::{Encryption, Job, JobStatus, Maintenance, Options, StorageClass, Subject, Tags};
 use catalog::{BucketName, Error, Result, TableName};
 use serde::Deserialize;

@@ -1,7 +1,7 @@
 //! From a method and a path to an operation.
 
 use axum::response::Response;
-use catalog::access::PolicyHolder;
+use catalog::PolicyHolder;
 use catalog::aws::Subject;
 use catalog::{BucketName, Error, Namespace, Result, TableName};
 

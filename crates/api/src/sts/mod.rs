@@ -17,7 +17,7 @@ pub(crate) async fn dispatch(Call { catalog, caller, form }: Call<'_>, action: &
             .text("Arn", caller.arn())
             .text("UserId", caller.user_id())
             .text("Account", caller.account())),
-        "AssumeRole" => Ok(encode(&catalog.assume_role(caller, &decode(form)?).await?)),
+        "AssumeRole" => Ok(encode(&catalog.sessions.assume_role(caller, &decode(form)?).await?)),
         _ => Err(unsupported("STS", action)),
     }
 }
@@ -28,7 +28,7 @@ pub(crate) async fn assume_role_with_web_identity(
     form: &Form,
 ) -> Result<Xml> {
     let (token, request) = (form.required("WebIdentityToken")?, decode(form)?);
-    let (session, identity) = catalog.assume_role_with_web_identity(token, origin, &request).await?;
+    let (session, identity) = catalog.sessions.assume_role_with_web_identity(token, origin, &request).await?;
     Ok(encode(&session)
         .text("SubjectFromWebIdentityToken", &identity.subject)
         .text("Audience", &identity.audience)

@@ -6,9 +6,9 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::{Subject, Tags, tags};
-use crate::access::{Action, Resource};
-use crate::records::{attributes, bucket};
 use crate::{BucketName, Caller, Catalog, Error, Result};
+use access::{Action, Resource};
+use records::{attributes, bucket};
 
 const FAMILY: &str = "configuration";
 const STORAGE_CLASS: &str = "storageClass";
@@ -75,7 +75,7 @@ impl Catalog {
         let tag = (!options.tags.is_empty()).then_some(Action::TagResource);
         let needed = [options.encryption.map(|_| encrypt), options.storage_class.map(|_| classify), tag];
         for action in needed.into_iter().flatten() {
-            self.authorize(caller, action, new).await?;
+            self.authorizer.authorize(caller, action, new).await?;
         }
         options.encryption.map_or(Ok(()), Encryption::check)?;
         tags::check(&options.tags)

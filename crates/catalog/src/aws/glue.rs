@@ -4,14 +4,13 @@
 
 use std::time::Duration;
 
+use access::{Action, Resource};
 use metadata::Schema;
+use records::{aws_names, former_name};
 use store::Tx;
 use uuid::Uuid;
 
-use super::names;
-use crate::access::{Action, Resource};
 use crate::lookup::taken;
-use crate::records::former_name;
 use crate::swap::{Swap, until_fresh};
 use crate::{Caller, Catalog, Error, Kind, Request, Result, Table, TableName};
 
@@ -30,15 +29,15 @@ impl Catalog {
     /// The record of an Iceberg table, and its schema if it has one that the caller may read.
     pub async fn glue_table(&self, caller: &Caller, name: &TableName) -> Result<(Table, Option<Schema>)> {
         until_fresh(|| async {
-            let table = self.describe(caller, name, Kind::Iceberg).await?;
+            let table = self.authorized_table(caller, name, Kind::Iceberg, Action::GetTable).await?;
             if table.document.is_none()
-                || !self.may(caller, Action::GetTableData, Resource::Table(&table)).await?
+                || !self.authorizer.may(caller, Action::GetTableData, Resource::Table(&table)).await?
             {
-                return Ok((table, None));
+                return Ok((table.into_table(), None));
             }
-            let _permit = self.documents_budget.reserve(table.document_size).await?;
+            let _reservation = self.documents_budget.reserve(table.document_size).await?;
             let schema = self.document(&table).await?.current_schema().clone();
-            Ok((table, Some(schema)))
+            Ok((table.into_table(), Some(schema)))
         })
         .await
     }
@@ -51,7 +50,7 @@ impl Catalog {
         name: &TableName,
         metadata: Existing<'_>,
     ) -> Result<()> {
-        names::check_table(&name.name)?;
+        aws_names::check_table(&name.name)?;
         let Existing { location, .. } = metadata;
         let is_current = |it: &Table| it.kind == Kind::Iceberg && it.is_listed() && it.points_at(location);
         until_fresh(|| async {
@@ -73,19 +72,19 @@ impl Catalog {
         metadata: Existing<'_>,
     ) -> Result<()> {
         let caller = &request.caller;
-        let (bucket, holder) = self.authorized_name(caller, to).await?;
+        let (target, holder) = self.authorized_name(caller, to, Kind::Iceberg).await?;
         if let Some(holder) = holder {
             let resent = holder.id == old.id && self.is_resent_rename(caller, old, metadata).await?;
             return if resent { Ok(()) } else { Err(taken(&holder, Kind::Iceberg)) };
         }
-        self.authorize(caller, Action::RenameTable, Resource::Table(&old)).await?;
-        if bucket != old.bucket {
+        let old = self.authorizer.permit(caller, Action::RenameTable, old).await?;
+        if target.bucket != old.bucket {
             return Err(Error::Invalid(format!("{} belongs to another table bucket", old.location())));
         }
         let (now, lapses_at) = (self.now(), self.clock.after(FORMER_NAME_LIFETIME));
         let (namespace, name) = (to.namespace.clone(), to.name.clone());
         let swap =
-            Swap::new(Some(old.clone()), Table { namespace, name, ..old.successor(caller.principal(), now) });
+            Swap::update(old.clone(), Table { namespace, name, ..old.successor(caller.principal(), now) });
         let rename = move |tx: &mut Tx| {
             swap.apply(tx)?;
             former_name::insert(tx, &old, &swap.new.modified_by, now, lapses_at).map(|()| [old.id])

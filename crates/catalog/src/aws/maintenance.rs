@@ -10,9 +10,9 @@ use uuid::Uuid;
 
 use super::subject::Found;
 use super::{Policy, Strategy, Subject, configuration};
-use crate::access::Action;
 use crate::maintenance::{LastRun, Outcome, queue};
 use crate::{Caller, Catalog, Error, Kind, Result, TableName};
+use access::Action;
 
 const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX.unsigned_abs();
 const FILE_SIZES_MB: RangeInclusive<u32> = 64..=512;

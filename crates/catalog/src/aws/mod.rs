@@ -1,10 +1,10 @@
-//! What AWS's `s3tables` and Glue APIs add to the catalog: stricter names, empty tables, tags, stored
+//! What AWS's `s3tables` and Glue APIs add to the catalog: empty tables, tags, stored
 //! configuration, and Glue's way to rename.
 
 mod configuration;
 mod glue;
 mod maintenance;
-pub(crate) mod names;
+
 mod policy;
 mod subject;
 mod tables;
@@ -17,5 +17,5 @@ pub use maintenance::{Job, JobState, JobStatus, Maintenance};
 pub use policy::{Policy, Strategy};
 pub use subject::Subject;
 pub use tables::Described;
-pub(crate) use tags::TAGS_FAMILY;
+
 pub use tags::Tags;

@@ -1,11 +1,11 @@
 //! What tags and configuration belong to.
 
+use access::{Action, Permit, Resource};
+use records::{bucket, table};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::access::{Action, Resource};
-use crate::records::{bucket, table};
-use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Result, Table, TableName};
+use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Result, TableName};
 
 /// A table bucket or an Iceberg table, as a caller names it.
 #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ impl Subject {
 /// The record of a [`Subject`].
 pub(crate) enum Found {
     Bucket(Bucket),
-    Table(Box<Table>),
+    Table(Box<Permit>),
 }
 
 impl Found {
@@ -88,14 +88,13 @@ impl Catalog {
         bucket: &BucketName,
         id: &str,
         action: Action,
-    ) -> Result<Table> {
+    ) -> Result<Permit> {
         let bucket = self.bucket(caller, bucket).await?;
         let wanted = Uuid::try_parse(id).unwrap_or_default();
         let found = self.store.read(move |tx| table::by_id(tx, wanted)).await?;
         let found =
             found.filter(|it| it.bucket.id == bucket.id && it.kind == Kind::Iceberg && it.is_listed());
         let missing = Resource::MissingTable(&bucket, &Namespace::default(), "");
-        self.authorize(caller, action, found.as_ref().map_or(missing, Resource::Table)).await?;
-        found.ok_or_else(|| Error::NoTable(id.into()))
+        self.permit_found(caller, action, found, missing).await?.ok_or_else(|| Error::NoTable(id.into()))
     }
 }

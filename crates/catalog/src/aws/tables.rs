@@ -1,13 +1,13 @@
 //! Namespaces and tables under AWS's rules.
 
+use access::{Action, Resource};
 use metadata::{NewTable, Properties};
+use records::{aws_names, namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
 use super::subject::Found;
-use super::{Options, Subject, names};
-use crate::access::{Action, Resource};
-use crate::records::{namespace, table};
+use super::{Options, Subject};
 use crate::replay::Receipt;
 use crate::swap::Swap;
 use crate::tables::{draft, first_document};
@@ -32,7 +32,7 @@ impl Catalog {
         name: &str,
         properties: &Properties,
     ) -> Result<()> {
-        names::check_namespace(name)?;
+        aws_names::check_namespace(name)?;
         self.create_namespace(request, bucket, &Namespace(vec![name.into()]), properties).await
     }
 
@@ -45,16 +45,16 @@ impl Catalog {
         layout: Option<&NewTable>,
         options: &Options,
     ) -> Result<Version> {
-        names::check_table(&name.name)?;
+        aws_names::check_table(&name.name)?;
         let work = async {
             let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
             self.admit_options(&request.caller, options, Resource::Table(&table)).await?;
             let swap = match layout {
                 Some(layout) => {
                     let first = draft(&table, &first_document(&table, layout)?);
-                    self.stage_draft(None, table, first).await?
+                    self.stage_draft(Swap::insert(table), first).await?
                 }
-                None => Swap::new(None, table),
+                None => Swap::insert(table),
             };
             self.insert_with(request.receipt(), swap, options.clone()).await
         };
@@ -70,7 +70,7 @@ impl Catalog {
         let created = self.apply(receipt, create).await;
         if is_tagged {
             // The right to tag it was judged, and remembered, while it had no tags.
-            self.forget_access();
+            self.authorizer.forget();
         }
         created
     }
@@ -86,7 +86,7 @@ impl Catalog {
         if namespace.is_none() && name.is_none() {
             return Err(Error::Invalid("A rename needs a new name, a new namespace or both".into()));
         }
-        name.filter(|name| *name != from.name).map_or(Ok(()), names::check_table)?;
+        name.filter(|name| *name != from.name).map_or(Ok(()), aws_names::check_table)?;
         let to = (namespace.unwrap_or(&from.namespace), name.unwrap_or(&from.name));
         self.rename(request, Kind::Iceberg, from, to, token).await
     }
@@ -98,7 +98,7 @@ impl Catalog {
         };
         let (bucket, name) = (table.bucket.id, table.namespace.clone());
         let namespace_id = self.store.read(move |tx| namespace::get(tx, bucket, &name)).await?.id;
-        Ok(Described { table: *table, namespace_id })
+        Ok(Described { table: table.into_table(), namespace_id })
     }
 
     /// The Iceberg tables of one namespace, or of all top-level ones that the caller may list.

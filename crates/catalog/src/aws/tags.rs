@@ -6,12 +6,9 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::Subject;
-use crate::access::Action;
-use crate::records::attributes;
 use crate::{Caller, Catalog, Error, Result};
-
-/// The family of attributes that holds tags.
-pub(crate) const TAGS_FAMILY: &str = "tags";
+use access::Action;
+use records::attributes;
 
 const MAX_TAGS: usize = 50;
 const MAX_KEY_CHARS: usize = 128;
@@ -24,35 +21,37 @@ impl Catalog {
     /// The tags of a table bucket or table.
     pub async fn tags(&self, caller: &Caller, subject: &Subject) -> Result<Tags> {
         let id = self.found(caller, subject, Action::ListTagsForResource).await?.id();
-        self.store.read(move |tx| attributes::all(tx, id, TAGS_FAMILY)).await
+        self.store.read(move |tx| attributes::all(tx, id, attributes::TAGS)).await
     }
 
     /// Adds tags, in place of any that have the same keys.
     pub async fn tag(&self, caller: &Caller, subject: &Subject, tags: Tags) -> Result<()> {
         let found = self.found(caller, subject, Action::TagResource).await?;
         check(&tags)?;
-        self.write_access(move |tx| {
-            let id = found.lock(tx)?;
-            store(tx, id, &tags)?;
-            check_count(attributes::all(tx, id, TAGS_FAMILY)?.len())
-        })
-        .await
+        self.authorizer
+            .write(move |tx| {
+                let id = found.lock(tx)?;
+                store(tx, id, &tags)?;
+                check_count(attributes::all(tx, id, attributes::TAGS)?.len())
+            })
+            .await
     }
 
     /// Removes whichever of these tags there are.
     pub async fn untag(&self, caller: &Caller, subject: &Subject, keys: Vec<String>) -> Result<()> {
         let found = self.found(caller, subject, Action::UntagResource).await?;
         check_count(keys.len())?;
-        self.write_access(move |tx| {
-            let id = found.lock(tx)?;
-            keys.iter().try_for_each(|key| attributes::remove(tx, id, TAGS_FAMILY, key).map(drop))
-        })
-        .await
+        self.authorizer
+            .write(move |tx| {
+                let id = found.lock(tx)?;
+                keys.iter().try_for_each(|key| attributes::remove(tx, id, attributes::TAGS, key).map(drop))
+            })
+            .await
     }
 }
 
 pub(super) fn store(tx: &mut Tx, resource: Uuid, tags: &Tags) -> Result<()> {
-    tags.iter().try_for_each(|(key, value)| attributes::set(tx, resource, TAGS_FAMILY, key, value))
+    tags.iter().try_for_each(|(key, value)| attributes::set(tx, resource, attributes::TAGS, key, value))
 }
 
 pub(super) fn check(tags: &Tags) -> Result<()> {

@@ -5,16 +5,19 @@ mod sizes;
 
 use std::sync::Arc;
 
+use access::{Action, Permit};
 use metadata::{TableMetadata, ViewMetadata};
-pub use search::{MAX_MATCHES, Match};
-pub use sizes::{FileSizes, SIZE_BOUNDS};
+use records::{namespace, table};
 use store::Tx;
 
-use crate::access::Action;
 use crate::documents::{damaged, transform};
-use crate::records::{namespace, table};
 use crate::swap::until_fresh;
-use crate::{BucketName, Caller, Catalog, Kind, Namespace, Page, Paging, Permit, Result, Table, TableName};
+use crate::{
+    BucketName, Caller, Catalog, Kind, Namespace, Page, Paging, Reservation, Result, Table, TableName,
+};
+
+pub use search::{MAX_MATCHES, Match};
+pub use sizes::{FileSizes, SIZE_BOUNDS};
 
 /// The parsed document of an Iceberg table or view.
 pub enum Document {
@@ -25,7 +28,7 @@ pub enum Document {
 /// A document, which counts against the memory budget until it is dropped.
 pub struct Opened {
     pub document: Document,
-    _permit: Permit,
+    _reservation: Reservation,
 }
 
 impl Catalog {
@@ -48,7 +51,7 @@ impl Catalog {
 
     /// The record of whatever holds the name.
     pub async fn describe_holder(&self, caller: &Caller, name: &TableName) -> Result<Table> {
-        self.table_of_any_kind(caller, name, Action::GetTable).await
+        self.table_of_any_kind(caller, name, Action::GetTable).await.map(Permit::into_table)
     }
 
     /// The current document of a table or view. A Lance table, or one that is still empty, has none.
@@ -63,7 +66,7 @@ impl Catalog {
             if kind == Kind::Lance || table.document.is_none() {
                 return Ok(None);
             }
-            let _permit = self.documents_budget.reserve(table.document_size).await?;
+            let _reservation = self.documents_budget.reserve(table.document_size).await?;
             let document = if kind == Kind::View {
                 let json = self.document_json(&table).await?;
                 let parsed = transform(table.document_size, move || Ok(ViewMetadata::parse(json))).await?;
@@ -71,7 +74,7 @@ impl Catalog {
             } else {
                 Document::Table(self.document(&table).await?)
             };
-            Ok(Some(Opened { document, _permit }))
+            Ok(Some(Opened { document, _reservation }))
         })
         .await
     }

@@ -4,9 +4,9 @@
 use store::{Tx, params};
 use uuid::Uuid;
 
-use crate::access::{Action, Resource};
-use crate::records::table;
 use crate::{Bucket, BucketName, Caller, Catalog, Error, Namespace, Paging, Result, Table};
+use access::{Action, Resource};
+use records::table;
 
 /// A search ends once it has found this much.
 pub const MAX_MATCHES: usize = 100;
@@ -118,7 +118,7 @@ impl Search<'_> {
     }
 
     async fn may(&self, action: Action, resource: Resource<'_>) -> Result<bool> {
-        self.catalog.may(self.caller, action, resource).await
+        self.catalog.authorizer.may(self.caller, action, resource).await
     }
 
     fn has_room(&self) -> bool {

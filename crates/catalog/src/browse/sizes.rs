@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use access::Permit;
 use manifest::{Columns, FileContent, Manifest};
 use metadata::{Snapshot, key_in};
 
 use crate::liveness::Flaw;
-use crate::{Caller, Catalog, Error, Kind, Result, Table, TableName};
+use crate::{Caller, Catalog, Error, Kind, Result, TableName};
 
 /// Where each class of sizes ends. One more class holds the rest.
 pub const SIZE_BOUNDS: [i64; 6] = [64 << 10, 1 << 20, 8 << 20, 32 << 20, 128 << 20, 512 << 20];
@@ -53,7 +54,7 @@ impl Catalog {
         Ok(sizes)
     }
 
-    async fn counted_manifests(&self, table: &Table, snapshot: &Snapshot) -> Result<Vec<String>> {
+    async fn counted_manifests(&self, table: &Permit, snapshot: &Snapshot) -> Result<Vec<String>> {
         let location = table.location();
         let key = |path: &String| key_in(&location, path).map(str::to_owned);
         let mut keys: Vec<String> = snapshot.manifests.iter().filter_map(key).collect();

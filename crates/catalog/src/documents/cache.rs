@@ -46,7 +46,7 @@ impl Documents {
         self.parsed.insert(table.id, (table.token, metadata));
     }
 
-    /// Notes how the document of a record is stored, before its swap. If that fails, the token is never read, and
+    /// AuditNotes how the document of a record is stored, before its swap. If that fails, the token is never read, and
     /// so the next try stores its document whole.
     pub(super) fn note_lineage(&self, new: &Table, lineage: Arc<Lineage>) {
         self.lineages.insert(new.id, (new.token, lineage));

@@ -6,15 +6,17 @@ mod write;
 
 use std::sync::Arc;
 
+use access::Permit;
 use bytes::Bytes;
 use metadata::{TableMetadata, key_in};
 use objects::{Object, Readable, index};
 use store::Tx;
 use uuid::Uuid;
 
+use crate::{Catalog, Error, Reservation, Result, Table};
+
 pub(crate) use self::cache::Documents;
 pub(crate) use self::write::{Draft, next_key};
-use crate::{Catalog, Error, Permit, Result, Table};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;
@@ -25,12 +27,12 @@ pub(crate) struct Brought {
     /// The version of the object that was read.
     pub version: Uuid,
     pub json: Bytes,
-    pub permit: Permit,
+    pub reservation: Reservation,
 }
 
 impl Catalog {
     /// The current document of an Iceberg table. The caller has reserved the memory for it.
-    pub(crate) async fn document(&self, table: &Table) -> Result<Arc<TableMetadata>> {
+    pub(crate) async fn document(&self, table: &Permit) -> Result<Arc<TableMetadata>> {
         // Once a table is dropped, its document can be deleted or replaced under the same token.
         if let Some(cached) = self.documents.get(table).filter(|_| table.is_listed()) {
             self.metrics.cache_hits.inc();
@@ -40,7 +42,7 @@ impl Catalog {
         Box::pin(self.read_document(table)).await
     }
 
-    async fn read_document(&self, table: &Table) -> Result<Arc<TableMetadata>> {
+    async fn read_document(&self, table: &Permit) -> Result<Arc<TableMetadata>> {
         let json = self.document_json(table).await?;
         let parsed = transform(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
         let metadata = Arc::new(parsed.map_err(|cause| damaged(table, &cause))?);
@@ -49,7 +51,7 @@ impl Catalog {
     }
 
     /// The JSON of the current document of a table or view.
-    pub(crate) async fn document_json(&self, table: &Table) -> Result<Bytes> {
+    pub(crate) async fn document_json(&self, table: &Permit) -> Result<Bytes> {
         let Some(key) = &table.document else {
             let name = table.full_name();
             return Err(Error::Invalid(format!(
@@ -58,7 +60,7 @@ impl Catalog {
         };
         let Some((_, readable)) = self.find_document(table, key).await? else {
             let id = table.id;
-            let now = self.store.read(move |tx| crate::records::table::by_id(tx, id)).await?;
+            let now = self.store.read(move |tx| records::table::by_id(tx, id)).await?;
             return Err(match now {
                 Some(now) if now.token == table.token => damaged(table, &"the file is missing"),
                 _ => Error::stale(table),
@@ -70,7 +72,7 @@ impl Catalog {
     }
 
     /// Reads the document that a client wrote at `location`, which must lie inside the table.
-    pub(crate) async fn bring(&self, table: &Table, location: &str) -> Result<Brought> {
+    pub(crate) async fn bring(&self, table: &Permit, location: &str) -> Result<Brought> {
         let inside = table.location();
         let key = key_in(&inside, location)
             .ok_or_else(|| Error::Invalid(format!("The metadata file {location} is not inside {inside}")))?;
@@ -83,10 +85,10 @@ impl Catalog {
         let stored = transform(object.size, move || Ok(gzip::single_layer(stored))).await?;
         let size = gzip::inflated_size(&stored);
         self.check_size(size, table.document_size)?;
-        let permit = self.documents_budget.reserve(2 * size + table.document_size).await?;
+        let reservation = self.documents_budget.reserve(2 * size + table.document_size).await?;
         let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
         let json = json.map_err(|cause| Error::Invalid(format!("Cannot inflate {location}: {cause}")))?;
-        Ok(Brought { key: key.into(), version: object.version, json, permit })
+        Ok(Brought { key: key.into(), version: object.version, json, reservation })
     }
 
     /// The size cap never refuses a document that is no larger than the one before it.
@@ -102,7 +104,7 @@ impl Catalog {
     }
 
     /// A dropped table protects none of its files, so its documents may be in the trash.
-    async fn find_document(&self, table: &Table, key: &str) -> Result<Option<(Object, Readable)>> {
+    async fn find_document(&self, table: &Permit, key: &str) -> Result<Option<(Object, Readable)>> {
         let (id, key, dropped) = (table.id, key.to_owned(), !table.is_listed());
         let find = move |tx: &mut Tx| {
             let mut found = index::get(tx, id, &key)?;

@@ -33,24 +33,24 @@ fn number_of(key: &str) -> Option<u64> {
 }
 
 impl Catalog {
-    /// Stages `draft`, and gives the swap that makes it current in `new`, the successor of `old`.
-    pub(crate) async fn stage_draft(&self, old: Option<Table>, new: Table, draft: Draft) -> Result<Swap> {
+    /// Stages `draft`, and has `swap` make it current.
+    pub(crate) async fn stage_draft(&self, swap: Swap, draft: Draft) -> Result<Swap> {
         let Draft { key, json, uuid, copied } = draft;
         let document_size = json.len() as u64;
-        self.check_size(document_size, new.document_size)?;
+        self.check_size(document_size, swap.new.document_size)?;
         let staged = if key.ends_with(".gz.metadata.json") {
             let failed = |error| Error::Internal(format!("Cannot compress a document: {error}"));
             let file = transform(document_size, move || gzip::deflate(&json).map_err(failed)).await?;
             self.objects.stage_document(file, None).await?.0
         } else {
-            let revision = old.as_ref().and_then(|old| self.documents.revision(old, copied));
+            let revision = swap.old().and_then(|old| self.documents.revision(old, copied));
             let (staged, lineage) = self.objects.stage_document(json, revision).await?;
-            self.documents.note_lineage(&new, lineage);
+            self.documents.note_lineage(&swap.new, lineage);
             staged
         };
         let pointer = Pointer::Written(staged);
         let (state, document, uuid) = (State::Live, Some(key), Some(uuid));
-        let new = Table { state, document, document_size, uuid, lapses_at: None, ..new };
-        Ok(Swap { pointer, ..Swap::new(old, new) })
+        let new = Table { state, document, document_size, uuid, lapses_at: None, ..swap.new };
+        Ok(Swap { pointer, new, ..swap })
     }
 }

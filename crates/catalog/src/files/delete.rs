@@ -1,13 +1,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use access::{Action, Permit};
 use objects::{Refusal, index};
+use records::audit;
 use store::Tx;
 
 use super::guard::{self, Tries};
 use super::{Conditions, MAX_ENTRIES};
-use crate::access::Action;
-use crate::{Caller, Catalog, Error, Result, Table, trail};
+use crate::{Caller, Catalog, Error, Result};
 
 /// A request to delete a key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,17 +43,17 @@ impl Catalog {
     fn note_deletions(&self, deletions: &[Deletion], outcomes: &[Result<()>]) {
         for (Deletion { key, .. }, outcome) in deletions.iter().zip(outcomes) {
             match outcome {
-                Ok(()) => trail::note(|notes| notes.deleted.push(key.clone())),
+                Ok(()) => audit::note(|notes| notes.deleted.push(key.clone())),
                 Err(Error::Denied(_)) => {
                     self.metrics.live_refusals.inc();
-                    trail::note(|notes| notes.kept.push(key.clone()));
+                    audit::note(|notes| notes.kept.push(key.clone()));
                 }
                 Err(_) => {}
             }
         }
     }
 
-    async fn try_delete(&self, table: Table, deletions: Arc<[Deletion]>) -> Result<Vec<Result<()>>> {
+    async fn try_delete(&self, table: Permit, deletions: Arc<[Deletion]>) -> Result<Vec<Result<()>>> {
         let (id, wanted) = (table.id, deletions.clone());
         let find = move |tx: &mut Tx| {
             let mut present = Vec::new();
@@ -82,7 +83,7 @@ struct Verdicts {
 }
 
 impl Verdicts {
-    fn apply(&self, tx: &mut Tx, table: &Table, deletion: &Deletion, now: i64) -> Result<Result<()>> {
+    fn apply(&self, tx: &mut Tx, table: &Permit, deletion: &Deletion, now: i64) -> Result<Result<()>> {
         let Deletion { key, if_match } = deletion;
         if self.live.contains(key) {
             return Ok(Err(guard::refuse_live(key, "deleted")));

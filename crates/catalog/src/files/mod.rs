@@ -8,6 +8,8 @@ mod multipart;
 mod read;
 mod write;
 
+use ::records;
+use access::{Action, Permit};
 pub use conditions::{ByteRange, Conditions};
 pub use delete::Deletion;
 pub use multipart::{NewUpload, PartTarget};
@@ -20,10 +22,10 @@ pub use objects::{
 pub use read::{Download, Selection};
 use store::Tx;
 use uuid::Uuid;
-pub use write::{CopySource, NewFile};
 
-use crate::access::{Action, Resource};
-use crate::{Caller, Catalog, Error, Result, Table, records};
+use crate::{Caller, Catalog, Error, Result, Table};
+
+pub use write::{CopySource, NewFile};
 
 /// The longest key, in bytes, as on AWS.
 pub const MAX_KEY_BYTES: usize = 1024;
@@ -40,7 +42,7 @@ pub struct FileName {
 impl Catalog {
     /// The table whose files `bucket` holds.
     pub async fn bucket_table(&self, caller: &Caller, bucket: &str) -> Result<Table> {
-        Ok(self.open_bucket(caller, bucket, Action::GetTableData, |_, _| Ok(())).await?.0)
+        Ok(self.open_bucket(caller, bucket, Action::GetTableData, |_, _| Ok(())).await?.0.into_table())
     }
 
     /// Reads a bucket's table and, from the same snapshot, whatever `look` wants. Neither is returned,
@@ -51,13 +53,12 @@ impl Catalog {
         bucket: &str,
         action: Action,
         mut look: impl FnMut(&mut Tx, Uuid) -> Result<T> + Send + 'static,
-    ) -> Result<(Table, T)> {
+    ) -> Result<(Permit, T)> {
         let missing = || Error::NoBucket(bucket.into());
         let id = Table::id_of_s3_bucket(bucket).ok_or_else(missing)?;
         let read = move |tx: &mut Tx| Ok::<_, Error>(records::table::by_id(tx, id)?.zip(Some(look(tx, id))));
         let (table, found) = self.store.read(read).await?.ok_or_else(missing)?;
-        self.authorize(caller, action, Resource::Table(&table)).await?;
-        Ok((table, found?))
+        Ok((self.authorizer.permit(caller, action, table).await?, found?))
     }
 
     /// Like [`Catalog::open_bucket`], for one key.
@@ -67,7 +68,7 @@ impl Catalog {
         file: &FileName,
         action: Action,
         mut look: impl FnMut(&mut Tx, Uuid, &str) -> Result<T> + Send + 'static,
-    ) -> Result<(Table, T)> {
+    ) -> Result<(Permit, T)> {
         if file.key.is_empty() || file.key.len() > MAX_KEY_BYTES {
             return Err(Refusal::KeyLength(MAX_KEY_BYTES).into());
         }

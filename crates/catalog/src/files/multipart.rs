@@ -7,8 +7,8 @@ use uuid::Uuid;
 use super::read::Occupant;
 use super::write::Install;
 use super::{ByteRange, CopySource, FileName, MAX_ENTRIES, NewFile, StreamError, guard};
-use crate::access::Action;
 use crate::{Caller, Catalog, Error, Result};
+use access::Action;
 
 /// A request to start a multipart upload.
 #[derive(Debug, Clone, Default)]

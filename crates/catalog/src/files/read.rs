@@ -1,14 +1,14 @@
 use std::ops::Range;
 
+use access::{Action, Permit};
 use objects::index::{self, ListQuery};
 use objects::{ByteStream, Object, Readable, Refusal};
 use store::Tx;
 use uuid::Uuid;
 
 use super::{ByteRange, Conditions, FileName, Listing, MAX_ENTRIES, conditions, guard};
-use crate::access::Action;
 use crate::swap::until_fresh;
-use crate::{Caller, Catalog, Result, Table};
+use crate::{Caller, Catalog, Result};
 
 /// What a reader wants of a file.
 #[derive(Debug, Clone, Default)]
@@ -85,7 +85,7 @@ impl Catalog {
 
     /// A client can delete a file just before the commit that names it lands. Such a file is live and
     /// in the trash, and is brought back here.
-    async fn heal(&self, table: &Table, key: &str, trashed: Object) -> Result<Option<Object>> {
+    async fn heal(&self, table: &Permit, key: &str, trashed: Object) -> Result<Option<Object>> {
         if !self.is_protected(table, key).await? {
             return Ok(None);
         }

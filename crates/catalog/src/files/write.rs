@@ -1,3 +1,4 @@
+use access::{Action, Permit};
 use futures_util::{Stream, TryStreamExt};
 use objects::{Algorithm, ByteStream, Expected, Headers, Object, Piece, Refusal, Staged, index, multipart};
 use store::Tx;
@@ -5,8 +6,7 @@ use store::Tx;
 use super::guard::{self, Tries};
 use super::read::Occupant;
 use super::{ByteRange, Conditions, FileName, Selection, StreamError};
-use crate::access::Action;
-use crate::{Caller, Catalog, Error, Kind, Result, State, Table, lance};
+use crate::{Caller, Catalog, Error, Kind, Result, State, lance};
 
 /// A request to write a file.
 #[derive(Debug, Clone)]
@@ -89,7 +89,7 @@ impl Catalog {
         Ok(self.objects.stage(bytes.map_ok(Piece::Data), &expected).await?)
     }
 
-    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Table, Occupant)> {
+    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, Occupant)> {
         let (table, occupant) =
             self.open_file(caller, &file.name, Action::PutTableData, Occupant::of).await?;
         lance::check_write(&table, &file.name.key)?;
@@ -100,7 +100,7 @@ impl Catalog {
     /// The one way in which S3 names bytes. `occupant` was read together with `table`.
     pub(super) async fn install(
         &self,
-        table: Table,
+        table: Permit,
         mut occupant: Occupant,
         install: Install,
     ) -> Result<Object> {
@@ -118,7 +118,7 @@ impl Catalog {
         }
     }
 
-    async fn try_install(&self, table: &Table, occupant: Occupant, mut install: Install) -> Result<Object> {
+    async fn try_install(&self, table: &Permit, occupant: Occupant, mut install: Install) -> Result<Object> {
         lance::check_write(table, &install.file.name.key)?;
         install.file.conditions.check_write(&install.file.name.key, occupant.current.as_ref())?;
         if let Some(previous) = occupant.current.as_ref().or(occupant.trashed.as_ref()) {
@@ -130,7 +130,7 @@ impl Catalog {
 
     /// A live file, or any file that an undrop may need, takes only the bytes that it has, and keeps
     /// its headers. That lets a client resend an upload whose reply it lost.
-    async fn judge_overwrite(&self, table: &Table, previous: &Object, install: &mut Install) -> Result<()> {
+    async fn judge_overwrite(&self, table: &Permit, previous: &Object, install: &mut Install) -> Result<()> {
         let key = &install.file.name.key;
         let refusal = if table.state == State::Dropped {
             Error::Denied(format!("{key} belongs to a dropped table and cannot be overwritten"))
@@ -149,7 +149,7 @@ impl Catalog {
 }
 
 impl Install {
-    fn apply(&self, tx: &mut Tx, table: &Table, judged: &Occupant, now: i64) -> Result<Object> {
+    fn apply(&self, tx: &mut Tx, table: &Permit, judged: &Occupant, now: i64) -> Result<Object> {
         let key = &self.file.name.key;
         let stands = guard::hold(tx, table)?;
         if self.closes_upload && !multipart::close(tx, self.staged.version, now)? {

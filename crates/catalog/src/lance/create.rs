@@ -1,5 +1,6 @@
 //! The three ways to a Lance table: declare, create and register.
 
+use access::{Action, Permit, Resource};
 use bytes::Bytes;
 use futures_util::stream;
 use lance::Manifest;
@@ -10,8 +11,7 @@ use uuid::Uuid;
 
 use super::dataset::Dataset;
 use super::switch::{Replacement, put_first, retrying};
-use super::{Detail, LanceTable, fresh_prefix};
-use crate::access::{Action, Resource};
+use super::{LanceTable, fresh_prefix};
 use crate::documents::transform;
 use crate::namespaces::{check_properties, replace_properties};
 use crate::replay::Answer;
@@ -30,7 +30,7 @@ pub enum Mode {
 }
 
 /// A table's record, and the version of its dataset if it has one.
-type Made = (Table, Option<u64>);
+type Made = (Permit, Option<u64>);
 
 impl Catalog {
     /// Reserves a name and a location, to which the client then writes the dataset.
@@ -92,8 +92,9 @@ impl Catalog {
 
     /// The table as it is. The stream is still refused if it could not have made one.
     async fn keep_lance(&self, caller: &Caller, name: &TableName, stream: &Bytes) -> Result<Made> {
-        let kept = self.describe_lance(caller, name, None, Detail::Version).await?;
-        self.first_manifest(stream).await.map(|_| (kept.table, kept.version))
+        let kept = self.table_to_read(caller, name, Kind::Lance).await?;
+        let version = self.latest_of(&Dataset::of(&kept)).await?.map(|name| name.version);
+        self.first_manifest(stream).await.map(|_| (kept, version))
     }
 
     async fn overwrite_lance(
@@ -144,7 +145,7 @@ impl Catalog {
             self.owner_of(location).await?.filter(|owner| owner.kind == Kind::Lance).ok_or_else(outside)?;
         if owner.id != taker.id {
             for action in [Action::GetTableData, Action::DeleteTable] {
-                self.authorize(caller, action, Resource::Table(&owner)).await?;
+                self.authorizer.authorize(caller, action, Resource::Table(&owner)).await?;
             }
             if owner.state != State::Dropped {
                 return Err(refusal("it belongs to another table, which must be deregistered first"));
@@ -156,7 +157,7 @@ impl Catalog {
 
     async fn first_manifest(&self, stream: &Bytes) -> Result<Bytes> {
         let (stream, now) = (stream.clone(), self.now());
-        transform(stream.len() as u64, move || Ok(Manifest::first(&stream, now)?)).await
+        transform(stream.len() as u64, move || Manifest::first(&stream, now).map_err(super::refusal)).await
     }
 
     async fn stage_manifest(&self, stream: &Bytes) -> Result<Staged> {
@@ -172,18 +173,19 @@ impl Catalog {
     async fn insert_lance(
         &self,
         request: &Request,
-        table: Table,
+        table: Permit,
         manifest: Option<Staged>,
         properties: &Properties,
     ) -> Result<Made> {
-        let table = Table { state: State::Live, document: Some(fresh_prefix()), ..table };
+        let table =
+            table.at(Table { state: State::Live, document: Some(fresh_prefix()), ..Table::clone(&table) });
         let attempt = || {
             let (swap, manifest, properties) =
-                (Swap::new(None, table.clone()), manifest.clone(), properties.clone());
+                (Swap::insert(table.clone()), manifest.clone(), properties.clone());
             self.apply(request.receipt(), move |tx: &mut Tx| {
                 swap.apply(tx)?;
                 if let Some(manifest) = &manifest {
-                    put_first(tx, &swap.new.dataset(), manifest, swap.new.created_at)?;
+                    put_first(tx, &Dataset::of(&swap.new), manifest, swap.new.created_at)?;
                 }
                 replace_properties(tx, swap.new.id, &properties).map(|()| [swap.new.id])
             })
@@ -204,7 +206,7 @@ impl Catalog {
                 Answer::New(made) => made,
                 Answer::Replayed([id]) => {
                     let table = self.authorized_id(&request.caller, id, Action::GetTableData).await?;
-                    let latest = self.latest_of(&table.dataset()).await?;
+                    let latest = self.latest_of(&Dataset::of(&table)).await?;
                     (table, latest.map(|name| name.version))
                 }
             };

@@ -23,13 +23,12 @@ pub(super) struct Dataset {
     pub prefix: String,
 }
 
-impl Table {
-    pub(super) fn dataset(&self) -> Dataset {
-        Dataset { table: self.id, prefix: self.document.clone().unwrap_or_default() }
-    }
-}
-
 impl Dataset {
+    /// The current dataset of a Lance table.
+    pub fn of(table: &Table) -> Self {
+        Self { table: table.id, prefix: table.document.clone().unwrap_or_default() }
+    }
+
     pub fn key(&self, path: &str) -> String {
         format!("{}/{path}", self.prefix)
     }
@@ -89,7 +88,8 @@ impl Catalog {
         if object.size > limit {
             return Ok(Err(Flaw::Unreadable(format!("it is over the limit of {limit} bytes"))));
         }
-        let _permit = self.documents_budget.reserve(object.size.saturating_mul(COPIES_OF_A_MANIFEST)).await?;
+        let _reservation =
+            self.documents_budget.reserve(object.size.saturating_mul(COPIES_OF_A_MANIFEST)).await?;
         let file = match self.objects.read_all(&object).await {
             Ok(file) => file,
             Err(error) => return Flaw::of(error).map(Err),
@@ -119,7 +119,7 @@ impl Catalog {
 
     /// The flaws of the newest version of a Lance table. Clients clean up the older ones as they please.
     pub(crate) async fn audit_dataset(&self, table: &Table) -> Result<Flaws> {
-        let dataset = table.dataset();
+        let dataset = Dataset::of(table);
         let Some(name) = self.latest_of(&dataset).await? else { return Ok(Flaws::new()) };
         let flaws = self.flaws_of(&dataset, name).await?;
         Ok(if self.latest_of(&dataset).await? == Some(name) { flaws } else { Flaws::new() })

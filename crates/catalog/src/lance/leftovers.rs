@@ -4,11 +4,11 @@
 //! claims the record first, so a dataset is either switched to or cleared, and never both.
 
 use objects::index;
-use store::{Cell, Column, Param, Tx, Value, params};
+use store::{Tx, params};
 
 use super::dataset::Dataset;
-use crate::records::table::{self, stored_enum};
 use crate::{Catalog, Error, Result};
+use records::{stored_enum, table};
 
 /// Files in one transaction.
 pub(super) const BATCH: usize = 256;

@@ -10,12 +10,14 @@ mod switch;
 
 pub use ::lance::{Column, Manifest};
 use auth::token::Credentials;
-pub use create::Mode;
 use metadata::Properties;
-pub use read::Detail;
 use uuid::Uuid;
 
+use self::dataset::Dataset;
 use crate::{Error, Kind, Result, Table};
+
+pub use create::Mode;
+pub use read::Detail;
 
 /// Every dataset that a record has pointed at, or may come to, lies directly under this.
 const DATASETS: &str = "datasets/";
@@ -32,13 +34,6 @@ pub struct LanceTable {
     pub manifest: Option<Manifest>,
 }
 
-impl Table {
-    /// The location of a Lance table's dataset.
-    pub fn dataset_location(&self) -> String {
-        self.dataset().location()
-    }
-}
-
 /// A prefix is used once, so a client that holds an old location can never write into a new dataset.
 fn fresh_prefix() -> String {
     format!("{DATASETS}{}.lance", Uuid::now_v7().simple())
@@ -47,7 +42,8 @@ fn fresh_prefix() -> String {
 /// Refuses a write to a dataset other than the current one: its writer would be told that rows are safe
 /// which no reader of the table will see.
 pub(crate) fn check_write(table: &Table, key: &str) -> Result<()> {
-    if table.kind == Kind::Lance && key.starts_with(DATASETS) && !key.starts_with(&table.dataset().key("")) {
+    if table.kind == Kind::Lance && key.starts_with(DATASETS) && !key.starts_with(&Dataset::of(table).key(""))
+    {
         return Err(Error::Denied(format!(
             "{key} is not in the table's current dataset; if the table was overwritten, open it again"
         )));
@@ -55,11 +51,9 @@ pub(crate) fn check_write(table: &Table, key: &str) -> Result<()> {
     Ok(())
 }
 
-impl From<::lance::Error> for Error {
-    fn from(error: ::lance::Error) -> Self {
-        match error {
-            ::lance::Error::Invalid(message) => Self::Invalid(message),
-            ::lance::Error::Unsupported(message) => Self::Unsupported(message),
-        }
+fn refusal(error: ::lance::Error) -> Error {
+    match error {
+        ::lance::Error::Invalid(message) => Error::Invalid(message),
+        ::lance::Error::Unsupported(message) => Error::Unsupported(message),
     }
 }

@@ -5,11 +5,11 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::Mode;
-use crate::access::{Action, Resource};
 use crate::namespaces::{check_properties, replace_properties};
-use crate::records::{namespace, table};
 use crate::swap::until_fresh;
 use crate::{BucketName, Caller, Catalog, Error, Kind, Namespace, Paging, Request, Result, Table};
+use access::{Action, Resource};
+use records::{namespace, table};
 
 /// The most namespaces and tables that one cascading drop takes.
 const MAX_CASCADE: u32 = 1000;
@@ -109,11 +109,13 @@ impl Catalog {
         let (id, top) = (bucket.id, top.clone());
         let (namespaces, tables) = self.store.scan(move |tx| tree(tx, id, &top)).await?;
         for name in &namespaces {
-            self.authorize(caller, Action::DeleteNamespace, Resource::Namespace(&bucket, name)).await?;
+            self.authorizer
+                .authorize(caller, Action::DeleteNamespace, Resource::Namespace(&bucket, name))
+                .await?;
         }
         let mut swaps = Vec::new();
         for table in tables {
-            self.authorize(caller, Action::DeleteTable, Resource::Table(&table)).await?;
+            let table = self.authorizer.permit(caller, Action::DeleteTable, table).await?;
             swaps.push(self.dropping(caller, table, true));
         }
         let apply = move |tx: &mut Tx| {

@@ -1,13 +1,14 @@
 //! Describing and listing Lance tables, and taking their names away.
 
+use access::{Action, Permit};
 use metadata::Properties;
+use records::{attributes, table};
 use store::Tx;
 use uuid::Uuid;
 
 use super::LanceTable;
-use crate::access::Action;
+use super::dataset::Dataset;
 use crate::namespaces::PROPERTIES;
-use crate::records::{attributes, table};
 use crate::swap::until_fresh;
 use crate::{
     BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName,
@@ -34,7 +35,7 @@ impl Catalog {
         detail: Detail,
     ) -> Result<LanceTable> {
         let (table, properties) = self.table_to_read_with(caller, name, Kind::Lance, properties_of).await?;
-        let dataset = table.dataset();
+        let dataset = Dataset::of(&table);
         let found = match version {
             Some(version) => {
                 let wanted = dataset.clone();
@@ -44,8 +45,9 @@ impl Catalog {
             None if detail == Detail::Record => None,
             None => self.latest_of(&dataset).await?,
         };
-        let (credentials, version) = (self.vend(caller, &table)?, found.map(|found| found.version));
-        let mut described = LanceTable { table, properties, credentials, version, manifest: None };
+        let (credentials, version) = (self.sessions.vend(caller, &table)?, found.map(|found| found.version));
+        let mut described =
+            LanceTable { table: table.into_table(), properties, credentials, version, manifest: None };
         if let Some(found) = found.filter(|_| detail == Detail::Manifest) {
             let unusable = |flaw| Error::Invalid(format!("{}/{} {flaw}", dataset.location(), found.path()));
             described.manifest =
@@ -108,12 +110,12 @@ impl Catalog {
     pub(super) async fn lance_table(
         &self,
         caller: &Caller,
-        table: Table,
+        table: Permit,
         version: Option<u64>,
     ) -> Result<LanceTable> {
-        let (id, credentials) = (table.id, self.vend(caller, &table)?);
+        let (id, credentials) = (table.id, self.sessions.vend(caller, &table)?);
         let properties = self.store.read(move |tx| properties_of(tx, id)).await?;
-        Ok(LanceTable { table, properties, credentials, version, manifest: None })
+        Ok(LanceTable { table: table.into_table(), properties, credentials, version, manifest: None })
     }
 
     async fn shown(&self, page: Page<Table>, declared: bool) -> Result<Page<Table>> {
@@ -123,7 +125,7 @@ impl Catalog {
         let written = move |tx: &mut Tx| {
             let mut items = Vec::new();
             for table in &page.items {
-                items.extend(table.dataset().latest(tx)?.map(|_| table.clone()));
+                items.extend(Dataset::of(table).latest(tx)?.map(|_| table.clone()));
             }
             Ok(Page { items, next: page.next.clone() })
         };

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use access::Permit;
 use lance::Manifest;
 use metadata::Properties;
 use objects::{Staged, index};
+use records::table;
 use store::Tx;
 use uuid::Uuid;
 
@@ -12,7 +14,6 @@ use super::dataset::Dataset;
 use super::fresh_prefix;
 use super::leftovers::{self, BATCH, Fate};
 use crate::namespaces::replace_properties;
-use crate::records::table;
 use crate::swap::Swap;
 use crate::{Catalog, Error, Request, Result, Table};
 
@@ -38,24 +39,26 @@ impl Catalog {
         with: &Replacement,
         properties: Option<&Properties>,
         records: impl Fn() -> F,
-    ) -> Result<(Table, Option<u64>)>
+    ) -> Result<(Permit, Option<u64>)>
     where
-        F: Future<Output = Result<(Table, Table)>>,
+        F: Future<Output = Result<(Permit, Table)>>,
     {
-        let in_place = matches!(with, Replacement::Registered(source) if *source == table.dataset());
+        let in_place = matches!(with, Replacement::Registered(source) if *source == Dataset::of(table));
         let target =
-            if in_place { table.dataset() } else { Dataset { table: table.id, prefix: fresh_prefix() } };
+            if in_place { Dataset::of(table) } else { Dataset { table: table.id, prefix: fresh_prefix() } };
         let replace = async {
             let version = self.stage_dataset(with, &target).await?;
             let _turn = self.queues.wait(table.id).await?;
             let attempt = || async {
                 let (old, new) = records().await?;
-                if old.id != table.id || (in_place && old.dataset() != target) {
+                if old.id != table.id || (in_place && Dataset::of(&old) != target) {
                     return Err(Error::Conflict(Error::stale(table).to_string()));
                 }
                 let new = Table { document: Some(target.prefix.clone()), ..new };
                 let trashes = matches!(with, Replacement::Created(_));
-                let switch = Switch { old, new: new.clone(), trashes, properties: properties.cloned() };
+                let switch =
+                    Switch { swap: Swap::update(old, new), trashes, properties: properties.cloned() };
+                let new = switch.swap.result();
                 self.apply(request.receipt(), move |tx| switch.apply(tx)).await.map(|_| new)
             };
             Ok((retrying(attempt).await?, Some(version)))
@@ -127,8 +130,7 @@ impl Catalog {
 
 /// The compare-and-swap. A dataset holds its own schema and version, so those switch with the location.
 struct Switch {
-    old: Table,
-    new: Table,
+    swap: Swap,
     /// Whether the old dataset goes to the trash.
     trashes: bool,
     properties: Option<Properties>,
@@ -136,13 +138,13 @@ struct Switch {
 
 impl Switch {
     fn apply(&self, tx: &mut Tx) -> Result<[Uuid; 1]> {
-        let Self { old, new, .. } = self;
-        Swap::new(Some(old.clone()), new.clone()).apply(tx)?;
-        if new.dataset() != old.dataset() {
-            leftovers::adopt(tx, &new.dataset())?;
+        let Swap { base: old, new, .. } = &self.swap;
+        self.swap.apply(tx)?;
+        if Dataset::of(new) != Dataset::of(old) {
+            leftovers::adopt(tx, &Dataset::of(new))?;
         }
         if self.trashes {
-            leftovers::note(tx, &old.dataset(), Fate::Replaced, new.modified_at)?;
+            leftovers::note(tx, &Dataset::of(old), Fate::Replaced, new.modified_at)?;
         }
         if let Some(properties) = &self.properties {
             replace_properties(tx, new.id, properties)?;

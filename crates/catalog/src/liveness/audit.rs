@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use access::Permit;
 use metadata::TableMetadata;
 
 use super::{Flaw, Roots};
-use crate::{Catalog, Error, Kind, Result, Table};
+use crate::{Catalog, Error, Kind, Result};
 
 /// Keys that are looked up together.
 const BATCH: usize = 10_000;
@@ -21,7 +22,7 @@ impl Catalog {
     /// The location of `document`, or of a file that its snapshots need, if that is not even in the trash.
     pub(crate) async fn first_missing_file(
         &self,
-        table: &Table,
+        table: &Permit,
         document: Arc<TableMetadata>,
     ) -> Result<Option<String>> {
         let roots = Roots { statistics: Vec::new(), ..Roots::of(table, document).await? };
@@ -33,7 +34,7 @@ impl Catalog {
 
     /// The flaws of the table's document, and of its statistics files, manifest lists, manifests and data
     /// files. Older documents are not needed to read a table, so they may be gone.
-    pub(crate) async fn audit(&self, table: &Table) -> Result<Flaws> {
+    pub(crate) async fn audit(&self, table: &Permit) -> Result<Flaws> {
         if table.kind == Kind::Lance {
             return self.audit_dataset(table).await;
         }
@@ -51,7 +52,7 @@ impl Catalog {
         Ok(flaws)
     }
 
-    async fn audit_roots(&self, table: &Table, roots: Roots) -> Result<Flaws> {
+    async fn audit_roots(&self, table: &Permit, roots: Roots) -> Result<Flaws> {
         let mut flaws = Flaws::new();
         let mut manifests = BTreeSet::from_iter(roots.manifests);
         for (key, object) in self.held(table, roots.lists).await? {
@@ -73,7 +74,7 @@ impl Catalog {
         Ok(flaws)
     }
 
-    async fn find_missing(&self, table: &Table, keys: &[String], flaws: &mut Flaws) -> Result<()> {
+    async fn find_missing(&self, table: &Permit, keys: &[String], flaws: &mut Flaws) -> Result<()> {
         for batch in keys.chunks(BATCH) {
             let missing =
                 self.held(table, batch.to_vec()).await?.into_iter().filter(|(_, object)| object.is_none());

@@ -1,10 +1,11 @@
 //! Opens a table's manifest lists and manifests, within the memory budget and off the I/O threads.
 
+use access::Permit;
 use metadata::key_in;
 use objects::{Object, index};
 use uuid::Uuid;
 
-use crate::{Catalog, Error, Result, Table};
+use crate::{Catalog, Error, Result};
 
 /// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
 const MAX_AVRO_BYTES: u64 = 256 << 20;
@@ -42,7 +43,7 @@ impl Catalog {
     /// Each key with its object. One in the trash counts: a delete may have raced the commit that named it.
     pub(crate) async fn held(
         &self,
-        table: &Table,
+        table: &Permit,
         keys: Vec<String>,
     ) -> Result<Vec<(String, Option<Object>)>> {
         let id = table.id;
@@ -59,15 +60,17 @@ impl Catalog {
         if object.size > MAX_AVRO_BYTES {
             return Ok(Err(Flaw::Unreadable(format!("it is larger than {MAX_AVRO_BYTES} bytes"))));
         }
-        let permit = self.documents_budget.reserve(object.size * BYTES_PER_BYTE).await?;
+        let reservation = self.documents_budget.reserve(object.size * BYTES_PER_BYTE).await?;
         match self.objects.read_all(object).await {
-            Ok(bytes) => Ok(Ok(tokio::task::spawn_blocking(move || parse(&permit.attach(bytes))).await?)),
+            Ok(bytes) => {
+                Ok(Ok(tokio::task::spawn_blocking(move || parse(&reservation.attach(bytes))).await?))
+            }
             Err(error) => Flaw::of(error).map(Err),
         }
     }
 
     /// The keys of the manifests in a list. A list of no bytes names none.
-    pub(crate) async fn manifests_in(&self, table: &Table, list: Option<&Object>) -> Result<Named<String>> {
+    pub(crate) async fn manifests_in(&self, table: &Permit, list: Option<&Object>) -> Result<Named<String>> {
         let location = table.location();
         self.named_by(list, move |bytes| {
             Ok(snapshot::read_list(bytes)?
@@ -82,7 +85,7 @@ impl Catalog {
     /// What `keep` makes of the key of each ADDED and EXISTING file in a manifest, sorted.
     pub(crate) async fn files_in<T: Ord + Send + 'static>(
         &self,
-        table: &Table,
+        table: &Permit,
         manifest: Option<&Object>,
         keep: impl Fn(&str) -> T + Send + 'static,
     ) -> Result<Named<T>> {

@@ -12,8 +12,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use audit::Flaws;
-pub(crate) use avro::{BYTES_PER_BYTE, Flaw};
+use access::Permit;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -21,7 +20,10 @@ use uuid::Uuid;
 
 use self::reach::Reach;
 use self::roots::Roots;
-use crate::{Catalog, Error, Kind, Result, Table, weighed};
+use crate::{Catalog, Error, Kind, Result, weighed};
+
+pub(crate) use audit::Flaws;
+pub(crate) use avro::{BYTES_PER_BYTE, Flaw};
 
 /// How long a caller waits. The work goes on without it, so a retry finds it done or further along.
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -62,7 +64,7 @@ impl Catalog {
     /// If a manifest list or manifest cannot be read, this fails unless every key is live without it.
     pub(crate) async fn live_keys(
         &self,
-        table: &Table,
+        table: &Permit,
         keys: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<HashSet<String>> {
         let mut keys: HashSet<String> = keys.into_iter().map(|key| key.as_ref().to_owned()).collect();
@@ -90,7 +92,7 @@ impl Catalog {
 
     async fn select_live(
         self,
-        table: Table,
+        table: Permit,
         cached: Cached,
         mut reach: OwnedMutexGuard<Reach>,
         keys: HashSet<String>,
@@ -111,7 +113,7 @@ impl Catalog {
 
     /// Makes `reach` hold what `roots` reach, and returns the error of the first file that is missing or
     /// damaged. What such a file names is left out.
-    async fn refresh(&self, table: &Table, roots: Roots, reach: &mut Reach) -> Result<Option<Error>> {
+    async fn refresh(&self, table: &Permit, roots: Roots, reach: &mut Reach) -> Result<Option<Error>> {
         let mut unread = None;
         let mut note = |key: &str, flaw: Flaw| {
             unread.get_or_insert_with(|| {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use access::Permit;
 use metadata::{TableMetadata, key_in};
 
 use crate::documents::transform;
-use crate::{Catalog, Result, Table};
+use crate::{Catalog, Result};
 
 /// Object keys. A path outside the table has none, and so is never opened.
 pub(super) struct Roots {
@@ -19,7 +20,7 @@ pub(super) struct Roots {
 }
 
 impl Roots {
-    pub async fn of(table: &Table, document: Arc<TableMetadata>) -> Result<Self> {
+    pub async fn of(table: &Permit, document: Arc<TableMetadata>) -> Result<Self> {
         let (location, own) = (table.location(), table.document.clone());
         transform(document.json().len() as u64, move || {
             let key = |path: &str| key_in(&location, path).map(str::to_owned);
@@ -39,8 +40,8 @@ impl Roots {
 }
 
 impl Catalog {
-    pub(super) async fn current_roots(&self, table: &Table) -> Result<Roots> {
-        let _permit = self.documents_budget.reserve(table.document_size).await?;
+    pub(super) async fn current_roots(&self, table: &Permit) -> Result<Roots> {
+        let _reservation = self.documents_budget.reserve(table.document_size).await?;
         Roots::of(table, self.document(table).await?).await
     }
 }

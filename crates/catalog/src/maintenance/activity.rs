@@ -4,9 +4,9 @@ use store::{Tx, params};
 use uuid::Uuid;
 
 use super::{Report, Wish, decode};
-use crate::access::{Action, Resource};
-use crate::records::table;
 use crate::{Caller, Catalog, Error, Kind, Result, Table, TableName};
+use access::{Action, Resource};
+use records::table;
 
 /// The most runs that are shown, and the most background work.
 const MAX_SHOWN: u32 = 50;
@@ -33,7 +33,8 @@ impl Catalog {
         let mut visible = Vec::new();
         for activity in self.store.scan(move |tx| of_account(tx, &account, now)).await? {
             let table = Resource::Table(&activity.table);
-            let decision = self.authorize(caller, Action::GetTableMaintenanceJobStatus, table).await;
+            let decision =
+                self.authorizer.authorize(caller, Action::GetTableMaintenanceJobStatus, table).await;
             visible.extend(Error::unless_denied(decision)?.map(|()| activity));
         }
         Ok(visible)
@@ -47,7 +48,7 @@ impl Catalog {
             let sql =
                 "SELECT id, starts, wish, report FROM runs WHERE table_id = ?1 ORDER BY id DESC LIMIT ?2";
             let runs = tx.all(sql, params![table.id, MAX_SHOWN], read_run)?;
-            runs.into_iter().map(|run| Activity::new(table.clone(), Some(run))).collect()
+            runs.into_iter().map(|run| Activity::new(Table::clone(&table), Some(run))).collect()
         };
         self.store.scan(read).await
     }

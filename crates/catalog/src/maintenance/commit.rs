@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use access::Permit;
 use metadata::{TableChange, TableMetadata};
 use objects::index::{self, Due};
 use store::Tx;
@@ -10,12 +11,12 @@ use super::Lease;
 use crate::queue::Turn;
 use crate::swap::until_fresh;
 use crate::tables::COPIES_IN_A_COMMIT;
-use crate::{Caller, Error, Request, Result, Table};
+use crate::{Caller, Error, Request, Result};
 
 /// One version of the leased table.
 #[derive(Debug, Clone)]
 pub struct Head {
-    pub(super) table: Table,
+    pub(super) table: Permit,
     pub metadata: Arc<TableMetadata>,
 }
 
@@ -29,7 +30,7 @@ impl Lease {
     pub async fn head(&self) -> Result<Head> {
         until_fresh(|| async {
             let table = self.record().await?;
-            let _permit = self.catalog.documents_budget.reserve(table.document_size).await?;
+            let _reservation = self.catalog.documents_budget.reserve(table.document_size).await?;
             Ok(Head { metadata: self.catalog.document(&table).await?, table })
         })
         .await
@@ -48,9 +49,9 @@ impl Lease {
             |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
         let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
         let files: Vec<Due> = files.collect::<Result<_>>()?;
-        let _permit = catalog.documents_budget.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
+        let _reservation = catalog.documents_budget.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
         let (swap, metadata) = catalog.prepare_own(table, &Arc::new(change)).await?;
-        let table = swap.new.clone();
+        let table = swap.result();
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
             for Due { table, key, version, .. } in &files {

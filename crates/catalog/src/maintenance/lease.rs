@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use access::Permit;
 use objects::index::Due;
 use parking_lot::Mutex;
+use records::table;
 use store::Tx;
 use uuid::Uuid;
 
 use super::queue::{self, Cutoffs};
 use super::{LastRun, Outcome, Policy, Report, Timing, Wish, runs};
-use crate::records::table;
-use crate::{Catalog, Error, Result, State, Table};
+use crate::{Catalog, Error, Result, State};
 
 /// How long a lease lasts unless it is renewed.
 const TERM: Duration = Duration::from_secs(15);
@@ -173,10 +174,10 @@ impl Lease {
     }
 
     /// The table's record, while it is in use.
-    pub(super) async fn record(&self) -> Result<Table> {
+    pub(super) async fn record(&self) -> Result<Permit> {
         let id = self.table;
         match self.catalog.store.read(move |tx| table::by_id(tx, id)).await? {
-            Some(table) if table.state == State::Live => Ok(table),
+            Some(table) if table.state == State::Live => Ok(Permit::for_server(table)),
             gone => Err(Error::NoTable(gone.map_or(id.to_string(), |table| table.full_name().to_string()))),
         }
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use access::{Action, Permit, Resource};
+use records::table;
 use store::{Tx, params};
 use uuid::Uuid;
 
 use super::{Report, Wish, decode, encode, queue};
-use crate::access::{Action, Resource};
-use crate::records::table;
-use crate::{Caller, Catalog, Error, Kind, Result, State, Table, TableName};
+use crate::{Caller, Catalog, Error, Kind, Result, State, TableName};
 
 /// Runs that may wait for one table.
 const MAX_WAITING: i64 = 16;
@@ -53,9 +53,11 @@ impl Catalog {
     }
 
     /// A run can shorten a table's history, so it takes the right to configure that as well as to commit.
-    pub(crate) async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Table> {
+    pub(crate) async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Permit> {
         let table = self.table_to_write(caller, name, Kind::Iceberg).await?;
-        self.authorize(caller, Action::PutTableMaintenanceConfiguration, Resource::Table(&table)).await?;
+        self.authorizer
+            .authorize(caller, Action::PutTableMaintenanceConfiguration, Resource::Table(&table))
+            .await?;
         Ok(table)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use access::Permit;
 use objects::index;
 use store::Tx;
 use uuid::Uuid;
@@ -10,7 +11,7 @@ use uuid::Uuid;
 use super::{Lease, Tally};
 use crate::files::guard::{self, Tries};
 use crate::swap::until_fresh;
-use crate::{Error, Result, State, Table};
+use crate::{Error, Result, State};
 
 /// Files that are judged at a time.
 const PAGE: usize = 10_000;
@@ -67,7 +68,7 @@ impl Lease {
 
     async fn try_trash(
         &self,
-        table: Table,
+        table: Permit,
         files: Vec<Stored>,
         retention: Option<Duration>,
     ) -> Result<Vec<u64>> {
@@ -95,7 +96,7 @@ impl Lease {
         self.catalog.store.write(apply).await
     }
 
-    async fn live(&self, table: &Table, keys: &[String]) -> Result<HashSet<String>> {
+    async fn live(&self, table: &Permit, keys: &[String]) -> Result<HashSet<String>> {
         for _ in 1..LIVENESS_TRIES {
             match self.catalog.live_keys(table, keys).await {
                 Err(Error::Overloaded(_)) => {}

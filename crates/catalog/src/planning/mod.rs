@@ -4,6 +4,7 @@ mod token;
 
 use std::sync::Arc;
 
+use access::Permit;
 use bytes::Bytes;
 use metadata::{TableMetadata, key_in};
 use scan::limits::PageSize;
@@ -15,7 +16,7 @@ use self::token::Tokens;
 use crate::budget::Budget;
 use crate::liveness::Flaw;
 use crate::swap::until_fresh;
-use crate::{Caller, Catalog, Error, Kind, Permit, Result, Table, TableName};
+use crate::{Caller, Catalog, Error, Kind, Reservation, Result, TableName};
 
 /// What the catalog keeps for planning.
 pub(crate) struct Planning {
@@ -48,7 +49,7 @@ const COMPLETED: Option<&str> = Some("completed");
 
 /// A table that the caller may read, and its document.
 struct Readable {
-    table: Table,
+    table: Permit,
     document: Arc<TableMetadata>,
 }
 
@@ -62,22 +63,22 @@ impl Catalog {
     ) -> Result<Bytes> {
         let Readable { table, document } = self.readable(caller, name).await?;
         let pinned = document.clone();
-        let plan = spawn_blocking(move || request.pin(&pinned)).await??;
+        let plan = spawn_blocking(move || request.pin(&pinned)).await?.map_err(invalid)?;
         let plan_id = Some(self.planning.tokens.plan_id(&table, &plan, self.now())?);
-        let (reply, permit) = self.plan_page(&table, document, plan, Position::default()).await?;
-        self.encode_plan(Reply { status: COMPLETED, plan_id, ..reply }, permit).await
+        let (reply, reservation) = self.plan_page(&table, document, plan, Position::default()).await?;
+        self.encode_plan(Reply { status: COMPLETED, plan_id, ..reply }, reservation).await
     }
 
     /// The first tasks of a plan again, as JSON.
     pub async fn plan_result(&self, caller: &Caller, name: &TableName, plan_id: &str) -> Result<Bytes> {
-        let (reply, permit) = self.resume_plan(caller, name, plan_id).await?;
-        self.encode_plan(Reply { status: COMPLETED, ..reply }, permit).await
+        let (reply, reservation) = self.resume_plan(caller, name, plan_id).await?;
+        self.encode_plan(Reply { status: COMPLETED, ..reply }, reservation).await
     }
 
     /// The tasks that a plan task stands for, as JSON, with another plan task if there are more.
     pub async fn plan_tasks(&self, caller: &Caller, name: &TableName, plan_task: &str) -> Result<Bytes> {
-        let (reply, permit) = self.resume_plan(caller, name, plan_task).await?;
-        self.encode_plan(reply, permit).await
+        let (reply, reservation) = self.resume_plan(caller, name, plan_task).await?;
+        self.encode_plan(reply, reservation).await
     }
 
     /// Succeeds if the plan is one of this table's. It holds nothing, so there is nothing to release.
@@ -89,13 +90,18 @@ impl Catalog {
     async fn readable(&self, caller: &Caller, name: &TableName) -> Result<Readable> {
         until_fresh(|| async {
             let table = self.table_to_read(caller, name, Kind::Iceberg).await?;
-            let _permit = self.documents_budget.reserve(table.document_size).await?;
+            let _reservation = self.documents_budget.reserve(table.document_size).await?;
             Ok(Readable { document: self.document(&table).await?, table })
         })
         .await
     }
 
-    async fn resume_plan(&self, caller: &Caller, name: &TableName, token: &str) -> Result<(Reply, Permit)> {
+    async fn resume_plan(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        token: &str,
+    ) -> Result<(Reply, Reservation)> {
         let Readable { table, document } = self.readable(caller, name).await?;
         let (plan, start) = self.planning.tokens.open(&table, token, self.now())?;
         plan.source
@@ -106,47 +112,46 @@ impl Catalog {
 
     async fn plan_page(
         &self,
-        table: &Table,
+        table: &Permit,
         document: Arc<TableMetadata>,
         plan: Plan,
         start: Position,
-    ) -> Result<(Reply, Permit)> {
+    ) -> Result<(Reply, Reservation)> {
         let size = PageSize::default();
-        let permit = self.planning.pages.reserve(2 * size.bytes as u64).await?;
+        let reservation = self.planning.pages.reserve(2 * size.bytes as u64).await?;
         let planned = plan.clone();
-        let mut planner = spawn_blocking(move || Planner::new(document, planned, start, size)).await??;
+        let mut planner =
+            spawn_blocking(move || Planner::new(document, planned, start, size)).await?.map_err(invalid)?;
         while let Some(path) = planner.needs().map(str::to_owned) {
             planner = self.feed_planner(table, planner, &path).await?;
         }
         let (tasks, next) = spawn_blocking(move || planner.finish()).await?;
         let next =
             next.map(|next| self.planning.tokens.plan_task(table, &plan, next, self.now())).transpose()?;
-        Ok((Reply { status: None, plan_id: None, tasks, plan_tasks: Vec::from_iter(next) }, permit))
+        Ok((Reply { status: None, plan_id: None, tasks, plan_tasks: Vec::from_iter(next) }, reservation))
     }
 
-    async fn feed_planner(&self, table: &Table, mut planner: Planner, path: &str) -> Result<Planner> {
+    async fn feed_planner(&self, table: &Permit, mut planner: Planner, path: &str) -> Result<Planner> {
         let refusal =
             |why: &dyn std::fmt::Display| Error::Invalid(format!("Cannot plan the scan: {path} {why}"));
         let key = key_in(&table.location(), path).ok_or_else(|| refusal(&"lies outside the table"))?;
         let object = self.held(table, vec![key.into()]).await?.pop().and_then(|(_, object)| object);
         match self.parse_file(object.as_ref(), move |bytes| planner.feed(bytes).map(|()| planner)).await? {
             Ok(Err(scan::Error::Damaged(cause))) => Err(refusal(&Flaw::Unreadable(cause))),
-            Ok(fed) => Ok(fed?),
+            Ok(fed) => fed.map_err(invalid),
             Err(flaw @ Flaw::Damaged(_)) => Err(Error::Internal(refusal(&flaw).to_string())),
             Err(flaw) => Err(refusal(&flaw)),
         }
     }
 
     /// Trades the page's reservation for one of the reply's own size, which lasts until it has been sent.
-    async fn encode_plan(&self, reply: Reply, _page: Permit) -> Result<Bytes> {
+    async fn encode_plan(&self, reply: Reply, _page: Reservation) -> Result<Bytes> {
         let json = spawn_blocking(move || serde_json::to_vec(&reply)).await?;
         let json = json.map_err(|error| Error::Internal(error.to_string()))?;
         Ok(self.documents_budget.reserve(json.capacity() as u64).await?.attach(json.into()))
     }
 }
 
-impl From<scan::Error> for Error {
-    fn from(error: scan::Error) -> Self {
-        Self::Invalid(error.to_string())
-    }
+fn invalid(error: scan::Error) -> Error {
+    Error::Invalid(error.to_string())
 }

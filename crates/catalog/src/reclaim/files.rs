@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ::records;
+use access::Permit;
 use objects::index::{self, Due};
+use records::sweep_mark;
 use store::Tx;
 use uuid::Uuid;
 
 use super::BATCH;
 use crate::files::guard::{self, Tries};
-use crate::records::sweep_mark;
-use crate::{Catalog, Result, Table, records};
+use crate::{Catalog, Result};
 
 /// Which objects to look at.
 #[derive(Clone, Copy)]
@@ -55,7 +57,7 @@ impl Catalog {
         let Some(table) = self.store.read(move |tx| records::table::by_id(tx, id)).await? else {
             return Ok(0);
         };
-        let mut tries = Tries::new(table);
+        let mut tries = Tries::new(Permit::for_server(table));
         loop {
             let tried = self.try_sweep(sweep, tries.table.clone(), due.to_vec()).await;
             if let Some(taken) = tries.settle(self, tried).await? {
@@ -64,7 +66,7 @@ impl Catalog {
         }
     }
 
-    async fn try_sweep(&self, sweep: Sweep, table: Table, due: Vec<Due>) -> Result<u64> {
+    async fn try_sweep(&self, sweep: Sweep, table: Permit, due: Vec<Due>) -> Result<u64> {
         let live = self.still_needed(&table, &due).await?;
         let now = self.now();
         let apply = move |tx: &mut Tx| {
@@ -82,7 +84,7 @@ impl Catalog {
 
     /// A dropped table gives up only what was deleted after the drop. A live file from before it is in the
     /// trash because a delete raced its commit, and an undrop needs it.
-    async fn still_needed(&self, table: &Table, due: &[Due]) -> Result<HashSet<String>> {
+    async fn still_needed(&self, table: &Permit, due: &[Due]) -> Result<HashSet<String>> {
         match table.dropped_at {
             Some(at) => {
                 self.live_keys(table, due.iter().filter(|due| due.at <= at).map(|due| &due.key)).await

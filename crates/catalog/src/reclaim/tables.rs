@@ -5,9 +5,9 @@ use store::{Row, Tx, params};
 use uuid::Uuid;
 
 use super::BATCH;
-use crate::records::attributes;
 use crate::tables::STAGED_LIFETIME;
 use crate::{Catalog, Result, State};
+use records::attributes;
 
 impl Catalog {
     pub(super) async fn reclaim_tables(&self) -> Result<u64> {

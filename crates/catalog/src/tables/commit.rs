@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use access::Permit;
 use bytes::Bytes;
 use metadata::{CommitContext, Snapshot, TableChange, TableMetadata, key_in};
+use records::audit;
 use uuid::Uuid;
 
 use super::create::draft;
@@ -28,7 +30,7 @@ type Changes = Vec<(TableName, Arc<TableChange>)>;
 /// The record that a change starts from.
 #[derive(Clone)]
 struct Base {
-    table: Table,
+    table: Permit,
     /// False for a table that the commit creates without having staged it.
     stored: bool,
 }
@@ -93,7 +95,7 @@ impl Catalog {
             }
             Ok(answer)
         };
-        crate::trail::detach(task).await.inspect_err(|error| self.metrics.commit_failed(error))
+        audit::detach(task).await.inspect_err(|error| self.metrics.commit_failed(error))
     }
 
     async fn commit(&self, caller: &Caller, receipt: Receipt, changes: &Changes) -> Result<Vec<Loaded>> {
@@ -133,7 +135,7 @@ impl Catalog {
     }
 
     async fn base_of_create(&self, caller: &Caller, name: &TableName, change: &TableChange) -> Result<Base> {
-        let (bucket, holder) = self.authorized_name(caller, name).await?;
+        let (new, holder) = self.authorized_name(caller, name, Kind::Iceberg).await?;
         match holder {
             Some(holder) if holder.kind == Kind::Iceberg => {
                 return Err(Error::Conflict("Requirement failed: table already exists".into()));
@@ -141,18 +143,15 @@ impl Catalog {
             Some(holder) => return Err(taken(&holder, Kind::Iceberg)),
             None => {}
         }
-        Ok(match self.staged(caller, &bucket, name, change.assigned_uuid()).await? {
+        Ok(match self.staged(caller, &new.bucket, name, change.assigned_uuid()).await? {
             Some(table) => Base { table, stored: true },
-            None => Base {
-                table: Table::new(Kind::Iceberg, bucket, name, caller.principal(), self.now()),
-                stored: false,
-            },
+            None => Base { table: new, stored: false },
         })
     }
 
     /// Queues for the tables in the order of their ids, so that two transactions cannot deadlock.
     async fn take_turns(&self, bases: &[Base]) -> Result<Vec<Turn>> {
-        let mut tables: Vec<&Table> = bases.iter().map(|base| &base.table).collect();
+        let mut tables: Vec<&Table> = bases.iter().map(|base| &*base.table).collect();
         tables.sort_by_key(|table| table.id);
         if let Some([_, again]) = tables.array_windows().find(|[a, b]| a.id == b.id) {
             return Err(Error::Invalid(format!("The transaction changes {} twice", again.full_name())));
@@ -173,22 +172,25 @@ impl Catalog {
         changes: &Changes,
     ) -> Result<Vec<Loaded>> {
         let size: u64 = bases.iter().map(|base| base.table.document_size).sum();
-        let permit = self.documents_budget.reserve(COPIES_IN_A_COMMIT * size).await?;
+        let reservation = self.documents_budget.reserve(COPIES_IN_A_COMMIT * size).await?;
         let (mut swaps, mut results) = (Vec::new(), Vec::new());
         for (base, (name, change)) in bases.into_iter().zip(changes) {
             let (swap, metadata) = self.prepare(caller.principal(), base, name, change).await?;
-            results.push((self.loaded(caller, swap.new.clone(), Bytes::new())?, metadata));
+            results.push((self.loaded(caller, swap.result(), Bytes::new())?, metadata));
             swaps.push(swap);
         }
         swaps.sort_by_key(|swap| swap.new.id);
         let merges = swaps.iter().filter(|swap| !swap.files.is_empty()).count();
         self.swap_all(receipt, swaps).await?;
         self.metrics.merges.inc_by(merges as u64);
-        let mut permit = Some(permit);
+        let mut reservation = Some(reservation);
         let finish = |(loaded, metadata): (Loaded, Arc<TableMetadata>)| {
             let json = metadata.json().clone();
             self.documents.put(&loaded.table, metadata);
-            Loaded { json: permit.take().map(|permit| permit.attach(json.clone())).unwrap_or(json), ..loaded }
+            Loaded {
+                json: reservation.take().map(|reservation| reservation.attach(json.clone())).unwrap_or(json),
+                ..loaded
+            }
         };
         Ok(results.into_iter().map(finish).collect())
     }
@@ -196,7 +198,7 @@ impl Catalog {
     /// Like [`Catalog::prepare`], for a change that the server makes of its own accord.
     pub(crate) async fn prepare_own(
         &self,
-        table: Table,
+        table: Permit,
         change: &Arc<TableChange>,
     ) -> Result<(Swap, Arc<TableMetadata>)> {
         let (principal, name) = (table.modified_by.clone(), table.full_name());
@@ -230,13 +232,15 @@ impl Catalog {
         };
         let Some(after) = after else {
             let before = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
-            return Ok((Swap::new(Some(table.clone()), table), before));
+            return Ok((Swap::unchanged(table), before));
         };
         let needs = manifest_lists(&table, change.added_snapshots())?;
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
         let new = Table { namespace, name, ..table.successor(principal, now_ms) };
         let draft = draft(&table, &after);
-        let swap = Swap { files, needs, ..self.stage_draft(stored.then_some(table), new, draft).await? };
+        let swap = self
+            .stage_draft(Swap { inserts: !stored, files, needs, ..Swap::update(table, new) }, draft)
+            .await?;
         Ok((self.retiring(swap, before.as_deref(), &after), Arc::new(after)))
     }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use access::Permit;
 use metadata::{CommitContext, NewTable, TableMetadata};
 use uuid::Uuid;
 
 use crate::documents::{Draft, next_key};
 use crate::replay::Answer;
 use crate::swap::Swap;
-use crate::{Catalog, Kind, Loaded, Request, Result, State, Table, TableName};
+use crate::{Catalog, Clock, Kind, Loaded, Request, Result, State, Table, TableName};
 
 /// How long a staged table lasts after its last write.
 pub(crate) const STAGED_LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
@@ -23,8 +24,8 @@ impl Catalog {
         let work = async {
             let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
             let metadata = Arc::new(first_document(&table, new)?);
-            let swap = self.stage_draft(None, table.clone(), draft(&table, &metadata)).await?;
-            let loaded = self.loaded(&request.caller, swap.new.clone(), metadata.json().clone())?;
+            let swap = self.stage_draft(Swap::insert(table.clone()), draft(&table, &metadata)).await?;
+            let loaded = self.loaded(&request.caller, swap.result(), metadata.json().clone())?;
             self.swap(request.receipt(), swap).await?;
             self.documents.put(&loaded.table, metadata);
             Ok(loaded)
@@ -36,19 +37,17 @@ impl Catalog {
         let work = async {
             let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
             first_document(&table, new)?;
-            let lapses_at = Some(self.clock.after(STAGED_LIFETIME));
-            self.swap(request.receipt(), Swap::new(None, Table { state: State::Staged, lapses_at, ..table }))
-                .await
+            self.swap(request.receipt(), staging_swap(table, &self.clock)).await
         };
         let table = match self.answer::<_, [Uuid; 1]>(request.receipt(), work).await? {
             Answer::New(table) => table,
             Answer::Replayed([id]) => {
-                self.authorized_id(&request.caller, id, crate::access::Action::GetTableData).await?
+                self.authorized_id(&request.caller, id, access::Action::GetTableData).await?
             }
         };
         // The document is not stored: the request and the record give the same one every time.
         let json = first_document(&table, new)?.json().clone();
-        self.loaded(&request.caller, Table { document: None, ..table }, json)
+        self.loaded(&request.caller, table.at(Table { document: None, ..Table::clone(&table) }), json)
     }
 }
 
@@ -68,4 +67,11 @@ pub(crate) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
         uuid: metadata.uuid(),
         copied: metadata.copied().to_vec(),
     }
+}
+
+/// The swap that stores a new table as staged.
+pub(super) fn staging_swap(table: Permit, clock: &Clock) -> Swap {
+    let swap = Swap::insert(table);
+    let lapses_at = Some(clock.after(STAGED_LIFETIME));
+    Swap { new: Table { state: State::Staged, lapses_at, ..swap.new }, ..swap }
 }

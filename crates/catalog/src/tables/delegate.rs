@@ -1,11 +1,11 @@
 //! The two ways to a table's files for a client that has no storage key: credentials, and signatures.
 
+use access::{Action, Permit, Resource};
 use auth::sigv4::{Signer, UNSIGNED_PAYLOAD};
 use auth::token::Credentials;
 use http::{HeaderMap, Method, Uri};
 use uuid::Uuid;
 
-use crate::access::{Action, Resource};
 use crate::{Caller, Catalog, Error, Kind, Result, Table, TableName};
 
 /// A table whose files a client is using.
@@ -26,8 +26,8 @@ impl Catalog {
             TableRef::Id(id) => self.authorized_id(caller, *id, Action::GetTableData).await?,
             TableRef::Name(name) => self.named_or_staged(caller, name).await?,
         };
-        let credentials = self.vend(caller, &table)?;
-        Ok((table, credentials))
+        let credentials = self.sessions.vend(caller, &table)?;
+        Ok((table.into_table(), credentials))
     }
 
     /// Signs an S3 request by adding to `headers`. The signature is that of the table's vended credentials,
@@ -44,7 +44,7 @@ impl Catalog {
             return Err(Error::Denied(format!("The request is not for the files of {}", table.full_name())));
         }
         if !method.is_safe() {
-            self.authorize(caller, Action::PutTableData, Resource::Table(&table)).await?;
+            self.authorizer.authorize(caller, Action::PutTableData, Resource::Table(&table)).await?;
         }
         let Credentials { access_key_id, secret_access_key, session_token, .. } = credentials;
         let (region, service, session_token) = (table.bucket.region, "s3".into(), Some(session_token));
@@ -56,7 +56,7 @@ impl Catalog {
             .map_err(|error| Error::Invalid(error.to_string()))
     }
 
-    async fn named_or_staged(&self, caller: &Caller, name: &TableName) -> Result<Table> {
+    async fn named_or_staged(&self, caller: &Caller, name: &TableName) -> Result<Permit> {
         match self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableData).await {
             Err(refusal @ (Error::NoTable(_) | Error::Denied(_))) => {
                 let bucket = self.bucket(caller, &name.bucket).await?;

@@ -1,11 +1,11 @@
 //! A drop can be undone. Only a purge, or the end of the retention after a drop with purge, is final.
 
+use access::{Action, Permit, Resource};
+use records::{namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::access::{Action, Resource};
 use crate::lookup::taken;
-use crate::records::{namespace, table};
 use crate::replay::Receipt;
 use crate::swap::{Swap, until_fresh};
 use crate::{
@@ -37,7 +37,7 @@ impl Catalog {
         let caller = &request.caller;
         let attempt = || async {
             let old = self.authorized_table(caller, name, Kind::Iceberg, Action::DeleteTable).await?;
-            self.authorize(caller, Action::GetTableData, Resource::Table(&old)).await?;
+            self.authorizer.authorize(caller, Action::GetTableData, Resource::Table(&old)).await?;
             let loaded = self.loaded(caller, old.clone(), self.admitted_json(&old, false).await?)?;
             self.swap(request.receipt(), self.dropping(caller, old, false)).await.map(|_| loaded)
         };
@@ -45,7 +45,7 @@ impl Catalog {
     }
 
     /// The swap that drops `old`. An Iceberg table that never had a document has nothing to restore.
-    pub(crate) fn dropping(&self, caller: &Caller, old: Table, purge: bool) -> Swap {
+    pub(crate) fn dropping(&self, caller: &Caller, old: Permit, purge: bool) -> Swap {
         let new = old.successor(caller.principal(), self.now());
         let new = if old.kind == Kind::Iceberg && old.state == State::Empty {
             purged(new)
@@ -53,7 +53,7 @@ impl Catalog {
             let lapses_at = purge.then(|| self.clock.after(self.settings.trash_retention));
             Table { state: State::Dropped, dropped_at: Some(new.modified_at), lapses_at, ..new }
         };
-        Swap::new(Some(old), new)
+        Swap::update(old, new)
     }
 
     /// Brings back the dropped table of this name under the name `to`, with the files that were deleted
@@ -68,9 +68,10 @@ impl Catalog {
         let caller = &request.caller;
         let attempt = || async {
             let old = self.dropped(caller, name, id).await?;
-            let mut swap = Swap::new(Some(old.clone()), self.revived(caller, &old, to).await?);
+            self.authorizer.authorize(caller, Action::GetTableData, Resource::Table(&old)).await?;
+            let mut swap = Swap::update(old.clone(), self.revived(caller, &old, to).await?);
             if old.kind == Kind::Iceberg {
-                let _permit = self.documents_budget.reserve(old.document_size).await?;
+                let _reservation = self.documents_budget.reserve(old.document_size).await?;
                 let unreadable = |cause| Error::Invalid(format!("Cannot restore {name}: {cause}"));
                 let metadata = self.document(&old).await.map_err(|error| match error {
                     Error::Internal(cause) => unreadable(cause),
@@ -88,7 +89,7 @@ impl Catalog {
         let attempt = || async {
             let old = self.dropped(&request.caller, name, id).await?;
             let new = purged(old.successor(request.caller.principal(), self.now()));
-            self.swap_all(request.receipt(), vec![Swap::new(Some(old), new)]).await
+            self.swap_all(request.receipt(), vec![Swap::update(old, new)]).await
         };
         self.once(request.receipt(), until_fresh(attempt)).await.map(drop)
     }
@@ -102,7 +103,7 @@ impl Catalog {
         paging: Paging,
     ) -> Result<Page<Table>> {
         let bucket = self.bucket(caller, bucket).await?;
-        self.authorize(caller, Action::ListTables, Resource::Bucket(&bucket)).await?;
+        self.authorizer.authorize(caller, Action::ListTables, Resource::Bucket(&bucket)).await?;
         let id = bucket.id;
         if !dropped {
             return self.listable_page(caller, paging, move |tx, paging| table::listed(tx, id, paging)).await;
@@ -111,17 +112,17 @@ impl Catalog {
         Ok(Page { items: self.listable(caller, page.items).await?, next: page.next })
     }
 
-    /// The successor of a dropped or staged table under the name `to`, if the caller may take both.
-    pub(crate) async fn revived(&self, caller: &Caller, old: &Table, to: &TableName) -> Result<Table> {
-        self.authorize(caller, Action::GetTableData, Resource::Table(old)).await?;
+    /// The successor of a dropped or staged table under the name `to`, if the caller, who may read the
+    /// table, may take both.
+    pub(crate) async fn revived(&self, caller: &Caller, old: &Permit, to: &TableName) -> Result<Table> {
         if old.state == State::Dropped {
-            self.authorize(caller, Action::DeleteTable, Resource::Table(old)).await?;
+            self.authorizer.authorize(caller, Action::DeleteTable, Resource::Table(old)).await?;
         }
-        let (bucket, holder) = self.authorized_name(caller, to).await?;
+        let (target, holder) = self.authorized_name(caller, to, old.kind).await?;
         if let Some(holder) = holder {
             return Err(taken(&holder, old.kind));
         }
-        if bucket != old.bucket {
+        if target.bucket != old.bucket {
             return Err(Error::Invalid(format!("{} belongs to another table bucket", old.location())));
         }
         let (namespace, name) = (to.namespace.clone(), to.name.clone());
@@ -129,13 +130,13 @@ impl Catalog {
         Ok(Table { state: State::Live, namespace, name, dropped_at: None, lapses_at: None, ..new })
     }
 
-    async fn dropped(&self, caller: &Caller, name: &TableName, id: Option<Uuid>) -> Result<Table> {
+    async fn dropped(&self, caller: &Caller, name: &TableName, id: Option<Uuid>) -> Result<Permit> {
         let bucket = self.bucket(caller, &name.bucket).await?;
         let (bucket_id, wanted) = (bucket.id, name.clone());
         let all = self.store.scan(move |tx| table::unlisted(tx, bucket_id, &wanted, State::Dropped)).await?;
         let found = all.into_iter().find(|table| id.is_none_or(|id| id == table.id));
         let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
-        self.authorize(caller, Action::DeleteTable, found.as_ref().map_or(missing, Resource::Table)).await?;
+        let found = self.permit_found(caller, Action::DeleteTable, found, missing).await?;
         found.ok_or_else(|| Error::NotFound(format!("There is no dropped table {name}")))
     }
 
@@ -143,7 +144,7 @@ impl Catalog {
     async fn swap_with_namespace(&self, receipt: Receipt, swap: Swap) -> Result<()> {
         let apply = move |tx: &mut Tx| {
             let Table { bucket, namespace, modified_by, modified_at, .. } = &swap.new;
-            if swap.old.as_ref().is_some_and(|old| old.namespace == *namespace) {
+            if swap.old().is_some_and(|old| old.namespace == *namespace) {
                 namespace::ensure(tx, bucket, namespace, modified_by, *modified_at)?;
             }
             swap.apply(tx)

@@ -1,16 +1,15 @@
 //! The server's part in an import: a staged table that can be found again, and links to files under a source.
 //! The client writes the other files, and registers the table when it is complete.
 
+use access::{Action, Permit, Resource};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use objects::{Staged, index};
+use records::{attributes, table};
 use serde::{Deserialize, Serialize};
 use store::Tx;
 
-use super::STAGED_LIFETIME;
-use crate::access::{Action, Resource};
+use super::create::staging_swap;
 use crate::aws::switch_maintenance_off;
-use crate::records::{attributes, table};
-use crate::swap::Swap;
 use crate::{Caller, Catalog, Error, FIRST_ACCOUNT, Kind, Result, State, Table, TableName};
 
 /// The most files that one call links.
@@ -71,8 +70,8 @@ impl Catalog {
         let origin = serde_json::json!([import.origin, import.link]).to_string();
         let table = self.staged_for(name, new, origin).await?;
         if let Some(folder) = import.link.filter(|_| !import.files.is_empty()) {
-            self.authorize(caller, Action::PutTableData, Resource::Table(&table)).await?;
-            self.link(&table, &folder, import.files).await?;
+            let permit = self.authorizer.permit(caller, Action::PutTableData, table.clone()).await?;
+            self.link(&permit, &folder, import.files).await?;
         }
         Ok(table)
     }
@@ -91,14 +90,14 @@ impl Catalog {
                 Action::UseSource
             )));
         }
-        self.authorize(caller, Action::UseSource, Resource::NewTable(&new.bucket, &new.namespace, &new.name))
+        self.authorizer
+            .authorize(caller, Action::UseSource, Resource::NewTable(&new.bucket, &new.namespace, &new.name))
             .await
     }
 
     /// Maintenance starts off, or it would at once expire the history that was brought in.
-    async fn staged_for(&self, name: &TableName, new: Table, origin: String) -> Result<Table> {
-        let (name, lapses_at) = (name.clone(), Some(self.clock.after(STAGED_LIFETIME)));
-        let swap = Swap::new(None, Table { state: State::Staged, lapses_at, ..new });
+    async fn staged_for(&self, name: &TableName, new: Permit, origin: String) -> Result<Table> {
+        let (name, swap) = (name.clone(), staging_swap(new, &self.clock));
         let find_or_stage = move |tx: &mut Tx| {
             for staged in table::unlisted(tx, swap.new.bucket.id, &name, State::Staged)? {
                 if staged.created_by == swap.new.created_by
@@ -114,7 +113,7 @@ impl Catalog {
         self.store.write(find_or_stage).await
     }
 
-    async fn link(&self, table: &Table, folder: &str, files: Vec<LinkedFile>) -> Result<()> {
+    async fn link(&self, table: &Permit, folder: &str, files: Vec<LinkedFile>) -> Result<()> {
         let looks = stream::iter(files).map(|file| self.stage_link(folder, file));
         let links: Vec<_> = looks.buffered(CONCURRENT_LOOKS).try_collect().await?;
         let (table, now) = (table.clone(), self.now());

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use access::Permit;
 use metadata::key_in;
 use objects::Object;
 use quick_cache::Weighter;
@@ -11,7 +12,7 @@ use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 use crate::liveness::Flaw;
-use crate::{Catalog, Result, Table, weighed};
+use crate::{Catalog, Result, weighed};
 
 /// The live files of a manifest, sorted: the keys of those inside the table, and the paths of any others.
 pub(super) type Names = Arc<[String]>;
@@ -40,7 +41,7 @@ impl Listed {
 impl Catalog {
     pub(super) async fn listed_in(
         &self,
-        table: &Table,
+        table: &Permit,
         manifest: Option<&Object>,
     ) -> Result<Result<Names, Flaw>> {
         if let Some(known) = manifest.and_then(|object| self.listed.0.get(&(table.id, object.version))) {

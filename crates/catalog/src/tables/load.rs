@@ -1,13 +1,13 @@
 //! Reading tables: their names, records and documents.
 
+use access::{Action, Permit};
 use auth::token::Credentials;
 use bytes::Bytes;
+use records::{namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::access::Action;
 use crate::documents::transform;
-use crate::records::{namespace, table};
 use crate::replay::{Answer, Receipt};
 use crate::swap::until_fresh;
 use crate::{
@@ -41,12 +41,12 @@ impl Catalog {
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
             let table = self.table_to_read(caller, name, Kind::Iceberg).await?;
-            let mut loaded = self.loaded(caller, table, Bytes::new())?;
+            let mut loaded = self.loaded(caller, table.clone(), Bytes::new())?;
             if how.referenced_only {
                 loaded.tag.push_str("-refs");
             }
             if !how.known.contains(&loaded.tag) {
-                loaded.json = self.admitted_json(&loaded.table, how.referenced_only).await?;
+                loaded.json = self.admitted_json(&table, how.referenced_only).await?;
             }
             Ok(loaded)
         })
@@ -55,7 +55,7 @@ impl Catalog {
 
     /// The record of a table or view.
     pub async fn describe(&self, caller: &Caller, name: &TableName, kind: Kind) -> Result<Table> {
-        self.authorized_table(caller, name, kind, Action::GetTable).await
+        self.authorized_table(caller, name, kind, Action::GetTable).await.map(Permit::into_table)
     }
 
     /// The tables of one kind in a namespace.
@@ -83,35 +83,33 @@ impl Catalog {
         bucket: &Bucket,
         name: &TableName,
         uuid: Option<Uuid>,
-    ) -> Result<Option<Table>> {
-        let (bucket, name, principal) = (bucket.id, name.clone(), caller.principal().to_owned());
+    ) -> Result<Option<Permit>> {
+        let (bucket, name, caller) = (bucket.id, name.clone(), caller.clone());
         let find = move |tx: &mut Tx| {
             let mut candidates = Vec::from_iter(uuid.map(|id| table::by_id(tx, id)).transpose()?.flatten());
             candidates.extend(table::unlisted(tx, bucket, &name, State::Staged)?);
-            let own = |it: &Table| {
-                it.state == State::Staged && it.bucket.id == bucket && it.created_by == principal
-            };
-            Ok(candidates.into_iter().find(own))
+            candidates.retain(|it| it.bucket.id == bucket);
+            Ok(candidates.into_iter().find_map(|it| Permit::for_creator(&caller, it)))
         };
         self.store.read(find).await
     }
 
-    pub(crate) fn loaded(&self, caller: &Caller, table: Table, json: Bytes) -> Result<Loaded> {
-        let credentials = self.vend(caller, &table)?;
+    pub(crate) fn loaded(&self, caller: &Caller, table: Permit, json: Bytes) -> Result<Loaded> {
+        let credentials = self.sessions.vend(caller, &table)?;
         let period = i64::try_from(self.settings.credential_lifetime.as_millis() / 4).unwrap_or(i64::MAX);
         let tag = format!("{}-{:x}", table.token.simple(), credentials.expires_at_ms / period.max(1));
-        Ok(Loaded { table, json, credentials, tag })
+        Ok(Loaded { table: table.into_table(), json, credentials, tag })
     }
 
     /// The current document of a table or view, charged to the memory budget for as long as it lives.
-    pub(crate) async fn admitted_json(&self, table: &Table, referenced_only: bool) -> Result<Bytes> {
-        let permit =
+    pub(crate) async fn admitted_json(&self, table: &Permit, referenced_only: bool) -> Result<Bytes> {
+        let reservation =
             self.documents_budget.reserve(table.document_size * (1 + u64::from(referenced_only))).await?;
         if table.kind == Kind::View {
-            return Ok(permit.attach(Box::pin(self.document_json(table)).await?));
+            return Ok(reservation.attach(Box::pin(self.document_json(table)).await?));
         }
         let metadata = self.document(table).await?;
-        Ok(permit.attach(if referenced_only {
+        Ok(reservation.attach(if referenced_only {
             transform(table.document_size, move || Ok(metadata.json_with_referenced_snapshots())).await?
         } else {
             metadata.json().clone()

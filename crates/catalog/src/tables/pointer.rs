@@ -1,11 +1,12 @@
 //! A commit by a client that writes the next document itself, and then asks for the pointer to move.
 
+use access::{Action, Permit};
+use records::audit;
 use serde::{Deserialize, Serialize};
 use store::Tx;
 
 use super::commit::manifest_lists;
 use super::register::Adopted;
-use crate::access::Action;
 use crate::replay::Receipt;
 use crate::swap::until_fresh;
 use crate::{Caller, Catalog, Error, Kind, Request, Result, Table, TableName};
@@ -36,7 +37,9 @@ impl Version {
 impl Catalog {
     /// The record of a table, for a caller that may know where its metadata is.
     pub async fn pointer(&self, caller: &Caller, name: &TableName) -> Result<Table> {
-        self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMetadataLocation).await
+        self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMetadataLocation)
+            .await
+            .map(Permit::into_table)
     }
 
     /// Makes the document at `location` current, if it is fit to follow the one that was `expected`.
@@ -58,7 +61,7 @@ impl Catalog {
             let attempt = || catalog.try_move(&request.caller, receipt, &name, &expected, &location);
             catalog.once(receipt, until_fresh(attempt)).await
         };
-        crate::trail::detach(task).await.inspect_err(|error| self.metrics.commit_failed(error))
+        audit::detach(task).await.inspect_err(|error| self.metrics.commit_failed(error))
     }
 
     async fn try_move(
@@ -84,7 +87,8 @@ impl Catalog {
                 )));
             }
         }
-        let Adopted { swap, metadata, permit: _permit } = self.succession(caller, old, location).await?;
+        let Adopted { swap, metadata, reservation: _reservation } =
+            self.succession(caller, old, location).await?;
         let new = swap.new.clone();
         let apply = move |tx: &mut Tx| swap.apply(tx).map(|()| Version::of(&swap.new));
         let version = self.apply(receipt, apply).await?;
@@ -94,25 +98,18 @@ impl Catalog {
     }
 
     /// Validates the document at `location` as a commit on `old` would have been.
-    async fn succession(&self, caller: &Caller, old: Table, location: &str) -> Result<Adopted> {
+    async fn succession(&self, caller: &Caller, old: Permit, location: &str) -> Result<Adopted> {
         if !SUFFIXES.iter().any(|suffix| location.ends_with(suffix)) {
             return Err(Error::Invalid(format!("A metadata location ends in {}", SUFFIXES.join(" or "))));
         }
         let new = old.successor(caller.principal(), self.now());
-        let Adopted { mut swap, metadata, permit } = self.adopt(old.clone(), new, location).await?;
+        let Adopted { mut swap, metadata, reservation } = self.adopt(old.clone(), new, location).await?;
         let before = if old.document.is_some() { Some(self.document(&old).await?) } else { None };
         let before = before.as_deref();
         before.map_or(Ok(()), |before| metadata.check_succeeds(before))?;
         let added =
             metadata.snapshots().filter(|it| before.is_none_or(|before| before.snapshot(it.id).is_none()));
         swap.needs.extend(manifest_lists(&old, added)?);
-        Ok(Adopted { swap: self.retiring(swap, before, &metadata), metadata, permit })
-    }
-}
-
-impl Table {
-    /// Whether `location` names its current document.
-    pub(crate) fn points_at(&self, location: &str) -> bool {
-        self.document.is_some() && metadata::key_in(&self.location(), location) == self.document.as_deref()
+        Ok(Adopted { swap: self.retiring(swap, before, &metadata), metadata, reservation })
     }
 }

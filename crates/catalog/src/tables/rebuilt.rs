@@ -7,13 +7,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use access::Permit;
 use metadata::{Operation, Snapshot, TableMetadata, key_in};
+use records::table;
 use store::Tx;
 use uuid::Uuid;
 
 use super::listed::Names;
-use crate::records::table;
-use crate::{Catalog, Result, Table};
+use crate::{Catalog, Result};
 
 /// For how long after a resend a table's appends are looked at.
 const WATCH: Duration = Duration::from_secs(3600);
@@ -23,7 +24,7 @@ const SKEW_MS: i64 = 60_000;
 const MAX_MANIFESTS: usize = 256;
 
 impl Catalog {
-    /// Notes that a client of these tables missed a reply. The resend is answered even if this fails.
+    /// AuditNotes that a client of these tables missed a reply. The resend is answered even if this fails.
     pub(super) async fn watch_appends(&self, ids: Vec<Uuid>) {
         let now = self.now();
         let note = move |tx: &mut Tx| ids.iter().try_for_each(|id| table::note_resend(tx, *id, now));
@@ -33,14 +34,14 @@ impl Catalog {
     }
 
     /// Whether a client of the table has missed a reply lately.
-    pub(super) fn is_watched(&self, table: &Table) -> bool {
+    pub(super) fn is_watched(&self, table: &Permit) -> bool {
         table.resent_at.is_some_and(|at| at >= self.clock.before(WATCH))
     }
 
     /// Whether all that `after` does is to append, to `main`, files that were appended to it lately.
     pub(super) async fn is_rebuilt(
         &self,
-        table: &Table,
+        table: &Permit,
         before: &TableMetadata,
         after: &TableMetadata,
     ) -> Result<bool> {
@@ -64,7 +65,7 @@ impl Catalog {
     /// rows may have been deleted since.
     pub(super) async fn holds(
         &self,
-        table: &Table,
+        table: &Permit,
         metadata: &TableMetadata,
         head: &Snapshot,
         mut files: HashSet<String>,
@@ -103,7 +104,7 @@ impl Catalog {
     }
 
     /// The manifests of a snapshot. A list that cannot be read names none.
-    async fn manifest_keys(&self, table: &Table, snapshot: &Snapshot) -> Result<HashSet<String>> {
+    async fn manifest_keys(&self, table: &Permit, snapshot: &Snapshot) -> Result<HashSet<String>> {
         let location = table.location();
         let key = snapshot.manifest_list.as_deref().and_then(|path| key_in(&location, path));
         let list = self.held(table, key.map(str::to_owned).into_iter().collect()).await?.pop();
@@ -112,7 +113,7 @@ impl Catalog {
     }
 
     /// The live files of each manifest. One that cannot be read stands for itself, and so matches no file.
-    async fn files_of(&self, table: &Table, manifests: Vec<String>) -> Result<Vec<Names>> {
+    async fn files_of(&self, table: &Permit, manifests: Vec<String>) -> Result<Vec<Names>> {
         let mut files = Vec::new();
         if !manifests.is_empty() {
             for (key, object) in self.held(table, manifests).await? {

@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
+use access::{Action, Permit};
 use metadata::TableMetadata;
+use records::{sweep_mark, table};
 use uuid::Uuid;
 
 use super::commit::manifest_lists;
-use crate::access::{Action, Resource};
 use crate::documents::{Brought, transform};
 use crate::lookup::taken;
-use crate::records::{sweep_mark, table};
 use crate::swap::{Pointer, Swap, until_fresh};
-use crate::{Caller, Catalog, Error, Kind, Loaded, Permit, Request, Result, State, Table, TableName};
+use crate::{Caller, Catalog, Error, Kind, Loaded, Request, Reservation, Result, State, Table, TableName};
 
 /// A client's document, found fit to be a table's current one.
 pub(crate) struct Adopted {
     /// Makes it current, if its file is still the one that was checked.
     pub swap: Swap,
     pub metadata: Arc<TableMetadata>,
-    pub permit: Permit,
+    pub reservation: Reservation,
 }
 
 impl Catalog {
@@ -34,9 +34,9 @@ impl Catalog {
         let caller = &request.caller;
         let attempt = || async {
             let (old, new) = self.registration(caller, name, Kind::Iceberg, location, overwrite).await?;
-            let Adopted { swap, metadata, permit } = self.adopt(old.clone(), new, location).await?;
+            let Adopted { swap, metadata, reservation } = self.adopt(old.clone(), new, location).await?;
             let swap = self.with_all_files(swap, &metadata).await?;
-            let loaded = self.loaded(caller, swap.new.clone(), permit.attach(metadata.json().clone()))?;
+            let loaded = self.loaded(caller, swap.result(), reservation.attach(metadata.json().clone()))?;
             self.swap(request.receipt(), swap).await?;
             self.documents.put(&loaded.table, metadata);
             Ok(loaded)
@@ -52,10 +52,10 @@ impl Catalog {
         kind: Kind,
         location: &str,
         overwrite: bool,
-    ) -> Result<(Table, Table)> {
+    ) -> Result<(Permit, Table)> {
         if let (_, Some(holder)) = self.holder(caller, name).await? {
             if !overwrite || holder.kind != kind {
-                self.authorized_name(caller, name).await?;
+                self.authorized_name(caller, name, kind).await?;
                 return Err(taken(&holder, kind));
             }
             let holder = self.table_to_write(caller, name, kind).await?;
@@ -69,8 +69,8 @@ impl Catalog {
                 "Cannot register {location}: it is not in the storage of a {noun} of this server"
             ))
         })?;
+        let owner = self.authorizer.permit(caller, Action::GetTableData, owner).await?;
         if owner.is_listed() {
-            self.authorize(caller, Action::GetTableData, Resource::Table(&owner)).await?;
             let holder = owner.full_name();
             return Err(Error::Exists(format!(
                 "Cannot register {location}: it belongs to {holder}, which exists"
@@ -88,7 +88,7 @@ impl Catalog {
     }
 
     /// Validates the document at `location` for `new`, the successor of `old`.
-    pub(crate) async fn adopt(&self, old: Table, new: Table, location: &str) -> Result<Adopted> {
+    pub(crate) async fn adopt(&self, old: Permit, new: Table, location: &str) -> Result<Adopted> {
         let brought = self.bring(&old, location).await?;
         let json = brought.json.clone();
         let parsed = transform(json.len() as u64, move || Ok(TableMetadata::parse(json))).await?;
@@ -96,9 +96,9 @@ impl Catalog {
             .map_err(|cause| Error::Invalid(format!("{location} is not valid table metadata: {cause}")))?;
         metadata.check_placement(&old.location())?;
         metadata.check_clock(self.now())?;
-        let (mut swap, permit) = pointing(old, new, brought, metadata.uuid())?;
+        let (mut swap, reservation) = pointing(old, new, brought, metadata.uuid())?;
         swap.needs.extend(manifest_lists(&swap.new, metadata.current_snapshot().into_iter())?);
-        Ok(Adopted { swap, metadata: Arc::new(metadata), permit })
+        Ok(Adopted { swap, metadata: Arc::new(metadata), reservation })
     }
 
     /// Refuses a document that reaches a file which is gone for good, and makes `swap` stale if one may go
@@ -106,7 +106,7 @@ impl Catalog {
     pub(crate) async fn with_all_files(&self, swap: Swap, metadata: &Arc<TableMetadata>) -> Result<Swap> {
         let id = swap.new.id;
         let mark = self.store.read(move |tx| sweep_mark::get(tx, id)).await?;
-        match self.first_missing_file(&swap.new, metadata.clone()).await? {
+        match self.first_missing_file(&swap.result(), metadata.clone()).await? {
             Some(path) => Err(Error::Invalid(format!("The table needs the file {path}, which is gone"))),
             None => Ok(Swap { unswept_since: Some(mark), ..swap }),
         }
@@ -114,15 +114,15 @@ impl Catalog {
 }
 
 /// The swap that points `new` at a client's document, which carries `uuid`.
-pub(crate) fn pointing(old: Table, new: Table, brought: Brought, uuid: Uuid) -> Result<(Swap, Permit)> {
+pub(crate) fn pointing(old: Permit, new: Table, brought: Brought, uuid: Uuid) -> Result<(Swap, Reservation)> {
     if let Some(own) = old.uuid.filter(|own| *own != uuid) {
         return Err(Error::Invalid(format!(
             "The metadata has the UUID {uuid}, but {} has {own}",
             old.full_name()
         )));
     }
-    let Brought { key, version, json, permit } = brought;
+    let Brought { key, version, json, reservation } = brought;
     let (document, document_size) = (Some(key), json.len() as u64);
     let new = Table { state: State::Live, document, document_size, uuid: Some(uuid), ..new };
-    Ok((Swap { pointer: Pointer::Found(version), ..Swap::new(Some(old), new) }, permit))
+    Ok((Swap { pointer: Pointer::Found(version), ..Swap::update(old, new) }, reservation))
 }

@@ -2,9 +2,9 @@
 
 use uuid::Uuid;
 
-use crate::access::Action;
 use crate::swap::{Swap, until_fresh};
 use crate::{Catalog, Error, Kind, Namespace, Request, Result, Table, TableName};
+use access::Action;
 
 impl Catalog {
     /// Gives a table or view another name in its bucket, if it still has the version `token`.
@@ -21,13 +21,13 @@ impl Catalog {
         let attempt = || async {
             let old = self.authorized_table(&request.caller, from, kind, Action::RenameTable).await?;
             old.check_token(token)?;
-            if let (_, Some(holder)) = self.authorized_name(&request.caller, &to).await? {
+            if let (_, Some(holder)) = self.authorized_name(&request.caller, &to, kind).await? {
                 let noun = holder.kind.noun();
                 return Err(Error::Exists(format!("Cannot rename {from} to {to}. {noun} already exists")));
             }
             let new = old.successor(request.caller.principal(), self.now());
             let new = Table { namespace: to.namespace.clone(), name: to.name.clone(), ..new };
-            self.swap_all(receipt, vec![Swap::new(Some(old), new)]).await
+            self.swap_all(receipt, vec![Swap::update(old, new)]).await
         };
         self.once::<Vec<Uuid>>(receipt, until_fresh(attempt)).await.map(drop)
     }

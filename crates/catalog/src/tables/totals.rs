@@ -6,10 +6,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use access::Permit;
 use manifest::{Columns, Manifest};
 use metadata::{Snapshot, TableChange, TableMetadata, key_in};
 
-use crate::{Catalog, Table};
+use crate::Catalog;
 
 /// How many added or removed manifests a commit may read for this, and how many bytes of each kind.
 const MAX_MANIFESTS: usize = 1000;
@@ -19,7 +20,7 @@ impl Catalog {
     /// `change`, with the total size of its last snapshot supplied if that is needed and can be done.
     pub(super) async fn with_total_size(
         &self,
-        table: &Table,
+        table: &Permit,
         before: Option<&TableMetadata>,
         change: &Arc<TableChange>,
     ) -> Arc<TableChange> {
@@ -34,7 +35,12 @@ impl Catalog {
     }
 
     /// Starts from the current snapshot's total, so that only the manifests that differ are read.
-    async fn total_size(&self, table: &Table, before: Option<&TableMetadata>, new: &Snapshot) -> Option<i64> {
+    async fn total_size(
+        &self,
+        table: &Permit,
+        before: Option<&TableMetadata>,
+        new: &Snapshot,
+    ) -> Option<i64> {
         let known = before.and_then(|metadata| {
             let current = metadata.current_snapshot()?;
             Some((current, metadata.total_size(current.id)?))
@@ -49,14 +55,14 @@ impl Catalog {
         total.checked_add(added)?.checked_sub(removed).filter(|total| *total >= 0)
     }
 
-    async fn manifest_paths(&self, table: &Table, snapshot: &Snapshot) -> Option<HashSet<String>> {
+    async fn manifest_paths(&self, table: &Permit, snapshot: &Snapshot) -> Option<HashSet<String>> {
         let key = key_in(&table.location(), snapshot.manifest_list.as_deref()?)?.to_owned();
         let (_, list) = self.held(table, vec![key]).await.ok()?.pop()?;
         let manifests = self.parse_file(list.as_ref(), manifest::read_list).await.ok()?.ok()?.ok()?;
         Some(manifests.into_iter().map(|manifest| manifest.path).collect())
     }
 
-    async fn size_of_files(&self, table: &Table, manifests: HashSet<String>) -> Option<i64> {
+    async fn size_of_files(&self, table: &Permit, manifests: HashSet<String>) -> Option<i64> {
         if manifests.len() > MAX_MANIFESTS {
             return None;
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use auth::sigv4::{self, Signature, Signer};
 use auth::token::Credentials;
-use catalog::access::{EntityKind, EntityName, NewEntity, Origin, PolicyHolder, SessionRequest};
-use catalog::{AccessKey, AuthFailure, BucketName, Caller, Error, Load, Result, Table};
+use catalog::access::{EntityKind, EntityName, NewEntity, Origin, SessionRequest};
+use catalog::{AccessKey, AuthFailure, BucketName, Caller, Error, Load, PolicyHolder, Result, Table};
 use serde_json::{Value, json};
 use store::testing::{Backend, Fault};
 
@@ -32,19 +32,19 @@ pub fn everything() -> String {
 
 pub async fn create(node: &Node, kind: EntityKind, name: &str, document: Option<String>) -> String {
     let new = NewEntity { name: name.into(), document, ..NewEntity::default() };
-    node.create_entity(&Caller::root(), kind, new).await.unwrap().entity.arn()
+    node.iam.create_entity(&Caller::root(), kind, new).await.unwrap().entity.arn()
 }
 
 /// A user that may do anything to tables, and its key.
 async fn user(node: &Node, name: &str) -> AccessKey {
     create(node, EntityKind::User, name, None).await;
     let (root, user) = (Caller::root(), EntityName::User(name));
-    node.put_inline_policy(&root, user, "rights", &everything()).await.unwrap();
-    node.create_access_key(&root, user).await.unwrap().1
+    node.iam.put_inline_policy(&root, user, "rights", &everything()).await.unwrap();
+    node.iam.create_access_key(&root, user).await.unwrap().1
 }
 
 async fn holder(node: &Node, key: &AccessKey) -> Result<Caller> {
-    node.authenticate_key(&key.id, key.secret.expose(), Origin::default()).await
+    node.sessions.authenticate_key(&key.id, key.secret.expose(), Origin::default()).await
 }
 
 async fn vended(node: &Node, caller: &Caller) -> Credentials {
@@ -59,7 +59,8 @@ async fn opens(node: &Node, credentials: &Credentials, table: &Table) -> Result<
     let (mut parts, ()) = http::Request::get("http://node/").body(()).unwrap().into_parts();
     signer.sign(&parts.method, &parts.uri, &mut parts.headers, sigv4::EMPTY_SHA256, node.now()).unwrap();
     let signature = Signature::parse((&parts).into()).unwrap().unwrap();
-    let (caller, _) = node.check_signer(signature, Origin::default()).await?.verify_s3((&parts).into())?;
+    let (caller, _) =
+        node.sessions.check_signer(signature, Origin::default()).await?.verify_s3((&parts).into())?;
     node.bucket_table(&caller, &table.s3_bucket()).await.map(drop)
 }
 
@@ -74,8 +75,8 @@ async fn revocations_reach_another_node_within_five_seconds(backend: Backend) {
         held.push((key, credentials));
     }
 
-    first.delete_access_key(&root, EntityName::User("keyless"), &held[0].0.id).await.unwrap();
-    first.delete_inline_policy(&root, EntityName::User("rightless"), "rights").await.unwrap();
+    first.iam.delete_access_key(&root, EntityName::User("keyless"), &held[0].0.id).await.unwrap();
+    first.iam.delete_inline_policy(&root, EntityName::User("rightless"), "rights").await.unwrap();
     let denied = json!({"AWS": "arn:aws:iam::000000000000:user/denied"});
     let denial = policy(json!({"Effect": "Deny", "Principal": denied, "Action": "*", "Resource": "*"}));
     first.put_resource_policy(&root, PolicyHolder::Bucket(&BucketName::default()), &denial).await.unwrap();
@@ -95,7 +96,7 @@ async fn a_revocation_whose_answer_is_lost_still_stops_at_once(backend: Backend)
     let key = user(&node, "ada").await;
     holder(&node, &key).await.unwrap();
     node.store_faults.plan(|_| Some(Fault::AnswerLost));
-    let revoked = node.delete_access_key(&Caller::root(), EntityName::User("ada"), &key.id).await;
+    let revoked = node.iam.delete_access_key(&Caller::root(), EntityName::User("ada"), &key.id).await;
     assert!(matches!(revoked, Err(Error::Unknown(_))), "{revoked:?}");
     assert!(matches!(holder(&node, &key).await, Err(Error::Unauthenticated(_))));
 }
@@ -106,10 +107,14 @@ async fn each_kind_of_token_expires(backend: Backend) {
         (node.create("t").await.table, holder(&node, &user(&node, "ada").await).await.unwrap());
     let trust = json!({"Effect": "Allow", "Principal": {"AWS": ada.arn()}, "Action": "sts:AssumeRole"});
     let role_arn = create(&node, EntityKind::Role, "r", Some(policy(trust))).await;
-    node.put_inline_policy(&Caller::root(), EntityName::Role("r"), "rights", &everything()).await.unwrap();
+    node.iam
+        .put_inline_policy(&Caller::root(), EntityName::Role("r"), "rights", &everything())
+        .await
+        .unwrap();
     let request = SessionRequest { role_arn, name: "job".into(), ..SessionRequest::default() };
-    let signing = [node.assume_role(&ada, &request).await.unwrap().credentials, vended(&node, &ada).await];
-    let bearer = node.issue_bearer_token(&ada).unwrap().token;
+    let signing =
+        [node.sessions.assume_role(&ada, &request).await.unwrap().credentials, vended(&node, &ada).await];
+    let bearer = node.sessions.issue_bearer_token(&ada).unwrap().token;
 
     let restarted = cluster.node().await;
     for (step, expired) in [(HOUR * 9 / 10, false), (HOUR / 10, true)] {
@@ -117,7 +122,7 @@ async fn each_kind_of_token_expires(backend: Backend) {
         for outcome in [
             opens(&restarted, &signing[0], &table).await,
             opens(&restarted, &signing[1], &table).await,
-            restarted.authenticate_bearer(bearer.expose(), Origin::default()).await.map(drop),
+            restarted.sessions.authenticate_bearer(bearer.expose(), Origin::default()).await.map(drop),
         ] {
             let refused = matches!(outcome, Err(Error::Unauthenticated(AuthFailure::ExpiredToken)));
             assert!(if expired { refused } else { outcome.is_ok() }, "{outcome:?}");
@@ -140,11 +145,11 @@ async fn of_a_racing_attach_and_delete_one_fails(backend: Backend) {
     for round in 0..10 {
         let arn = create(&node, EntityKind::Policy, &format!("p{round}"), Some(everything())).await;
         let (attached, deleted) = tokio::join!(
-            node.set_attachment(&root, EntityName::User("ada"), &arn, true),
-            other.delete_entity(&root, EntityName::Policy(&arn)),
+            node.iam.set_attachment(&root, EntityName::User("ada"), &arn, true),
+            other.iam.delete_entity(&root, EntityName::Policy(&arn)),
         );
         assert_ne!(attached.is_ok(), deleted.is_ok(), "{attached:?} {deleted:?}");
-        assert_eq!(node.get_entity(&root, EntityName::Policy(&arn)).await.is_ok(), attached.is_ok());
+        assert_eq!(node.iam.get_entity(&root, EntityName::Policy(&arn)).await.is_ok(), attached.is_ok());
     }
 }
 

@@ -66,7 +66,7 @@ impl Setup {
             json!({"iss": self.url, "aud": "lake", "sub": "ada", "exp": self.node.now() / 1000 + 60});
         let signed = [json!({"alg": "EdDSA"}), claims].map(|part| BASE64.encode(part.to_string())).join(".");
         let token = format!("{signed}.{}", BASE64.encode(pair(1).sign(signed.as_bytes())));
-        self.node.authenticate_bearer(&token, Origin::default()).await.map(drop)
+        self.node.sessions.authenticate_bearer(&token, Origin::default()).await.map(drop)
     }
 }
 

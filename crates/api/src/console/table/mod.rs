@@ -5,7 +5,7 @@ mod overview;
 mod schema;
 mod snapshots;
 
-use catalog::access::PolicyHolder;
+use catalog::PolicyHolder;
 use catalog::browse::Document;
 use catalog::{Kind, Result, Table, TableName};
 use maud::{Markup, html};

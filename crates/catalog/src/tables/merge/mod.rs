@@ -8,13 +8,14 @@ mod rules;
 
 use std::sync::Arc;
 
+use access::Permit;
 use futures_util::stream;
 use metadata::{TableChange, TableMetadata};
 use objects::{Expected, Piece, Staged};
 use snapshot::rebase::Rebased;
 
 use super::commit::manifest_lists;
-use crate::{Catalog, Error, Result, Table};
+use crate::{Catalog, Error, Result};
 
 /// Why an append is not merged.
 enum Stop {
@@ -29,6 +30,7 @@ type Verdict<T> = std::result::Result<T, Stop>;
 macro_rules! refuse {
     ($($reason:tt)*) => { return Err($crate::tables::merge::Stop::Refused(format!($($reason)*))) };
 }
+
 use refuse;
 
 impl From<Error> for Stop {
@@ -55,7 +57,7 @@ impl Catalog {
     /// rows already.
     pub(super) async fn merge(
         &self,
-        table: &Table,
+        table: &Permit,
         metadata: &Arc<TableMetadata>,
         change: &TableChange,
         conflict: String,
@@ -71,7 +73,7 @@ impl Catalog {
 
     async fn try_merge(
         &self,
-        table: &Table,
+        table: &Permit,
         metadata: &Arc<TableMetadata>,
         change: &TableChange,
     ) -> Verdict<Option<Merged>> {

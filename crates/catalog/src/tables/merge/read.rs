@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use access::Permit;
 use metadata::key_in;
 use objects::{Object, Readable, index};
 use snapshot::rebase::Files;
@@ -10,7 +11,7 @@ use store::Tx;
 use super::{Verdict, refuse};
 use crate::documents::transform;
 use crate::liveness::{BYTES_PER_BYTE, Flaw};
-use crate::{Catalog, Error, Permit, Table};
+use crate::{Catalog, Error, Reservation};
 
 /// The most that one merge reads of each kind: lists, the append's manifests, and its rivals'.
 const MAX_FILES: usize = 4096;
@@ -22,7 +23,7 @@ const AVRO_COST: u64 = 16;
 pub(super) struct Batch {
     files: Files,
     size: u64,
-    _permit: Permit,
+    _reservation: Reservation,
 }
 
 impl Batch {
@@ -31,14 +32,14 @@ impl Batch {
         self,
         work: impl FnOnce(&Files) -> snapshot::Result<T> + Send + 'static,
     ) -> Verdict<T> {
-        let Self { files, size, _permit } = self;
+        let Self { files, size, _reservation } = self;
         Ok(transform(size * AVRO_COST, move || Ok(work(&files))).await??)
     }
 }
 
 impl Catalog {
     /// Each path with its object, which a path outside the table never has.
-    async fn find_all(&self, table: &Table, paths: Vec<&str>) -> Verdict<Vec<(String, Option<Object>)>> {
+    async fn find_all(&self, table: &Permit, paths: Vec<&str>) -> Verdict<Vec<(String, Option<Object>)>> {
         let (location, paths) = (table.location(), BTreeSet::from_iter(paths));
         if paths.len() > MAX_FILES {
             refuse!("that would take reading more than {MAX_FILES} files");
@@ -53,12 +54,12 @@ impl Catalog {
     }
 
     /// Leaves out the files that are missing, damaged or outside the table.
-    pub(super) async fn read_batch(&self, table: &Table, paths: Vec<&str>) -> Verdict<Batch> {
+    pub(super) async fn read_batch(&self, table: &Permit, paths: Vec<&str>) -> Verdict<Batch> {
         let found = self.find_all(table, paths).await?.into_iter();
         let (paths, objects): (Vec<_>, Vec<_>) =
             found.filter_map(|(path, object)| Some((path, object?))).unzip();
         let size = size_of_all(&objects);
-        let _permit = self.documents_budget.reserve(size * BYTES_PER_BYTE).await?;
+        let _reservation = self.documents_budget.reserve(size * BYTES_PER_BYTE).await?;
         let prefetch = move |tx: &mut Tx| objects.iter().map(|it| Readable::prefetch(tx, it)).collect();
         let readables: Result<Vec<_>, objects::Error> = self.store.scan(prefetch).await;
         let mut files = Files::default();
@@ -68,13 +69,13 @@ impl Catalog {
                 Err(error) => drop(Flaw::of(error)?),
             }
         }
-        Ok(Batch { files, size, _permit })
+        Ok(Batch { files, size, _reservation })
     }
 
     /// How many of `files` are live in any of `manifests`.
     pub(super) async fn count_listed(
         &self,
-        table: &Table,
+        table: &Permit,
         manifests: Vec<&str>,
         files: &HashSet<String>,
     ) -> Verdict<usize> {
@@ -90,7 +91,7 @@ impl Catalog {
 
     /// A writer that has deleted its files has given up, and may write the same rows again. So a late copy of
     /// its request must not be merged.
-    pub(super) async fn check_not_given_up(&self, table: &Table, keys: Vec<String>) -> Verdict<()> {
+    pub(super) async fn check_not_given_up(&self, table: &Permit, keys: Vec<String>) -> Verdict<()> {
         let id = table.id;
         let find = move |tx: &mut Tx| {
             for key in &keys {

@@ -1,0 +1,52 @@
+//! A person's sign-in: a bearer token that can be ended before it expires.
+//!
+//! Only a sign-out is recorded, so that signing in works on a full disk. The record is needed until the
+//! sign-in would have expired, since no token that descends from it outlasts that.
+
+use records::{AuthFailure, Result};
+use serde::{Deserialize, Serialize};
+use store::Tx;
+use uuid::Uuid;
+
+use super::tokens::Claims;
+use crate::stored::text::{self, Family};
+use crate::{BearerToken, Caller, Sessions};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct SignIn {
+    #[serde(rename = "i")]
+    id: Uuid,
+    #[serde(rename = "e")]
+    expires_at: i64,
+}
+
+impl Sessions {
+    /// A bearer token that [`Self::sign_out`] can end, for a caller that holds an access key.
+    pub fn sign_in(&self, caller: &Caller) -> Result<BearerToken> {
+        let expires_at = self.clock.after(self.credential_lifetime);
+        let sign_in = Some(SignIn { id: Uuid::new_v4(), expires_at });
+        self.bearer_token(caller, &Claims { sign_in, ..caller.0.claims.clone() })
+    }
+
+    /// Ends the caller's sign-in on every node, with the tokens and vended credentials made from it.
+    pub async fn sign_out(&self, caller: &Caller) -> Result<()> {
+        let Some(SignIn { id, expires_at }) = caller.0.claims.sign_in else { return Ok(()) };
+        let (principal, now) = (caller.0.claims.principal.clone(), self.clock.now());
+        let record = move |tx: &mut Tx| {
+            text::remove_older(tx, &principal, Family::SignedOut, now)?;
+            text::set(tx, &principal, Family::SignedOut, &id.to_string(), "", expires_at)
+        };
+        self.directory.write(record).await
+    }
+
+    pub(super) async fn check_sign_in(&self, principal: &str, sign_in: SignIn) -> Result<()> {
+        if self.clock.now() >= sign_in.expires_at {
+            return Err(AuthFailure::ExpiredToken.into());
+        }
+        let (principal, id) = (principal.to_owned(), sign_in.id.to_string());
+        match self.store.read(move |tx| text::get(tx, &principal, Family::SignedOut, &id)).await? {
+            Some(_) => Err(AuthFailure::InvalidToken("its holder has signed out".into()).into()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What a bucket or table carries with it, under its id: a resource policy, and a table's owner.
+
+use access::{Action, ResourcePolicy};
+use store::{Tx, params};
+use uuid::Uuid;
+
+use crate::{BucketName, Caller, Catalog, Error, Result, TableName};
+
+/// What a resource policy is attached to.
+#[derive(Debug, Clone, Copy)]
+pub enum PolicyHolder<'a> {
+    Bucket(&'a BucketName),
+    /// A table of any format, or a view.
+    Table(&'a TableName),
+}
+
+impl Catalog {
+    /// Replaces the policy of a bucket or table.
+    pub async fn put_resource_policy(
+        &self,
+        caller: &Caller,
+        holder: PolicyHolder<'_>,
+        document: &str,
+    ) -> Result<()> {
+        let id = self
+            .policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy])
+            .await?;
+        let policy = self.authorizer.parse_policy(document)?;
+        self.authorizer
+            .write(move |tx| {
+                hold(tx, id)?;
+                policy.store(tx, id)
+            })
+            .await
+    }
+
+    /// The policy of a bucket or table, as it was put.
+    pub async fn get_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> Result<String> {
+        let id = self
+            .policy_holder(caller, holder, [Action::GetTableBucketPolicy, Action::GetTablePolicy])
+            .await?;
+        let document = self.store.read(move |tx| ResourcePolicy::read(tx, id)).await?;
+        document.ok_or_else(|| Error::NotFound("The specified policy does not exist".into()))
+    }
+
+    /// Leaves a bucket or table without a policy, whether or not it had one.
+    pub async fn delete_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> Result<()> {
+        let actions = [Action::DeleteTableBucketPolicy, Action::DeleteTablePolicy];
+        let id = self.policy_holder(caller, holder, actions).await?;
+        self.authorizer
+            .write(move |tx| {
+                hold(tx, id)?;
+                ResourcePolicy::remove(tx, id)
+            })
+            .await
+    }
+
+    /// The ARN of a table's owner: its creator, until [`Catalog::set_table_owner`] names another.
+    pub async fn table_owner(&self, caller: &Caller, name: &TableName) -> Result<String> {
+        Ok(self.table_of_any_kind(caller, name, Action::GetTable).await?.into_table().owner)
+    }
+
+    /// Hands a table to the root, user or role with the ARN `owner`. Nothing else changes an owner.
+    pub async fn set_table_owner(&self, caller: &Caller, name: &TableName, owner: &str) -> Result<()> {
+        let (id, owner) =
+            (self.table_of_any_kind(caller, name, Action::SetTableOwner).await?.id, owner.to_owned());
+        let change = move |tx: &mut Tx| {
+            if !access::is_principal(tx, &owner)? {
+                return Err(Error::Invalid(format!(
+                    "{owner:?} is not the ARN of an existing root, user or role"
+                )));
+            }
+            hold(tx, id)?;
+            Ok(tx.execute("UPDATE tables SET owner = ?2 WHERE id = ?1", params![id, owner]).map(drop)?)
+        };
+        self.store.write(change).await
+    }
+
+    pub(crate) async fn policy_holder(
+        &self,
+        caller: &Caller,
+        holder: PolicyHolder<'_>,
+        [on_bucket, on_table]: [Action; 2],
+    ) -> Result<Uuid> {
+        match holder {
+            PolicyHolder::Table(name) => Ok(self.table_of_any_kind(caller, name, on_table).await?.id),
+            PolicyHolder::Bucket(name) => Ok(self.authorized_bucket(caller, name, on_bucket).await?.id),
+        }
+    }
+}
+
+/// Keeps a bucket or table from being deleted, or its policy from being half replaced, meanwhile.
+fn hold(tx: &mut Tx, id: Uuid) -> Result<()> {
+    let held = tx.exists("SELECT 1 FROM buckets WHERE id = ?1 FOR UPDATE", params![id])?
+        || tx.exists("SELECT 1 FROM tables WHERE id = ?1 AND state <> 'purged' FOR UPDATE", params![id])?;
+    if held { Ok(()) } else { Err(Error::NotFound("It was deleted while the request was under way".into())) }
+}
