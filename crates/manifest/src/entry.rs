@@ -2,6 +2,10 @@
 
 use crate::{Error, Result};
 
+/// The ids under which a position delete file has the bounds of its paths: that of its own column, and that of
+/// the metadata column `_file`, which DuckDB 1.5 writes.
+pub const PATH_COLUMNS: [i32; 2] = [2_147_483_546, 2_147_483_646];
+
 /// What a snapshot did with a file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Status {
@@ -91,6 +95,13 @@ pub struct DataFile {
     pub content_offset: Option<i64>,
     /// A deletion vector's length.
     pub content_size: Option<i64>,
+}
+
+impl DataFile {
+    /// Whether it is a deletion vector.
+    pub fn is_vector(&self) -> bool {
+        self.format.eq_ignore_ascii_case("puffin")
+    }
 }
 
 /// A partition value as Avro stores it. Its Iceberg type comes from the partition spec.

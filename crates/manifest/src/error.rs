@@ -1,7 +1,7 @@
 //! Why a file could not be read.
 
 /// A result whose error is an [`Error`].
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a manifest or manifest list could not be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

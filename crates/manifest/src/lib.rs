@@ -15,11 +15,13 @@ mod live;
 mod manifest;
 pub mod puffin;
 pub mod relocate;
+pub mod walk;
 pub mod write;
 
-pub use entry::{ByColumn, DataFile, Entry, FileContent, Metrics, PartitionValue, Status};
+pub use entry::{ByColumn, DataFile, Entry, FileContent, Metrics, PATH_COLUMNS, PartitionValue, Status};
 pub use error::{Error, Result};
 pub use inherit::Inheritance;
 pub use list::{FieldSummary, ManifestContent, ManifestFile, read_list};
 pub use live::live_paths;
 pub use manifest::{Columns, Entries, Manifest};
+pub use walk::Walk;

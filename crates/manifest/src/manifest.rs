@@ -38,6 +38,8 @@ pub(crate) const IDS: IdsByName = &[
     ("content_size_in_bytes", 145),
 ];
 
+static NO_COLUMNS: BTreeSet<i32> = BTreeSet::new();
+
 /// The columns whose metrics are wanted. Metrics are most of a manifest, and most readers need few.
 #[derive(Debug, Clone, Copy)]
 pub enum Columns<'a> {
@@ -48,6 +50,9 @@ pub enum Columns<'a> {
 }
 
 impl Columns<'_> {
+    /// No column.
+    pub const NONE: Columns<'static> = Columns::Only(&NO_COLUMNS);
+
     fn contains(self, column: i32) -> bool {
         match self {
             Self::All => true,
@@ -139,7 +144,11 @@ fn data_file(cursor: &mut Cursor<'_>, schema: &Schema, columns: Columns<'_>) -> 
             Some(137) => file.metrics.nan_counts = counts(cursor, schema)?,
             Some(140) => file.sort_order_id = cursor.int(schema)?,
             Some(142) => file.first_row_id = cursor.long(schema)?,
-            Some(143) => file.referenced_data_file = cursor.string(schema)?.map(str::to_owned),
+            // DuckDB 1.5 turns a null into empty text when it rewrites a manifest.
+            Some(143) => {
+                file.referenced_data_file =
+                    cursor.string(schema)?.filter(|it| !it.is_empty()).map(Into::into);
+            }
             Some(144) => file.content_offset = cursor.long(schema)?,
             Some(145) => file.content_size = cursor.long(schema)?,
             _ => cursor.skip(schema)?,

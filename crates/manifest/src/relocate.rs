@@ -3,7 +3,7 @@
 use crate::avro::patch::{Row, Slot, patch};
 use crate::avro::{Cursor, IdsByName};
 use crate::manifest::{self, Columns, DATA_FILE, FILE_PATH, FILE_SIZE, STATUS, by_column};
-use crate::{Error, FileContent, Status, list};
+use crate::{Error, FileContent, PATH_COLUMNS, Status, list};
 
 const MANIFEST_PATH: i32 = 500;
 const MANIFEST_LENGTH: i32 = 501;
@@ -14,11 +14,8 @@ const UPPER_BOUNDS: i32 = 128;
 const SPLIT_OFFSETS: i32 = 132;
 const CONTENT: i32 = 134;
 const REFERENCED_FILE: i32 = 143;
-const DELETE_PATH: i32 = 2_147_483_546;
+const DELETE_PATH: i32 = PATH_COLUMNS[0];
 const DELETE_IDS: IdsByName = &[("file_path", DELETE_PATH)];
-
-/// The columns of a position delete file whose bounds are paths: its own, and the metadata column `_file`.
-const PATH_COLUMNS: [i32; 2] = [DELETE_PATH, 2_147_483_646];
 
 /// What a manifest says of one file.
 #[derive(Debug, Clone, Copy)]

@@ -11,6 +11,7 @@ mod deletes;
 mod error;
 mod filter;
 pub mod limits;
+pub mod matcher;
 mod partition;
 mod plan;
 mod planner;
@@ -21,7 +22,6 @@ mod task;
 mod transform;
 mod value;
 
-pub use deletes::{may_name, sole_target};
 pub use error::{Error, Result};
 pub use plan::{Plan, Position, Query, Request, Source};
 pub use planner::Planner;

@@ -1,6 +1,6 @@
 //! One partition spec's part in a scan: its field types, and the filter projected onto it.
 
-use manifest::{DataFile, FieldSummary, PartitionValue};
+use manifest::{DataFile, FieldSummary, FileContent, PartitionValue};
 use metadata::{PartitionField, PartitionSpec, PrimitiveType, Transform};
 use serde_json::Value as Json;
 
@@ -66,12 +66,16 @@ impl Partitioning {
             None | Some(PartitionValue::Null) => Ok(Json::Null),
             Some(value) if *kind == PrimitiveType::Unknown => Ok(untyped(value)),
             Some(value) => {
-                Value::from_partition(kind, value).and_then(|value| to_json(kind, &value)).ok_or_else(|| {
-                    Error::Damaged(format!(
-                        "the value of partition field {id} of {} is not a {kind}",
-                        file.path
-                    ))
-                })
+                let json = Value::from_partition(kind, value).and_then(|value| to_json(kind, &value));
+                // A position delete that is listed under the wrong spec is still matched by its path.
+                json.or((file.content == FileContent::PositionDeletes).then_some(Json::Null)).ok_or_else(
+                    || {
+                        Error::Damaged(format!(
+                            "the value of partition field {id} of {} is not a {kind}",
+                            file.path
+                        ))
+                    },
+                )
             }
         });
         json.collect()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use manifest::{Columns, Entry, FileContent, Inheritance, Manifest, ManifestContent, ManifestFile, Status};
+use manifest::{Columns, FileContent, ManifestContent, ManifestFile, Status, walk};
 use metadata::{Snapshot, TableMetadata};
 
 use crate::deletes::Deletes;
@@ -92,8 +92,7 @@ impl Planner {
             Some(Step::List(snapshot, _)) => self.add_list(snapshot, bytes)?,
             Some(Step::Data(position, manifest)) => self.add_data(position, &manifest, bytes)?,
             Some(Step::Bare(position, manifest)) => {
-                let spec_id = Manifest::parse(bytes)?.spec_id().unwrap_or(0);
-                self.add_data(position, &ManifestFile { spec_id, ..manifest }, bytes)?;
+                self.add_data(position, &walk::unlisted(&manifest.path, bytes)?, bytes)?;
             }
             Some(Step::Deletes(manifest)) => self.add_deletes(&manifest, bytes)?,
             None => {}
@@ -126,8 +125,7 @@ impl Planner {
 
     fn add_list(&mut self, snapshot: usize, bytes: &[u8]) -> Result<()> {
         let added_by = self.only_added_by(snapshot);
-        let manifests = if bytes.is_empty() { Vec::new() } else { manifest::read_list(bytes)? };
-        for (at, manifest) in manifests.into_iter().enumerate().rev() {
+        for (at, manifest) in walk::listed(bytes)?.into_iter().enumerate().rev() {
             let is_new =
                 added_by.is_none() || manifest.added_snapshot_id.is_none_or(|id| Some(id) == added_by);
             if !is_new || !self.pruner.may_hold(&manifest)? {
@@ -149,7 +147,7 @@ impl Planner {
     fn add_data(&mut self, from: Position, manifest: &ManifestFile, bytes: &[u8]) -> Result<()> {
         let partitioning = self.pruner.partitioning(manifest.spec_id)?;
         let (added_by, columns) = (self.only_added_by(from.snapshot), self.columns.clone());
-        let entries = entries(manifest, bytes, columns.as_ref().map_or(Columns::All, Columns::Only))?;
+        let entries = walk::entries(bytes, manifest, columns.as_ref().map_or(Columns::All, Columns::Only))?;
         for (at, entry) in entries.enumerate() {
             let entry = entry?;
             let is_wanted = match added_by {
@@ -191,9 +189,11 @@ impl Planner {
     fn add_deletes(&mut self, manifest: &ManifestFile, bytes: &[u8]) -> Result<()> {
         let partitioning = self.pruner.partitioning(manifest.spec_id)?;
         let deletes = self.deletes.get_or_insert_with(|| Deletes::of(&self.tasks));
-        for entry in entries(manifest, bytes, Columns::All)? {
+        for entry in walk::entries(bytes, manifest, Columns::All)? {
             let entry = entry?;
-            if !entry.status.is_live() || !partitioning.may_match(&entry.file) {
+            if !entry.status.is_live()
+                || !(self.pruner.may_misfile(manifest) || partitioning.may_match(&entry.file))
+            {
                 continue;
             }
             if entry.file.content == FileContent::Data {
@@ -262,18 +262,4 @@ fn first_steps(at: usize, snapshot: &Snapshot, start: Position) -> Vec<Step> {
         Some(Step::Bare(start.within(at, index)?, manifest))
     };
     snapshot.manifests.iter().enumerate().filter_map(bare).collect()
-}
-
-/// Every entry, with what it inherits.
-fn entries<'a>(
-    manifest: &ManifestFile,
-    bytes: &'a [u8],
-    columns: Columns<'a>,
-) -> Result<impl Iterator<Item = Result<Entry>> + use<'a>> {
-    let mut inheritance = Inheritance::new(manifest);
-    Ok(Manifest::parse(bytes)?.entries(columns).map(move |entry| {
-        let mut entry = entry?;
-        inheritance.apply(&mut entry)?;
-        Ok(entry)
-    }))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use manifest::{DataFile, ManifestFile};
+use manifest::{DataFile, ManifestContent, ManifestFile};
 use metadata::{PrimitiveType, TableMetadata};
 
 use crate::filter::{Filter, Scope, Term, bind};
@@ -54,7 +54,15 @@ impl Pruner {
     /// Whether a manifest may list a live file in a matching partition.
     pub fn may_hold(&mut self, manifest: &ManifestFile) -> Result<bool> {
         let is_empty = manifest.added_files == Some(0) && manifest.existing_files == Some(0);
-        Ok(!is_empty && self.partitioning(manifest.spec_id)?.may_hold(&manifest.partitions))
+        Ok(!is_empty
+            && (self.may_misfile(manifest)
+                || self.partitioning(manifest.spec_id)?.may_hold(&manifest.partitions)))
+    }
+
+    /// Whether a manifest's partition values may not be its spec's. DuckDB 1.5 lists every position delete under
+    /// the table's current spec, with the values of the data file's.
+    pub fn may_misfile(&self, manifest: &ManifestFile) -> bool {
+        manifest.content == ManifestContent::Deletes && self.table.specs().len() > 1
     }
 
     /// Whether a data file's metrics allow a matching row.

@@ -3,6 +3,7 @@
 use manifest::{ByColumn, DataFile, Entry, ManifestFile};
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::matcher::Listed;
 use crate::partition::Partitioning;
 use crate::{Error, Position, Result};
 
@@ -27,9 +28,13 @@ impl Located {
         let Entry { file, sequence_number, .. } = entry;
         let partition =
             to_raw_value(&partitioning.tuple(&file)?).map_err(|error| Error::Damaged(error.to_string()))?;
-        // A writer that leaves it out of an EXISTING entry breaks the spec. Its readers take the manifest's.
-        let sequence_number = sequence_number.unwrap_or(manifest.sequence_number);
+        let sequence_number = sequence_number.unwrap_or_default();
         Ok(Self { file, spec_id: manifest.spec_id, sequence_number, partition })
+    }
+
+    pub fn listed(&self) -> Listed<'_> {
+        let partition = (self.spec_id, self.partition.get().as_bytes());
+        Listed { file: &self.file, sequence: self.sequence_number, partition }
     }
 
     /// About how much memory this takes, and as much again as JSON.

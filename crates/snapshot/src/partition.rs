@@ -1,7 +1,7 @@
 //! Partition tuples: typed by their spec, so that they compare whoever wrote them and whenever.
 
 use manifest::avro::{put_bytes, put_long};
-use manifest::{DataFile, PartitionValue};
+use manifest::{DataFile, FileContent, PartitionValue};
 use metadata::{PartitionField, PartitionSpec, PrimitiveType, Schema, TableMetadata, Transform};
 use scan::{Value, result_type};
 use serde_json::{Value as Json, json};
@@ -53,6 +53,8 @@ impl<'a> Partitioning<'a> {
                 Some((_, value)) => Value::from_partition(kind, value)
                     .filter(|value| fits(kind, value))
                     .map(Some)
+                    // A position delete that is listed under the wrong spec is still matched by its path.
+                    .or((file.content == FileContent::PositionDeletes).then_some(None))
                     .ok_or_else(|| {
                         unfit!("The value of partition field {} of {} is not a {kind}", field.name, file.path)
                     }),

@@ -2,10 +2,9 @@
 
 use manifest::avro::{Codec, Writer};
 use manifest::{DataFile, Entry, FieldSummary, FileContent, ManifestContent, ManifestFile, Status};
-use scan::Value;
 
 use super::record::Record;
-use super::{Partitioning, Tuple, bound};
+use super::{Partitioning, Range, Tuple};
 use crate::Result;
 
 /// Bytes of entries that are compressed together.
@@ -22,33 +21,6 @@ pub struct ManifestWriter<'a> {
     in_block: usize,
     row: ManifestFile,
     ranges: Vec<Range>,
-}
-
-/// The values that one partition field has taken.
-#[derive(Clone, Default)]
-pub struct Range {
-    has_null: bool,
-    has_nan: bool,
-    /// The least and the greatest that are neither null nor NaN.
-    pub bounds: Option<(Value, Value)>,
-}
-
-impl Range {
-    /// Takes in a value, or a null.
-    pub fn add(&mut self, value: Option<Value>) {
-        let less = |a: &Value, b: &Value| match (a, b) {
-            (Value::Float(a), Value::Float(b)) => a.total_cmp(b).is_lt(),
-            _ => a < b,
-        };
-        match (value, &mut self.bounds) {
-            (None, _) => self.has_null = true,
-            (Some(value), _) if value.is_nan() => self.has_nan = true,
-            (Some(value), None) => self.bounds = Some((value.clone(), value)),
-            (Some(value), Some((lower, _))) if less(&value, lower) => *lower = value,
-            (Some(value), Some((_, upper))) if less(upper, &value) => *upper = value,
-            (Some(_), Some(_)) => {}
-        }
-    }
 }
 
 impl<'a> ManifestWriter<'a> {
@@ -113,13 +85,17 @@ impl<'a> ManifestWriter<'a> {
     /// The file, and its row for [`write_list`](super::write_list), which gives it its sequence number.
     pub fn finish(mut self, path: String) -> Result<(Vec<u8>, ManifestFile)> {
         self.flush()?;
-        let summary = |(range, kind): (&Range, _)| FieldSummary {
-            contains_null: range.has_null,
-            contains_nan: Some(range.has_nan),
-            lower_bound: range.bounds.as_ref().map(|(lower, _)| bound(kind, lower)),
-            upper_bound: range.bounds.as_ref().map(|(_, upper)| bound(kind, upper)),
+        let summary = |(range, kind): (&Range, _)| {
+            let [lower_bound, upper_bound] = match range.has_ends() {
+                true => range.bounds(kind)?.map(Some),
+                false => [None, None],
+            };
+            let (contains_null, contains_nan) = (range.has_null, Some(range.has_nan));
+            Some(FieldSummary { contains_null, contains_nan, lower_bound, upper_bound })
         };
-        let partitions = self.ranges.iter().zip(&self.partitioning.kinds).map(summary).collect();
+        // Readers take a summary without bounds to mean that the field has no values, so all must go with one.
+        let partitions: Option<_> = self.ranges.iter().zip(&self.partitioning.kinds).map(summary).collect();
+        let partitions = partitions.unwrap_or_default();
         let bytes = self.file.finish();
         let length = bytes.len() as i64;
         Ok((bytes, ManifestFile { path, length, partitions, ..self.row }))

@@ -1,7 +1,5 @@
 //! How large a table's data files are, from the manifests of its current snapshot.
 
-use std::collections::BTreeSet;
-
 use access::Permit;
 use manifest::{Columns, FileContent, Manifest};
 use metadata::{Snapshot, key_in};
@@ -69,8 +67,8 @@ impl Catalog {
 }
 
 fn count(manifest: &[u8]) -> manifest::Result<Counts> {
-    let (mut counts, no_metrics) = (Counts::default(), BTreeSet::new());
-    for entry in Manifest::parse(manifest)?.entries(Columns::Only(&no_metrics)) {
+    let mut counts = Counts::default();
+    for entry in Manifest::parse(manifest)?.entries(Columns::NONE) {
         let entry = entry?;
         if entry.status.is_live() && entry.file.content == FileContent::Data {
             counts[SIZE_BOUNDS.partition_point(|bound| *bound <= entry.file.size)] += 1;

@@ -73,7 +73,7 @@ impl Catalog {
     pub(crate) async fn manifests_in(&self, table: &Permit, list: Option<&Object>) -> Result<Named<String>> {
         let location = table.location();
         self.named_by(list, move |bytes| {
-            Ok(snapshot::read_list(bytes)?
+            Ok(manifest::walk::listed(bytes)?
                 .iter()
                 .filter_map(|manifest| key_in(&location, &manifest.path))
                 .map(str::to_owned)

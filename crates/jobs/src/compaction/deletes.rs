@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use manifest::FileContent;
+use scan::matcher::{Bucket, Reach, is_replaced};
 
-use super::survey::{Located, PartitionKey, is_vector};
+use super::survey::Located;
 use crate::Result;
 use crate::error::skipped;
 
@@ -16,9 +16,8 @@ const MAX_DELETES: usize = 500_000;
 #[derive(Default)]
 pub(super) struct DeleteIndex {
     pub all: Vec<Arc<Located>>,
-    by_path: HashMap<String, Vec<usize>>,
-    by_partition: HashMap<PartitionKey, Vec<usize>>,
-    global: Vec<usize>,
+    reaches: Vec<Reach>,
+    buckets: HashMap<Bucket, Vec<usize>>,
 }
 
 impl DeleteIndex {
@@ -26,35 +25,26 @@ impl DeleteIndex {
         if self.all.len() == MAX_DELETES {
             return Err(skipped!("The table has over {MAX_DELETES} delete files"));
         }
-        let list = match (delete.file.content, scan::sole_target(&delete.file)) {
-            (FileContent::EqualityDeletes, _) if unpartitioned => &mut self.global,
-            (FileContent::PositionDeletes, Some(path)) => self.by_path.entry(path).or_default(),
-            (_, None) if is_vector(&delete.file) => {
-                return Err(skipped!("A deletion vector names no data file"));
-            }
-            _ => self.by_partition.entry(delete.partition.clone()).or_default(),
-        };
-        list.push(self.all.len());
+        let reach = Reach::declared(&delete.file, unpartitioned)
+            .ok_or_else(|| skipped!("A deletion vector names no data file"))?;
+        for bucket in reach.buckets(delete.listed()) {
+            self.buckets.entry(bucket).or_default().push(self.all.len());
+        }
+        self.reaches.push(reach);
         self.all.push(Arc::new(delete));
         Ok(())
     }
 
-    /// The deletes that a reader applies to `data`. A vector replaces any position delete files.
+    /// The deletes that a reader applies to `data`.
     pub fn matching(&self, data: &Located) -> Vec<(usize, &Arc<Located>)> {
-        let lists =
-            [self.by_path.get(&data.file.path), self.by_partition.get(&data.partition), Some(&self.global)];
-        let candidates =
-            lists.into_iter().flatten().flatten().filter_map(|&at| Some((at, self.all.get(at)?)));
+        let buckets = Bucket::of_data(data.listed());
+        let candidates = buckets.iter().filter_map(|bucket| self.buckets.get(bucket)).flatten();
         let mut found: Vec<_> = candidates
-            .filter(|(_, delete)| match delete.file.content {
-                FileContent::EqualityDeletes => data.sequence < delete.sequence,
-                _ => data.sequence <= delete.sequence && scan::may_name(&delete.file, &data.file.path),
-            })
+            .map(|&at| (at, &self.all[at]))
+            .filter(|(at, delete)| self.reaches[*at].applies(delete.listed(), data.listed()))
             .collect();
-        if found.iter().any(|(_, delete)| is_vector(&delete.file)) {
-            found.retain(|(_, delete)| {
-                is_vector(&delete.file) || delete.file.content == FileContent::EqualityDeletes
-            });
+        if found.iter().any(|(_, delete)| delete.file.is_vector()) {
+            found.retain(|(_, delete)| !is_replaced(&delete.file));
         }
         found
     }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use manifest::FileContent;
 use metadata::TableMetadata;
+use scan::matcher::Reach;
 
 use super::relist;
 use super::survey::{Located, PartitionKey, Survey};
@@ -48,8 +48,7 @@ impl Input {
     /// Whether it is worth rewriting alone: it is far too large, or has too many deletes.
     fn is_urgent(&self, target: u64, thresholds: Thresholds) -> bool {
         let own = self.deletes.iter().map(|delete| &delete.file);
-        let own = own
-            .filter(|file| file.content == FileContent::PositionDeletes && scan::sole_target(file).is_some());
+        let own = own.filter(|file| matches!(Reach::declared(file, false), Some(Reach::File(_))));
         let deleted: i128 = own.map(|file| i128::from(file.record_count)).sum();
         self.size() > target / 5 * 9
             || self.deletes.len() >= thresholds.deletes

@@ -7,7 +7,6 @@ use metadata::TableMetadata;
 
 use super::deletes::DeleteIndex;
 use crate::Result;
-use crate::data::DELETE_PATH;
 use crate::error::skipped;
 use crate::manifests::{self, Partitioning, Tuple};
 use crate::task::Task;
@@ -27,6 +26,13 @@ pub(crate) struct Located {
     pub manifest: usize,
 }
 
+impl Located {
+    pub fn listed(&self) -> scan::matcher::Listed<'_> {
+        let partition = (self.partition.0, self.partition.1.as_slice());
+        scan::matcher::Listed { file: &self.file, sequence: self.sequence, partition }
+    }
+}
+
 /// What tells one live entry from another: vectors share their Puffin file.
 pub(crate) type Identity = (String, Option<i64>);
 
@@ -35,7 +41,7 @@ pub(crate) fn identity(file: &DataFile) -> Identity {
 }
 
 pub(crate) fn is_vector(file: &DataFile) -> bool {
-    file.format.eq_ignore_ascii_case("puffin")
+    file.is_vector()
 }
 
 /// The current snapshot of one version of a table.
@@ -77,7 +83,7 @@ impl<'a> Survey<'a> {
         content: ManifestContent,
         mut each: impl FnMut(Located, bool) -> Result<()>,
     ) -> Result<()> {
-        let columns = BTreeSet::from([DELETE_PATH]);
+        let columns = BTreeSet::from(manifest::PATH_COLUMNS);
         for (at, manifest) in self.manifests.iter().enumerate().filter(|(_, it)| it.content == content) {
             let partitioning = Partitioning::new(self.metadata, manifest.spec_id)?;
             manifests::for_each_live(self.task, self.metadata, manifest, Columns::Only(&columns), |entry| {

@@ -76,6 +76,13 @@ impl Resolver<'_> {
         {
             return Err(skipped!("Columns have no field ids, and the table has no name mapping"));
         }
+        let is_mapped =
+            |field: &Field| self.names.into_iter().flatten().any(|it| it.1.contains(field.name()));
+        if let Some((field, _)) = find(&|field| id_of(field).is_none() && !is_mapped(field))
+            && !is_reserved(column.id)
+        {
+            return Err(skipped!("The name mapping lacks the column {}, which may be {name}", field.name()));
+        }
         match &column.default {
             Some(value) if self.constants.is_some() => repeat(value, kind, rows),
             None if self.constants.is_some() && column.arrow.is_nullable() => Ok(new_null_array(kind, rows)),
@@ -119,6 +126,11 @@ impl Resolver<'_> {
                     map.nulls().cloned(),
                     false,
                 )?)
+            }
+            // Arrow does not check this cast's multiplication, but it checks that of the next.
+            (DataType::Date32, DataType::Timestamp(..), _) => {
+                cast(&cast(array, &DataType::Timestamp(TimeUnit::Second, None))?, to)
+                    .map_err(|_| skipped!("A date of column {} is out of range", column.arrow.name()))?
             }
             _ if matches!(column.shape, Shape::Leaf(_)) && is_lossless(from, to) => cast(array, to)?,
             _ => {

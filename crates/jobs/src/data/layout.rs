@@ -127,8 +127,8 @@ fn compression(metadata: &TableMetadata) -> Result<Compression> {
     let chosen = match codec.to_ascii_lowercase().as_str() {
         "uncompressed" | "none" => Ok(Compression::UNCOMPRESSED),
         "snappy" => Ok(Compression::SNAPPY),
-        "lz4" => Ok(Compression::LZ4),
-        "lz4_raw" => Ok(Compression::LZ4_RAW),
+        // Parquet's older LZ4 has Hadoop's framing, which DuckDB does not read.
+        "lz4" | "lz4_raw" => Ok(Compression::LZ4_RAW),
         "zstd" => ZstdLevel::try_new(level.map_or(1, i32::from)).map(Compression::ZSTD),
         "gzip" => GzipLevel::try_new(level.map_or(6, u32::from)).map(Compression::GZIP),
         "brotli" => BrotliLevel::try_new(level.map_or(1, u32::from)).map(Compression::BROTLI),

@@ -9,7 +9,7 @@ use scan::Value;
 use super::column::{Column, Shape};
 use crate::Result;
 use crate::error::skipped;
-use crate::manifests::{Range, bound};
+use crate::manifests::Range;
 
 /// How much of a column's statistics a manifest holds.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -66,7 +66,7 @@ impl Leaf {
     }
 
     /// The least and greatest value, unless a row group with values does not know its own.
-    fn range(&self, chunks: &[&ColumnChunkMetaData]) -> Option<(Value, Value)> {
+    fn range(&self, chunks: &[&ColumnChunkMetaData]) -> Option<Range> {
         let mut range = Range::default();
         for chunk in chunks {
             let stats = chunk.statistics()?;
@@ -83,13 +83,12 @@ impl Leaf {
                 }
             }
         }
-        range.bounds
+        Some(range)
     }
 
     fn bounds(&self, chunks: &[&ColumnChunkMetaData]) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
         let Mode::Bounds(length) = self.mode else { return None };
-        let (lower, upper) = self.range(chunks)?;
-        let (lower, upper) = (bound(&self.kind, &lower), bound(&self.kind, &upper));
+        let [lower, upper] = self.range(chunks)?.bounds(&self.kind)?;
         match self.kind {
             PrimitiveType::String => {
                 let (lower, upper) = (String::from_utf8(lower).ok()?, String::from_utf8(upper).ok()?);

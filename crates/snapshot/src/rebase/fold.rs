@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status};
+use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status, Walk};
 use metadata::TableMetadata;
 
 use super::{Files, Output};
-use crate::{Result, for_each_live};
+use crate::Result;
 
 /// A manifest of this size has a few thousand entries.
 const SMALL_BYTES: i64 = 256 << 10;
@@ -56,7 +56,7 @@ pub(super) fn write<'a>(
     output.manifest(spec_id, |writer| {
         rows.try_for_each(|row| {
             let keep = |entry| writer.add(&Entry { status: Status::Existing, ..entry });
-            manifests.parse(&row.path, |bytes| for_each_live(bytes, row, Columns::All, keep))
+            manifests.for_each_live(row, Columns::All, keep)
         })
     })
 }

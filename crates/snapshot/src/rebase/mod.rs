@@ -10,16 +10,13 @@ mod summary;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
-use manifest::{Columns, Entry, ManifestContent, ManifestFile};
+use manifest::{Columns, Entry, ManifestContent, ManifestFile, Walk};
 use metadata::{Operation, Rebase, Snapshot, TableMetadata, key_in};
 
 use self::proof::Source;
 use crate::error::unfit;
 use crate::list::List;
-use crate::{
-    Error, ManifestWriter, Partitioning, Result, for_each_live, has_counts, list_key, manifest_key, path_of,
-    read_list,
-};
+use crate::{Error, ManifestWriter, Partitioning, Result, has_counts, list_key, manifest_key, path_of};
 
 /// How far a snapshot's time may be put ahead of the server's, to follow that of its parent.
 const MAX_LEAD_MS: i64 = 10_000;
@@ -28,7 +25,9 @@ const MAX_LEAD_MS: i64 = 10_000;
 #[derive(Default)]
 pub struct Files(pub HashMap<String, Bytes>);
 
-impl Files {
+impl Walk for Files {
+    type Error = Error;
+
     fn parse<T>(&self, path: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let bytes = self.0.get(path).ok_or_else(|| Error::Failed("it is not in the table".into()));
         bytes.and_then(|bytes| parse(bytes)).map_err(|error| match error {
@@ -36,11 +35,13 @@ impl Files {
             unfit => unfit,
         })
     }
+}
 
+impl Files {
     fn list(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
         let path = snapshot.manifest_list.as_ref();
         let path = path.ok_or_else(|| unfit!("snapshot {} has no manifest list", snapshot.id))?;
-        self.parse(path, |bytes| Ok(read_list(bytes)?))
+        self.manifests(Some(path), &[])
     }
 }
 
@@ -204,14 +205,12 @@ fn name_of<'a>(metadata: &TableMetadata, path: &'a str) -> &'a str {
 /// Copies a manifest's new entries without their sequence numbers and row ids, which they then inherit.
 fn copy_added(writer: &mut ManifestWriter, id: i64, source: &Source, manifests: &Files) -> Result<()> {
     let mut is_new = source.is_new.iter();
-    manifests.parse(&source.row.path, |bytes| {
-        for_each_live(bytes, source.row, Columns::All, |Entry { mut file, .. }| {
-            if is_new.next() != Some(&true) {
-                return Ok(());
-            }
-            file.first_row_id = None;
-            writer.add(&Entry { snapshot_id: Some(id), file, ..Entry::default() })
-        })
+    manifests.for_each_live(source.row, Columns::All, |Entry { mut file, .. }| {
+        if is_new.next() != Some(&true) {
+            return Ok(());
+        }
+        file.first_row_id = None;
+        writer.add(&Entry { snapshot_id: Some(id), file, ..Entry::default() })
     })
 }
 

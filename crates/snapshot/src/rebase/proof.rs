@@ -3,16 +3,14 @@
 //! The summary proves nothing, and comparing the lists is not enough: clients drop manifests that have no
 //! live entry, and merge small ones. So each live entry of a manifest that went must turn up in one that came.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use manifest::{Columns, Entry, FileContent, Manifest, ManifestContent, ManifestFile, Status};
+use manifest::{Columns, Entry, FileContent, Manifest, ManifestContent, ManifestFile, Status, Walk};
 use metadata::{Snapshot, TableMetadata};
 
 use super::{Files, name_of};
+use crate::Result;
 use crate::error::unfit;
-use crate::{Result, for_each_live};
-
-static NO_METRICS: BTreeSet<i32> = BTreeSet::new();
 
 /// The data files that an append adds.
 #[derive(Default)]
@@ -56,7 +54,7 @@ pub(super) fn added_files<'a>(
     manifests: &Files,
 ) -> Result<Added<'a>> {
     let each_live = |row: &ManifestFile, each: &mut dyn FnMut(Entry) -> Result<()>| {
-        manifests.parse(&row.path, |bytes| for_each_live(bytes, row, Columns::Only(&NO_METRICS), each))
+        manifests.for_each_live(row, Columns::NONE, each)
     };
     let mut owed = HashMap::<Identity, usize>::new();
     for row in dropped {
@@ -131,7 +129,7 @@ impl Added<'_> {
 
 /// Whether a manifest has only ADDED entries, which take their sequence numbers and row ids from the list.
 fn inherits_all(manifest: &[u8], append: &Snapshot) -> Result<bool> {
-    for entry in Manifest::parse(manifest)?.entries(Columns::Only(&NO_METRICS)) {
+    for entry in Manifest::parse(manifest)?.entries(Columns::NONE) {
         let Entry { status, snapshot_id, sequence_number, file_sequence_number, file } = entry?;
         let is_fixed = sequence_number.or(file_sequence_number).or(file.first_row_id).is_some();
         if is_fixed || status != Status::Added || snapshot_id.is_some_and(|id| id != append.id) {
