@@ -3,7 +3,7 @@
 use anyhow::Result;
 use catalog::BucketName;
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
 use crate::output::{Output, cell};
@@ -34,12 +34,9 @@ pub struct Within {
 
 pub async fn run(client: &Client, command: Command) -> Result<Output> {
     Ok(match command {
-        Command::List => {
-            let buckets = client.list("/buckets?", "tableBuckets", ["continuationToken"; 2]).await?;
-            Output::list(buckets, ["NAME", "ARN", "CREATED"], |it| {
-                ["name", "arn", "createdAt"].map(|key| cell(&it[key]))
-            })
-        }
+        Command::List => Output::list(list(client).await?, ["NAME", "ARN", "CREATED"], |it| {
+            ["name", "arn", "createdAt"].map(|key| cell(&it[key]))
+        }),
         Command::Create { name } => {
             let json = client.call_at(Method::PUT, "/buckets", Some(&json!({"name": name}))).await?;
             Output { text: format!("Created {}", cell(&json["arn"])), json }
@@ -50,6 +47,11 @@ pub async fn run(client: &Client, command: Command) -> Result<Output> {
             Output::done(format!("Deleted {arn}"))
         }
     })
+}
+
+/// The table buckets of the caller's account.
+pub async fn list(client: &Client) -> Result<Vec<Value>> {
+    client.list("/buckets?", "tableBuckets", ["continuationToken"; 2]).await
 }
 
 /// The whole ARN of the table bucket that `text` names.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use catalog::maintenance::{Change, Job, JobReport, Outcome, Progress, Report, Tally, Wish};
+use catalog::maintenance::{Change, Job, JobReport, LeftFile, Outcome, Progress, Report, Tally, Wish};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use http::Method;
 use indicatif::HumanBytes;
@@ -80,16 +80,20 @@ async fn follow(client: &Client, route: &str) -> Result<Report> {
     }
 }
 
-fn describe(JobReport { job, outcome }: &JobReport) -> Vec<String> {
+fn describe(report: &JobReport) -> Vec<String> {
     let change =
         |Change { what, before, after }: &Change| format!("{what}: {} -> {}", tally(before), tally(after));
-    let lines = match outcome {
-        Outcome::Done(changes) => changes.iter().map(change).collect(),
-        Outcome::Disabled(reason) => vec![format!("not run: {reason}")],
-        Outcome::Skipped(reason) => vec![format!("skipped: {reason}")],
-        Outcome::Failed(cause) => vec![format!("failed: {cause}")],
-    };
-    lines.iter().map(|line| format!("{:<11} {}", name(*job), printable(line))).collect()
+    let left = |it: &LeftFile| format!("{}: {}", if it.damaged { "failed" } else { "skipped" }, it.reason);
+    let mut lines: Vec<_> = report.changes().iter().map(change).chain(report.left.iter().map(left)).collect();
+    lines.extend(match &report.outcome {
+        _ if report.unlisted > 0 => Some(format!("{} more files were left alone", report.unlisted)),
+        _ if !report.left.is_empty() => None,
+        Outcome::Done(_) => None,
+        Outcome::Disabled(reason) => Some(format!("not run: {reason}")),
+        Outcome::Skipped(reason) => Some(format!("skipped: {reason}")),
+        Outcome::Failed(cause) => Some(format!("failed: {cause}")),
+    });
+    lines.iter().map(|line| format!("{:<11} {}", name(report.job), printable(line))).collect()
 }
 
 fn tally(&Tally { count, bytes }: &Tally) -> String {

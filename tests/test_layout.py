@@ -24,7 +24,8 @@ ALLOWED = {
     "catalog": PURE | {"store", "blob", "objects", "records", "access"},
     "api": {"catalog", "auth", "metadata"},
     "rewrite": {"metadata", "manifest"},
-    "jobs": PURE | {"catalog", "rewrite"},
+    "rows": {"metadata", "manifest", "scan", "snapshot"},
+    "jobs": PURE | {"catalog", "rows"},
 }
 CRATES = sorted(path.name for path in (ROOT / "crates").iterdir())
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -38,8 +39,8 @@ def dependencies(folder):
 def test_a_crate_uses_only_the_layers_below_it(crate):
     used = dependencies(ROOT / "crates" / crate)
     assert used & set(CRATES) <= ALLOWED[crate]
-    assert crate in ("jobs", "rewrite") or not used & {"parquet", "iceberg"}, "these are slow to build"
-    assert crate not in PURE or "tokio" not in used
+    assert crate in ("rows", "rewrite") or not used & {"parquet", "iceberg"}, "these are slow to build"
+    assert crate not in PURE | {"rows"} or "tokio" not in used
 
 
 @pytest.mark.parametrize("folder", [".", "bench", *(f"crates/{crate}" for crate in CRATES)])

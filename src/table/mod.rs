@@ -95,7 +95,7 @@ pub struct Dropped {
 pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
     let route = format!("{}/tables", encoded(bucket));
     Ok(match command {
-        Command::List { dropped } => list(client, &route, dropped).await?,
+        Command::List { dropped } => list(client, bucket, dropped).await?,
         Command::Show(Named { name }) => show::show(client, bucket, &name).await?,
         Command::History(Named { name }) => show::history(client, bucket, &name).await?,
         Command::Rename { table: Named { name }, new_name } => {
@@ -137,9 +137,14 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
     })
 }
 
-async fn list(client: &Client, route: &str, dropped: bool) -> Result<Output> {
-    let target = format!("/floeberg/v1/{route}?dropped={dropped}&");
-    let mut tables = client.list(&target, "tables", ["pageToken", "next-page-token"]).await?;
+/// The tables and views of a table bucket, or its dropped ones.
+pub async fn all(client: &Client, bucket: &str, dropped: bool) -> Result<Vec<Value>> {
+    let target = format!("/floeberg/v1/{}/tables?dropped={dropped}&", encoded(bucket));
+    client.list(&target, "tables", ["pageToken", "next-page-token"]).await
+}
+
+async fn list(client: &Client, bucket: &str, dropped: bool) -> Result<Output> {
+    let mut tables = all(client, bucket, dropped).await?;
     let name = |it: &Value| TableName::deserialize(it).ok();
     tables.sort_by_cached_key(|it| (name(it), std::cmp::Reverse(it["modified-at-ms"].as_i64())));
     let headings = if dropped {

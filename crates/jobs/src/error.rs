@@ -1,6 +1,7 @@
 //! Why a job did not reach its end.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,15 +29,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// Names the file that a failure or a refusal is about.
-    pub(crate) fn in_file(self, path: &str) -> Self {
-        match self {
-            Self::Failed(cause) => Self::Failed(format!("Cannot read {path}: {cause}")),
-            Self::Skipped(reason) => Self::Skipped(format!("{reason}, in {path}")),
-            other => other,
-        }
-    }
-
     pub(crate) fn failed(cause: impl Display) -> Self {
         Self::Failed(cause.to_string())
     }
@@ -52,32 +44,34 @@ impl From<catalog::Error> for Error {
     }
 }
 
-impl From<snapshot::Error> for Error {
-    fn from(error: snapshot::Error) -> Self {
+/// A job's own errors pass through the row engine, and come out as they went in.
+impl From<Error> for rows::Error {
+    fn from(error: Error) -> Self {
+        Self::Caller(Arc::new(error))
+    }
+}
+
+impl From<rows::Error> for Error {
+    fn from(error: rows::Error) -> Self {
         match error {
-            snapshot::Error::Unfit(reason) => Self::Skipped(reason),
-            snapshot::Error::Failed(cause) => Self::Failed(cause),
+            rows::Error::Fault(fault) if fault.is_failure() => Self::failed(fault),
+            rows::Error::Fault(fault) => Self::Skipped(fault.to_string()),
+            rows::Error::Caller(own) => own.downcast_ref().cloned().unwrap_or_else(|| Self::failed(own)),
         }
     }
 }
 
-macro_rules! failures {
-    ($($source:ty),*) => {$(
-        impl From<$source> for Error {
-            fn from(error: $source) -> Self {
-                Self::failed(error)
-            }
-        }
-    )*};
+impl From<snapshot::Error> for Error {
+    fn from(error: snapshot::Error) -> Self {
+        rows::Error::from(error).into()
+    }
 }
 
-failures!(
-    arrow_schema::ArrowError,
-    manifest::Error,
-    parquet::errors::ParquetError,
-    serde_json::Error,
-    std::io::Error
-);
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::failed(error)
+    }
+}
 
 /// An [`Error::Skipped`] with a formatted reason.
 macro_rules! skipped {

@@ -6,10 +6,10 @@
 
 mod ages;
 mod compaction;
-mod data;
 mod error;
 mod expiry;
-pub mod manifests;
+mod files;
+mod left;
 mod orphans;
 mod priority;
 mod properties;

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use catalog::maintenance::{Change, Policy, Stored, Tally};
+use manifest::Walk;
 use metadata::TableMetadata;
 
 use crate::ages::Ages;
-use crate::task::{DAY, Done, Task, inside};
-use crate::{Result, manifests, properties};
+use crate::task::{DAY, Done, Task};
+use crate::{Result, properties};
 
 /// Trashes the files that nothing names and that are too old for a writer to be about to commit them.
 pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
@@ -23,7 +24,7 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
         let spared = file.key.ends_with("version-hint.text") || (keeps_documents && is_document(file));
         !spared && !ages.is_young(file.written_at, age)
     })?;
-    Ok(Done { changes: vec![change], due_at: ages.next_at })
+    Ok(Done { changes: vec![change], due_at: ages.next_at, ..Done::default() })
 }
 
 pub(crate) fn is_document(file: &Stored) -> bool {
@@ -72,15 +73,12 @@ pub(crate) fn change(before: Tally, trashed: Tally) -> Change {
 
 /// A manifest outside the table is never opened, yet it may name files inside.
 fn check_manifests_are_inside(task: &Task, metadata: &TableMetadata) -> Result<()> {
-    let check = |path: &str| inside(metadata, path).map(drop).map_err(|error| error.in_file(path));
-    let mut seen = HashSet::new();
-    for snapshot in metadata.snapshots() {
-        snapshot.manifests.iter().try_for_each(|path| check(path))?;
-        if let Some(list) = snapshot.manifest_list.as_deref().filter(|list| seen.insert(*list)) {
-            manifests::read_list(task, metadata, list)?
-                .iter()
-                .try_for_each(|manifest| check(&manifest.path))?;
-        }
+    let (table, mut seen) = (task.table(metadata), HashSet::new());
+    for snapshot in
+        metadata.snapshots().filter(|it| it.manifest_list.as_ref().is_none_or(|list| seen.insert(list)))
+    {
+        let manifests = table.manifests(snapshot.manifest_list.as_deref(), &snapshot.manifests)?;
+        manifests.iter().try_for_each(|manifest| table.key(&manifest.path).map(drop))?;
     }
     Ok(())
 }

@@ -1,6 +1,5 @@
 //! What a job works through: its lease, made blocking.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,19 +7,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use catalog::files::Object;
 use catalog::maintenance::{Change, Head, Lease, Policy, Report, Wish};
-use metadata::{TableMetadata, key_in};
+use metadata::TableMetadata;
 use parking_lot::Mutex;
+use rows::Table;
 use serde_json::{Value, json};
-pub(crate) use snapshot::{new_key, path_of};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::error::skipped;
+use crate::left::Left;
 use crate::{Error, Result, Worker, priority};
 
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
-/// The largest manifest list, manifest or deletion vector. Each is read whole.
-pub(crate) const MAX_WHOLE_BYTES: u64 = 256 << 20;
+/// The footers, decompressed pages and deletes that one thread may hold as it reads.
+pub(crate) const READ_MEMORY: usize = 64 << 20;
 const QUIET_POLL: Duration = Duration::from_millis(250);
 /// Tries at one commit. Those after the first few go ahead of this node's writers.
 const TRIES: usize = 32;
@@ -46,6 +45,7 @@ pub(crate) struct Watch {
 #[derive(Default)]
 pub(crate) struct Done {
     pub changes: Vec<Change>,
+    pub left: Left,
     pub due_at: Option<i64>,
 }
 
@@ -105,30 +105,14 @@ impl Task {
         self.call(|lease| async move { lease.policy().await })
     }
 
-    /// The object at a path that the table's metadata names.
-    pub fn open(&self, metadata: &TableMetadata, path: &str) -> Result<Object> {
-        let key = inside(metadata, path)?.to_owned();
-        let found = self.call(|lease| async move { lease.open(key).await })?;
-        found.ok_or_else(|| Error::Failed("the file is missing".into()))
+    /// One version of the table, for a thread that reads it beside others.
+    pub fn table<'a>(&self, metadata: &'a TableMetadata) -> Table<'a> {
+        Table::new(metadata, Arc::new(self.clone()), READ_MEMORY)
     }
 
-    pub fn read(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
-        let object = object.clone();
-        self.call(|lease| async move { lease.read(&object, range).await })
-    }
-
-    /// Gives the whole of a manifest list or manifest to `parse`.
-    pub fn parse<T>(
-        &self,
-        metadata: &TableMetadata,
-        path: &str,
-        parse: impl FnOnce(&[u8]) -> Result<T>,
-    ) -> Result<T> {
-        let parsed = self.open(metadata, path).and_then(|object| match object.size {
-            ..=MAX_WHOLE_BYTES => parse(&self.read(&object, 0..object.size)?),
-            _ => Err(Error::Failed(format!("it is larger than {MAX_WHOLE_BYTES} bytes"))),
-        });
-        parsed.map_err(|error| error.in_file(path))
+    /// The same, with the memory for files that a thread can only read alone.
+    pub fn large_table<'a>(&self, metadata: &'a TableMetadata) -> Table<'a> {
+        Table::new(metadata, Arc::new(self.clone()), self.worker.large_read_memory())
     }
 
     /// Writes a file that lasts only if a commit names it.
@@ -167,9 +151,4 @@ impl Task {
         let head = head.clone();
         self.call(|lease| async move { lease.commit(&head, change, &files).await })
     }
-}
-
-/// The key of a path. Floeberg opens no file outside the table, whatever a manifest says.
-pub(crate) fn inside<'a>(metadata: &TableMetadata, path: &'a str) -> Result<&'a str> {
-    key_in(metadata.location(), path).ok_or_else(|| skipped!("A file lies outside the table's location"))
 }

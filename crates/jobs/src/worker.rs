@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use catalog::Catalog;
-use catalog::maintenance::{Job, JobReport, Lease, Outcome, Policy, Progress, Source};
+use catalog::maintenance::{Job, JobReport, Lease, LeftFile, Outcome, Policy, Progress, Source};
+use rows::TargetCache;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::task::{Done, Task};
+use crate::task::{Done, READ_MEMORY, Task};
 use crate::{Error, Result, compaction, expiry, orphans, priority};
 
 /// Tables in work at once, for each source. Most of a background job's time may go in waiting for quiet.
@@ -20,6 +21,9 @@ const TICK: Duration = Duration::from_secs(1);
 /// A run that has outlived this many workers may be what ends them.
 const MAX_STARTS: u32 = 3;
 
+/// What is remembered of the position delete files that were opened: about 80,000 of them.
+const TARGET_CACHE_BYTES: u64 = 16 << 20;
+
 /// Runs maintenance for a catalog. Clones share its threads.
 #[derive(Clone)]
 pub struct Worker {
@@ -27,12 +31,14 @@ pub struct Worker {
     pub(crate) threads: usize,
     /// A permit for each thread that may rewrite data, which is what takes memory.
     pub(crate) rewriting: Arc<Semaphore>,
+    pub(crate) targets: Arc<TargetCache>,
 }
 
 impl Worker {
     /// A worker that rewrites data on at most `threads` threads.
     pub fn new(catalog: Catalog, threads: NonZeroUsize) -> Self {
-        Self { catalog, threads: threads.get(), rewriting: Arc::new(Semaphore::new(threads.get())) }
+        let (rewriting, targets) = (Semaphore::new(threads.get()), TargetCache::new(TARGET_CACHE_BYTES));
+        Self { catalog, threads: threads.get(), rewriting: rewriting.into(), targets: targets.into() }
     }
 
     /// Works for as long as it is polled.
@@ -49,6 +55,11 @@ impl Worker {
     /// The bytes of rows that one sort holds before it spills.
     pub(crate) fn sort_memory(&self) -> usize {
         usize::try_from(self.catalog.settings().memory_budget / 8).unwrap_or(usize::MAX)
+    }
+
+    /// What a thread may hold as it reads while no other rewrites.
+    pub(crate) fn large_read_memory(&self) -> usize {
+        self.sort_memory().max(READ_MEMORY).saturating_mul(4)
     }
 
     async fn serve(&self, source: Source) {
@@ -108,25 +119,30 @@ fn run_jobs(task: &Task) -> Option<i64> {
         task.watch.report.lock().progress = Some(Progress { job, done: 0, total: 0 });
         let result = task.policy().and_then(|policy| run_job(task, job, &policy));
         task.discard(|_| true);
-        let outcome = match result {
-            Ok(Done { changes, due_at }) => {
+        let ended = |outcome| JobReport::new(job, outcome);
+        let report = match result {
+            Ok(Done { changes, left, due_at }) => {
                 if !task.wish().dry_run && changes.iter().any(|change| change.before != change.after) {
                     tracing::info!(%table, job = job.name(), ?changes, "maintained");
                 }
+                for LeftFile { file, reason, damaged } in &left.listed {
+                    tracing::warn!(%table, job = job.name(), file, reason, "maintenance left a file alone");
+                    due.extend(damaged.then(|| task.lease.now()));
+                }
                 due.extend(due_at);
-                Outcome::Done(changes)
+                left.report(job, changes)
             }
             Err(Error::Gone(_)) if task.lease.wish().is_none() => return None,
             Err(Error::Stopped) if task.lease.wish().is_none() => return Some(task.lease.now()),
-            Err(Error::Disabled(reason)) => Outcome::Disabled(reason),
-            Err(Error::Skipped(reason)) => Outcome::Skipped(reason),
+            Err(Error::Disabled(reason)) => ended(Outcome::Disabled(reason)),
+            Err(Error::Skipped(reason)) => ended(Outcome::Skipped(reason)),
             Err(error) => {
                 tracing::warn!(%table, job = job.name(), cause = ?error.to_string(), "maintenance failed");
                 due.push(task.lease.now());
-                Outcome::Failed(error.to_string())
+                ended(Outcome::Failed(error.to_string()))
             }
         };
-        task.watch.report.lock().jobs.push(JobReport { job, outcome });
+        task.watch.report.lock().jobs.push(report);
     }
     due.into_iter().min()
 }

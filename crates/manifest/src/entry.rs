@@ -102,6 +102,22 @@ impl DataFile {
     pub fn is_vector(&self) -> bool {
         self.format.eq_ignore_ascii_case("puffin")
     }
+
+    /// About how much memory it takes beyond its own size and its partition values.
+    pub fn heap_size(&self) -> usize {
+        let Self { path, format, metrics, key_metadata, split_offsets, equality_ids, .. } = self;
+        let counts =
+            [&metrics.column_sizes, &metrics.value_counts, &metrics.null_counts, &metrics.nan_counts];
+        let bounds = [&metrics.lower_bounds, &metrics.upper_bounds].into_iter().flat_map(ByColumn::as_slice);
+        path.len()
+            + format.len()
+            + counts.iter().map(|counts| size_of_val(counts.as_slice())).sum::<usize>()
+            + bounds.map(|pair| size_of_val(pair) + pair.1.len()).sum::<usize>()
+            + key_metadata.as_deref().map_or(0, size_of_val)
+            + split_offsets.as_deref().map_or(0, size_of_val)
+            + equality_ids.as_deref().map_or(0, size_of_val)
+            + self.referenced_data_file.as_deref().map_or(0, str::len)
+    }
 }
 
 /// A partition value as Avro stores it. Its Iceberg type comes from the partition spec.

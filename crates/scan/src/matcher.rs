@@ -108,7 +108,7 @@ fn path_bounds(delete: &DataFile) -> [Option<&[u8]>; 2] {
 }
 
 /// The one data file that all of a file's position deletes are said to name.
-fn sole_target(delete: &DataFile) -> Option<&str> {
+pub fn sole_target(delete: &DataFile) -> Option<&str> {
     delete.referenced_data_file.as_deref().or_else(|| match path_bounds(delete) {
         [Some(lower), Some(upper)] if lower == upper => std::str::from_utf8(lower).ok(),
         _ => None,

@@ -1,6 +1,6 @@
 //! A file that a page will report.
 
-use manifest::{ByColumn, DataFile, Entry, ManifestFile};
+use manifest::{DataFile, Entry, ManifestFile};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::matcher::Listed;
@@ -39,22 +39,6 @@ impl Located {
 
     /// About how much memory this takes, and as much again as JSON.
     pub fn weight(&self) -> usize {
-        let DataFile { path, format, metrics, key_metadata, split_offsets, equality_ids, .. } = &self.file;
-        let counts =
-            [&metrics.column_sizes, &metrics.value_counts, &metrics.null_counts, &metrics.nan_counts];
-        let bounds = |bounds: &ByColumn<Vec<u8>>| -> usize {
-            bounds.as_slice().iter().map(|pair| size_of_val(pair) + pair.1.len()).sum()
-        };
-        size_of::<Self>()
-            + path.len()
-            + format.len()
-            + 2 * self.partition.get().len()
-            + counts.iter().map(|counts| size_of_val(counts.as_slice())).sum::<usize>()
-            + bounds(&metrics.lower_bounds)
-            + bounds(&metrics.upper_bounds)
-            + key_metadata.as_deref().map_or(0, size_of_val)
-            + split_offsets.as_deref().map_or(0, size_of_val)
-            + equality_ids.as_deref().map_or(0, size_of_val)
-            + self.file.referenced_data_file.as_deref().map_or(0, str::len)
+        size_of::<Self>() + self.file.heap_size() + 2 * self.partition.get().len()
     }
 }

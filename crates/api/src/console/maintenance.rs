@@ -80,19 +80,17 @@ fn run_cells(Activity { requested_at, started, report, dry_run, .. }: &Activity)
     }
 }
 
-fn outcome(JobReport { job, outcome }: &JobReport) -> String {
+fn outcome(report: &JobReport) -> String {
     let change =
         |Change { what, before, after }: &Change| format!("{what} {} → {}", tally(before), tally(after));
-    let text = match outcome {
-        Outcome::Done(changes) if changes.iter().all(|it| it.before == it.after) => "nothing to do".into(),
-        Outcome::Done(changes) => {
-            changes.iter().filter(|it| it.before != it.after).map(change).collect::<Vec<_>>().join(", ")
-        }
-        Outcome::Disabled(reason) => format!("not run, {reason}"),
-        Outcome::Skipped(reason) => format!("skipped, {reason}"),
-        Outcome::Failed(cause) => format!("failed, {cause}"),
-    };
-    format!("{}: {text}", name(*job))
+    let mut parts: Vec<_> = report.changes().iter().filter(|it| it.before != it.after).map(change).collect();
+    parts.extend(match &report.outcome {
+        Outcome::Done(_) => parts.is_empty().then(|| "nothing to do".into()),
+        Outcome::Disabled(reason) => Some(format!("not run, {reason}")),
+        Outcome::Skipped(reason) => Some(format!("skipped, {reason}")),
+        Outcome::Failed(cause) => Some(format!("failed, {cause}")),
+    });
+    format!("{}: {}", name(report.job), parts.join(", "))
 }
 
 fn tally(&Tally { count, bytes }: &Tally) -> String {

@@ -18,7 +18,7 @@ use std::time::Duration;
 pub use activity::Activity;
 pub use commit::{Head, Priority};
 pub use lease::{Lease, Source};
-pub use report::{Change, JobReport, LastRun, Outcome, Progress, Report, Tally, Wish};
+pub use report::{Change, JobReport, LastRun, LeftFile, Outcome, Progress, Report, Tally, Wish};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use sweep::Stored;

@@ -42,6 +42,40 @@ pub struct Progress {
 pub struct JobReport {
     pub job: Job,
     pub outcome: Outcome,
+    /// What it did although it left files alone. Otherwise the outcome says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<LeftFile>,
+    /// How many more it left alone.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unlisted: u64,
+}
+
+impl JobReport {
+    /// Of a job that left no single file alone.
+    pub fn new(job: Job, outcome: Outcome) -> Self {
+        Self { job, outcome, changes: Vec::new(), left: Vec::new(), unlisted: 0 }
+    }
+
+    /// What the job did, however it ended.
+    pub fn changes(&self) -> &[Change] {
+        if let Outcome::Done(changes) = &self.outcome { changes } else { &self.changes }
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// A file that a job could not handle, and went on without.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftFile {
+    pub file: String,
+    /// A sentence that names the file.
+    pub reason: String,
+    /// Whether it is damaged, or its rewrite failed the proof.
+    pub damaged: bool,
 }
 
 /// How a job ended.

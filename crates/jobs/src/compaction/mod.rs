@@ -5,19 +5,22 @@
 //! that file is given up, and planned again in the next pass.
 
 mod commit;
-mod deletes;
-pub(crate) mod plan;
+mod plan;
+mod reconcile;
 mod relist;
 mod rewrite;
-pub(crate) mod survey;
+mod survey;
 mod totals;
 
-use catalog::maintenance::Policy;
+use catalog::maintenance::{Policy, Strategy};
+use metadata::TableMetadata;
+use rows::proof::Opened;
+use rows::{Layout, Order, properties};
 
 use self::plan::Plan;
 use self::totals::Totals;
 use crate::Result;
-use crate::data::Layout;
+use crate::left::Left;
 use crate::task::{Done, Task};
 
 /// Passes that one run makes in a row while each leaves work behind.
@@ -25,19 +28,20 @@ const MAX_PASSES: usize = 8;
 
 pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
     let (mut before, mut after) = (None, Totals::default());
-    let mut left_work = false;
+    let (mut left_work, mut left) = (false, Left::default());
     for _ in 0..MAX_PASSES {
         let metadata = task.head()?.metadata;
-        let layout = Layout::new(&metadata, policy)?;
-        let plan = Plan::new(task, &metadata, &layout)?;
+        let (table, layout) = (task.large_table(&metadata), layout(&metadata, policy)?);
+        let plan = Plan::new(task, &table, &layout, &mut left)?;
         before.get_or_insert(plan.totals);
         (after, left_work) = (plan.totals, false);
         if task.wish().dry_run {
-            after = commit::estimate(task, &metadata, &plan)?;
+            after = commit::estimate(task, &table, &plan)?;
         } else if plan.has_work {
-            let rewritten = rewrite::all(task, &metadata, &layout, &plan.groups)?;
-            let committed = commit::commit(task, &metadata, &rewritten)?;
-            (after, left_work) = (committed.totals, plan.is_partial || committed.lost_groups);
+            let (opened, is_partial) = (Opened::default(), plan.is_partial);
+            let replacements = rewrite::all(task, &table, plan, &opened, &mut left)?;
+            let committed = commit::commit(task, &metadata, &replacements, &opened)?;
+            (after, left_work) = (committed.totals, is_partial || committed.lost_groups);
             task.discard(|_| true);
         }
         // In the background, the table has just been marked as changed, and other tables come first.
@@ -46,5 +50,17 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
         }
     }
     let changes = before.unwrap_or_default().changes(&after);
-    Ok(Done { changes, due_at: left_work.then(|| task.lease.now()) })
+    Ok(Done { changes, left, due_at: left_work.then(|| task.lease.now()) })
+}
+
+fn layout(metadata: &TableMetadata, policy: &Policy) -> Result<Layout> {
+    let order = match policy.strategy {
+        Strategy::Auto => Order::Auto,
+        Strategy::Binpack => Order::Unsorted,
+        Strategy::Sort => Order::Sorted,
+        Strategy::ZOrder => Order::ZCurve,
+    };
+    let configured = policy.target_file_size_mb.map(|size| u64::from(size) << 20);
+    let target_size = configured.or(properties::number(metadata, "write.target-file-size-bytes")?);
+    Ok(Layout::new(metadata, order, target_size.unwrap_or(u64::from(Policy::TARGET_FILE_SIZE_MB) << 20))?)
 }

@@ -1,17 +1,18 @@
 //! Writes the manifests of a compaction: those that lose files, merged with the small ones beside them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use catalog::maintenance::Tally;
-use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status};
+use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status, Walk};
 use metadata::TableMetadata;
-use snapshot::{has_counts, manifest_key};
+use rows::{Identity, LiveFile, Table, identity, properties};
+use snapshot::{ManifestWriter, Partitioning, has_counts, manifest_key, path_of};
 
-use super::survey::{Identity, Located, identity};
+use super::survey::Survey;
 use super::totals::Totals;
-use crate::manifests::{self, ManifestWriter, Partitioning};
-use crate::task::{Task, path_of};
-use crate::{Result, properties};
+use crate::Result;
+use crate::error::skipped;
+use crate::task::Task;
 
 const TARGET_BYTES: usize = 8 << 20;
 const MAX_TARGET_BYTES: usize = 64 << 20;
@@ -19,21 +20,41 @@ const MAX_TARGET_BYTES: usize = 64 << 20;
 /// A change to the files of a snapshot.
 #[derive(Default)]
 pub(super) struct Edit {
-    pub add: Vec<Located>,
+    pub add: Vec<LiveFile>,
     pub remove: HashSet<Identity>,
     /// The positions of the manifests to replace.
     pub rewrite: BTreeSet<usize>,
     pub added: Totals,
     pub removed: Totals,
     pub after: Totals,
-    pub lost_groups: bool,
+    /// By the path of a position delete file that stays, the one data file that it names, where its entry does not
+    /// say so.
+    targets: HashMap<String, String>,
 }
 
 impl Edit {
-    pub fn drop_file(&mut self, file: &Located) {
+    pub fn drop_file(&mut self, file: &LiveFile) {
         self.remove.insert(identity(&file.file));
         self.rewrite.insert(file.manifest);
         self.removed.add(&file.file);
+    }
+
+    /// An entry that is written again names its `sole_target`. Otherwise DuckDB 1.5 would give it an empty name when
+    /// it next rewrites the manifest, and Java would then apply it to no file.
+    pub fn keep_delete(&mut self, delete: &LiveFile, sole_target: Option<&str>) {
+        self.after.add(&delete.file);
+        let unnamed = sole_target.filter(|_| delete.file.referenced_data_file.is_none());
+        self.targets.extend(unnamed.map(|target| (delete.file.path.clone(), target.into())));
+    }
+
+    /// What becomes of a live entry. Other writers learn from the DELETED ones that a file they depend on has gone.
+    fn carry(&self, mut entry: Entry, snapshot_id: i64) -> Entry {
+        if self.remove.contains(&identity(&entry.file)) {
+            return Entry { status: Status::Deleted, snapshot_id: Some(snapshot_id), ..entry };
+        }
+        let named = entry.file.referenced_data_file.take();
+        entry.file.referenced_data_file = named.or_else(|| self.targets.get(&entry.file.path).cloned());
+        Entry { status: Status::Existing, ..entry }
     }
 }
 
@@ -50,48 +71,48 @@ fn target_bytes(metadata: &TableMetadata) -> Result<usize> {
 }
 
 /// The positions of the manifests that are under a quarter of the target size.
-fn small(metadata: &TableMetadata, manifests: &[ManifestFile]) -> Result<BTreeMap<Family, Vec<usize>>> {
+fn small(metadata: &TableMetadata, survey: &Survey) -> Result<BTreeMap<Family, Vec<usize>>> {
     let limit = i64::try_from(target_bytes(metadata)? / 4).unwrap_or(i64::MAX);
     let mut families = BTreeMap::<_, Vec<_>>::new();
-    for (at, manifest) in manifests.iter().enumerate().filter(|(_, it)| it.length < limit) {
+    let all = survey.manifests().iter().enumerate();
+    for (at, manifest) in all.filter(|(at, it)| it.length < limit && !survey.frozen.contains(at)) {
         families.entry(family(manifest)).or_default().push(at);
     }
     Ok(families)
 }
 
 /// The small manifests of each family that has at least `enough` of them.
-pub(super) fn worth_merging(
-    metadata: &TableMetadata,
-    manifests: &[ManifestFile],
-    enough: usize,
-) -> Result<Vec<usize>> {
-    Ok(small(metadata, manifests)?.into_values().filter(|family| family.len() >= enough).flatten().collect())
+pub(super) fn worth_merging(metadata: &TableMetadata, survey: &Survey, enough: usize) -> Result<Vec<usize>> {
+    Ok(small(metadata, survey)?.into_values().filter(|family| family.len() >= enough).flatten().collect())
 }
 
 /// About how many manifests a commit would leave.
-pub(super) fn estimate(metadata: &TableMetadata, manifests: &[ManifestFile], commits: bool) -> Result<Tally> {
-    let merged: usize = small(metadata, manifests)?.values().filter(|_| commits).map(|it| it.len() - 1).sum();
-    Ok(Totals::of_manifests(manifests).manifests.without(Tally { count: merged as u64, bytes: 0 }))
+pub(super) fn estimate(metadata: &TableMetadata, survey: &Survey, commits: bool) -> Result<Tally> {
+    let merged: usize = small(metadata, survey)?.values().filter(|_| commits).map(|it| it.len() - 1).sum();
+    Ok(Totals::of_manifests(survey.manifests()).manifests.without(Tally { count: merged as u64, bytes: 0 }))
 }
 
 /// Writes the manifests that replace those of `edit.rewrite`, which it widens.
 pub(super) fn write(
     task: &Task,
-    metadata: &TableMetadata,
-    manifests: &[ManifestFile],
+    table: &Table,
+    survey: &Survey,
     edit: &mut Edit,
     snapshot_id: i64,
 ) -> Result<Vec<ManifestFile>> {
     if edit.rewrite.is_empty() {
         return Ok(Vec::new());
     }
+    let (metadata, manifests) = (table.metadata, survey.manifests());
+    if let Some(it) = survey.frozen.iter().filter_map(|&at| manifests.get(at)).find(|it| !has_counts(it)) {
+        return Err(skipped!("The manifest {} can be neither listed nor written again", it.path));
+    }
     let is_spent = |it: &ManifestFile| (it.added_files, it.existing_files) == (Some(0), Some(0));
-    edit.rewrite.extend(
-        manifests.iter().enumerate().filter(|(_, it)| !has_counts(it) || is_spent(it)).map(|(at, _)| at),
-    );
+    let unfit = manifests.iter().enumerate().filter(|(_, it)| !has_counts(it) || is_spent(it));
+    edit.rewrite.extend(unfit.map(|(at, _)| at).filter(|at| !survey.frozen.contains(at)));
     let families: BTreeSet<Family> =
         edit.rewrite.iter().filter_map(|&at| manifests.get(at)).map(family).collect();
-    let small = small(metadata, manifests)?.into_iter().filter(|(family, _)| families.contains(family));
+    let small = small(metadata, survey)?.into_iter().filter(|(family, _)| families.contains(family));
     edit.rewrite.extend(small.flat_map(|(_, positions)| positions));
 
     let mut written = Vec::new();
@@ -114,12 +135,8 @@ pub(super) fn write(
         }
         let sources = edit.rewrite.iter().filter_map(|&at| manifests.get(at));
         for source in sources.filter(|source| family(source) == (spec_id, is_data)) {
-            manifests::for_each_live(task, metadata, source, Columns::All, |entry| {
-                // Other writers learn from the DELETED entries that a file they depend on has gone.
-                sink.add(&match edit.remove.contains(&identity(&entry.file)) {
-                    true => Entry { status: Status::Deleted, snapshot_id: Some(snapshot_id), ..entry },
-                    false => Entry { status: Status::Existing, ..entry },
-                })
+            table.for_each_live(source, Columns::All, |entry| {
+                Ok(sink.add(&edit.carry(entry, snapshot_id))?)
             })?;
         }
         sink.close()?;

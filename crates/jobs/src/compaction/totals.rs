@@ -4,8 +4,6 @@ use catalog::maintenance::{Change, Tally};
 use manifest::{DataFile, FileContent, ManifestFile};
 use serde_json::{Map, Value as Json};
 
-use super::survey::is_vector;
-
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Totals {
     pub data: Tally,
@@ -31,7 +29,7 @@ impl Totals {
             FileContent::PositionDeletes => (&mut self.deletes, &mut self.position_deletes),
             FileContent::EqualityDeletes => (&mut self.deletes, &mut self.equality_deletes),
         };
-        let size = file.content_size.filter(|_| is_vector(file)).unwrap_or(file.size);
+        let size = file.content_size.filter(|_| file.is_vector()).unwrap_or(file.size);
         tally.add(size.max(0).unsigned_abs());
         *rows = rows.saturating_add(file.record_count);
     }

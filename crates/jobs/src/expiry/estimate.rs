@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use catalog::maintenance::{Change, Tally};
+use manifest::Walk;
 use metadata::{Snapshot, TableMetadata, key_in};
 
 use crate::task::Task;
-use crate::{Result, manifests, orphans};
+use crate::{Result, orphans};
 
 /// The stored files, with and without those that only the `expired` snapshots reach.
 pub(super) fn stored_files(task: &Task, metadata: &TableMetadata, expired: &[i64]) -> Result<Change> {
@@ -48,13 +49,12 @@ impl Reach<'_> {
         for snapshot in snapshots {
             let mut named = snapshot.manifests.to_vec();
             if let Some(list) = snapshot.manifest_list.as_deref().filter(|list| add(list)) {
-                named.extend(manifests::read_list(task, metadata, list)?.into_iter().map(|it| it.path));
+                named.extend(task.table(metadata).manifests(Some(list), &[])?.into_iter().map(|it| it.path));
             }
             named.retain(|manifest| add(manifest));
             for manifest in named {
-                task.parse(metadata, &manifest, |bytes| {
-                    Ok(manifest::live_paths(bytes, |file| _ = add(file))?)
-                })?;
+                task.table(metadata)
+                    .parse(&manifest, |bytes| Ok(manifest::live_paths(bytes, |file| _ = add(file))?))?;
             }
         }
         Ok(new)

@@ -64,5 +64,5 @@ fn done(metadata: &TableMetadata, expired: &Expired) -> Done {
     if !expired.refs.is_empty() {
         changes.push(change("branches and tags", metadata.refs().len(), expired.refs.len()));
     }
-    Done { changes, due_at: expired.next_at }
+    Done { changes, due_at: expired.next_at, ..Done::default() }
 }

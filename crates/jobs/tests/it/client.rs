@@ -9,7 +9,6 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_schema::{Field, Schema};
 use bytes::Bytes;
 use catalog::Result;
-use floeberg_jobs::manifests::{ManifestWriter, NewSnapshot, Partitioning, write_list};
 use manifest::{
     Columns, DataFile, Entry, FileContent, Inheritance, Manifest, ManifestContent, ManifestFile,
     PartitionValue,
@@ -18,6 +17,7 @@ use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
 use serde_json::json;
+use snapshot::{ManifestWriter, NewSnapshot, Partitioning, write_list};
 use uuid::Uuid;
 
 use crate::fixture::{Node, Seen, name, plain};

@@ -61,7 +61,8 @@ impl<'a> Cursor<'a> {
         Ok(*taken)
     }
 
-    pub(super) fn varint(&mut self) -> Result<i64> {
+    /// A zigzag integer of variable length.
+    pub fn varint(&mut self) -> Result<i64> {
         let mut zigzag = 0u64;
         let mut shift = 0;
         while let [byte, rest @ ..] = self.rest {

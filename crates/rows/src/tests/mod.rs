@@ -1,0 +1,4 @@
+mod fixture;
+mod planted;
+mod reading;
+mod rewriting;
