@@ -15,6 +15,7 @@ from support import aws, duck, iceberg, postgres, unique
 from support.clickhouse import ClickHouse
 from support.cluster import Cluster, new_key
 from support.java import Reference
+from support.lake import Lake
 from support.proxy import Proxy
 from support.rest import Rest, RestTable
 from support.server import Server
@@ -183,6 +184,19 @@ def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Spark]:
     shared = Spark(tmp_path_factory.mktemp("spark"))
     yield shared
     shared.session.stop()
+
+
+@pytest.fixture
+def lake(
+    server: Server,
+    namespace: str,
+    spark: Spark,
+    duckdb: DuckDBPyConnection,
+    catalog: RestCatalog,
+    clickhouse: ClickHouse,
+) -> Lake:
+    """The name `t` in `namespace`, in all four engines. The test creates the table."""
+    return Lake(server, namespace, spark, duckdb, catalog, clickhouse)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,60 @@
+"""Compaction's memory depends neither on the size of a table's values nor on the number of its columns."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from support import files, iceberg
+from support.maintenance import maintain
+
+# What docs/performance.md gives as the most that a compaction takes.
+LIMIT = 512_000_000
+
+
+def compact_within_the_limit(server):
+    assert maintain(server, "n.t", "--only", "compaction")["data files"] == (2, 1)
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024 < LIMIT
+
+
+@pytest.fixture
+def own(start_server):
+    server = start_server()
+    iceberg.catalog(server.access).create_namespace("n")
+    return server
+
+
+def test_a_small_file_that_repeats_a_large_value(own):
+    count, text = 3072, "a long value " * 15_000
+    t = iceberg.catalog(own.access).create_table("n.t", iceberg.ARROW_SCHEMA)
+    repeated = pa.DictionaryArray.from_arrays(pa.array([0] * count, pa.int32()), [text])
+    schema = files.numbered(("id", pa.int64()), ("s", repeated.type))
+    for first in (0, count):
+        rows = pa.table([range(first, first + count), repeated], schema)
+        body = files.parquet(rows, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**24)
+        assert len(body) < 100_000 and count * len(text) > LIMIT
+        files.append_file(t, body, count)
+
+    compact_within_the_limit(own)
+    (file,) = files.live_files(t)
+    keys = []
+    for batch in files.open_parquet(t, file.file_path).iter_batches(64):
+        assert pc.all(pc.equal(batch["s"], text), skip_nulls=False).as_py()
+        keys += batch["id"].to_pylist()
+    assert sorted(keys) == list(range(2 * count))
+
+
+def test_thousands_of_columns(own):
+    schema = files.numbered(*((f"c{at}", pa.int64()) for at in range(3000)))
+    rows = pa.table([range(at, at + 200) for at in range(len(schema))], schema)
+    t = iceberg.catalog(own.access).create_table("n.t", pa.schema(it.remove_metadata() for it in schema))
+    body = files.parquet(rows, compression="zstd")
+    for _ in range(2):
+        files.append_file(t, body, len(rows))
+
+    compact_within_the_limit(own)
+    (file,) = files.live_files(t)
+    assert files.open_parquet(t, file.file_path).read().equals(pa.concat_tables([rows, rows]))

@@ -1,0 +1,79 @@
+"""Compaction keeps every value as it was, or leaves its file alone and says so."""
+
+import pyarrow as pa
+import pytest
+
+from support import files
+from support.background import compaction_status
+from support.iceberg import ARROW_SCHEMA, rows
+from support.maintenance import maintain
+from support.rest import ok
+
+
+def paths(table):
+    return {file.file_path for file in files.live_files(table)}
+
+
+def assert_left_alone(server, table, path):
+    """Compacts, and asserts that the file is still live and that the command and the job status name it."""
+    name = ".".join(table.name())
+    output = server.run("maintain", name, "--only", "compaction").stdout
+    assert path in paths(table), output
+    assert any("skipped: " in line and path in line for line in output.splitlines()), output
+    assert path in compaction_status(server, name)["failureMessage"]
+
+
+@pytest.mark.parametrize("day", ["9999-12-31", "1600-01-01"])
+def test_a_date_beyond_the_range_of_its_promoted_type_is_left_alone(
+    server, rest, catalog, duckdb, namespace, day
+):
+    duckdb.execute(f"CREATE TABLE lake.{namespace}.t (id int, d date) WITH ('format-version' = 3)")
+    duckdb.execute(f"INSERT INTO lake.{namespace}.t VALUES (1, '{day}')")
+    t = catalog.load_table(f"{namespace}.t")
+    (far,) = paths(t)
+    for key in (2, 3):
+        duckdb.execute(f"INSERT INTO lake.{namespace}.t VALUES ({key}, '2024-01-0{key}')")
+    table = rest.table(namespace)
+    schema = table.metadata()["schemas"][-1] | {"schema-id": 99}
+    schema["fields"][1]["type"] = "timestamp_ns"
+    updates = [{"action": "add-schema", "schema": schema}, {"action": "set-current-schema", "schema-id": -1}]
+    ok(table.commit([], updates))
+
+    assert_left_alone(server, t, far)
+    (merged,) = paths(t) - {far}
+    promoted = files.open_parquet(t, merged).read()["d"].cast(pa.string()).to_pylist()
+    assert sorted(promoted) == [f"2024-01-0{key} 00:00:00.000000000" for key in (2, 3)]
+
+
+def test_a_column_that_a_stale_name_mapping_lacks_is_not_nulled(server, catalog, duckdb, namespace):
+    t = catalog.create_table(f"{namespace}.t", ARROW_SCHEMA)
+    for at, letter in enumerate("ab"):
+        t.add_files([files.upload(t, files.parquet(rows(letter, first_id=at)))])
+    duckdb.execute(f"ALTER TABLE lake.{namespace}.t ADD COLUMN v bigint")
+    assert "v" not in [name for field in t.refresh().name_mapping() for name in field.names]
+    unmapped = files.upload(t, files.parquet(rows("c", first_id=2).append_column("v", pa.array([42]))))
+    files.append_file(t, files.parquet(rows("d", first_id=3)), 1)
+    t.add_files([unmapped])
+
+    assert_left_alone(server, t, unmapped)
+    assert len(paths(t)) == 2
+    # Once the mapping has been repaired, the value is there to be read and the file can be rewritten.
+    repaired = {"schema.name-mapping.default": t.schema().name_mapping.model_dump_json()}
+    t.transaction().set_properties(repaired).commit_transaction()
+    assert maintain(server, f"{namespace}.t")["data files"] == (2, 1)
+    found = duckdb.execute(f"FROM lake.{namespace}.t ORDER BY id").fetchall()
+    assert found == [(0, "a", None), (1, "b", None), (2, "c", 42), (3, "d", None)]
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd", "snappy", "gzip", "brotli", "uncompressed"])
+def test_files_of_every_codec_stay_readable(server, catalog, duckdb, clickhouse, namespace, codec):
+    t = catalog.create_table(
+        f"{namespace}.t", ARROW_SCHEMA, properties={"write.parquet.compression-codec": codec}
+    )
+    for at, letter in enumerate("ab"):
+        t.append(rows(letter, first_id=at))
+    assert maintain(server, f"{namespace}.t")["data files"] == (2, 1)
+    expected = [(0, "a"), (1, "b")]
+    assert duckdb.execute(f"FROM lake.{namespace}.t ORDER BY id").fetchall() == expected
+    assert clickhouse.sql(f"SELECT * FROM {clickhouse.table(namespace)} ORDER BY id") == expected
+    assert t.refresh().scan().to_arrow().sort_by("id").to_pydict() == rows("a", "b").to_pydict()
