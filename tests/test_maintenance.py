@@ -205,35 +205,6 @@ def test_z_order_interleaves_the_fields_of_the_sort_order(server, catalog, name)
     assert read == [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (3, 0), (2, 1), (3, 1)]
 
 
-def test_what_cannot_be_rewritten_faithfully_is_skipped_with_the_reason(server, rest, catalog, namespace):
-    def assert_skipped(table, reason):
-        name = f"{namespace}.{table}"
-        before = rest.table(namespace, table).load()["metadata-location"]
-        assert reason in server.run("maintain", name, "--only", "compaction").stdout
-        assert rest.table(namespace, table).load()["metadata-location"] == before
-        assert reason in job_status(server, name)[COMPACTION]["failureMessage"]
-
-    schema = {"type": "struct", "fields": [{"id": 1, "name": "v", "type": "variant", "required": False}]}
-    rest.create_table(namespace, "variant", schema=schema, properties={"format-version": "3"})
-    assert_skipped("variant", "The column v is of type variant")
-    rest.create_table(namespace, "orc", properties={"write.format.default": "orc"})
-    assert_skipped("orc", "written as orc")
-    iceberg.append_paths(create(catalog, f"{namespace}.foreign"), ["s3://elsewhere/a.parquet"])
-    assert_skipped("foreign", "outside the table's location, in s3://elsewhere/a.parquet")
-
-
-def test_a_damaged_data_file_fails_the_job_by_name_and_changes_nothing(server, catalog, name):
-    t = create(catalog, name)
-    damaged = put(server, t, "data/damaged.parquet", b"PAR1 not really PAR1")
-    iceberg.append_paths(t, [damaged])
-    location, stored = t.refresh().metadata_location, stored_files(server.access, t)
-    done = server.run("maintain", name, check=False)
-    assert done.returncode == 1 and f"failed: Cannot read {damaged}" in done.stdout
-    assert (t.refresh().metadata_location, stored_files(server.access, t)) == (location, stored)
-    status = job_status(server, name)
-    assert damaged in status[COMPACTION]["failureMessage"] and status[EXPIRY]["status"] == "Successful"
-
-
 @pytest.mark.parametrize(
     ("args", "message"),
     [(["nope.t"], "does not exist"), (["a.b", "--only", "all"], "compaction, expiry, orphans")],

@@ -49,7 +49,7 @@ def test_a_small_file_that_repeats_a_large_value(own):
 
 def test_thousands_of_columns(own):
     schema = files.numbered(*((f"c{at}", pa.int64()) for at in range(3000)))
-    rows = pa.table([range(at, at + 200) for at in range(len(schema))], schema)
+    rows = pa.table([range(at, at + 300) for at in range(len(schema))], schema)
     t = iceberg.catalog(own.access).create_table("n.t", pa.schema(it.remove_metadata() for it in schema))
     body = files.parquet(rows, compression="zstd")
     for _ in range(2):

@@ -1,8 +1,11 @@
 """The statistics that compaction writes let every engine find the rows that it found before."""
 
+import pyarrow as pa
 import pytest
+from pyiceberg.transforms import IdentityTransform
 
-from support import plans
+from support import files, plans
+from support.iceberg import ARROW_SCHEMA, rows
 from support.maintenance import maintain
 
 # Java orders UUIDs by two signed halves, and the other engines by their bytes.
@@ -39,3 +42,74 @@ def test_every_uuid_is_found_in_signed_and_in_unsigned_order(lake, rest, namespa
     assert {key: found(key) for key in keys} == expected
     assert maintain(lake.server, lake.name)["manifests"] == (4, 1)
     assert {key: found(key) for key in keys} == expected
+
+
+NAN_FILTERS = ("x = 'nan'::double", "isnan(x)", "x > 2", "x != 1.5", "x = 1.5", "x < 2", "x IS NULL")
+
+
+@pytest.mark.parametrize(
+    ("partitioning", "inserts"),
+    [
+        ("PARTITIONED BY (x)", ["('nan'), ('nan'), (1.5), (NULL)"] * 2),
+        ("", ["('nan'), ('nan')", "(1.5), (NULL)"]),
+    ],
+    ids=["a partition of NaN", "a file of NaN"],
+)
+def test_duckdb_finds_nan_as_before(server, duckdb, namespace, partitioning, inserts):
+    """DuckDB puts NaN above every number, and prunes by bounds without asking whether there are NaNs."""
+    name = f"lake.{namespace}.t"
+    duckdb.execute(f"CREATE TABLE {name} (x double, id int) {partitioning}")
+    for values in inserts:
+        duckdb.execute(f"INSERT INTO {name} SELECT x::double, 1 FROM (VALUES {values}) v(x)")
+
+    def found():
+        return {
+            it: duckdb.execute(f"SELECT count(*) FROM {name} WHERE {it}").fetchone() for it in NAN_FILTERS
+        }
+
+    before = found()
+    assert (0,) not in before.values()
+    assert maintain(server, f"{namespace}.t")["manifests"] == (2, 1)
+    assert found() == before
+
+
+def compacted(server, table, *appends):
+    """The one file that the appends become."""
+    for it in appends:
+        table.append(it)
+    maintain(server, ".".join(table.name()), "--only", "compaction")
+    (file,) = files.live_files(table)
+    return file
+
+
+def test_an_unsorted_file_has_the_sort_order_zero(server, catalog, namespace):
+    t = catalog.create_table(f"{namespace}.t", ARROW_SCHEMA)
+    assert compacted(server, t, rows("a"), rows("b")).sort_order_id == 0
+
+
+@pytest.mark.parametrize("mode", ["counts", "none"])
+def test_sort_columns_get_bounds_unless_the_table_names_their_mode(server, catalog, namespace, mode):
+    schema = pa.schema([(name, pa.string()) for name in ("sorted", "named", "other")])
+    properties = {"write.metadata.metrics.default": mode, "write.metadata.metrics.column.named": mode}
+    t = catalog.create_table(f"{namespace}.t", schema, properties=properties)
+    with t.update_sort_order() as order:
+        order.asc("sorted", IdentityTransform()).asc("named", IdentityTransform())
+    file = compacted(server, t, *(pa.table([[letter * 20]] * 3, schema) for letter in "ba"))
+    assert (file.lower_bounds, file.upper_bounds) == ({1: b"a" * 16}, {1: b"b" * 15 + b"c"})
+
+
+@pytest.mark.parametrize(
+    ("properties", "expected"),
+    [
+        ({}, range(1, 101)),
+        ({"max-inferred-column-defaults": "2", "column.c102": "full"}, [1, 2, 102]),
+        ({"max-inferred-column-defaults": "2", "default": "full"}, range(1, 103)),
+    ],
+    ids=["unset", "set", "with a default mode"],
+)
+def test_only_the_first_columns_get_statistics_by_default(server, catalog, namespace, properties, expected):
+    schema = pa.schema([(f"c{at}", pa.int64()) for at in range(1, 103)])
+    properties = {f"write.metadata.metrics.{key}": value for key, value in properties.items()}
+    t = catalog.create_table(f"{namespace}.t", schema, properties=properties)
+    file = compacted(server, t, *[pa.table([[1]] * len(schema), schema)] * 2)
+    assert sorted(file.lower_bounds) == sorted(file.value_counts) == list(expected)

@@ -7,7 +7,6 @@ from support import files
 from support.background import compaction_status
 from support.iceberg import ARROW_SCHEMA, rows
 from support.maintenance import maintain
-from support.rest import ok
 
 
 def paths(table):
@@ -34,10 +33,8 @@ def test_a_date_beyond_the_range_of_its_promoted_type_is_left_alone(
     for key in (2, 3):
         duckdb.execute(f"INSERT INTO lake.{namespace}.t VALUES ({key}, '2024-01-0{key}')")
     table = rest.table(namespace)
-    schema = table.metadata()["schemas"][-1] | {"schema-id": 99}
-    schema["fields"][1]["type"] = "timestamp_ns"
-    updates = [{"action": "add-schema", "schema": schema}, {"action": "set-current-schema", "schema-id": -1}]
-    ok(table.commit([], updates))
+    key, date = table.columns()
+    table.set_columns([key, date | {"type": "timestamp_ns"}])
 
     assert_left_alone(server, t, far)
     (merged,) = paths(t) - {far}
@@ -77,3 +74,29 @@ def test_files_of_every_codec_stay_readable(server, catalog, duckdb, clickhouse,
     assert duckdb.execute(f"FROM lake.{namespace}.t ORDER BY id").fetchall() == expected
     assert clickhouse.sql(f"SELECT * FROM {clickhouse.table(namespace)} ORDER BY id") == expected
     assert t.refresh().scan().to_arrow().sort_by("id").to_pydict() == rows("a", "b").to_pydict()
+
+
+def test_a_null_partition_value_does_not_fall_through_to_the_initial_default(lake, rest, namespace):
+    fields = [
+        {"id": 1, "name": "id", "type": "long", "required": False},
+        {"id": 2, "name": "p", "type": "int", "required": False, "initial-default": 7},
+    ]
+    table = rest.create_table(
+        namespace,
+        schema={"type": "struct", "fields": fields},
+        partition_spec={"fields": [{"source-id": 2, "name": "p", "transform": "identity"}]},
+        properties={"format-version": "3"},
+    )
+    in_java, data_files = lake.load_in_java(), lake.spark.session._jvm.org.apache.iceberg.DataFiles
+    for key in (1, 2):
+        body = files.parquet(pa.table([[key]], files.numbered(("id", pa.int64()))))
+        file = data_files.builder(in_java.spec()).withPartitionPath("p=__HIVE_DEFAULT_PARTITION__")
+        file = file.withPath(table.put(f"data/{key}.parquet", body)).withFileSizeInBytes(len(body))
+        in_java.newAppend().appendFile(file.withRecordCount(1).build()).commit()
+    assert lake.read("spark", "*") == ["(1, None)", "(2, None)"]
+
+    assert maintain(lake.server, lake.name)["data files"] == (2, 1)
+    assert lake.read("spark", "*") == ["(1, None)", "(2, None)"]
+    # Spark takes the value from the partition, but other readers take it from the file.
+    (path,) = paths(t := lake.load())
+    assert files.open_parquet(t, path).read()["p"].to_pylist() == [None, None]

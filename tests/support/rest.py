@@ -161,6 +161,21 @@ class RestTable:
     ) -> requests.Response:
         return self.rest.post(self.path, {"requirements": requirements, "updates": updates}, headers)
 
+    def set_columns(self, fields: list[Json]) -> None:
+        """Commits a schema of these fields, for a change that no engine offers."""
+        schema = {"type": "struct", "fields": fields}
+        updates: list[Json] = [
+            {"action": "add-schema", "schema": schema},
+            {"action": "set-current-schema", "schema-id": -1},
+        ]
+        ok(self.commit([], updates))
+
+    def columns(self) -> list[Json]:
+        """The fields of the current schema."""
+        metadata = self.metadata()
+        (schema,) = (it for it in metadata["schemas"] if it["schema-id"] == metadata["current-schema-id"])
+        return list(schema["fields"])
+
     def add_snapshot(self, snapshot_id: int, sequence: int, parent: int | None = None, **more: Any) -> Json:
         """An `add-snapshot` update that names `manifest_list`."""
         return commits.add_snapshot(snapshot_id, sequence, self.manifest_list, parent, **more)
