@@ -50,8 +50,8 @@ NAN_FILTERS = ("x = 'nan'::double", "isnan(x)", "x > 2", "x != 1.5", "x = 1.5", 
 @pytest.mark.parametrize(
     ("partitioning", "inserts"),
     [
-        ("PARTITIONED BY (x)", ["('nan'), ('nan'), (1.5), (NULL)"] * 2),
-        ("", ["('nan'), ('nan')", "(1.5), (NULL)"]),
+        ("PARTITIONED BY (x)", ["('nan'), ('nan'), ('1.5'), (NULL)"] * 2),
+        ("", ["('nan'), ('nan')", "('1.5'), (NULL)"]),
     ],
     ids=["a partition of NaN", "a file of NaN"],
 )

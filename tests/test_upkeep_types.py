@@ -55,8 +55,10 @@ def test_variants_that_duckdb_shredded_differently_in_each_file(lake):
 
 def test_variants_inside_other_types_and_added_later(lake):
     lake.run(
-        f"CREATE TABLE $t (id int, r struct<v: variant>, l array<variant>) USING iceberg TBLPROPERTIES ({V3})",
-        """INSERT INTO $t VALUES (1, named_struct('v', parse_json('{"a": 1}')), array(parse_json('2'), NULL))""",
+        f"""CREATE TABLE $t (id int, r struct<v: variant>, l array<variant>)
+            USING iceberg TBLPROPERTIES ({V3})""",
+        """INSERT INTO $t VALUES
+            (1, named_struct('v', parse_json('{"a": 1}')), array(parse_json('2'), NULL))""",
         "ALTER TABLE $t ADD COLUMN v variant",
         "INSERT INTO $t VALUES (2, NULL, NULL, parse_json('[3]'))",
     )
