@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use api::App;
 use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
 use tokio::net::TcpListener;
@@ -40,17 +40,20 @@ pub async fn run(settings: Settings) -> Result<()> {
     }
     announce(&settings, listener.local_addr()?, &url);
     tokio::spawn(reclaim_forever(catalog.clone(), settings.reclaim_interval));
-    tokio::spawn(jobs::Worker::new(catalog.clone(), settings.maintenance_threads).run());
+    let worker = jobs::Worker::new(catalog.clone(), settings.maintenance_threads);
+    tokio::spawn(worker.clone().run());
     let app =
         App { catalog: catalog.clone(), public_url: settings.public_url.as_deref().map(Into::into), audit };
     let stop = async {
-        tokio::select! {
+        let reason = tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
             () = key_rotated(&catalog), if settings.location.database.is_some() => {
-                bail!("the master key was rotated: start this node with the new one")
+                Err(anyhow!("the master key was rotated: start this node with the new one"))
             }
-        }
+        };
+        worker.shut_down().await;
+        reason
     };
     connections::serve(listener, tls, app, stop).await
 }

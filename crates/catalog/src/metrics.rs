@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use uuid::Uuid;
 
 use crate::maintenance::{Job, JobReport, Outcome};
 use crate::{Catalog, Error, Reclaimed, Result};
@@ -34,6 +36,7 @@ pub(crate) struct Metrics {
     pub cache_hits: Counter,
     pub cache_misses: Counter,
     jobs: Family<Labels<2>, Counter>,
+    parked: Mutex<Vec<(Uuid, Job)>>,
     reclaimed: Family<Labels<1>, Counter>,
     reclaim_doubts: Gauge,
     reclaimed_at: Gauge,
@@ -55,18 +58,17 @@ impl Metrics {
     }
 
     pub(crate) fn job_ended(&self, report: &JobReport) {
-        let job = match report.job {
-            Job::Compaction => "compaction",
-            Job::SnapshotManagement => "expiry",
-            Job::UnreferencedFileRemoval => "orphans",
-        };
         let outcome = match report.outcome {
             Outcome::Done(_) => "done",
             Outcome::Disabled(_) => "disabled",
             Outcome::Skipped(_) => "skipped",
             Outcome::Failed(_) => "failed",
         };
-        self.jobs.get_or_create(&[("job_type", job), ("outcome", outcome)]).inc();
+        self.jobs.get_or_create(&[("job_type", report.job.label()), ("outcome", outcome)]).inc();
+    }
+
+    pub(crate) fn set_parked(&self, jobs: Vec<(Uuid, Job)>) {
+        *self.parked.lock() = jobs;
     }
 
     pub(crate) fn reclaim_ended(&self, pass: &Reclaimed, now: i64) {
@@ -102,6 +104,11 @@ impl Metrics {
             registry.register(name, help, counter.clone());
         }
         registry.register("jobs", "Maintenance jobs ended", self.jobs.clone());
+        let parked = Family::<[(&str, String); 2], Gauge>::default();
+        for (table, job) in self.parked.lock().iter() {
+            parked.get_or_create(&[("table_id", table.to_string()), ("job_type", job.label().into())]).set(1);
+        }
+        registry.register("parked_jobs", "Maintenance jobs that kept dying, and no longer run", parked);
         registry.register("reclaimed", "Things that reclaim freed", self.reclaimed.clone());
         registry.register(
             "reclaim_in_doubt",

@@ -11,6 +11,7 @@ mod expiry;
 mod files;
 mod left;
 mod orphans;
+mod parking;
 mod priority;
 mod properties;
 mod task;

@@ -15,12 +15,12 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::left::Left;
+use crate::parking::Start;
 use crate::{Error, Result, Worker, priority};
 
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The footers, decompressed pages and deletes that one thread may hold as it reads.
 pub(crate) const READ_MEMORY: usize = 64 << 20;
-const QUIET_POLL: Duration = Duration::from_millis(250);
 /// Tries at one commit. Those after the first few go ahead of this node's writers.
 const TRIES: usize = 32;
 const POLITE_TRIES: usize = 3;
@@ -39,6 +39,8 @@ pub(crate) struct Task {
 pub(crate) struct Watch {
     pub report: Mutex<Report>,
     pub stop: AtomicBool,
+    /// The start of the job in work, while it is on the record.
+    pub start: Mutex<Option<Start>>,
 }
 
 /// What a job did, and when it next has work if the table stays as it is.
@@ -124,16 +126,14 @@ impl Task {
     /// Deletes the uncommitted files that `unwanted` picks. Reclaim takes any that this fails to.
     pub fn discard(&self, unwanted: impl Fn(&str) -> bool + Send + 'static) {
         if let Err(error) = self.join(self.start(|lease| async move { lease.discard(unwanted).await })) {
-            tracing::warn!(table = %self.lease.table_id(), %error, "maintenance left files to reclaim");
+            tracing::warn!(table = self.lease.table_name().to_string(), %error, "maintenance left files to reclaim");
         }
     }
 
     /// Waits until the job may commit, then gives `attempt` the current version until it is not stale.
     pub fn until_committed<T>(&self, mut attempt: impl FnMut(Head) -> Result<T>) -> Result<T> {
         for tried in 0..TRIES {
-            while !self.call(|lease| async move { lease.may_commit().await })? {
-                std::thread::sleep(QUIET_POLL);
-            }
+            self.wait_for_quiet()?;
             let hurry =
                 (tried >= POLITE_TRIES).then(|| self.call(|lease| async move { lease.priority().await }));
             let _priority = hurry.transpose()?;

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use catalog::Catalog;
-use catalog::maintenance::{Job, JobReport, Lease, LeftFile, Outcome, Policy, Progress, Source};
+use catalog::maintenance::{Change, Job, JobReport, Lease, LeftFile, Outcome, Policy, Progress, Source};
 use rows::TargetCache;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
+use crate::parking::Parking;
 use crate::task::{Done, READ_MEMORY, Task};
 use crate::{Error, Result, compaction, expiry, orphans, priority};
 
@@ -18,6 +19,8 @@ use crate::{Error, Result, compaction, expiry, orphans, priority};
 const SLOTS: usize = 4;
 /// How often a lease is renewed, and how often an idle worker looks for work.
 const TICK: Duration = Duration::from_secs(1);
+/// How long a shutdown waits for the store.
+const SHUTDOWN: Duration = Duration::from_secs(3);
 /// A run that has outlived this many workers may be what ends them.
 const MAX_STARTS: u32 = 3;
 
@@ -32,18 +35,33 @@ pub struct Worker {
     /// A permit for each thread that may rewrite data, which is what takes memory.
     pub(crate) rewriting: Arc<Semaphore>,
     pub(crate) targets: Arc<TargetCache>,
+    pub(crate) parking: Arc<Parking>,
 }
 
 impl Worker {
     /// A worker that rewrites data on at most `threads` threads.
     pub fn new(catalog: Catalog, threads: NonZeroUsize) -> Self {
+        let parking = Arc::new(Parking::new(catalog.clone()));
         let (rewriting, targets) = (Semaphore::new(threads.get()), TargetCache::new(TARGET_CACHE_BYTES));
-        Self { catalog, threads: threads.get(), rewriting: rewriting.into(), targets: targets.into() }
+        Self {
+            catalog,
+            threads: threads.get(),
+            rewriting: rewriting.into(),
+            targets: targets.into(),
+            parking,
+        }
     }
 
     /// Works for as long as it is polled.
     pub async fn run(self) {
-        tokio::join!(self.serve(Source::Requested), self.serve(Source::Background));
+        tokio::join!(self.serve(Source::Requested), self.serve(Source::Background), self.parking.watch());
+    }
+
+    /// Records that the server is stopping in good order, so that no job in work is taken to have killed it.
+    pub async fn shut_down(&self) {
+        if tokio::time::timeout(SHUTDOWN, self.parking.shut_down()).await.is_err() {
+            tracing::warn!("maintenance could not record that the server is stopping");
+        }
     }
 
     /// Maintains the next table that has work, and says whether there was one.
@@ -88,6 +106,7 @@ impl Worker {
 
     /// Renews the lease while the jobs run. If their thread dies, the lease lapses and another takes over.
     async fn work(self, lease: Lease) -> catalog::Result<()> {
+        let parking = self.parking.clone();
         let task =
             Task { lease: lease.clone(), worker: self, runtime: Handle::current(), watch: Arc::default() };
         let (watch, (sender, mut ended)) = (task.watch.clone(), oneshot::channel());
@@ -98,6 +117,10 @@ impl Worker {
         thread.spawn(move || sender.send(run_jobs(&task))).map_err(|cause| broken(&cause))?;
         let due_at = loop {
             if let Ok(ended) = tokio::time::timeout(TICK, &mut ended).await {
+                let unclosed = watch.start.lock().take();
+                if let Some(start) = unclosed {
+                    parking.abandon(start).await;
+                }
                 break ended.map_err(|cause| broken(&cause))?;
             }
             let report = watch.report.lock().clone();
@@ -113,7 +136,8 @@ impl Worker {
 /// Runs the jobs in turn, and says when the table next has work. One that fails does not stop the others.
 fn run_jobs(task: &Task) -> Option<i64> {
     priority::lower();
-    let (table, only) = (task.lease.table_id(), task.wish().only);
+    let (table_id, table, only) =
+        (task.lease.table_id(), task.lease.table_name().to_string(), task.wish().only);
     let mut due = Vec::new();
     for job in Job::ALL.into_iter().filter(|job| only.is_none_or(|only| only == *job)) {
         task.watch.report.lock().progress = Some(Progress { job, done: 0, total: 0 });
@@ -123,10 +147,10 @@ fn run_jobs(task: &Task) -> Option<i64> {
         let report = match result {
             Ok(Done { changes, left, due_at }) => {
                 if !task.wish().dry_run && changes.iter().any(|change| change.before != change.after) {
-                    tracing::info!(%table, job = job.name(), ?changes, "maintained");
+                    tracing::info!(table, %table_id, job = job.name(), changes = describe(&changes), "maintained");
                 }
                 for LeftFile { file, reason, damaged } in &left.listed {
-                    tracing::warn!(%table, job = job.name(), file, reason, "maintenance left a file alone");
+                    tracing::warn!(table, %table_id, job = job.name(), file, reason, "maintenance left a file alone");
                     due.extend(damaged.then(|| task.lease.now()));
                 }
                 due.extend(due_at);
@@ -137,7 +161,7 @@ fn run_jobs(task: &Task) -> Option<i64> {
             Err(Error::Disabled(reason)) => ended(Outcome::Disabled(reason)),
             Err(Error::Skipped(reason)) => ended(Outcome::Skipped(reason)),
             Err(error) => {
-                tracing::warn!(%table, job = job.name(), cause = ?error.to_string(), "maintenance failed");
+                tracing::warn!(table, %table_id, job = job.name(), cause = ?error.to_string(), "maintenance failed");
                 due.push(task.lease.now());
                 ended(Outcome::Failed(error.to_string()))
             }
@@ -154,9 +178,16 @@ fn run_job(task: &Task, job: Job, policy: &Policy) -> Result<Done> {
     if !policy.is_enabled(job) && task.wish().only.is_none() {
         return Err(Error::Disabled(format!("{} is disabled", job.name())));
     }
-    match job {
+    task.unless_parked(job, || match job {
         Job::Compaction => compaction::run(task, policy),
         Job::SnapshotManagement => expiry::run(task, policy),
         Job::UnreferencedFileRemoval => orphans::run(task, policy),
-    }
+    })
+}
+
+/// What changed, such as `data files: 5 -> 1, manifests: 5 -> 1`.
+fn describe(changes: &[Change]) -> String {
+    let changed = changes.iter().filter(|it| it.before != it.after);
+    let texts = changed.map(|it| format!("{}: {} -> {}", it.what, it.before.count, it.after.count));
+    texts.collect::<Vec<_>>().join(", ")
 }

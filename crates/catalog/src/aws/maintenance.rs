@@ -107,6 +107,15 @@ impl Job {
         }
     }
 
+    /// Its name on the command line, in metrics and in the store.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Compaction => "compaction",
+            Self::SnapshotManagement => "expiry",
+            Self::UnreferencedFileRemoval => "orphans",
+        }
+    }
+
     fn is_set_on(self, found: &Found) -> bool {
         (self == Self::UnreferencedFileRemoval) == matches!(found, Found::Bucket(_))
     }

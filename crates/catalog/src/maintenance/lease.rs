@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::queue::{self, Cutoffs};
 use super::{LastRun, Outcome, Policy, Report, Timing, Wish, runs};
-use crate::{Catalog, Error, Result, State};
+use crate::{Catalog, Error, Result, State, TableName};
 
 /// How long a lease lasts unless it is renewed.
 const TERM: Duration = Duration::from_secs(15);
@@ -32,6 +32,7 @@ pub enum Source {
 pub struct Lease {
     pub(super) catalog: Catalog,
     pub(super) table: Uuid,
+    name: Arc<TableName>,
     id: Uuid,
     work: Work,
     /// The files that were written and are not committed.
@@ -60,20 +61,22 @@ impl Catalog {
             };
             let Some(table) = self.store.scan(find).await? else { return Ok(None) };
             let id = Uuid::new_v4();
-            let take = move |tx: &mut Tx| -> Result<Option<Work>> {
+            let take = move |tx: &mut Tx| -> Result<Option<(Work, TableName)>> {
+                let Some(record) = table::by_id(tx, table)? else { return Ok(None) };
                 if !queue::take(tx, table, id, now, until)? {
                     return Ok(None);
                 }
-                if let Some((id, wish, starts)) = runs::start(tx, table)? {
-                    return Ok(Some(Work::Run { id, wish, starts }));
-                }
-                Ok(Some(Work::Background {
-                    waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now),
-                }))
+                let work = match runs::start(tx, table)? {
+                    Some((id, wish, starts)) => Work::Run { id, wish, starts },
+                    None => {
+                        Work::Background { waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now) }
+                    }
+                };
+                Ok(Some((work, record.full_name())))
             };
-            if let Some(work) = self.store.write(take).await? {
-                let (scratch, own_token) = Default::default();
-                return Ok(Some(Lease { catalog: self.clone(), table, id, work, scratch, own_token }));
+            if let Some((work, name)) = self.store.write(take).await? {
+                let (catalog, name, (scratch, own_token)) = (self.clone(), name.into(), Default::default());
+                return Ok(Some(Lease { catalog, table, name, id, work, scratch, own_token }));
             }
         }
     }
@@ -83,6 +86,11 @@ impl Lease {
     /// The table's id.
     pub fn table_id(&self) -> Uuid {
         self.table
+    }
+
+    /// The table's name when it was leased.
+    pub fn table_name(&self) -> &TableName {
+        &self.name
     }
 
     /// What was asked for; `None` for background work.

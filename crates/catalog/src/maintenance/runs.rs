@@ -7,7 +7,7 @@ use records::table;
 use store::{Tx, params};
 use uuid::Uuid;
 
-use super::{Report, Wish, decode, encode, queue};
+use super::{Job, Report, Wish, decode, encode, parking, queue};
 use crate::{Caller, Catalog, Error, Kind, Result, State, TableName};
 
 /// Runs that may wait for one table.
@@ -16,7 +16,8 @@ const MAX_WAITING: i64 = 16;
 const REPORT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 impl Catalog {
-    /// Queues a run on a table, ahead of background work, and gives its id.
+    /// Queues a run on a table, ahead of background work, and gives its id. It releases those of its jobs that
+    /// are parked.
     pub async fn request_run(&self, caller: &Caller, name: &TableName, wish: Wish) -> Result<Uuid> {
         let found = self.table_to_maintain(caller, name).await?;
         if found.state != State::Live {
@@ -28,6 +29,11 @@ impl Catalog {
             queue::mark(tx, found.id, now)?;
             if waiting(tx, found.id)? >= MAX_WAITING {
                 return Err(Error::Overloaded(format!("{MAX_WAITING} runs are waiting for this table")));
+            }
+            for job in
+                Job::ALL.into_iter().filter(|job| !wish.dry_run && wish.only.is_none_or(|only| only == *job))
+            {
+                parking::release(tx, found.id, job)?;
             }
             tx.execute("DELETE FROM runs WHERE ended_at < ?1", params![forget_before])?;
             let sql = "INSERT INTO runs (id, table_id, wish, report) VALUES (?1, ?2, ?3, ?4)";

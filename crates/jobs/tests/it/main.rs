@@ -6,6 +6,7 @@ mod client;
 #[allow(dead_code, unused_imports, reason = "the catalog's tests use the rest")]
 mod fixture;
 mod model;
+mod parking;
 mod queue;
 mod races;
 

@@ -28,9 +28,10 @@ fn meanwhile<F>(worker: &Node, changes: impl IntoIterator<Item = F>)
 where
     F: Future<Output = catalog::Result<()>> + Send + 'static,
 {
-    let mut changes = Vec::from_iter(changes).into_iter();
+    // The first write records the job's start, and comes before the plan.
+    let mut changes = Vec::from_iter([None].into_iter().chain(changes.into_iter().map(Some))).into_iter();
     worker.store_faults.plan(move |_| {
-        let change = is_a_jobs_write().then(|| changes.next())??;
+        let change = is_a_jobs_write().then(|| changes.next())???;
         Some(Fault::Preceded(Box::pin(async { change.await.unwrap() })))
     });
 }
