@@ -21,10 +21,22 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
         properties::flag(&metadata, "write.metadata.delete-after-commit.enabled") == Some(false);
     let mut ages = Ages::at(task.lease.now());
     let change = sweep(task, policy, |file| {
-        let spared = file.key.ends_with("version-hint.text") || (keeps_documents && is_document(file));
+        let spared = file.key.ends_with("version-hint.text")
+            || is_hidden(&metadata, &file.key)
+            || (keeps_documents && is_document(file));
         !spared && !ages.is_young(file.written_at, age)
     })?;
     Ok(Done { changes: vec![change], due_at: ages.next_at, ..Done::default() })
+}
+
+/// Hadoop's tools hide what starts with `_` or `.`, and Java spares it: Spark keeps the checkpoints of a stream
+/// there. The folder of a partition field with such a name is not hidden.
+fn is_hidden(metadata: &TableMetadata, key: &str) -> bool {
+    let is_partition = |segment: &str| {
+        let mut fields = metadata.specs().flat_map(|spec| &spec.fields);
+        segment.split_once('=').is_some_and(|(name, _)| fields.any(|field| field.name == name))
+    };
+    key.split('/').any(|segment| segment.starts_with(['_', '.']) && !is_partition(segment))
 }
 
 pub(crate) fn is_document(file: &Stored) -> bool {
