@@ -5,6 +5,8 @@ import functools
 import json
 import os
 import subprocess
+from collections.abc import Sequence
+from pathlib import Path
 
 from support import CACHE, ROOT
 from support.commits import Json
@@ -13,21 +15,24 @@ PROJECT = ROOT / "tests" / "java"
 
 
 @functools.cache
-def _classpath() -> str:
-    """Builds the project in the test cache."""
-    output = CACHE / "java"
+def _classpath(project: Path) -> str:
+    """Builds a project in the test cache."""
+    output = CACHE / project.name
     maven = ["mvn", "--batch-mode", "--quiet", f"-Dmaven.repo.local={CACHE / 'maven'}", f"-Doutput={output}"]
+    maven += ["--global-settings", str(PROJECT / "settings.xml")]
     with (CACHE / "java.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        built = subprocess.run([*maven, "compile"], cwd=PROJECT, capture_output=True, text=True)
+        built = subprocess.run([*maven, "compile"], cwd=project, capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
     return os.pathsep.join([str(output / "classes"), (output / "classpath").read_text()])
 
 
-def command(main_class: str, *arguments: str) -> list[str]:
+def command(
+    main_class: str, *arguments: str, project: Path = PROJECT, options: Sequence[str] = ()
+) -> list[str]:
     """The command line that runs a class. The options favour a short run on few cores."""
-    options = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dslf4j.internal.verbosity=ERROR"]
-    return ["java", *options, "-cp", _classpath(), main_class, *arguments]
+    quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dslf4j.internal.verbosity=ERROR"]
+    return ["java", *quick, *options, "-cp", _classpath(project), main_class, *arguments]
 
 
 class Reference:

@@ -50,6 +50,13 @@ impl Lease {
         Ok(page.into_iter().map(stored).collect())
     }
 
+    /// The keys and sizes of the next files after the key `after`, for which no manifest is read.
+    pub async fn sizes_after(&self, after: String) -> Result<Vec<(String, u64)>> {
+        let id = self.table;
+        let page = self.catalog.store.scan(move |tx| index::page(tx, id, &after, PAGE)).await?;
+        Ok(page.into_iter().map(|(key, object)| (key, object.size)).collect())
+    }
+
     /// Trashes those of `files` that are unchanged and still not live, and counts them. They can be restored
     /// for `retention`, or else for as long as any deleted file.
     pub async fn trash(&self, files: &[Stored], retention: Option<Duration>) -> Result<Tally> {

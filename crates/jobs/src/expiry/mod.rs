@@ -1,19 +1,23 @@
 //! Snapshot expiry: commit first, then trash what only the expired snapshots reached.
 
-mod estimate;
+mod freed;
 mod retention;
+mod statistics;
 #[cfg(test)]
 mod tests;
+mod writers;
 
 use std::collections::HashSet;
 
 use catalog::maintenance::{Change, Policy, Tally};
-use metadata::TableMetadata;
+use metadata::{TableMetadata, key_in};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
+use self::freed::Freed;
 use self::retention::Expired;
 use crate::task::{Done, Task};
-use crate::{Result, orphans, properties};
+use crate::{Error, Result, orphans, properties};
 
 pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
     let plan = |metadata: &TableMetadata, policy: &Policy| {
@@ -22,37 +26,55 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
     };
     let first = task.head()?.metadata;
     let expired = plan(&first, policy)?;
-    if updates(&expired).is_empty() {
+    if updates(&first, &expired).is_empty() {
         return Ok(done(&first, &expired));
     }
     if task.wish().dry_run {
         let mut done = done(&first, &expired);
-        done.changes.push(estimate::stored_files(task, &first, &expired.snapshots)?);
+        done.changes.push(Freed::by(task, &first, &expired.snapshots)?.estimate(task)?);
         return Ok(done);
     }
-    let mut were_live = HashSet::new();
-    orphans::for_each_page(task, |files| {
-        // Documents leave the metadata log by rules of their own.
-        let live = files.iter().filter(|file| file.live && !orphans::is_document(file));
-        were_live.extend(live.map(|file| file.version));
-        Ok(())
-    })?;
-    let mut done = task.until_committed(|head| {
+    let were_live = live_versions(task)?;
+    let (mut done, before, freed) = task.until_committed(|head| {
         let expired = plan(&head.metadata, &task.policy()?)?;
-        let updates = updates(&expired);
+        let freed =
+            were_live.is_none().then(|| Freed::by(task, &head.metadata, &expired.snapshots)).transpose()?;
+        let updates = updates(&head.metadata, &expired);
         if !updates.is_empty() {
             task.commit(&head, &updates, Vec::new())?;
         }
-        Ok(done(&head.metadata, &expired))
+        Ok((done(&head.metadata, &expired), head.metadata, freed))
     })?;
-    done.changes.push(orphans::sweep(task, policy, |file| were_live.contains(&file.version))?);
+    let statistics: HashSet<_> =
+        before.statistics_paths().filter_map(|path| key_in(before.location(), path)).collect();
+    done.changes.push(orphans::sweep(task, policy, |file| match &freed {
+        Some(freed) => freed.contains(&file.key) || statistics.contains(&*file.key),
+        None => were_live.as_ref().is_some_and(|versions| versions.contains(&file.version)),
+    })?);
     Ok(done)
 }
 
-fn updates(expired: &Expired) -> Vec<Value> {
+/// The versions of the files that snapshots reach, or `None` if the catalog cannot tell. That must not stop the
+/// expiry, which may be the cure: an old snapshot's files may be unreadable, or too many for the memory budget.
+fn live_versions(task: &Task) -> Result<Option<HashSet<Uuid>>> {
+    let mut versions = HashSet::new();
+    let listed = orphans::for_each_page(task, |files| {
+        // Documents leave the metadata log by rules of their own.
+        let live = files.iter().filter(|file| file.live && !orphans::is_document(file));
+        versions.extend(live.map(|file| file.version));
+        Ok(())
+    });
+    match listed {
+        Err(Error::Failed(_)) => Ok(None),
+        listed => listed.map(|()| Some(versions)),
+    }
+}
+
+fn updates(metadata: &TableMetadata, expired: &Expired) -> Vec<Value> {
     let refs = expired.refs.iter().map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name}));
     let snapshots = json!({"action": "remove-snapshots", "snapshot-ids": expired.snapshots});
-    refs.chain((!expired.snapshots.is_empty()).then_some(snapshots)).collect()
+    let statistics = statistics::handed_on(metadata, &expired.snapshots);
+    refs.chain(statistics).chain((!expired.snapshots.is_empty()).then_some(snapshots)).collect()
 }
 
 fn done(metadata: &TableMetadata, expired: &Expired) -> Done {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use catalog::maintenance::Policy;
 use metadata::{MAIN_BRANCH, RefKind, SnapshotRef, TableMetadata};
 
+use super::writers;
 use crate::Result;
 use crate::ages::Ages;
 use crate::error::skipped;
@@ -61,6 +62,7 @@ pub(super) fn expired(
         default: Policy::MIN_SNAPSHOTS.into(),
     };
     let ref_age = property("history.expire.max-ref-age-ms")?;
+    let writer_age = property(writers::AGE_PROPERTY)?;
 
     let mut clock = Ages::at(now);
     let (mut refs, mut reached) = (Vec::new(), HashSet::new());
@@ -79,10 +81,12 @@ pub(super) fn expired(
         kept.insert(snapshot_id);
         if reference.kind == RefKind::Branch {
             let (age, count) = (age.of(max_snapshot_age_ms), count.of(min_snapshots_to_keep.map(i64::from)));
+            let count = count.max(1);
+            let count =
+                count.max(writers::chain_length(metadata, snapshot_id, count, writer_age, &mut clock));
             reached.extend(metadata.ancestors(snapshot_id).map(|snapshot| snapshot.id));
             let recent = (0..).zip(metadata.ancestors(snapshot_id));
-            let recent =
-                recent.take_while(|(at, it)| *at < count.max(1) || clock.is_young(it.timestamp_ms, age));
+            let recent = recent.take_while(|(at, it)| *at < count || clock.is_young(it.timestamp_ms, age));
             kept.extend(recent.map(|(_, snapshot)| snapshot.id));
         }
     }

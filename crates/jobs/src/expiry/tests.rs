@@ -88,3 +88,58 @@ fn a_limit_that_is_no_number_expires_nothing() {
         assert!(matches!(expired(&table, &Policy::default(), None, NOW), Err(Error::Skipped(_))), "{text}");
     }
 }
+
+/// `main` is a chain of snapshots with these summaries and ages in days, numbered from 1.
+fn chain(properties: Value, snapshots: &[(Value, i64)]) -> TableMetadata {
+    let mut document: Value = serde_json::from_slice(table(properties, json!({})).json()).unwrap();
+    let snapshot = |(id, (summary, days)): (i64, &(Value, i64))| {
+        json!({"snapshot-id": id, "parent-snapshot-id": id - 1, "sequence-number": 1, "summary": summary,
+            "timestamp-ms": NOW - days * DAY, "manifest-list": "s3://t/list"})
+    };
+    document["snapshots"] = (1..).zip(snapshots).map(snapshot).collect();
+    document["current-snapshot-id"] = snapshots.len().into();
+    document["refs"]["main"]["snapshot-id"] = snapshots.len().into();
+    TableMetadata::parse(document.to_string().into()).unwrap()
+}
+
+fn gone_of_chain(properties: Value, snapshots: &[(Value, i64)]) -> Vec<i64> {
+    expired(&chain(properties, snapshots), &Policy::default(), Some(0), NOW).unwrap().snapshots
+}
+
+fn flink(job: &str, operator: &str) -> Value {
+    json!({"flink.job-id": job, "flink.operator-id": operator, "flink.max-committed-checkpoint-id": "1"})
+}
+
+#[test]
+fn the_chain_reaches_the_last_snapshot_of_each_operator_of_each_job_for_30_days() {
+    let gone = |days| {
+        let history = [
+            (flink("j", "a"), 40),
+            (flink("j", "a"), days),
+            (flink("j", "b"), 9),
+            (flink("k", "b"), 8),
+            (json!({}), 7),
+        ];
+        gone_of_chain(json!({}), &history)
+    };
+    assert_eq!((gone(29), gone(30)), (vec![1], vec![1, 2]));
+}
+
+#[test]
+fn compactions_do_not_push_a_writer_out_of_the_least_number_to_keep() {
+    let compaction = json!({"operation": "replace", metadata::COMPACTION_MARK: "3"});
+    let history = [(flink("j", "a"), 90), (flink("j", "a"), 90), (compaction.clone(), 90)];
+    assert_eq!(gone_of_chain(json!({}), &history), [1]);
+    let bounded = json!({"floeberg.history.max-writer-age-ms": DAY.to_string()});
+    assert_eq!(gone_of_chain(bounded, &history), [1, 2]);
+    assert_eq!(gone_of_chain(json!({}), &[(json!({}), 1), (json!({}), 1), (compaction, 1)]), [1, 2]);
+}
+
+#[test]
+fn a_writer_holds_at_most_10_000_snapshots() {
+    for (later, gone) in [(9_999, 0), (10_000, 10_000)] {
+        let mut history = vec![(flink("j", "a"), 1)];
+        history.resize(1 + later, (json!({}), 1));
+        assert_eq!(gone_of_chain(json!({}), &history).len(), gone);
+    }
+}

@@ -144,6 +144,12 @@ impl TableMetadata {
             .map(|file| file.statistics_path.as_str())
     }
 
+    /// The entry of `statistics` for the snapshot with this id.
+    pub fn statistics(&self, id: i64) -> Option<serde_json::Value> {
+        let entry = self.state.history.statistics.values().find(|entry| entry.file.snapshot_id == id)?;
+        serde_json::to_value(&**entry).ok()
+    }
+
     /// All snapshots, in the order in which they were added.
     pub fn snapshots(&self) -> impl DoubleEndedIterator<Item = &Snapshot> + ExactSizeIterator {
         self.state.history.snapshots.values().map(Arc::as_ref)

@@ -1,0 +1,60 @@
+"""A Flink job resumes from a retained checkpoint, whatever maintenance did while it was stopped."""
+
+from contextlib import closing
+
+import pytest
+
+from support import iceberg
+from support.flink import Flink, UpsertJob
+from support.maintenance import maintain
+
+pytestmark = pytest.mark.xdist_group("flink")
+
+
+@pytest.fixture(scope="module")
+def flink(server):
+    with closing(Flink(server.access)) as running:
+        yield running
+
+
+@pytest.mark.parametrize(("sink", "version"), [("FlinkSink", 2), ("IcebergSink", 3)])
+def test_upserts_resume_after_compaction_and_expiry(
+    server, rest, catalog, duckdb, namespace, flink, tmp_path, sink, version
+):
+    name = f"{namespace}.t"
+    table = rest.create_table(namespace, properties={"format-version": str(version)})
+    job = UpsertJob(flink, sink, name, tmp_path)
+
+    def writes():
+        snapshots = sorted(table.metadata().get("snapshots", []), key=lambda it: it["sequence-number"])
+        return [
+            it["summary"]
+            for it in snapshots
+            if "flink.job-id" in it["summary"] and "added-records" in it["summary"]
+        ]
+
+    def upsert(rows):
+        before = writes()
+        job.feed(rows)
+        job.run_until(lambda: writes() != before)
+
+    job.start()
+    upsert({1: "a", 2: "b", 3: "c"})
+    upsert({2: "B", 4: "d"})
+    job.cancel()
+    # This checkpoint names files as pending. Only the table says that they were committed.
+    last = writes()[-1]
+    checkpoint = job.checkpoint(last["flink.job-id"], last["flink.max-committed-checkpoint-id"])
+
+    assert maintain(server, name, "--only", "compaction")["delete files"][1] == 0
+    duckdb.execute(f"INSERT INTO lake.{name} VALUES (9, 'from another writer')")
+    before, after = maintain(server, name, "--older-than", "0s")["snapshots"]
+    assert after < before
+
+    job.start(checkpoint)
+    upsert({3: "C", 5: "e"})
+    job.cancel()
+    maintain(server, name, "--older-than", "0s")
+    found = catalog.load_table(name).scan().to_arrow().sort_by("id").to_pydict()
+    assert found == {"id": [1, 2, 3, 4, 5, 9], "s": ["a", "B", "C", "d", "e", "from another writer"]}
+    iceberg.assert_whole(server.access, name)
