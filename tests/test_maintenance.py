@@ -157,9 +157,8 @@ def test_new_files_follow_the_tables_properties_and_have_statistics(server, cata
     assert parquet.metadata.row_group(0).column(0).compression == "GZIP"
     assert (entry.value_counts, entry.null_value_counts) == ({1: 4, 2: 4, 3: 4}, {1: 1, 2: 2, 3: 1})
     assert (entry.nan_value_counts, set(entry.column_sizes), entry.split_offsets) == ({1: 1}, {1, 2, 3}, [4])
-    double = {value: pa.array([value]).buffers()[1].to_pybytes()[:8] for value in (-1.5, 2.0)}
-    assert entry.lower_bounds == {1: double[-1.5], 2: b"ab"}
-    assert entry.upper_bounds == {1: double[2.0], 2: "éê".encode()}
+    # DuckDB takes NaN for the largest number, so bounds that left it out would hide it.
+    assert (entry.lower_bounds, entry.upper_bounds) == ({2: b"ab"}, {2: "éê".encode()})
 
 
 def test_only_columns_that_repeat_get_a_dictionary(server, catalog, name):

@@ -34,7 +34,8 @@ class Lake:
         self.in_duckdb, self.in_clickhouse = f"lake.{self.name}", clickhouse.table(namespace)
 
     def load(self) -> Table:
-        return self.catalog.load_table(self.name)
+        table: Table = self.catalog.load_table(self.name)
+        return table
 
     def load_in_java(self) -> Any:
         """The table as an object of Apache's Java library, in Spark's JVM."""
