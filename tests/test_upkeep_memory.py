@@ -32,11 +32,11 @@ def test_a_small_file_that_repeats_a_large_value(own):
     t = iceberg.catalog(own.access).create_table("n.t", iceberg.ARROW_SCHEMA)
     repeated = pa.DictionaryArray.from_arrays(pa.array([0] * count, pa.int32()), [text])
     schema = files.numbered(("id", pa.int64()), ("s", repeated.type))
-    for first in (0, count):
-        rows = pa.table([range(first, first + count), repeated], schema)
-        body = files.parquet(rows, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**24)
-        assert len(body) < 100_000 and count * len(text) > LIMIT
-        files.append_file(t, body, count)
+    rows = pa.table([range(count), repeated], schema)
+    body = files.parquet(rows, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**24)
+    assert len(body) < 100_000 and count * len(text) > LIMIT
+    files.append_file(t, body, count)
+    t.append(iceberg.rows(text, first_id=count))
 
     compact_within_the_limit(own)
     (file,) = files.live_files(t)
@@ -44,7 +44,7 @@ def test_a_small_file_that_repeats_a_large_value(own):
     for batch in files.open_parquet(t, file.file_path).iter_batches(64):
         assert pc.all(pc.equal(batch["s"], text), skip_nulls=False).as_py()
         keys += batch["id"].to_pylist()
-    assert sorted(keys) == list(range(2 * count))
+    assert sorted(keys) == list(range(count + 1))
 
 
 def test_thousands_of_columns(own):

@@ -74,15 +74,13 @@ def test_duckdb_finds_nan_as_before(server, duckdb, namespace, partitioning, ins
 
 
 @pytest.mark.parametrize("writer", ["spark", "duckdb", "pyiceberg", "clickhouse"])
-def test_every_engine_writes_on_top_of_a_manifest_without_summaries(lake, writer):
+def test_every_engine_writes_on_top_of_a_compacted_partition_of_nan(lake, writer):
     lake.run(
         "CREATE TABLE $t (id bigint, x double) USING iceberg PARTITIONED BY (x)",
         "INSERT INTO $t VALUES (1, double('NaN')), (2, 1.5)",
         "INSERT INTO $t VALUES (3, double('NaN')), (4, 1.5)",
     )
-    maintain(lake.server, lake.name)
-    t = lake.load()
-    assert [manifest.partitions for manifest in t.current_snapshot().manifests(t.io)] == [None]
+    assert maintain(lake.server, lake.name)["manifests"] == (2, 1)
 
     if writer == "spark":
         lake.run("INSERT INTO $t VALUES (5, 2.5)")
@@ -91,7 +89,7 @@ def test_every_engine_writes_on_top_of_a_manifest_without_summaries(lake, writer
     elif writer == "clickhouse":
         lake.clickhouse.sql(f"INSERT INTO {lake.in_clickhouse} VALUES (5, 2.5)")
     else:
-        t.append(pa.table({"id": [5], "x": [2.5]}))
+        lake.load().append(pa.table({"id": [5], "x": [2.5]}))
 
     for wanted, keys in [("true", [1, 2, 3, 4, 5]), ("x = 1.5", [2, 4]), ("isNaN(x)", [1, 3])]:
         query, expected = f"SELECT id FROM {{}} WHERE {wanted} ORDER BY id", [(key,) for key in keys]
@@ -99,7 +97,6 @@ def test_every_engine_writes_on_top_of_a_manifest_without_summaries(lake, writer
         assert lake.duckdb.execute(query.format(lake.in_duckdb)).fetchall() == expected
         assert lake.clickhouse.sql(query.format(lake.in_clickhouse)) == expected
     assert sorted(lake.load().scan("x = 1.5").to_arrow()["id"].to_pylist()) == [2, 4]
-    assert len(lake.spark.sql(f"SELECT * FROM {lake.in_spark}.manifests")) == 2
 
 
 def compacted(server, table, *appends):

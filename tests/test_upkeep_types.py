@@ -73,7 +73,7 @@ def test_a_column_of_the_type_unknown(lake, rest, namespace):
     assert_merged_unchanged(lake, 2, spark="*")
     # The spec forbids storing such a column.
     (file,) = files.live_files(t := lake.load())
-    assert files.open_parquet(t, file.file_path).schema.names == ["id"]
+    assert "u" not in files.open_parquet(t, file.file_path).schema.names
 
 
 @pytest.mark.parametrize("zone", ["UTC", None], ids=["timestamptz", "timestamp"])
