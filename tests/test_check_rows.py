@@ -141,7 +141,7 @@ def replace_as_a_compaction(spark, in_java, table, written):
     new = new.withFileSizeInBytes(len(body)).withRecordCount(len(written)).build()
     old = in_java.newScan().planFiles().iterator().next().file()
     rewrite = in_java.newRewrite().validateFromSnapshot(snapshot_id).deleteFile(old).addFile(new)
-    staged = rewrite.set("engine-name", "floeberg").apply().snapshotId()
+    staged = rewrite.apply().snapshotId()
     rewrite.set("floeberg.compaction", str(staged)).commit()
     return staged, snapshot_id
 
