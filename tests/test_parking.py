@@ -84,7 +84,7 @@ def test_a_job_is_parked_after_three_deaths_and_released_by_a_run(start_server):
     table_id = log_lines(server, "a job is parked")[0].partition("table_id=")[2].split()[0]
     assert parked(server) == [f'parked_jobs{{table_id="{table_id}",job_type="compaction"}}']
 
-    server.kill()
+    server.stop()
     server.wrapper, offset = [], server.log_file.stat().st_size
     server.start()
     eventually(lambda: log_lines(server, "a job is parked", offset))
