@@ -40,7 +40,7 @@ pub async fn run(Options { new_master_key_file, location, format }: &Options) ->
     }
     let parts =
         Parts { store, storage, master_key: new, settings: Default::default(), clock: Clock::default() };
-    let Rewrapped { blob_keys, secret_keys } = Catalog::open(parts).await?.rewrap_keys().await?;
+    let Rewrapped { blob_keys, secret_keys } = Catalog::open(parts).await?.operator.rewrap_keys().await?;
     drop(progress);
     let next = match old_file {
         Some(_) => format!("Start every node with --master-key-file {}", new_master_key_file.display()),

@@ -60,7 +60,7 @@ pub async fn run(settings: Settings) -> Result<()> {
 
 /// With SQLite, the data directory's lock keeps a rotation from running under a server.
 async fn key_rotated(catalog: &Catalog) {
-    while catalog.master_key_is_current().await.unwrap_or(true) {
+    while catalog.operator.master_key_is_current().await.unwrap_or(true) {
         tokio::time::sleep(KEY_WATCH).await;
     }
 }
@@ -78,7 +78,7 @@ async fn open(settings: &Settings, data: &DataDir) -> Result<Catalog> {
 async fn reclaim_forever(catalog: Catalog, pause: Duration) {
     loop {
         tokio::time::sleep(pause).await;
-        match catalog.reclaim().await {
+        match catalog.reclaimer.reclaim().await {
             Ok(freed) if freed == Reclaimed::default() => {}
             Ok(freed) => tracing::info!(?freed, "reclaimed"),
             Err(error) => tracing::warn!(cause = ?error.to_string(), "reclaim stopped early"),

@@ -46,7 +46,7 @@ impl<'a> Intake<'a> {
         let (bytes, reservation) = self.kept?;
         let Some(reservation) = reservation else { return Ok(bytes.into()) };
         let parsing =
-            self.catalog.admit_parsing(self.size + self.values.min(MAX_VALUES) * VALUE_BYTES).await?;
+            self.catalog.memory.admit_parsing(self.size + self.values.min(MAX_VALUES) * VALUE_BYTES).await?;
         Ok(parsing.attach(reservation.attach(bytes.into())))
     }
 
@@ -80,7 +80,7 @@ impl<'a> Intake<'a> {
         }
         let Ok((bytes, reservation @ None)) = &mut self.kept else { return Ok(()) };
         if size > FREE_BYTES {
-            match self.catalog.admit_body(declared.unwrap_or(MAX_BODY_BYTES)).await {
+            match self.catalog.memory.admit_body(declared.unwrap_or(MAX_BODY_BYTES)).await {
                 Ok(granted) => {
                     bytes.reserve(usize::try_from(size).unwrap_or_default());
                     *reservation = Some(granted);

@@ -34,7 +34,7 @@ pub async fn handle(app: App, mut request: Request) -> Response {
         Some(log) => audited(app.clone(), log, api, id, request).instrument(span.clone()).await,
     };
     let (status, elapsed) = (response.status().as_u16(), began.elapsed());
-    app.catalog.count_request(api.name(), method, status, elapsed);
+    app.catalog.metrics.count_request(api.name(), method, status, elapsed);
     tracing::debug!(parent: &span, api = api.name(), method, path, status, ?elapsed, "answered");
     if let Ok(value) = HeaderValue::from_str(text) {
         if let Some(name) = api.request_id_header() {

@@ -97,11 +97,11 @@ impl Api {
 /// These need no key, and so name nothing.
 async fn status(app: &App, path: &str) -> Response {
     match path {
-        "/readyz" => match app.catalog.ready().await {
+        "/readyz" => match app.catalog.operator.ready().await {
             Ok(()) => "ready\n".into_response(),
             Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")).into_response(),
         },
-        "/metrics" => match app.catalog.metrics() {
+        "/metrics" => match app.catalog.metrics.render(&app.catalog.memory) {
             Ok(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
         },

@@ -2,16 +2,19 @@
 //!
 //! A check changes nothing and keeps no state. It goes on for a moment in each call, table by table.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use access::{Permit, authorize_operator};
-use objects::{Object, index};
+use objects::{Object, Objects, index};
 use records::table;
 use serde::{Deserialize, Serialize};
+use store::Store;
 use uuid::Uuid;
 
-use crate::liveness::{Flaw, Flaws};
-use crate::{Caller, Catalog, Error, Result, State, Table};
+use crate::catalog::Services;
+use crate::format::{Flaw, Flaws, Formats};
+use crate::{Caller, Error, Result, State, Table};
 
 /// A call begins no new step after this long.
 const STRIDE: Duration = Duration::from_secs(1);
@@ -75,7 +78,22 @@ impl CheckReport {
     }
 }
 
-impl Catalog {
+/// Looks for missing and damaged files.
+pub struct Checker {
+    store: Store,
+    objects: Objects,
+    formats: Arc<Formats>,
+}
+
+impl Checker {
+    pub(crate) fn new(services: &Services, formats: &Arc<Formats>) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            formats: formats.clone(),
+        })
+    }
+
     /// Goes on with a check of every account's tables. `deep` also reads and authenticates every byte.
     pub async fn check(&self, caller: &Caller, deep: bool, from: CheckCursor) -> Result<CheckReport> {
         authorize_operator(caller)?;
@@ -129,7 +147,7 @@ impl Catalog {
     async fn settled_flaws(&self, mut table: Table) -> Result<Flaws> {
         let (id, mut walks) = (table.id, 1);
         while table.state == State::Live {
-            let found = self.audit(&Permit::for_server(table.clone())).await;
+            let found = self.formats.of(&table).find_problems(&Permit::for_server(table.clone())).await;
             let doubtful = found
                 .as_ref()
                 .map_or_else(|error| matches!(error, Error::Stale(_)), |flaws| !flaws.is_empty());

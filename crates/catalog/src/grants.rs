@@ -1,10 +1,13 @@
 //! What a bucket or table carries with it, under its id: a resource policy, and a table's owner.
 
-use access::{Action, ResourcePolicy};
-use store::{Tx, params};
+use std::sync::Arc;
+
+use access::{Action, Authorizer, ResourcePolicy};
+use store::{Store, Tx, params};
 use uuid::Uuid;
 
-use crate::{BucketName, Caller, Catalog, Error, Result, TableName};
+use crate::catalog::Services;
+use crate::{BucketName, Caller, Error, Resolver, Result, TableName};
 
 /// What a resource policy is attached to.
 #[derive(Debug, Clone, Copy)]
@@ -14,7 +17,22 @@ pub enum PolicyHolder<'a> {
     Table(&'a TableName),
 }
 
-impl Catalog {
+/// Resource policies and owners.
+pub struct Grants {
+    store: Store,
+    authorizer: Arc<Authorizer>,
+    resolver: Arc<Resolver>,
+}
+
+impl Grants {
+    pub(crate) fn new(services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            authorizer: services.authorizer.clone(),
+            resolver: services.resolver.clone(),
+        })
+    }
+
     /// Replaces the policy of a bucket or table.
     pub async fn put_resource_policy(
         &self,
@@ -55,15 +73,17 @@ impl Catalog {
             .await
     }
 
-    /// The ARN of a table's owner: its creator, until [`Catalog::set_table_owner`] names another.
+    /// The ARN of a table's owner: its creator, until [`Grants::set_table_owner`] names another.
     pub async fn table_owner(&self, caller: &Caller, name: &TableName) -> Result<String> {
-        Ok(self.table_of_any_kind(caller, name, Action::GetTable).await?.into_table().owner)
+        Ok(self.resolver.table_of_any_kind(caller, name, Action::GetTable).await?.into_table().owner)
     }
 
     /// Hands a table to the root, user or role with the ARN `owner`. Nothing else changes an owner.
     pub async fn set_table_owner(&self, caller: &Caller, name: &TableName, owner: &str) -> Result<()> {
-        let (id, owner) =
-            (self.table_of_any_kind(caller, name, Action::SetTableOwner).await?.id, owner.to_owned());
+        let (id, owner) = (
+            self.resolver.table_of_any_kind(caller, name, Action::SetTableOwner).await?.id,
+            owner.to_owned(),
+        );
         let change = move |tx: &mut Tx| {
             if !access::is_principal(tx, &owner)? {
                 return Err(Error::Invalid(format!(
@@ -83,9 +103,20 @@ impl Catalog {
         [on_bucket, on_table]: [Action; 2],
     ) -> Result<Uuid> {
         match holder {
-            PolicyHolder::Table(name) => Ok(self.table_of_any_kind(caller, name, on_table).await?.id),
-            PolicyHolder::Bucket(name) => Ok(self.authorized_bucket(caller, name, on_bucket).await?.id),
+            PolicyHolder::Table(name) => {
+                Ok(self.resolver.table_of_any_kind(caller, name, on_table).await?.id)
+            }
+            PolicyHolder::Bucket(name) => {
+                Ok(self.resolver.authorized_bucket(caller, name, on_bucket).await?.id)
+            }
         }
+    }
+
+    /// Whether the caller may replace the policy of a bucket or table.
+    pub async fn may_put_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> bool {
+        Error::is_allowed(
+            &self.policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy]).await,
+        )
     }
 }
 

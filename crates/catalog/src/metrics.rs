@@ -9,32 +9,32 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use records::log::Counters;
 use uuid::Uuid;
 
 use crate::maintenance::{Job, JobReport, Outcome};
-use crate::{Catalog, Error, Reclaimed, Result};
+use crate::{Error, Memory, Reclaimed, Result};
 
 const LATENCY_SECONDS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Status = [(&'static str, u16); 1];
 
+/// The node's counters.
 #[derive(Default)]
-pub(crate) struct Metrics {
+pub struct Metrics {
     requests: Family<(Labels<2>, Status), Counter>,
     latency: Latency,
     /// The requests that maintenance gives way to.
-    pub foreground: Counter,
+    pub(crate) foreground: Counter,
     conflicts: Counter,
-    pub merges: Counter,
-    pub replays: Counter,
-    pub fenced: Counter,
-    pub unknown: Counter,
-    pub live_refusals: Counter,
-    pub metadata_uploads: Counter,
-    pub metadata_adoptions: Counter,
-    pub cache_hits: Counter,
-    pub cache_misses: Counter,
+    pub(crate) merges: Counter,
+    pub(crate) changes: Counters,
+    pub(crate) live_refusals: Counter,
+    pub(crate) metadata_uploads: Counter,
+    pub(crate) metadata_adoptions: Counter,
+    pub(crate) cache_hits: Counter,
+    pub(crate) cache_misses: Counter,
     jobs: Family<Labels<2>, Counter>,
     parked: Mutex<Vec<(Uuid, Job)>>,
     reclaimed: Family<Labels<1>, Counter>,
@@ -92,9 +92,13 @@ impl Metrics {
         for (name, help, counter) in [
             ("commit_conflicts", "Commits refused as out of date", &self.conflicts),
             ("merged_appends", "Appends that lost their race and were rebased", &self.merges),
-            ("replays", "Resends that were given their first answer", &self.replays),
-            ("resolved_outcomes", "Changes whose lost answer from the database was worked out", &self.fenced),
-            ("unknown_outcomes", "Changes whose outcome could not be worked out", &self.unknown),
+            ("replays", "Resends that were given their first answer", &self.changes.replays),
+            (
+                "resolved_outcomes",
+                "Changes whose lost answer from the database was worked out",
+                &self.changes.fenced,
+            ),
+            ("unknown_outcomes", "Changes whose outcome could not be worked out", &self.changes.unknown),
             ("live_file_refusals", "Deletes and overwrites of live files refused", &self.live_refusals),
             ("metadata_uploads", "Metadata files that clients wrote through S3", &self.metadata_uploads),
             ("metadata_adoptions", "Such files that became a table's current one", &self.metadata_adoptions),
@@ -117,34 +121,28 @@ impl Metrics {
         );
         registry.register("reclaim_timestamp_seconds", "When the last pass ended", self.reclaimed_at.clone());
     }
-}
 
-impl Catalog {
     /// Counts a request that was answered after `elapsed`.
     pub fn count_request(&self, api: &'static str, method: &'static str, status: u16, elapsed: Duration) {
         let labels = [("api", api), ("method", method)];
-        self.metrics.requests.get_or_create(&(labels, [("status", status)])).inc();
-        self.metrics.latency.0.get_or_create(&labels).observe(elapsed.as_secs_f64());
+        self.requests.get_or_create(&(labels, [("status", status)])).inc();
+        self.latency.0.get_or_create(&labels).observe(elapsed.as_secs_f64());
         // Probes and scrapes never cease, and `floeberg maintain` polls its own run.
         if !matches!(api, "admin" | "status") {
-            self.metrics.foreground.inc();
+            self.foreground.inc();
         }
     }
 
     /// Every metric, as OpenMetrics text.
-    pub fn metrics(&self) -> Result<String> {
+    pub fn render(&self, memory: &Memory) -> Result<String> {
         let (reserved, refusals) =
             (Family::<Labels<1>, Gauge>::default(), Family::<Labels<1>, Counter>::default());
-        for (name, budget) in [
-            ("bodies", &self.bodies_budget),
-            ("parsing", &self.parsing_budget),
-            ("documents", &self.documents_budget),
-        ] {
+        for (name, budget) in memory.budgets() {
             reserved.get_or_create(&[("budget", name)]).set(budget.reserved());
             refusals.get_or_create(&[("budget", name)]).inc_by(budget.refusals());
         }
         let (mut registry, mut text) = (Registry::with_prefix("floeberg"), String::new());
-        self.metrics.register(&mut registry);
+        self.register(&mut registry);
         registry.register("admission_reserved_bytes", "Memory that work holds", reserved);
         registry.register("admission_refusals", "Work that was shed for want of memory", refusals);
         text::encode(&mut text, &registry).map_err(|error| Error::Internal(error.to_string()))?;

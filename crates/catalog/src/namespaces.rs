@@ -1,15 +1,20 @@
 //! Namespaces and their properties.
 
+use std::sync::Arc;
+
+use access::{Action, Authorizer, Resource};
 use metadata::Properties;
+use records::log::ChangeLog;
+use records::{attributes, namespace};
 use serde::{Deserialize, Serialize};
-use store::Tx;
+use store::{Store, Tx};
 use uuid::Uuid;
 
+use crate::catalog::Services;
 use crate::{
-    Bucket, BucketName, Caller, Catalog, Error, Namespace, NamespaceRecord, Page, Paging, Request, Result,
+    Bucket, BucketName, Caller, Clock, Error, Namespace, NamespaceRecord, Page, Paging, Request, Resolver,
+    Result,
 };
-use access::{Action, Resource};
-use records::{attributes, namespace};
 
 pub(crate) const PROPERTIES: &str = "properties";
 const MAX_PROPERTIES: usize = 1000;
@@ -33,7 +38,26 @@ pub struct PropertyChanges {
     pub missing: Vec<String>,
 }
 
-impl Catalog {
+/// Creates, lists, updates and drops namespaces.
+pub struct Namespaces {
+    store: Store,
+    clock: Clock,
+    log: Arc<ChangeLog>,
+    authorizer: Arc<Authorizer>,
+    resolver: Arc<Resolver>,
+}
+
+impl Namespaces {
+    pub(crate) fn new(services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            clock: services.clock.clone(),
+            log: services.log.clone(),
+            authorizer: services.authorizer.clone(),
+            resolver: services.resolver.clone(),
+        })
+    }
+
     /// Creates a namespace, and any of those around it that are missing.
     pub async fn create_namespace(
         &self,
@@ -43,20 +67,22 @@ impl Catalog {
         properties: &Properties,
     ) -> Result<()> {
         let work = async {
-            let bucket =
-                self.namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace).await?;
+            let bucket = self
+                .resolver
+                .namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace)
+                .await?;
             name.check()?;
             self.authorize_missing_parents(&request.caller, &bucket, name).await?;
             check_properties(properties)?;
-            let (name, properties, now) = (name.clone(), properties.clone(), self.now());
+            let (name, properties, now) = (name.clone(), properties.clone(), self.clock.now());
             let principal = request.caller.principal().to_owned();
             let create = move |tx: &mut Tx| match namespace::ensure(tx, &bucket, &name, &principal, now)? {
                 Some(id) => set_properties(tx, id, &properties),
                 None => Err(Error::Exists(format!("Namespace already exists: {name}"))),
             };
-            self.apply(request.receipt(), create).await
+            self.log.apply(request.receipt(), create).await
         };
-        self.once(request.receipt(), work).await
+        self.log.once(request.receipt(), work).await
     }
 
     async fn authorize_missing_parents(
@@ -85,7 +111,7 @@ impl Catalog {
         bucket: &BucketName,
         name: &Namespace,
     ) -> Result<LoadedNamespace> {
-        let bucket = self.namespace_bucket(caller, bucket, name, Action::GetNamespace).await?;
+        let bucket = self.resolver.namespace_bucket(caller, bucket, name, Action::GetNamespace).await?;
         let name = name.clone();
         let load = move |tx: &mut Tx| {
             let record = namespace::get(tx, bucket.id, &name)?;
@@ -103,7 +129,7 @@ impl Catalog {
         parent: &Namespace,
         paging: Paging,
     ) -> Result<(Bucket, Page<NamespaceRecord>)> {
-        let bucket = self.bucket(caller, bucket).await?;
+        let bucket = self.resolver.bucket(caller, bucket).await?;
         self.authorizer.authorize(caller, Action::ListNamespaces, Resource::Bucket(&bucket)).await?;
         let (id, parent) = (bucket.id, parent.clone());
         Ok((bucket, self.store.scan(move |tx| namespace::children(tx, id, &parent, &paging)).await?))
@@ -141,8 +167,10 @@ impl Catalog {
         updates: &Properties,
     ) -> Result<PropertyChanges> {
         let work = async {
-            let bucket =
-                self.namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace).await?;
+            let bucket = self
+                .resolver
+                .namespace_bucket(&request.caller, bucket, name, Action::UpdateNamespace)
+                .await?;
             check_properties(updates)?;
             if removals.is_some_and(|removals| removals.len() > MAX_PROPERTIES) {
                 return Err(Error::Invalid(format!("At most {MAX_PROPERTIES} properties can be removed")));
@@ -163,9 +191,9 @@ impl Catalog {
                 check_properties(&attributes::all(tx, id, PROPERTIES)?)?;
                 Ok(PropertyChanges { updated: updates.keys().cloned().collect(), ..changes })
             };
-            self.apply(request.receipt(), update).await
+            self.log.apply(request.receipt(), update).await
         };
-        self.once(request.receipt(), work).await
+        self.log.once(request.receipt(), work).await
     }
 
     /// Removes an empty namespace. Dropped tables do not count: an undrop makes their namespace again.
@@ -176,25 +204,14 @@ impl Catalog {
         name: &Namespace,
     ) -> Result<()> {
         let work = async {
-            let bucket =
-                self.namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace).await?;
+            let bucket = self
+                .resolver
+                .namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace)
+                .await?;
             let name = name.clone();
-            self.apply(request.receipt(), move |tx| namespace::delete(tx, bucket.id, &name)).await
+            self.log.apply(request.receipt(), move |tx| namespace::delete(tx, bucket.id, &name)).await
         };
-        self.once(request.receipt(), work).await
-    }
-
-    /// The bucket, if the caller may do `action` to this namespace of it.
-    pub(crate) async fn namespace_bucket(
-        &self,
-        caller: &Caller,
-        bucket: &BucketName,
-        name: &Namespace,
-        action: Action,
-    ) -> Result<Bucket> {
-        let bucket = self.bucket(caller, bucket).await?;
-        self.authorizer.authorize(caller, action, Resource::Namespace(&bucket, name)).await?;
-        Ok(bucket)
+        self.log.once(request.receipt(), work).await
     }
 }
 

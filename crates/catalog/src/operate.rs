@@ -1,13 +1,15 @@
 //! What the operator of a server needs: readiness, backups, and rotation of the master key.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use objects::ByteStream;
+use access::{Accounts, authorize_operator};
+use objects::{ByteStream, Objects};
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use crate::{Caller, Catalog, Error, Result};
-use access::authorize_operator;
+use crate::catalog::Services;
+use crate::{Caller, Clock, Error, Result};
 
 /// How long the database and the storage get to answer a probe.
 const PROBE_TIME: Duration = Duration::from_secs(3);
@@ -36,12 +38,29 @@ pub struct Rewrapped {
     pub secret_keys: u64,
 }
 
-impl Catalog {
+/// Readiness, backups and key rotation.
+pub struct Operator {
+    objects: Objects,
+    clock: Clock,
+    accounts: Arc<Accounts>,
+    readiness: Readiness,
+}
+
+impl Operator {
+    pub(crate) fn new(services: &Services, accounts: &Arc<Accounts>) -> Arc<Self> {
+        Arc::new(Self {
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            accounts: accounts.clone(),
+            readiness: Readiness::default(),
+        })
+    }
+
     /// Succeeds if the database and the storage answer.
-    pub async fn ready(&self) -> Result<(), NotReady> {
+    pub async fn ready(self: &Arc<Self>) -> Result<(), NotReady> {
         // Detached, so that the result is kept even if whoever asked hangs up.
-        let catalog = self.clone();
-        tokio::spawn(async move { catalog.probe_both().await }).await.unwrap_or(Err(NotReady::Database))
+        let this = self.clone();
+        tokio::spawn(async move { this.probe_both().await }).await.unwrap_or(Err(NotReady::Database))
     }
 
     async fn probe_both(&self) -> Result<(), NotReady> {
@@ -72,13 +91,13 @@ impl Catalog {
     /// Suspends the freeing of blobs for the backup `id`, or renews that.
     pub async fn hold_for_backup(&self, caller: &Caller, id: Uuid) -> Result<()> {
         authorize_operator(caller)?;
-        Ok(self.objects.hold_blobs(id, self.clock.after(HOLD_TIME), self.now()).await?)
+        Ok(self.objects.hold_blobs(id, self.clock.after(HOLD_TIME), self.clock.now()).await?)
     }
 
-    /// Ends what [`Catalog::hold_for_backup`] began.
+    /// Ends what [`Operator::hold_for_backup`] began.
     pub async fn end_backup(&self, caller: &Caller, id: Uuid) -> Result<()> {
         authorize_operator(caller)?;
-        Ok(self.objects.hold_blobs(id, 0, self.now()).await?)
+        Ok(self.objects.hold_blobs(id, 0, self.clock.now()).await?)
     }
 
     /// A snapshot of every record of every account.

@@ -1,15 +1,17 @@
 //! The one way in which a table's record changes: a compare-and-swap on its version token.
 
+use std::sync::Arc;
+
 use access::Permit;
 use objects::{Staged, index};
+use records::log::{ChangeLog, Receipt};
 use records::sweep_mark::{self, SweepMark};
 use records::{former_name, table};
 use store::Tx;
 use uuid::Uuid;
 
 use crate::maintenance::queue;
-use crate::replay::Receipt;
-use crate::{Catalog, Error, Kind, Result, State, Table};
+use crate::{Error, Metrics, Result, State, Table};
 
 /// How often a change is worked out anew after losing to another node.
 const MAX_TRIES: usize = 8;
@@ -93,7 +95,7 @@ impl Swap {
     /// A table that is created without a snapshot has nothing to maintain.
     fn needs_upkeep(&self) -> bool {
         let is_bare = self.inserts && self.needs.is_empty();
-        self.new.kind == Kind::Iceberg && self.new.state == State::Live && !is_bare && !self.changes_nothing()
+        self.new.kind.is_maintained() && self.new.state == State::Live && !is_bare && !self.changes_nothing()
     }
 
     /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go.
@@ -168,7 +170,17 @@ fn why_rejected(tx: &mut Tx, old: &Table) -> Result<Error> {
     })
 }
 
-impl Catalog {
+/// Applies swaps.
+pub(crate) struct TableWriter {
+    log: Arc<ChangeLog>,
+    metrics: Arc<Metrics>,
+}
+
+impl TableWriter {
+    pub(crate) fn new(log: Arc<ChangeLog>, metrics: Arc<Metrics>) -> Self {
+        Self { log, metrics }
+    }
+
     /// Applies all of `swaps` or none, and records the ids of their tables.
     pub(crate) async fn swap_all(&self, receipt: Receipt, swaps: Vec<Swap>) -> Result<Vec<Uuid>> {
         let ids: Vec<Uuid> = swaps.iter().map(|swap| swap.new.id).collect();
@@ -177,7 +189,7 @@ impl Catalog {
         }
         let adopted = swaps.iter().filter(|swap| matches!(swap.pointer, Pointer::Found(_))).count();
         let apply = move |tx: &mut Tx| swaps.iter().try_for_each(|swap| swap.apply(tx)).map(|()| ids.clone());
-        let ids = self.apply(receipt, apply).await?;
+        let ids = self.log.apply(receipt, apply).await?;
         self.metrics.metadata_adoptions.inc_by(adopted as u64);
         Ok(ids)
     }

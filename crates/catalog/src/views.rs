@@ -1,31 +1,75 @@
 //! Iceberg views. A view is a record like a table's, whose only file is its document.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use access::Permit;
+use async_trait::async_trait;
+use bytes::Bytes;
 use metadata::{CommitContext, NewView, ViewChange, ViewMetadata};
+use objects::index;
+use store::{Store, Tx};
 
-use crate::documents::{Draft, damaged, next_key};
-use crate::swap::{Swap, until_fresh};
-use crate::tables::pointing;
-use crate::{Caller, Catalog, Kind, Loaded, Request, Result, Table, TableName};
+use crate::catalog::Services;
+use crate::documents::{Documents, Draft, damaged, next_key, pointing, transform};
+use crate::format::{Document, Flaw, Flaws, Format};
+use crate::loader::Loader;
+use crate::swap::{Swap, TableWriter, until_fresh};
+use crate::{
+    Caller, Clock, Kind, Loaded, Memory, Request, Reservation, Resolver, Result, Settings, Table, TableName,
+    Tables,
+};
 
-impl Catalog {
+/// Creates, loads, replaces and registers views.
+pub struct Views {
+    clock: Clock,
+    settings: Arc<Settings>,
+    memory: Arc<Memory>,
+    writer: Arc<TableWriter>,
+    resolver: Arc<Resolver>,
+    documents: Arc<Documents>,
+    loader: Arc<Loader>,
+    tables: Arc<Tables>,
+}
+
+impl Views {
+    pub(crate) fn new(
+        services: &Services,
+        documents: &Arc<Documents>,
+        loader: &Arc<Loader>,
+        tables: &Arc<Tables>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            clock: services.clock.clone(),
+            settings: services.settings.clone(),
+            memory: services.memory.clone(),
+            writer: services.writer.clone(),
+            resolver: services.resolver.clone(),
+            documents: documents.clone(),
+            loader: loader.clone(),
+            tables: tables.clone(),
+        })
+    }
+
     pub async fn create_view(&self, request: &Request, name: &TableName, new: &NewView) -> Result<Loaded> {
         let work = async {
-            let view = self.new_table(&request.caller, name, Kind::View).await?;
+            let view = self.resolver.new_table(&request.caller, name, Kind::View).await?;
             let location = view.location();
             let context =
-                CommitContext { now_ms: self.now(), location: &location, base_metadata_location: None };
+                CommitContext { now_ms: self.clock.now(), location: &location, base_metadata_location: None };
             let metadata = ViewMetadata::create(new, view.id, &context)?;
-            let swap = self.stage_draft(Swap::insert(view.clone()), draft(&view, &metadata)).await?;
+            let swap =
+                self.documents.stage_draft(Swap::insert(view.clone()), draft(&view, &metadata)).await?;
             self.swap_view(request, swap, &metadata).await
         };
-        self.once_loaded(&request.caller, request.receipt(), work).await
+        self.loader.once_loaded(&request.caller, request.receipt(), work).await
     }
 
     pub async fn load_view(&self, caller: &Caller, name: &TableName) -> Result<Loaded> {
         until_fresh(|| async {
-            let view = self.table_to_read(caller, name, Kind::View).await?;
-            let json = self.admitted_json(&view, false).await?;
-            self.loaded(caller, view, json)
+            let view = self.resolver.table_to_read(caller, name, Kind::View).await?;
+            let json = self.loader.admitted_json(&view).await?;
+            self.loader.loaded(caller, view, json)
         })
         .await
     }
@@ -39,10 +83,10 @@ impl Catalog {
     ) -> Result<Loaded> {
         let caller = &request.caller;
         let attempt = || async {
-            let old = self.table_to_write(caller, name, Kind::View).await?;
-            let json = self.admitted_json(&old, false).await?;
+            let old = self.resolver.table_to_write(caller, name, Kind::View).await?;
+            let json = self.loader.admitted_json(&old).await?;
             let before = ViewMetadata::parse(json).map_err(|cause| damaged(&old, &cause))?;
-            let (location, now_ms) = (old.location(), self.now());
+            let (location, now_ms) = (old.location(), self.clock.now());
             let context = CommitContext { now_ms, location: &location, base_metadata_location: None };
             let Some(after) = before.commit(change, &context)? else {
                 return self.swap_view(request, Swap::unchanged(old), &before).await;
@@ -54,29 +98,30 @@ impl Catalog {
             let swap = Swap {
                 superseded,
                 superseded_until,
-                ..self.stage_draft(Swap::update(old, new), draft).await?
+                ..self.documents.stage_draft(Swap::update(old, new), draft).await?
             };
             self.swap_view(request, swap, &after).await
         };
-        self.once_loaded(caller, request.receipt(), until_fresh(attempt)).await
+        self.loader.once_loaded(caller, request.receipt(), until_fresh(attempt)).await
     }
 
     /// Names the dropped view whose files hold the document at `location`, and makes that one current.
     pub async fn register_view(&self, request: &Request, name: &TableName, location: &str) -> Result<Loaded> {
         let attempt = || async {
-            let (old, new) = self.registration(&request.caller, name, Kind::View, location, false).await?;
-            let brought = self.bring(&old, location).await?;
+            let (old, new) =
+                self.tables.registration(&request.caller, name, Kind::View, location, false).await?;
+            let brought = self.documents.bring(&old, location, &self.memory).await?;
             let metadata = ViewMetadata::parse(brought.json.clone())?;
             metadata.check_placement(&old.location())?;
             let (swap, _reservation) = pointing(old, new, brought, metadata.uuid())?;
             self.swap_view(request, swap, &metadata).await
         };
-        self.once_loaded(&request.caller, request.receipt(), until_fresh(attempt)).await
+        self.loader.once_loaded(&request.caller, request.receipt(), until_fresh(attempt)).await
     }
 
     async fn swap_view(&self, request: &Request, swap: Swap, metadata: &ViewMetadata) -> Result<Loaded> {
-        let loaded = self.loaded(&request.caller, swap.result(), metadata.json().clone())?;
-        self.swap(request.receipt(), swap).await.map(|_| loaded)
+        let loaded = self.loader.loaded(&request.caller, swap.result(), metadata.json().clone())?;
+        self.writer.swap(request.receipt(), swap).await.map(|_| loaded)
     }
 }
 
@@ -86,5 +131,44 @@ fn draft(view: &Table, metadata: &ViewMetadata) -> Draft {
         json: metadata.json().clone(),
         uuid: metadata.uuid(),
         copied: Vec::new(),
+    }
+}
+
+/// The [`Format`] of views.
+pub(crate) struct ViewFormat {
+    store: Store,
+    documents: Arc<Documents>,
+}
+
+impl ViewFormat {
+    pub(crate) fn new(services: &Services, documents: &Arc<Documents>) -> Arc<Self> {
+        Arc::new(Self { store: services.store.clone(), documents: documents.clone() })
+    }
+}
+
+#[async_trait]
+impl Format for ViewFormat {
+    async fn live_keys(&self, view: &Permit, mut keys: HashSet<String>) -> Result<HashSet<String>> {
+        keys.retain(|key| view.document.as_ref() == Some(key));
+        Ok(keys)
+    }
+
+    async fn find_problems(&self, view: &Permit) -> Result<Flaws> {
+        let (id, keys) = (view.id, Vec::from_iter(view.document.clone()));
+        let find = move |tx: &mut Tx| {
+            let missing = keys.iter().zip(index::held(tx, id, &keys)?).filter(|(_, object)| object.is_none());
+            Ok(missing.map(|(key, _)| (key.clone(), Flaw::Missing)).collect())
+        };
+        self.store.read(find).await
+    }
+
+    async fn read_json(&self, _: &Reservation, view: &Permit) -> Result<Bytes> {
+        self.documents.document_json(view).await
+    }
+
+    async fn read_document(&self, reservation: &Reservation, view: &Permit) -> Result<Option<Document>> {
+        let json = self.read_json(reservation, view).await?;
+        let parsed = transform(view.document_size, move || Ok(ViewMetadata::parse(json))).await?;
+        Ok(Some(Document::View(Box::new(parsed.map_err(|cause| damaged(view, &cause))?))))
     }
 }

@@ -59,7 +59,7 @@ impl Parking {
     pub async fn watch(&self) {
         let mut has_named = false;
         loop {
-            match self.catalog.refresh_parked_jobs().await {
+            match self.catalog.maintenance.refresh_parked_jobs().await {
                 Ok(parked) if !std::mem::replace(&mut has_named, true) => parked.iter().for_each(log),
                 Ok(_) => {}
                 Err(error) => tracing::debug!(%error, "maintenance could not look for parked jobs"),
@@ -105,7 +105,7 @@ impl Parking {
         if starts.over.is_empty() {
             return;
         }
-        match self.catalog.withdraw_starts(starts.over.clone()).await {
+        match self.catalog.maintenance.withdraw_starts(starts.over.clone()).await {
             Ok(()) => starts.over.clear(),
             Err(error) => tracing::debug!(%error, "maintenance could not record that jobs are over"),
         }

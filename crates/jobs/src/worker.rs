@@ -66,7 +66,7 @@ impl Worker {
 
     /// Maintains the next table that has work, and says whether there was one.
     pub async fn run_next(&self, source: Source) -> catalog::Result<bool> {
-        let Some(lease) = self.catalog.lease(source).await? else { return Ok(false) };
+        let Some(lease) = self.catalog.maintenance.lease(source).await? else { return Ok(false) };
         self.clone().work(lease).await.map(|()| true)
     }
 
@@ -83,7 +83,7 @@ impl Worker {
     async fn serve(&self, source: Source) {
         let slots = Arc::new(Semaphore::new(SLOTS));
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            match self.catalog.lease(source).await {
+            match self.catalog.maintenance.lease(source).await {
                 Ok(Some(lease)) => {
                     let work = self.clone().work(lease);
                     tokio::spawn(async move {
@@ -98,7 +98,7 @@ impl Worker {
                 Err(error) => tracing::debug!(%error, "maintenance could not look for work"),
             }
             tokio::select! {
-                () = self.catalog.run_requested(), if source == Source::Requested => {}
+                () = self.catalog.maintenance.run_requested(), if source == Source::Requested => {}
                 () = tokio::time::sleep(TICK) => {}
             }
         }

@@ -60,7 +60,7 @@ pub fn note(add: impl FnOnce(&mut AuditNotes)) {
     let _ = SCOPE.try_with(|scope| add(&mut scope.0.lock()));
 }
 
-/// AuditNotes whether `principal` had a right that the request needed. `resource` gives its ARN and its name.
+/// Notes whether `principal` had a right that the request needed. `resource` gives its ARN and its name.
 pub fn note_check(
     principal: &str,
     action: &'static str,

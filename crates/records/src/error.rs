@@ -114,12 +114,17 @@ impl Error {
         }
     }
 
+    /// Whether a check ended in anything but a refusal. A person is offered only the changes for which it does.
+    pub fn is_allowed<T>(outcome: &Result<T>) -> bool {
+        !matches!(outcome, Err(Self::Denied(_)))
+    }
+
     pub fn stale(table: &crate::Table) -> Self {
         Self::Stale(format!("{} was changed by another request meanwhile", table.full_name()))
     }
 
     /// What to keep if the request itself was judged, so that a resend under its key gets the same refusal.
-    pub fn as_final(&self) -> Option<Self> {
+    pub(crate) fn as_final(&self) -> Option<Self> {
         let (variant, text): (fn(String) -> Self, _) = match self {
             Self::Invalid(text) => (Self::Invalid, text),
             Self::TooLarge(text) => (Self::TooLarge, text),

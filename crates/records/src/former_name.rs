@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::{Result, Table, TableName};
 
-/// AuditNotes that `old` has left its name, and clears away the notes that have lapsed.
+/// Notes that `old` has left its name, and clears away the notes that have lapsed.
 pub fn insert(tx: &mut Tx, old: &Table, renamed_by: &str, now: i64, lapses_at: i64) -> Result<()> {
     tx.execute(
         "DELETE FROM former_names WHERE bucket = ?1 AND lapses_at <= ?2",

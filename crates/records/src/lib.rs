@@ -8,9 +8,11 @@ pub mod bucket;
 mod clock;
 mod error;
 pub mod former_name;
+pub mod log;
 mod name;
 pub mod namespace;
 mod page;
+mod queue;
 mod stored_enum;
 pub mod sweep_mark;
 pub mod table;
@@ -21,6 +23,7 @@ pub use error::{AuthFailure, Error, Result};
 pub use name::{BucketName, Namespace, TableName};
 pub use namespace::NamespaceRecord;
 pub use page::{Page, Paging, Span};
+pub use queue::{Queues, Turn};
 pub use table::{Kind, State, Table};
 
 /// The account that the first start makes.

@@ -41,6 +41,11 @@ impl Kind {
         }
     }
 
+    /// Whether maintenance looks after tables of this kind.
+    pub fn is_maintained(self) -> bool {
+        self == Self::Iceberg
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::View => "View",

@@ -133,7 +133,7 @@ impl Iam {
 
     /// Whether the caller may do `action` to the entity, which need not exist.
     pub async fn may_manage(&self, caller: &Caller, action: Action, name: EntityName<'_>) -> bool {
-        !matches!(self.authorized_entity(caller, &[(name.kind(), action)], name).await, Err(Error::Denied(_)))
+        Error::is_allowed(&self.authorized_entity(caller, &[(name.kind(), action)], name).await)
     }
 }
 

@@ -51,9 +51,9 @@ pub(super) async fn owner(
 ) -> Result<Response> {
     let owner = if change {
         let NewOwner { owner } = call.json().await?;
-        catalog.set_table_owner(&call.caller, &table, &owner).await.map(|()| owner)?
+        catalog.grants.set_table_owner(&call.caller, &table, &owner).await.map(|()| owner)?
     } else {
-        catalog.table_owner(&call.caller, &table).await?
+        catalog.grants.table_owner(&call.caller, &table).await?
     };
     Ok(reply::json(StatusCode::OK, &json!({"owner": owner})))
 }

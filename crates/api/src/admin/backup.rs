@@ -18,13 +18,17 @@ pub(super) async fn dispatch(catalog: &Catalog, call: &Call, route: &[&str]) -> 
     let (done, binary) =
         (|()| reply::json(StatusCode::OK, &json!({})), [(CONTENT_TYPE, "application/octet-stream")]);
     Ok(match (call.parts.method.as_str(), route) {
-        ("PUT", ["holds", hold]) => catalog.hold_for_backup(&call.caller, id(hold)?).await.map(done)?,
-        ("DELETE", ["holds", hold]) => catalog.end_backup(&call.caller, id(hold)?).await.map(done)?,
+        ("PUT", ["holds", hold]) => {
+            catalog.operator.hold_for_backup(&call.caller, id(hold)?).await.map(done)?
+        }
+        ("DELETE", ["holds", hold]) => {
+            catalog.operator.end_backup(&call.caller, id(hold)?).await.map(done)?
+        }
         ("POST", ["records"]) => {
-            (binary, Body::from_stream(catalog.backup_records(&call.caller)?)).into_response()
+            (binary, Body::from_stream(catalog.operator.backup_records(&call.caller)?)).into_response()
         }
         ("GET", ["blobs", blob]) => {
-            let (len, bytes) = catalog.backup_blob(&call.caller, id(blob)?).await?;
+            let (len, bytes) = catalog.operator.backup_blob(&call.caller, id(blob)?).await?;
             (binary, [(CONTENT_LENGTH, len)], Body::from_stream(bytes)).into_response()
         }
         _ => return Err(Failure::no_route(&call.parts)),

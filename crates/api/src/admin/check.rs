@@ -10,6 +10,6 @@ use crate::iceberg::Result;
 use crate::reply;
 
 pub(super) async fn go_on(catalog: &Catalog, call: &Call) -> Result<Response> {
-    let report = catalog.check(&call.caller, call.flag("deep")?, call.json().await?).await?;
+    let report = catalog.checker.check(&call.caller, call.flag("deep")?, call.json().await?).await?;
     Ok(reply::json(StatusCode::OK, &json!(report)))
 }

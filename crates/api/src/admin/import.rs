@@ -10,10 +10,10 @@ use crate::iceberg::Result;
 use crate::reply;
 
 pub(super) async fn step(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
-    let table = catalog.import(&call.caller, name, call.json().await?).await?;
+    let table = catalog.iceberg.import(&call.caller, name, call.json().await?).await?;
     Ok(reply::json(StatusCode::OK, &json!({"id": table.id, "location": table.location()})))
 }
 
 pub(super) async fn links(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
-    Ok(reply::json(StatusCode::OK, &json!({"links": catalog.count_links(&call.caller, name).await?})))
+    Ok(reply::json(StatusCode::OK, &json!({"links": catalog.iceberg.count_links(&call.caller, name).await?})))
 }

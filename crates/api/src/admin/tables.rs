@@ -25,13 +25,13 @@ struct Dropped {
 pub(super) async fn list(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
     let token = call.query("pageToken").map(Into::into);
     let paging = Paging { token, limit: Some(PAGE_SIZE), ..Paging::default() };
-    let page = catalog.inventory(&call.caller, &bucket, call.flag("dropped")?, paging).await?;
+    let page = catalog.tables.inventory(&call.caller, &bucket, call.flag("dropped")?, paging).await?;
     let tables: Vec<Value> = page.items.iter().map(summary).collect();
     Ok(reply::json(StatusCode::OK, &json!({"tables": tables, "next-page-token": page.next})))
 }
 
 pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
-    let table = catalog.describe_holder(&call.caller, name).await?;
+    let table = catalog.tables.describe_holder(&call.caller, name).await?;
     let (mut record, is_lance) = (summary(&table), table.kind == Kind::Lance);
     record["location"] = if is_lance { table.dataset_location() } else { table.location() }.into();
     record["metadata-location"] = table.metadata_location().filter(|_| !is_lance).into();
@@ -41,14 +41,14 @@ pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -
 
 pub(super) async fn rename(catalog: &Catalog, call: &Call, from: &TableName) -> Result<Response> {
     let Identifier { namespace, name } = call.json().await?;
-    let kind = catalog.describe_holder(&call.caller, from).await?.kind;
-    catalog.rename(&call.request()?, kind, from, (&Namespace(namespace), &name), None).await?;
+    let kind = catalog.tables.describe_holder(&call.caller, from).await?.kind;
+    catalog.tables.rename(&call.request()?, kind, from, (&Namespace(namespace), &name), None).await?;
     Ok(reply::json(StatusCode::OK, &json!({})))
 }
 
 pub(super) async fn drop(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
-    let kind = catalog.describe_holder(&call.caller, name).await?.kind;
-    catalog.drop_table(&call.request()?, name, kind, call.flag("purge")?, None).await?;
+    let kind = catalog.tables.describe_holder(&call.caller, name).await?.kind;
+    catalog.tables.drop_table(&call.request()?, name, kind, call.flag("purge")?, None).await?;
     Ok(reply::json(StatusCode::OK, &json!({})))
 }
 
@@ -56,13 +56,13 @@ pub(super) async fn undrop(catalog: &Catalog, call: &Call, bucket: BucketName) -
     let Dropped { table, id, to } = call.json().await?;
     let name = named(&bucket, table);
     let to = to.map_or_else(|| name.clone(), |to| named(&bucket, to));
-    catalog.undrop(&call.request()?, &name, id, &to).await?;
+    catalog.tables.undrop(&call.request()?, &name, id, &to).await?;
     Ok(reply::json(StatusCode::OK, &json!({})))
 }
 
 pub(super) async fn purge(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
     let Dropped { table, id, .. } = call.json().await?;
-    catalog.purge(&call.request()?, &named(&bucket, table), id).await?;
+    catalog.tables.purge(&call.request()?, &named(&bucket, table), id).await?;
     Ok(reply::json(StatusCode::OK, &json!({})))
 }
 

@@ -14,7 +14,7 @@ const BUCKET_TABS: [(&str, &str); 4] =
     [("", "Namespaces"), ("dropped", "Dropped tables"), ("policy", "Policy"), ("connect", "Connect")];
 
 pub(super) async fn home(visit: &Visit<'_>) -> Result<Page> {
-    let listed = visit.catalog.list_buckets(&visit.caller, visit.paging("page")).await;
+    let listed = visit.catalog.buckets.list_buckets(&visit.caller, visit.paging("page")).await;
     let Some(page) = Error::unless_denied(listed)? else {
         let body = html! {
             p { "You may not list the table buckets. To open a table that you have been granted, give its whole name." }
@@ -43,7 +43,7 @@ pub(super) async fn home(visit: &Visit<'_>) -> Result<Page> {
 }
 
 pub(super) async fn bucket(visit: &Visit<'_>, name: &BucketName, tab: &str) -> Result<Page> {
-    visit.catalog.probe_bucket(&visit.caller, name).await?;
+    visit.catalog.buckets.probe_bucket(&visit.caller, name).await?;
     let content = match tab {
         "" => namespaces(visit, name, &Namespace::default()).await.map(|listing| {
             listing.unwrap_or_else(|| {
@@ -67,9 +67,9 @@ pub(super) async fn bucket(visit: &Visit<'_>, name: &BucketName, tab: &str) -> R
 pub(super) async fn namespace(visit: &Visit<'_>, bucket: &BucketName, name: &Namespace) -> Result<Page> {
     let Visit { catalog, caller, .. } = visit;
     let (title, outer) = name.0.split_last().ok_or_else(no_page)?;
-    let page = catalog.list_contents(caller, bucket, name, visit.paging("page")).await?;
+    let page = catalog.browser.list_contents(caller, bucket, name, visit.paging("page")).await?;
     let inner = Error::unless_denied(namespaces(visit, bucket, name).await)?.flatten();
-    let loaded = Error::unless_denied(catalog.load_namespace(caller, bucket, name).await)?;
+    let loaded = Error::unless_denied(catalog.namespaces.load_namespace(caller, bucket, name).await)?;
     let row = |table: &Table| {
         html! { tr {
             td { (links::table(&links::name_of(visit, table))) }
@@ -94,8 +94,11 @@ pub(super) async fn namespace(visit: &Visit<'_>, bucket: &BucketName, name: &Nam
 
 /// The namespaces directly inside `parent`, if there are any.
 async fn namespaces(visit: &Visit<'_>, bucket: &BucketName, parent: &Namespace) -> Result<Option<Markup>> {
-    let (_, page) =
-        visit.catalog.list_namespaces(&visit.caller, bucket, parent, visit.paging("namespaces")).await?;
+    let (_, page) = visit
+        .catalog
+        .namespaces
+        .list_namespaces(&visit.caller, bucket, parent, visit.paging("namespaces"))
+        .await?;
     let row = |record: &NamespaceRecord| {
         html! { tr {
             td { (links::namespace(bucket, &record.namespace)) }
@@ -114,7 +117,7 @@ async fn namespaces(visit: &Visit<'_>, bucket: &BucketName, parent: &Namespace) 
 pub(super) async fn search(visit: &Visit<'_>) -> Result<Page> {
     let (text, bucket) =
         (visit.query.required("q")?.trim(), visit.query.get("bucket").map(BucketName::parse));
-    let found = visit.catalog.search(&visit.caller, bucket.as_ref(), text).await?;
+    let found = visit.catalog.browser.search(&visit.caller, bucket.as_ref(), text).await?;
     let row = |found: &Match| {
         let (link, kind, bucket) = match found {
             Match::Bucket(bucket) => {

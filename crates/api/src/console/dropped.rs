@@ -6,11 +6,11 @@ use maud::{Markup, html};
 use super::{Done, Visit, format, links, widgets};
 
 pub(super) async fn list(visit: &Visit<'_>, bucket: &BucketName) -> Result<Markup> {
-    let mut page = visit.catalog.inventory(&visit.caller, bucket, true, visit.paging("page")).await?;
+    let mut page = visit.catalog.tables.inventory(&visit.caller, bucket, true, visit.paging("page")).await?;
     page.items.sort_by_key(|table| std::cmp::Reverse(table.modified_at));
     let mut rows = Vec::new();
     for table in &page.items {
-        let offered = visit.catalog.may_undrop(&visit.caller, table).await;
+        let offered = visit.catalog.tables.may_undrop(&visit.caller, table).await;
         rows.push(html! { tr {
             td { (table.full_name()) }
             td { (format::kind(table.kind)) }
@@ -42,6 +42,6 @@ pub(super) async fn undrop(visit: &Visit<'_>, bucket: BucketName) -> Result<Done
     let namespace = Namespace::from_path(form.required("namespace")?);
     let name = TableName { bucket, namespace, name: form.required("name")?.into() };
     let to = TableName { name: form.required("as")?.into(), ..name.clone() };
-    visit.catalog.undrop(&visit.request()?, &name, form.parsed("id")?, &to).await?;
+    visit.catalog.tables.undrop(&visit.request()?, &name, form.parsed("id")?, &to).await?;
     Ok(Done::Go(links::table(&to).url))
 }

@@ -10,7 +10,7 @@ use super::widgets::{self, rows, section};
 use super::{Done, Visit, format, links};
 
 pub(super) async fn jobs(visit: &Visit<'_>) -> Result<Page> {
-    let activity = visit.catalog.activity(&visit.caller).await?;
+    let activity = visit.catalog.maintenance.activity(&visit.caller).await?;
     let row = |it: &Activity| {
         let name = links::name_of(visit, &it.table);
         html! { tr { td { a href={ (links::table(&name).url) "/maintenance" } { (name) } } (run_cells(it)) } }
@@ -24,8 +24,11 @@ pub(super) async fn jobs(visit: &Visit<'_>) -> Result<Page> {
 /// A table's part, and whether it shows a run that has not ended.
 pub(super) async fn of_table(visit: &Visit<'_>, name: &TableName) -> Result<(Markup, bool)> {
     let Visit { catalog, caller, .. } = visit;
-    let ((_, states), runs) = (catalog.job_states(caller, name).await?, catalog.runs_of(caller, name).await?);
-    let offered = catalog.may_maintain(caller, name).await;
+    let ((_, states), runs) = (
+        catalog.configuration.job_states(caller, name).await?,
+        catalog.maintenance.runs_of(caller, name).await?,
+    );
+    let offered = catalog.maintenance.may_maintain(caller, name).await;
     let buttons = html! { button.primary { "Run now" } (widgets::button("Dry run", "dry-run", None)) };
     let run_rows = runs.iter().map(|run| html! { tr { (run_cells(run)) } });
     let content = html! {
@@ -38,7 +41,7 @@ pub(super) async fn of_table(visit: &Visit<'_>, name: &TableName) -> Result<(Mar
 
 pub(super) async fn run_now(visit: &Visit<'_>, name: &TableName) -> Result<Done> {
     let wish = Wish { dry_run: visit.form.get("action") == Some("dry-run"), ..Wish::default() };
-    visit.catalog.request_run(&visit.caller, name, wish).await.map(|_| Done::Reload)
+    visit.catalog.maintenance.request_run(&visit.caller, name, wish).await.map(|_| Done::Reload)
 }
 
 fn is_busy(activity: &[Activity]) -> bool {

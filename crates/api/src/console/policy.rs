@@ -8,11 +8,11 @@ use super::widgets::{self, button};
 use super::{Done, Visit};
 
 pub(super) async fn show(visit: &Visit<'_>, holder: PolicyHolder<'_>) -> Result<Markup> {
-    let document = match visit.catalog.get_resource_policy(&visit.caller, holder).await {
+    let document = match visit.catalog.grants.get_resource_policy(&visit.caller, holder).await {
         Err(Error::NotFound(_)) => None,
         other => Some(readable(other?)),
     };
-    let editable = visit.catalog.may_put_policy(&visit.caller, holder).await;
+    let editable = visit.catalog.grants.may_put_policy(&visit.caller, holder).await;
     let fields = html! {
         (editor(visit.form.get("document").or(document.as_deref())))
         div.inline {
@@ -33,8 +33,8 @@ pub(super) async fn show(visit: &Visit<'_>, holder: PolicyHolder<'_>) -> Result<
 pub(super) async fn change(visit: &Visit<'_>, holder: PolicyHolder<'_>) -> Result<Done> {
     let Visit { catalog, caller, form, .. } = visit;
     match form.required("action")? {
-        "delete" => catalog.delete_resource_policy(caller, holder).await?,
-        _ => catalog.put_resource_policy(caller, holder, form.required("document")?).await?,
+        "delete" => catalog.grants.delete_resource_policy(caller, holder).await?,
+        _ => catalog.grants.put_resource_policy(caller, holder, form.required("document")?).await?,
     }
     Ok(Done::Reload)
 }

@@ -57,12 +57,13 @@ impl Change {
 
 pub(super) async fn create(Scope { catalog, call, bucket, .. }: Scope<'_>) -> Result<Value> {
     let (name, properties) = call.json::<Change>().await?.decode()?;
-    catalog.create_aws_namespace(&call.sdk_request()?, &bucket, &name, &properties).await.map(done)
+    catalog.aws.create_aws_namespace(&call.sdk_request()?, &bucket, &name, &properties).await.map(done)
 }
 
 pub(super) async fn get(Scope { catalog, caller, call, bucket, .. }: Scope<'_>) -> Result<Value> {
     let Named { name } = call.json().await?;
-    let mut loaded = catalog.load_namespace(caller, &bucket, &Namespace::top_level(&name)?).await?;
+    let mut loaded =
+        catalog.namespaces.load_namespace(caller, &bucket, &Namespace::top_level(&name)?).await?;
     let mut database = summary(&loaded.bucket, &loaded.record);
     database["Description"] = json!(loaded.properties.remove(DESCRIPTION));
     database["LocationUri"] = json!(loaded.properties.remove(LOCATION));
@@ -73,19 +74,27 @@ pub(super) async fn get(Scope { catalog, caller, call, bucket, .. }: Scope<'_>) 
 pub(super) async fn list(scope: Scope<'_>) -> Result<Value> {
     let Scope { catalog, caller, bucket, .. } = &scope;
     let (bucket, found) =
-        catalog.list_namespaces(caller, bucket, &Namespace::default(), scope.paging("")?).await?;
+        catalog.namespaces.list_namespaces(caller, bucket, &Namespace::default(), scope.paging("")?).await?;
     Ok(page("DatabaseList", &found, |record| summary(&bucket, record)))
 }
 
 pub(super) async fn update(Scope { catalog, call, bucket, .. }: Scope<'_>) -> Result<Value> {
     let (name, properties) = call.json::<Change>().await?.decode()?;
     let name = Namespace::top_level(&name)?;
-    catalog.replace_namespace_properties(&call.sdk_request()?, &bucket, &name, &properties).await.map(done)
+    catalog
+        .namespaces
+        .replace_namespace_properties(&call.sdk_request()?, &bucket, &name, &properties)
+        .await
+        .map(done)
 }
 
 pub(super) async fn delete(Scope { catalog, call, bucket, .. }: Scope<'_>) -> Result<Value> {
     let Named { name } = call.json().await?;
-    catalog.drop_namespace(&call.sdk_request()?, &bucket, &Namespace::top_level(&name)?).await.map(done)
+    catalog
+        .namespaces
+        .drop_namespace(&call.sdk_request()?, &bucket, &Namespace::top_level(&name)?)
+        .await
+        .map(done)
 }
 
 /// PyIceberg tells by the connection type that it must let the server choose a table's location.

@@ -74,7 +74,8 @@ impl<'a> Scope<'a> {
         if common.transaction_id.is_some() || common.query_as_of_time.is_some() {
             return Err(unsupported("A TransactionId or QueryAsOfTime"));
         }
-        let bucket = BucketName::from_catalog_id(common.catalog_id.as_deref(), catalog.region_of(caller))?;
+        let bucket =
+            BucketName::from_catalog_id(common.catalog_id.as_deref(), catalog.resolver.region_of(caller))?;
         Ok(Self { catalog, caller, call, bucket, common })
     }
 

@@ -103,14 +103,14 @@ pub(super) async fn create(scope: Scope<'_>) -> Result<Value> {
     let (catalog, request) = (scope.catalog, scope.call.sdk_request()?);
     let Some(location) = input.parameter(METADATA_LOCATION) else {
         input.check_minimal()?;
-        return catalog.create_aws_table(&request, &name, None, &Options::default()).await.map(done);
+        return catalog.aws.create_aws_table(&request, &name, None, &Options::default()).await.map(done);
     };
     let metadata = Existing { location, copied_token: input.parameter(VERSION_TOKEN) };
-    catalog.name_glue_table(&request, &name, metadata).await.map(done)
+    catalog.aws.name_glue_table(&request, &name, metadata).await.map(done)
 }
 
 pub(super) async fn get(scope: Scope<'_>) -> Result<Value> {
-    let (table, schema) = scope.catalog.glue_table(scope.caller, &scope.named().await?).await?;
+    let (table, schema) = scope.catalog.aws.glue_table(scope.caller, &scope.named().await?).await?;
     Ok(json!({"Table": encode(&table, schema.as_ref())}))
 }
 
@@ -124,7 +124,8 @@ pub(super) async fn list(scope: Scope<'_>) -> Result<Value> {
     let Body { database_name, expression } = scope.call.json().await?;
     let paging = scope.paging(expression.as_deref().map_or(Ok(""), prefix_of)?)?;
     let name = Namespace::top_level(&database_name)?;
-    let found = scope.catalog.list_tables(scope.caller, &scope.bucket, &name, Kind::Iceberg, paging).await?;
+    let found =
+        scope.catalog.tables.list_tables(scope.caller, &scope.bucket, &name, Kind::Iceberg, paging).await?;
     Ok(page("TableList", &found, |table| encode(table, None)))
 }
 
@@ -137,11 +138,11 @@ pub(super) async fn update(scope: Scope<'_>) -> Result<Value> {
     let location = input.parameters.remove(METADATA_LOCATION).ok_or_else(absent)?;
     let previous = input.parameters.remove("previous_metadata_location");
     let expected = version.map_or(Expected::Location(previous), Expected::Token);
-    scope.catalog.move_pointer(scope.call.sdk_request()?, name, expected, location).await.map(done)
+    scope.catalog.commits.move_pointer(scope.call.sdk_request()?, name, expected, location).await.map(done)
 }
 
 pub(super) async fn delete(scope: Scope<'_>) -> Result<Value> {
-    scope.catalog.drop_glue_table(&scope.call.sdk_request()?, &scope.named().await?).await.map(done)
+    scope.catalog.aws.drop_glue_table(&scope.call.sdk_request()?, &scope.named().await?).await.map(done)
 }
 
 /// What names must start with to match a pattern of the form `prefix*` or `prefix.*`.

@@ -13,7 +13,7 @@ const IDEMPOTENCY_KEY_LIFETIME: &str = "PT12H";
 pub(super) async fn get(scope: &Scope<'_>) -> Result<Response> {
     let warehouse = scope.call.query("warehouse").filter(|name| !name.is_empty());
     let bucket = warehouse.map_or_else(|| scope.bucket.clone(), |name| BucketName::parse(&name));
-    scope.catalog.probe_bucket(&scope.call.caller, &bucket).await?;
+    scope.catalog.buckets.probe_bucket(&scope.call.caller, &bucket).await?;
     let endpoints = ENDPOINTS.iter().flat_map(|(route, methods)| {
         methods.iter().map(move |method| format!("{method} /v1/{{prefix}}/{route}"))
     });

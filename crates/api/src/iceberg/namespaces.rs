@@ -36,7 +36,11 @@ pub(super) async fn list(scope: &Scope<'_>) -> Result<Response> {
     let parent = scope.call.query("parent").unwrap_or_default();
     let list = async |parent: Namespace| {
         Ok::<_, Failure>(
-            scope.catalog.list_namespaces(&scope.call.caller, &scope.bucket, &parent, scope.paging()?).await,
+            scope
+                .catalog
+                .namespaces
+                .list_namespaces(&scope.call.caller, &scope.bucket, &parent, scope.paging()?)
+                .await,
         )
     };
     let mut listed = list(Namespace::from_path(&parent)).await?;
@@ -50,22 +54,27 @@ pub(super) async fn list(scope: &Scope<'_>) -> Result<Response> {
 pub(super) async fn create(scope: &Scope<'_>) -> Result<Response> {
     let Create { namespace, properties } = scope.call.json().await?;
     let properties = present(properties);
-    scope.catalog.create_namespace(&scope.call.request()?, &scope.bucket, &namespace, &properties).await?;
+    scope
+        .catalog
+        .namespaces
+        .create_namespace(&scope.call.request()?, &scope.bucket, &namespace, &properties)
+        .await?;
     scope.ok(json!({"namespace": namespace, "properties": properties})).await
 }
 
 pub(super) async fn load(scope: &Scope<'_>, namespace: &Namespace) -> Result<Response> {
-    let loaded = scope.catalog.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
+    let loaded =
+        scope.catalog.namespaces.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
     scope.ok(json!({"namespace": namespace, "properties": loaded.properties})).await
 }
 
 pub(super) async fn exists(scope: &Scope<'_>, namespace: &Namespace) -> Result<Response> {
-    scope.catalog.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
+    scope.catalog.namespaces.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
     no_content()
 }
 
 pub(super) async fn drop(scope: &Scope<'_>, namespace: &Namespace) -> Result<Response> {
-    scope.catalog.drop_namespace(&scope.call.request()?, &scope.bucket, namespace).await?;
+    scope.catalog.namespaces.drop_namespace(&scope.call.request()?, &scope.bucket, namespace).await?;
     no_content()
 }
 
@@ -77,19 +86,22 @@ pub(super) async fn update(scope: &Scope<'_>, namespace: &Namespace) -> Result<R
         return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, "UnprocessableEntityException", message));
     }
     let request = scope.call.request()?;
-    let changes =
-        scope.catalog.update_namespace(&request, &scope.bucket, namespace, &removals, &updates).await?;
+    let changes = scope
+        .catalog
+        .namespaces
+        .update_namespace(&request, &scope.bucket, namespace, &removals, &updates)
+        .await?;
     scope.ok(json!(changes)).await
 }
 
 /// The spec has no call that creates a function, so a namespace that exists has none.
 pub(super) async fn list_functions(scope: &Scope<'_>, namespace: &Namespace) -> Result<Response> {
-    scope.catalog.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
+    scope.catalog.namespaces.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
     scope.ok(json!({"identifiers": []})).await
 }
 
 pub(super) async fn load_function(scope: &Scope<'_>, namespace: &Namespace, name: &str) -> Result<Response> {
-    scope.catalog.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
+    scope.catalog.namespaces.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
     let message = format!("Function does not exist: {namespace}.{name}");
     Err(Failure::new(StatusCode::NOT_FOUND, "NoSuchFunctionException", message))
 }

@@ -19,22 +19,25 @@ struct FetchTasks {
 
 pub(super) async fn plan(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
     let request = scope.call.json().await?;
-    reply(scope, scope.catalog.plan_scan(&scope.call.caller, name, request).await?).await
+    reply(scope, scope.catalog.plans.plan_scan(&scope.call.caller, name, request).await?).await
 }
 
 pub(super) async fn result(scope: &Scope<'_>, name: &TableName, id: &str) -> Result<Response> {
-    reply(scope, scope.catalog.plan_result(&scope.call.caller, name, id).await.map_err(missing(NO_PLAN))?)
-        .await
+    reply(
+        scope,
+        scope.catalog.plans.plan_result(&scope.call.caller, name, id).await.map_err(missing(NO_PLAN))?,
+    )
+    .await
 }
 
 pub(super) async fn cancel(scope: &Scope<'_>, name: &TableName, id: &str) -> Result<Response> {
-    scope.catalog.cancel_plan(&scope.call.caller, name, id).await.map_err(missing(NO_PLAN))?;
+    scope.catalog.plans.cancel_plan(&scope.call.caller, name, id).await.map_err(missing(NO_PLAN))?;
     no_content()
 }
 
 pub(super) async fn tasks(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
     let FetchTasks { plan_task } = scope.call.json().await?;
-    let tasks = scope.catalog.plan_tasks(&scope.call.caller, name, &plan_task).await;
+    let tasks = scope.catalog.plans.plan_tasks(&scope.call.caller, name, &plan_task).await;
     reply(scope, tasks.map_err(missing("NoSuchPlanTaskException"))?).await
 }
 

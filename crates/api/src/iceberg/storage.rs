@@ -93,7 +93,7 @@ pub(super) fn credentials_field(table: &Table, config: &str) -> String {
 }
 
 pub(super) async fn credentials(scope: &Scope<'_>, table: &TableRef) -> Result<Response> {
-    let (table, credentials) = scope.catalog.table_credentials(&scope.call.caller, table).await?;
+    let (table, credentials) = scope.catalog.tables.table_credentials(&scope.call.caller, table).await?;
     let field = credentials_field(&table, &vended_config(scope, &table, &credentials));
     Ok(Pieces::from([format!("{{{field}}}").into()]).reply(&scope.call).await)
 }
@@ -115,7 +115,7 @@ pub(super) async fn sign(scope: &Scope<'_>, table: &TableRef) -> Result<Response
     let target =
         uri.parse::<Uri>().ok().filter(|uri| uri.authority().is_some()).ok_or_else(|| unsignable("uri"))?;
     let mut signed = headers_to_sign(&headers).ok_or_else(|| unsignable("headers"))?;
-    scope.catalog.sign(&scope.call.caller, table, (&verb, &target), &mut signed).await?;
+    scope.catalog.tables.sign(&scope.call.caller, table, (&verb, &target), &mut signed).await?;
     headers.retain(|name, _| !signed.contains_key(name.as_str()));
     for (name, value) in &signed {
         let text = String::from_utf8_lossy(value.as_bytes()).into_owned();

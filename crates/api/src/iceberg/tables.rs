@@ -40,6 +40,7 @@ struct Report {
 pub(super) async fn list(scope: &Scope<'_>, namespace: &Namespace, kind: Kind) -> Result<Response> {
     let page = scope
         .catalog
+        .tables
         .list_tables(&scope.call.caller, &scope.bucket, namespace, kind, scope.paging()?)
         .await?;
     scope.page("identifiers", page, |table| json!({"namespace": table.namespace, "name": table.name})).await
@@ -48,14 +49,15 @@ pub(super) async fn list(scope: &Scope<'_>, namespace: &Namespace, kind: Kind) -
 pub(super) async fn create(scope: &Scope<'_>, namespace: &str) -> Result<Response> {
     let new: NewTable = scope.call.json().await?;
     let name = scope.name(namespace, &new.name);
-    reply(scope, scope.catalog.create_table(&scope.call.request()?, &name, &new).await?).await
+    reply(scope, scope.catalog.iceberg.create_table(&scope.call.request()?, &name, &new).await?).await
 }
 
 pub(super) async fn register(scope: &Scope<'_>, namespace: &str) -> Result<Response> {
     let Register { name, metadata_location, overwrite } = scope.call.json().await?;
     let (request, name) = (scope.call.request()?, scope.name(namespace, &name));
     let overwrite = overwrite.unwrap_or_default();
-    reply(scope, scope.catalog.register_table(&request, &name, &metadata_location, overwrite).await?).await
+    reply(scope, scope.catalog.iceberg.register_table(&request, &name, &metadata_location, overwrite).await?)
+        .await
 }
 
 pub(super) async fn load(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
@@ -69,7 +71,8 @@ pub(super) async fn load(scope: &Scope<'_>, name: &TableName) -> Result<Response
     };
     let tags = scope.call.header_items("if-none-match");
     let known = tags.map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned()).collect();
-    let loaded = scope.catalog.load_table(&scope.call.caller, name, &Load { referenced_only, known }).await?;
+    let loaded =
+        scope.catalog.iceberg.load_table(&scope.call.caller, name, &Load { referenced_only, known }).await?;
     if loaded.json.is_empty() {
         return Ok((StatusCode::NOT_MODIFIED, etag(&loaded)).into_response());
     }
@@ -77,15 +80,15 @@ pub(super) async fn load(scope: &Scope<'_>, name: &TableName) -> Result<Response
 }
 
 pub(super) async fn exists(scope: &Scope<'_>, name: &TableName, kind: Kind) -> Result<Response> {
-    scope.catalog.describe(&scope.call.caller, name, kind).await?;
+    scope.catalog.tables.describe(&scope.call.caller, name, kind).await?;
     no_content()
 }
 
 pub(super) async fn commit(scope: &Scope<'_>, name: TableName) -> Result<Response> {
     let request = scope.call.request()?;
     let loaded = match scope.call.shed() {
-        Some(refusal) => Box::pin(scope.catalog.shed_commit(&request, refusal)).await?,
-        None => scope.catalog.commit_table(request, name, scope.call.json().await?).await?,
+        Some(refusal) => Box::pin(scope.catalog.commits.shed_commit(&request, refusal)).await?,
+        None => scope.catalog.commits.commit_table(request, name, scope.call.json().await?).await?,
     };
     reply(scope, loaded).await
 }
@@ -93,7 +96,7 @@ pub(super) async fn commit(scope: &Scope<'_>, name: TableName) -> Result<Respons
 pub(super) async fn commit_transaction(scope: &Scope<'_>) -> Result<Response> {
     let request = scope.call.request()?;
     if let Some(refusal) = scope.call.shed() {
-        scope.catalog.shed_commit(&request, refusal).await?;
+        scope.catalog.commits.shed_commit(&request, refusal).await?;
         return no_content();
     }
     let Transaction { table_changes } = scope.call.json().await?;
@@ -102,31 +105,31 @@ pub(super) async fn commit_transaction(scope: &Scope<'_>) -> Result<Response> {
         None => Err(Error::Invalid("Each change of a transaction needs an identifier".into())),
     };
     let changes = table_changes.into_iter().map(named).collect::<catalog::Result<_>>()?;
-    scope.catalog.commit_transaction(request, changes).await?;
+    scope.catalog.commits.commit_transaction(request, changes).await?;
     no_content()
 }
 
 pub(super) async fn rename(scope: &Scope<'_>, kind: Kind) -> Result<Response> {
     let Rename { source, destination } = scope.call.json().await?;
     let (from, to) = (scope.identified(source), scope.identified(destination));
-    scope.catalog.rename(&scope.call.request()?, kind, &from, (&to.namespace, &to.name), None).await?;
+    scope.catalog.tables.rename(&scope.call.request()?, kind, &from, (&to.namespace, &to.name), None).await?;
     no_content()
 }
 
 pub(super) async fn drop(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
     let purge = scope.call.flag("purgeRequested")?;
-    scope.catalog.drop_table(&scope.call.request()?, name, Kind::Iceberg, purge, None).await?;
+    scope.catalog.tables.drop_table(&scope.call.request()?, name, Kind::Iceberg, purge, None).await?;
     no_content()
 }
 
 pub(super) async fn unregister(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
-    reply(scope, scope.catalog.unregister_table(&scope.call.request()?, name).await?).await
+    reply(scope, scope.catalog.iceberg.unregister_table(&scope.call.request()?, name).await?).await
 }
 
 /// A report is logged at the debug level, and not kept.
 pub(super) async fn report_metrics(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
     let Report { report_type, snapshot_id } = scope.call.json().await?;
-    let table = scope.catalog.describe(&scope.call.caller, name, Kind::Iceberg).await?;
+    let table = scope.catalog.tables.describe(&scope.call.caller, name, Kind::Iceberg).await?;
     tracing::debug!(table = %table.id, kind = ?report_type, snapshot_id, "a client reported metrics");
     no_content()
 }

@@ -38,7 +38,8 @@ struct Rename {
 pub(super) async fn declare(scope: &Scope<'_>) -> Result<Value> {
     let Naming { properties, vend_credentials, .. } = scope.body().await?;
     let (request, name) = (scope.call.request()?, scope.table()?);
-    let declared = scope.catalog.declare_lance(&request, &name, &properties.unwrap_or_default()).await?;
+    let declared =
+        scope.catalog.lance.declare_lance(&request, &name, &properties.unwrap_or_default()).await?;
     usable(scope, &declared, vend_credentials)
 }
 
@@ -49,7 +50,7 @@ pub(super) async fn create(scope: &Scope<'_>) -> Result<Value> {
     let properties: Properties = serde_json::from_str(call.query("properties").as_deref().unwrap_or("{}"))
         .map_err(|error| Error::Invalid(format!("properties must be a JSON object of strings: {error}")))?;
     let (request, name, stream) = (call.request()?, scope.table()?, call.body()?);
-    usable(scope, &catalog.create_lance(&request, &name, mode, &stream, &properties).await?, None)
+    usable(scope, &catalog.lance.create_lance(&request, &name, mode, &stream, &properties).await?, None)
 }
 
 pub(super) async fn register(scope: &Scope<'_>) -> Result<Value> {
@@ -57,8 +58,11 @@ pub(super) async fn register(scope: &Scope<'_>) -> Result<Value> {
     let location = location.ok_or_else(|| Error::Invalid("A register needs a location".into()))?;
     let overwrite = choice(mode.as_deref(), [("create", false), ("overwrite", true)])?;
     let (request, name) = (scope.call.request()?, scope.table()?);
-    let found =
-        scope.catalog.register_lance(&request, &name, &location, overwrite, properties.as_ref()).await?;
+    let found = scope
+        .catalog
+        .lance
+        .register_lance(&request, &name, &location, overwrite, properties.as_ref())
+        .await?;
     usable(scope, &found, vend_credentials)
 }
 
@@ -77,7 +81,7 @@ pub(super) async fn describe(scope: &Scope<'_>) -> Result<Value> {
     if !on_main && (detail != Detail::Record || asked.version.is_some()) {
         return Err(Error::Unsupported("To look into a tag or a branch, open the table with pylance".into()));
     }
-    let found = scope.catalog.describe_lance(&scope.call.caller, &name, asked.version, detail).await?;
+    let found = scope.catalog.lance.describe_lance(&scope.call.caller, &name, asked.version, detail).await?;
     let mut reply = usable(scope, &found, asked.vend_credentials)?;
     if wants("with_table_uri", asked.with_table_uri)? {
         add(&mut reply, json!({"table_uri": found.table.dataset_location()}));
@@ -95,9 +99,9 @@ pub(super) async fn describe(scope: &Scope<'_>) -> Result<Value> {
 pub(super) async fn exists(scope: &Scope<'_>) -> Result<Value> {
     let (Describe { version, .. }, name) = (scope.body().await?, scope.table()?);
     if version.is_some() {
-        scope.catalog.describe_lance(&scope.call.caller, &name, version, Detail::Record).await?;
+        scope.catalog.lance.describe_lance(&scope.call.caller, &name, version, Detail::Record).await?;
     } else {
-        scope.catalog.describe(&scope.call.caller, &name, Kind::Lance).await?;
+        scope.catalog.tables.describe(&scope.call.caller, &name, Kind::Lance).await?;
     }
     Ok(json!({}))
 }
@@ -111,6 +115,7 @@ pub(super) async fn rename(scope: &Scope<'_>) -> Result<Value> {
     };
     scope
         .catalog
+        .tables
         .rename(&scope.call.request()?, Kind::Lance, &from, (&namespace, &new_table_name), None)
         .await?;
     Ok(json!({}))
@@ -120,7 +125,7 @@ pub(super) async fn rename(scope: &Scope<'_>) -> Result<Value> {
 pub(super) async fn drop(scope: &Scope<'_>, purge: bool) -> Result<Value> {
     scope.check_body().await?;
     let (table, properties) =
-        scope.catalog.drop_lance(&scope.call.request()?, &scope.table()?, purge).await?;
+        scope.catalog.lance.drop_lance(&scope.call.request()?, &scope.table()?, purge).await?;
     let id = [namespace_id(&table), vec![&table.name]].concat();
     Ok(json!({"id": id, "location": table.dataset_location(), "properties": properties}))
 }
@@ -128,14 +133,15 @@ pub(super) async fn drop(scope: &Scope<'_>, purge: bool) -> Result<Value> {
 pub(super) async fn list(scope: &Scope<'_>) -> Result<Value> {
     let (declared, paging) = (includes_declared(scope)?, scope.paging()?);
     let Some((bucket, namespace)) = scope.namespace() else { return Ok(json!({"tables": []})) };
-    let page = scope.catalog.list_lance(&scope.call.caller, (&bucket, &namespace), declared, paging).await?;
+    let page =
+        scope.catalog.lance.list_lance(&scope.call.caller, (&bucket, &namespace), declared, paging).await?;
     let names: Vec<&str> = page.items.iter().map(|table| table.name.as_str()).collect();
     Ok(json!({"tables": names, "page_token": page.next}))
 }
 
 pub(super) async fn list_all(scope: &Scope<'_>) -> Result<Value> {
     let (declared, paging) = (includes_declared(scope)?, scope.paging()?);
-    let page = scope.catalog.list_all_lance(&scope.call.caller, declared, paging).await?;
+    let page = scope.catalog.lance.list_all_lance(&scope.call.caller, declared, paging).await?;
     let ids = page
         .items
         .iter()

@@ -81,7 +81,7 @@ impl Incoming {
     ) -> Result<T> {
         let most = self.body.size_hint().exact().unwrap_or(MAX_XML_BYTES);
         let (expected, pieces) = self.open_with(call, payload, checksum, MAX_XML_BYTES)?;
-        let _memory = call.catalog.admit_body(most.min(MAX_XML_BYTES)).await?;
+        let _memory = call.catalog.memory.admit_body(most.min(MAX_XML_BYTES)).await?;
         let (mut pieces, mut xml, mut trailer) = (pin!(pieces), Vec::new(), None);
         let deadline = tokio::time::Instant::now() + call.catalog.settings().body_timeout;
         while let Some(piece) =

@@ -40,12 +40,12 @@ impl Encoding {
 }
 
 pub(super) async fn head(call: &Call<'_>) -> Result<Response> {
-    let table = call.catalog.bucket_table(&call.caller, &call.file.bucket).await?;
+    let table = call.catalog.files.bucket_table(&call.caller, &call.file.bucket).await?;
     Ok(Builder::new().header("x-amz-bucket-region", table.bucket.region).body(Body::empty())?)
 }
 
 pub(super) async fn location(call: &Call<'_>) -> Result<Response> {
-    let region = call.catalog.bucket_table(&call.caller, &call.file.bucket).await?.bucket.region;
+    let region = call.catalog.files.bucket_table(&call.caller, &call.file.bucket).await?.bucket.region;
     let mut xml = Xml::new("LocationConstraint");
     // S3 writes its first region as no constraint.
     xml.text(if region == "us-east-1" { "" } else { &region });
@@ -61,7 +61,7 @@ pub(super) async fn list(call: &Call<'_>) -> Result<Response> {
     };
     let limit = call.number("max-keys")?.unwrap_or(MAX_ENTRIES);
     let query = ListQuery { prefix: call.text("prefix"), delimiter: call.text("delimiter"), after, limit };
-    let page = call.catalog.list_files(&call.caller, &call.file.bucket, query.clone()).await?;
+    let page = call.catalog.files.list_files(&call.caller, &call.file.bucket, query.clone()).await?;
     let next = page.entries.last().filter(|_| page.truncated).map(|last| last.name.as_str());
 
     let mut xml = Xml::new("ListBucketResult");
@@ -111,7 +111,8 @@ pub(super) async fn delete_objects(
 ) -> Result<Response> {
     let (deletions, quiet) = body.xml(call, payload, call.checksum()?, parse_deletions).await?;
     let deletions: Arc<[Deletion]> = deletions.into();
-    let outcomes = call.catalog.delete_files(&call.caller, &call.file.bucket, deletions.clone()).await?;
+    let outcomes =
+        call.catalog.files.delete_files(&call.caller, &call.file.bucket, deletions.clone()).await?;
     let mut xml = Xml::new("DeleteResult");
     let mut failures = Vec::new();
     for (Deletion { key, .. }, outcome) in deletions.iter().zip(outcomes) {

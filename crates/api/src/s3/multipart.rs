@@ -25,7 +25,7 @@ pub(super) async fn create(call: &Call<'_>) -> Result<Response> {
         Some(_) => return Err(S3Error::invalid(format!("{CHECKSUM_TYPE} must be COMPOSITE or FULL_OBJECT"))),
     };
     let new = NewUpload { headers: call.stored_headers()?, algorithm: call.algorithm()?, composite };
-    let upload = call.catalog.create_upload(&call.caller, &call.file, new).await?;
+    let upload = call.catalog.files.create_upload(&call.caller, &call.file, new).await?;
     let mut reply = reply();
     if let Some(algorithm) = upload.algorithm {
         reply = reply.header(CHECKSUM_ALGORITHM, algorithm.name());
@@ -43,7 +43,7 @@ pub(super) async fn put_part(call: &Call<'_>, body: &mut Incoming, payload: Payl
         .as_ref()
         .map(|checksum| checksum.algorithm)
         .or(expected.algorithms.first().copied());
-    let part = call.catalog.put_part(&call.caller, part_target(call)?, expected, pieces).await?;
+    let part = call.catalog.files.put_part(&call.caller, part_target(call)?, expected, pieces).await?;
     let mut reply = reply().header(ETAG, quoted(&part.etag));
     if let Some(checksum) = part.checksums.iter().find(|checksum| Some(checksum.algorithm) == sent) {
         reply = reply.header(checksum_header(checksum.algorithm), checksum.to_string());
@@ -58,7 +58,7 @@ pub(super) async fn copy_part(call: &Call<'_>) -> Result<Response> {
         span.ok_or_else(|| S3Error::invalid("x-amz-copy-source-range must be bytes=first-last"))
     });
     let (source, range, target) = (call.copy_source()?, range.transpose()?, part_target(call)?);
-    let part = call.catalog.copy_part(&call.caller, source, range, target).await?;
+    let part = call.catalog.files.copy_part(&call.caller, source, range, target).await?;
     let mut xml = Xml::new("CopyPartResult");
     xml.stamp(&part.etag, part.modified_at).checksums(&part.checksums);
     with_headers(reply(), xml)
@@ -69,8 +69,11 @@ pub(super) async fn complete(call: &Call<'_>, body: &mut Incoming, payload: Payl
     let (checksum, size) = (call.checksum()?, call.header_number("x-amz-mp-object-size")?);
     let completion =
         Completion { parts: body.xml(call, payload, None, parse_completion).await?, checksum, size };
-    let object =
-        call.catalog.complete_upload(&call.caller, call.new_file(), upload_id(call)?, &completion).await?;
+    let object = call
+        .catalog
+        .files
+        .complete_upload(&call.caller, call.new_file(), upload_id(call)?, &completion)
+        .await?;
     let mut xml = about("CompleteMultipartUploadResult", call);
     xml.leaf("Location", format_args!("/{}/{}", call.file.bucket, Encoding::URL.apply(&call.file.key)))
         .leaf("ETag", quoted(&object.etag))
@@ -80,7 +83,7 @@ pub(super) async fn complete(call: &Call<'_>, body: &mut Incoming, payload: Payl
 }
 
 pub(super) async fn abort(call: &Call<'_>) -> Result<Response> {
-    call.catalog.abort_upload(&call.caller, &call.file, upload_id(call)?).await?;
+    call.catalog.files.abort_upload(&call.caller, &call.file, upload_id(call)?).await?;
     Ok(Builder::new().status(StatusCode::NO_CONTENT).body(Body::empty())?)
 }
 
@@ -88,7 +91,7 @@ pub(super) async fn list_parts(call: &Call<'_>) -> Result<Response> {
     let after = call.number("part-number-marker")?.unwrap_or(0);
     let limit = call.number("max-parts")?.unwrap_or(MAX_ENTRIES);
     let (upload, parts, more) =
-        call.catalog.list_parts(&call.caller, &call.file, upload_id(call)?, after, limit).await?;
+        call.catalog.files.list_parts(&call.caller, &call.file, upload_id(call)?, after, limit).await?;
     let mut xml = about("ListPartsResult", call);
     describe(&mut xml, &upload)
         .leaf("PartNumberMarker", after)
@@ -115,8 +118,11 @@ pub(super) async fn list(call: &Call<'_>) -> Result<Response> {
     let id_marker = call.text("upload-id-marker");
     let after = (key_marker.clone(), Uuid::try_parse(&id_marker).unwrap_or(Uuid::max()));
     let limit = call.number("max-uploads")?.unwrap_or(MAX_ENTRIES);
-    let (uploads, more) =
-        call.catalog.list_uploads(&call.caller, &call.file.bucket, prefix.clone(), after, limit).await?;
+    let (uploads, more) = call
+        .catalog
+        .files
+        .list_uploads(&call.caller, &call.file.bucket, prefix.clone(), after, limit)
+        .await?;
     let mut xml = Xml::new("ListMultipartUploadsResult");
     xml.leaf("Bucket", &call.file.bucket)
         .leaf("Prefix", encoding.apply(&prefix))

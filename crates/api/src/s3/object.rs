@@ -28,7 +28,7 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
         if_range: call.header("if-range").map(String::from),
     };
     let Download { object, range, bytes } =
-        call.catalog.read_file(&call.caller, &call.file, &selection).await?;
+        call.catalog.files.read_file(&call.caller, &call.file, &selection).await?;
     // A client would compare the checksum with whatever bytes it gets.
     let with_checksum =
         range.is_none() && bytes.is_some() && call.header("x-amz-checksum-mode") == Some("ENABLED");
@@ -71,7 +71,7 @@ async fn start(mut bytes: ByteStream, length: u64) -> Result<Body> {
 
 /// A file has no tags, since writing any is refused. The AWS CLI asks before it copies a large one.
 pub(super) async fn tags(call: &Call<'_>) -> Result<Response> {
-    call.catalog.read_file(&call.caller, &call.file, &Selection::default()).await?;
+    call.catalog.files.read_file(&call.caller, &call.file, &Selection::default()).await?;
     let mut xml = Xml::new("Tagging");
     xml.leaf("TagSet", "");
     Ok(xml.into_response())
@@ -80,7 +80,8 @@ pub(super) async fn tags(call: &Call<'_>) -> Result<Response> {
 pub(super) async fn put(call: &Call<'_>, body: &mut Incoming, payload: Payload) -> Result<Response> {
     let headers = call.stored_headers()?;
     let (expected, pieces) = body.open(call, payload)?;
-    let object = call.catalog.put_file(&call.caller, call.new_file(), headers, &expected, pieces).await?;
+    let object =
+        call.catalog.files.put_file(&call.caller, call.new_file(), headers, &expected, pieces).await?;
     Ok(reply_about(&object, true).body(Body::empty())?)
 }
 
@@ -91,7 +92,8 @@ pub(super) async fn copy(call: &Call<'_>) -> Result<Response> {
         Some(_) => return Err(S3Error::invalid("x-amz-metadata-directive must be COPY or REPLACE")),
     };
     let (source, algorithm) = (call.copy_source()?, call.algorithm()?);
-    let object = call.catalog.copy_file(&call.caller, source, call.new_file(), headers, algorithm).await?;
+    let object =
+        call.catalog.files.copy_file(&call.caller, source, call.new_file(), headers, algorithm).await?;
     let mut xml = Xml::new("CopyObjectResult");
     xml.stamp(&object.etag, object.modified_at).checksums(&object.checksum);
     Ok(xml.into_response())
@@ -99,7 +101,8 @@ pub(super) async fn copy(call: &Call<'_>) -> Result<Response> {
 
 pub(super) async fn delete(call: &Call<'_>) -> Result<Response> {
     let deletion = Deletion { key: call.file.key.clone(), if_match: call.conditions().if_match };
-    let outcomes = call.catalog.delete_files(&call.caller, &call.file.bucket, [deletion].into()).await?;
+    let outcomes =
+        call.catalog.files.delete_files(&call.caller, &call.file.bucket, [deletion].into()).await?;
     outcomes.into_iter().collect::<catalog::Result<()>>()?;
     Ok(Builder::new().status(StatusCode::NO_CONTENT).body(Body::empty())?)
 }

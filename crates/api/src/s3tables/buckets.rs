@@ -14,16 +14,16 @@ pub(super) async fn create(Scope { catalog, call, .. }: Scope<'_>) -> Result<Res
         name: String,
     }
     let Body { name } = call.json().await?;
-    let arn = catalog.create_bucket(&call.sdk_request()?, &name, &options(call).await?).await?;
+    let arn = catalog.buckets.create_bucket(&call.sdk_request()?, &name, &options(call).await?).await?;
     Ok(ok(json!({"arn": arn})))
 }
 
 pub(super) async fn get(Scope { catalog, caller, .. }: Scope<'_>, name: &BucketName) -> Result<Response> {
-    Ok(ok(summary(&catalog.load_bucket(caller, name).await?)))
+    Ok(ok(summary(&catalog.buckets.load_bucket(caller, name).await?)))
 }
 
 pub(super) async fn list(scope: Scope<'_>) -> Result<Response> {
-    let all = scope.catalog.list_buckets(scope.caller, scope.paging("maxBuckets")?).await?;
+    let all = scope.catalog.buckets.list_buckets(scope.caller, scope.paging("maxBuckets")?).await?;
     let chosen = match scope.call.query("type").as_deref() {
         None | Some("customer") => all,
         // Those that an AWS service manages.
@@ -34,7 +34,7 @@ pub(super) async fn list(scope: Scope<'_>) -> Result<Response> {
 }
 
 pub(super) async fn delete(Scope { catalog, call, .. }: Scope<'_>, name: &BucketName) -> Result<Response> {
-    catalog.delete_bucket(&call.sdk_request()?, name).await.map(no_content)
+    catalog.buckets.delete_bucket(&call.sdk_request()?, name).await.map(no_content)
 }
 
 fn summary(BucketRecord { bucket, created_at }: &BucketRecord) -> Value {

@@ -53,7 +53,7 @@ async fn option<T>(scope: Scope<'_>, member: &str, pick: fn(Options) -> Option<T
 }
 
 pub(super) async fn policy(scope: Scope<'_>, holder: PolicyHolder<'_>) -> Result<Response> {
-    Ok(ok(json!({"resourcePolicy": scope.catalog.get_resource_policy(scope.caller, holder).await?})))
+    Ok(ok(json!({"resourcePolicy": scope.catalog.grants.get_resource_policy(scope.caller, holder).await?})))
 }
 
 pub(super) async fn put_policy(scope: Scope<'_>, holder: PolicyHolder<'_>) -> Result<Response> {
@@ -63,15 +63,15 @@ pub(super) async fn put_policy(scope: Scope<'_>, holder: PolicyHolder<'_>) -> Re
         resource_policy: String,
     }
     let Body { resource_policy } = scope.call.json().await?;
-    scope.catalog.put_resource_policy(scope.caller, holder, &resource_policy).await.map(empty)
+    scope.catalog.grants.put_resource_policy(scope.caller, holder, &resource_policy).await.map(empty)
 }
 
 pub(super) async fn delete_policy(scope: Scope<'_>, holder: PolicyHolder<'_>) -> Result<Response> {
-    scope.catalog.delete_resource_policy(scope.caller, holder).await.map(no_content)
+    scope.catalog.grants.delete_resource_policy(scope.caller, holder).await.map(no_content)
 }
 
 pub(super) async fn tags(scope: Scope<'_>, subject: &Subject) -> Result<Response> {
-    Ok(ok(json!({"tags": scope.catalog.tags(scope.caller, subject).await?})))
+    Ok(ok(json!({"tags": scope.catalog.configuration.tags(scope.caller, subject).await?})))
 }
 
 pub(super) async fn tag(scope: Scope<'_>, subject: &Subject) -> Result<Response> {
@@ -80,49 +80,49 @@ pub(super) async fn tag(scope: Scope<'_>, subject: &Subject) -> Result<Response>
         tags: Tags,
     }
     let Body { tags } = scope.call.json().await?;
-    scope.catalog.tag(scope.caller, subject, tags).await.map(empty)
+    scope.catalog.configuration.tag(scope.caller, subject, tags).await.map(empty)
 }
 
 pub(super) async fn untag(scope: Scope<'_>, subject: &Subject) -> Result<Response> {
     let keys = scope.call.query_all("tagKeys").map(Into::into).collect();
-    scope.catalog.untag(scope.caller, subject, keys).await.map(no_content)
+    scope.catalog.configuration.untag(scope.caller, subject, keys).await.map(no_content)
 }
 
 pub(super) async fn encryption(scope: Scope<'_>, subject: &Subject) -> Result<Response> {
-    let algorithm = scope.catalog.encryption(scope.caller, subject).await?;
+    let algorithm = scope.catalog.configuration.encryption(scope.caller, subject).await?;
     Ok(ok(json!({"encryptionConfiguration": {"sseAlgorithm": algorithm}})))
 }
 
 pub(super) async fn put_encryption(scope: Scope<'_>, bucket: &BucketName) -> Result<Response> {
     let wish = option(scope, "encryptionConfiguration", |options| options.encryption).await?;
-    scope.catalog.set_encryption(scope.caller, bucket, Some(wish)).await.map(empty)
+    scope.catalog.configuration.set_encryption(scope.caller, bucket, Some(wish)).await.map(empty)
 }
 
 pub(super) async fn delete_encryption(scope: Scope<'_>, bucket: &BucketName) -> Result<Response> {
-    scope.catalog.set_encryption(scope.caller, bucket, None).await.map(no_content)
+    scope.catalog.configuration.set_encryption(scope.caller, bucket, None).await.map(no_content)
 }
 
 pub(super) async fn storage_class(scope: Scope<'_>, subject: &Subject) -> Result<Response> {
-    let class = scope.catalog.storage_class(scope.caller, subject).await?;
+    let class = scope.catalog.configuration.storage_class(scope.caller, subject).await?;
     Ok(ok(json!({"storageClassConfiguration": {"storageClass": class}})))
 }
 
 pub(super) async fn put_storage_class(scope: Scope<'_>, bucket: &BucketName) -> Result<Response> {
     let class = option(scope, "storageClassConfiguration", |options| options.storage_class).await?;
-    scope.catalog.set_storage_class(scope.caller, bucket, class).await.map(empty)
+    scope.catalog.configuration.set_storage_class(scope.caller, bucket, class).await.map(empty)
 }
 
 pub(super) async fn metrics(scope: Scope<'_>, bucket: &BucketName) -> Result<Response> {
-    let (arn, id) = scope.catalog.metrics_configuration(scope.caller, bucket).await?;
+    let (arn, id) = scope.catalog.configuration.metrics_configuration(scope.caller, bucket).await?;
     Ok(ok(json!({"tableBucketARN": arn, "id": id})))
 }
 
 pub(super) async fn set_metrics(scope: Scope<'_>, bucket: &BucketName, wanted: bool) -> Result<Response> {
-    scope.catalog.set_metrics_configuration(scope.caller, bucket, wanted).await.map(no_content)
+    scope.catalog.configuration.set_metrics_configuration(scope.caller, bucket, wanted).await.map(no_content)
 }
 
 pub(super) async fn maintenance(scope: Scope<'_>, subject: &Subject) -> Result<Response> {
-    let (arn, jobs) = scope.catalog.maintenance(scope.caller, subject).await?;
+    let (arn, jobs) = scope.catalog.configuration.maintenance(scope.caller, subject).await?;
     let member = if matches!(subject, Subject::Bucket(_)) { "tableBucketARN" } else { "tableARN" };
     Ok(ok(json!({member: arn, "configuration": by_name(jobs, |configuration| json!(configuration))})))
 }
@@ -133,11 +133,11 @@ pub(super) async fn put_maintenance(scope: Scope<'_>, subject: &Subject, job: &s
         value: Maintenance,
     }
     let Body { value } = scope.call.json().await?;
-    scope.catalog.set_maintenance(scope.caller, subject, job, value).await.map(no_content)
+    scope.catalog.configuration.set_maintenance(scope.caller, subject, job, value).await.map(no_content)
 }
 
 pub(super) async fn job_status(scope: Scope<'_>, name: &TableName) -> Result<Response> {
-    let (arn, jobs) = scope.catalog.job_states(scope.caller, name).await?;
+    let (arn, jobs) = scope.catalog.configuration.job_states(scope.caller, name).await?;
     let show = |JobStatus { state, last_run_at, message }| {
         let at = last_run_at.map(super::time);
         json!({"status": state, "lastRunTimestamp": at, "failureMessage": message})

@@ -19,20 +19,22 @@ pub(super) async fn create(Scope { catalog, call, .. }: Scope<'_>, arn: &str) ->
         return Err(Error::Invalid(format!("A namespace has one level, not {}", namespace.len())));
     };
     catalog
+        .aws
         .create_aws_namespace(&call.sdk_request()?, &BucketName::from_arn(arn)?, name, &Properties::new())
         .await?;
     Ok(ok(json!({"tableBucketARN": arn, "namespace": namespace})))
 }
 
 pub(super) async fn get(scope: Scope<'_>, bucket: &BucketName, name: &str) -> Result<Response> {
-    let loaded = scope.catalog.load_namespace(scope.caller, bucket, &Namespace::top_level(name)?).await?;
+    let loaded =
+        scope.catalog.namespaces.load_namespace(scope.caller, bucket, &Namespace::top_level(name)?).await?;
     Ok(ok(summary(&loaded.bucket, &loaded.record)))
 }
 
 pub(super) async fn list(scope: Scope<'_>, bucket: &BucketName) -> Result<Response> {
     let paging = scope.paging("maxNamespaces")?;
     let (bucket, found) =
-        scope.catalog.list_namespaces(scope.caller, bucket, &Namespace::default(), paging).await?;
+        scope.catalog.namespaces.list_namespaces(scope.caller, bucket, &Namespace::default(), paging).await?;
     Ok(page("namespaces", &found, |record| summary(&bucket, record)))
 }
 
@@ -41,7 +43,11 @@ pub(super) async fn delete(
     bucket: &BucketName,
     name: &str,
 ) -> Result<Response> {
-    catalog.drop_namespace(&call.sdk_request()?, bucket, &Namespace::top_level(name)?).await.map(no_content)
+    catalog
+        .namespaces
+        .drop_namespace(&call.sdk_request()?, bucket, &Namespace::top_level(name)?)
+        .await
+        .map(no_content)
 }
 
 fn summary(bucket: &Bucket, record: &NamespaceRecord) -> Value {

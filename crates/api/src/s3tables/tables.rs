@@ -32,7 +32,8 @@ pub(super) async fn create(
     let Body { name, format: Format::Iceberg, metadata } = call.json().await?;
     let (name, options) = (table_name(arn, namespace, &name)?, options(call).await?);
     let layout = metadata.map(|layout| layout.decode(&name.name)).transpose()?;
-    let created = catalog.create_aws_table(&call.sdk_request()?, &name, layout.as_ref(), &options).await?;
+    let created =
+        catalog.aws.create_aws_table(&call.sdk_request()?, &name, layout.as_ref(), &options).await?;
     Ok(ok(json!({"tableARN": created.arn, "versionToken": created.token})))
 }
 
@@ -48,7 +49,7 @@ pub(super) fn queried(scope: Scope<'_>) -> Result<Subject> {
 }
 
 pub(super) async fn get(Scope { catalog, caller, .. }: Scope<'_>, subject: &Subject) -> Result<Response> {
-    let described = catalog.describe_aws_table(caller, subject).await?;
+    let described = catalog.aws.describe_aws_table(caller, subject).await?;
     let table = &described.table;
     let mut body = summary(&described);
     for (member, value) in [
@@ -68,13 +69,14 @@ pub(super) async fn get(Scope { catalog, caller, .. }: Scope<'_>, subject: &Subj
 pub(super) async fn list(scope: Scope<'_>, bucket: &BucketName) -> Result<Response> {
     let within = scope.call.query("namespace").map(|name| Namespace::top_level(&name)).transpose()?;
     let found =
-        scope.catalog.list_aws_tables(scope.caller, bucket, within, scope.paging("maxTables")?).await?;
+        scope.catalog.aws.list_aws_tables(scope.caller, bucket, within, scope.paging("maxTables")?).await?;
     Ok(page("tables", &found, summary))
 }
 
 pub(super) async fn delete(Scope { catalog, call, .. }: Scope<'_>, name: &TableName) -> Result<Response> {
     let (purge, token) = (true, call.query("versionToken"));
     catalog
+        .tables
         .drop_table(&call.sdk_request()?, name, Kind::Iceberg, purge, token.as_deref())
         .await
         .map(no_content)
@@ -92,13 +94,14 @@ pub(super) async fn rename(Scope { catalog, call, .. }: Scope<'_>, from: &TableN
     let namespace = body.new_namespace_name.as_deref().map(Namespace::top_level).transpose()?;
     let to = (namespace.as_ref(), body.new_name.as_deref());
     catalog
+        .aws
         .rename_aws_table(&call.sdk_request()?, from, to, body.version_token.as_deref())
         .await
         .map(no_content)
 }
 
 pub(super) async fn pointer(Scope { catalog, caller, .. }: Scope<'_>, name: &TableName) -> Result<Response> {
-    let table = catalog.pointer(caller, name).await?;
+    let table = catalog.commits.pointer(caller, name).await?;
     Ok(ok(json!({
         "versionToken": table.version_token(),
         "metadataLocation": table.metadata_location(),
@@ -118,8 +121,10 @@ pub(super) async fn move_pointer(
     }
     let Body { version_token, metadata_location } = call.json().await?;
     let expected = Expected::Token(version_token);
-    let moved =
-        catalog.move_pointer(call.sdk_request()?, name.clone(), expected, metadata_location.clone()).await?;
+    let moved = catalog
+        .commits
+        .move_pointer(call.sdk_request()?, name.clone(), expected, metadata_location.clone())
+        .await?;
     Ok(ok(json!({
         "name": name.name,
         "namespace": name.namespace,

@@ -1,14 +1,14 @@
 //! Encryption, storage class and request metrics. They are kept so that scripts read back what they set.
 
+use access::{Action, Resource};
+use records::{attributes, bucket};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use store::Tx;
 use uuid::Uuid;
 
-use super::{Subject, Tags, tags};
-use crate::{BucketName, Caller, Catalog, Error, Result};
-use access::{Action, Resource};
-use records::{attributes, bucket};
+use super::{Configuration, Subject, Tags, tags};
+use crate::{BucketName, Caller, Error, Result};
 
 const FAMILY: &str = "configuration";
 const STORAGE_CLASS: &str = "storageClass";
@@ -60,7 +60,7 @@ impl Options {
     }
 }
 
-impl Catalog {
+impl Configuration {
     /// Checks the options of the bucket or table `new`. As on AWS, each needs a right of its own.
     pub(crate) async fn admit_options(
         &self,
@@ -84,7 +84,7 @@ impl Catalog {
     /// How the files of a table bucket or table are encrypted.
     pub async fn encryption(&self, caller: &Caller, subject: &Subject) -> Result<Encryption> {
         let action = subject.action(Action::GetTableBucketEncryption, Action::GetTableEncryption);
-        self.found(caller, subject, action).await.map(|_| Encryption::Aes256)
+        subject.resolve(&self.resolver, caller, action).await.map(|_| Encryption::Aes256)
     }
 
     /// Sets a bucket's encryption, or returns it to the default. Only the default can be chosen.
@@ -95,14 +95,14 @@ impl Catalog {
         wish: Option<Encryption>,
     ) -> Result<()> {
         let action = wish.map_or(Action::DeleteTableBucketEncryption, |_| Action::PutTableBucketEncryption);
-        self.authorized_bucket(caller, name, action).await?;
+        self.resolver.authorized_bucket(caller, name, action).await?;
         wish.map_or(Ok(()), Encryption::check)
     }
 
     /// The storage class of a table, or the one that a bucket gives to new tables.
     pub async fn storage_class(&self, caller: &Caller, subject: &Subject) -> Result<StorageClass> {
         let action = subject.action(Action::GetTableBucketStorageClass, Action::GetTableStorageClass);
-        let found = self.found(caller, subject, action).await?;
+        let found = subject.resolve(&self.resolver, caller, action).await?;
         let own_or_inherited = move |tx: &mut Tx| {
             let own = read(tx, found.id(), STORAGE_CLASS)?;
             Ok(own.or(read(tx, found.bucket().id, STORAGE_CLASS)?).unwrap_or_default())
@@ -117,7 +117,7 @@ impl Catalog {
         name: &BucketName,
         class: StorageClass,
     ) -> Result<()> {
-        let found = self.authorized_bucket(caller, name, Action::PutTableBucketStorageClass).await?;
+        let found = self.resolver.authorized_bucket(caller, name, Action::PutTableBucketStorageClass).await?;
         let set = move |tx: &mut Tx| {
             bucket::lock(tx, &found)?;
             let before: StorageClass = read(tx, found.id, STORAGE_CLASS)?.unwrap_or_default();
@@ -135,7 +135,8 @@ impl Catalog {
         caller: &Caller,
         name: &BucketName,
     ) -> Result<(String, String)> {
-        let found = self.authorized_bucket(caller, name, Action::GetTableBucketMetricsConfiguration).await?;
+        let found =
+            self.resolver.authorized_bucket(caller, name, Action::GetTableBucketMetricsConfiguration).await?;
         let absent = || Error::NotFound(format!("Table bucket {} has no metrics configuration", name.name));
         Ok((found.arn(), self.store.read(move |tx| read(tx, found.id, METRICS)).await?.ok_or_else(absent)?))
     }
@@ -152,7 +153,7 @@ impl Catalog {
         } else {
             Action::DeleteTableBucketMetricsConfiguration
         };
-        let found = self.authorized_bucket(caller, name, action).await?;
+        let found = self.resolver.authorized_bucket(caller, name, action).await?;
         let set = move |tx: &mut Tx| {
             bucket::lock(tx, &found)?;
             if wanted {

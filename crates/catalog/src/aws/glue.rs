@@ -10,9 +10,10 @@ use records::{aws_names, former_name};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::lookup::taken;
+use super::AwsTables;
+use crate::resolver::taken;
 use crate::swap::{Swap, until_fresh};
-use crate::{Caller, Catalog, Error, Kind, Request, Result, Table, TableName};
+use crate::{Caller, Error, Kind, Request, Result, Table, TableName};
 
 /// How long a delete of a table's former name succeeds.
 const FORMER_NAME_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -25,18 +26,18 @@ pub struct Existing<'a> {
     pub copied_token: Option<&'a str>,
 }
 
-impl Catalog {
+impl AwsTables {
     /// The record of an Iceberg table, and its schema if it has one that the caller may read.
     pub async fn glue_table(&self, caller: &Caller, name: &TableName) -> Result<(Table, Option<Schema>)> {
         until_fresh(|| async {
-            let table = self.authorized_table(caller, name, Kind::Iceberg, Action::GetTable).await?;
+            let table = self.resolver.authorized_table(caller, name, Kind::Iceberg, Action::GetTable).await?;
             if table.document.is_none()
                 || !self.authorizer.may(caller, Action::GetTableData, Resource::Table(&table)).await?
             {
                 return Ok((table.into_table(), None));
             }
-            let _reservation = self.documents_budget.reserve(table.document_size).await?;
-            let schema = self.document(&table).await?.current_schema().clone();
+            let (metadata, _reservation) = self.documents.open(&table, &self.memory).await?;
+            let schema = metadata.current_schema().clone();
             Ok((table.into_table(), Some(schema)))
         })
         .await
@@ -54,12 +55,12 @@ impl Catalog {
         let Existing { location, .. } = metadata;
         let is_current = |it: &Table| it.kind == Kind::Iceberg && it.is_listed() && it.points_at(location);
         until_fresh(|| async {
-            let Some(owner) = self.owner_of(location).await?.filter(is_current) else {
-                return self.register_table(request, name, location, false).await.map(drop);
+            let Some(owner) = self.resolver.owner_of(location).await?.filter(is_current) else {
+                return self.iceberg.register_table(request, name, location, false).await.map(drop);
             };
             // Both ways record the table's id, so a resend is recognised whichever way it takes.
             let rename = self.rename_owner(request, owner, name, metadata);
-            self.answer::<(), [Uuid; 1]>(request.receipt(), rename).await.map(drop)
+            self.log.answer::<(), [Uuid; 1]>(request.receipt(), rename).await.map(drop)
         })
         .await
     }
@@ -72,7 +73,7 @@ impl Catalog {
         metadata: Existing<'_>,
     ) -> Result<()> {
         let caller = &request.caller;
-        let (target, holder) = self.authorized_name(caller, to, Kind::Iceberg).await?;
+        let (target, holder) = self.resolver.authorized_name(caller, to, Kind::Iceberg).await?;
         if let Some(holder) = holder {
             let resent = holder.id == old.id && self.is_resent_rename(caller, old, metadata).await?;
             return if resent { Ok(()) } else { Err(taken(&holder, Kind::Iceberg)) };
@@ -81,7 +82,7 @@ impl Catalog {
         if target.bucket != old.bucket {
             return Err(Error::Invalid(format!("{} belongs to another table bucket", old.location())));
         }
-        let (now, lapses_at) = (self.now(), self.clock.after(FORMER_NAME_LIFETIME));
+        let (now, lapses_at) = (self.clock.now(), self.clock.after(FORMER_NAME_LIFETIME));
         let (namespace, name) = (to.namespace.clone(), to.name.clone());
         let swap =
             Swap::update(old.clone(), Table { namespace, name, ..old.successor(caller.principal(), now) });
@@ -89,7 +90,7 @@ impl Catalog {
             swap.apply(tx)?;
             former_name::insert(tx, &old, &swap.new.modified_by, now, lapses_at).map(|()| [old.id])
         };
-        self.apply(request.receipt(), rename).await.map(drop)
+        self.log.apply(request.receipt(), rename).await.map(drop)
     }
 
     /// A client that renames a table to the name that it has would go on to delete it, so that must not
@@ -98,7 +99,7 @@ impl Catalog {
         if metadata.copied_token == Some(&table.version_token()) {
             return Ok(false);
         }
-        let (principal, now) = (caller.principal().to_owned(), self.now());
+        let (principal, now) = (caller.principal().to_owned(), self.clock.now());
         self.store.read(move |tx| former_name::was_renamed(tx, &table, &principal, now)).await
     }
 
@@ -107,12 +108,13 @@ impl Catalog {
     pub async fn drop_glue_table(&self, request: &Request, name: &TableName) -> Result<()> {
         let caller = &request.caller;
         caller.refuse_vended()?;
-        let (bucket, former, now) = (self.bucket(caller, &name.bucket).await?.id, name.clone(), self.now());
+        let (bucket, former, now) =
+            (self.resolver.bucket(caller, &name.bucket).await?.id, name.clone(), self.clock.now());
         let renamer = self.store.read(move |tx| former_name::renamer(tx, bucket, &former, now)).await?;
         if renamer.as_deref() == Some(caller.principal()) {
             return Ok(());
         }
-        match self.drop_table(request, name, Kind::Iceberg, false, None).await {
+        match self.tables.drop_table(request, name, Kind::Iceberg, false, None).await {
             Err(Error::NoTable(_)) if renamer.is_some() => Ok(()),
             dropped => dropped,
         }

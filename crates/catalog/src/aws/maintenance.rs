@@ -4,15 +4,15 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use access::Action;
 use serde::{Deserialize, Serialize};
 use store::Tx;
 use uuid::Uuid;
 
 use super::subject::Found;
-use super::{Policy, Strategy, Subject, configuration};
+use super::{Configuration, Policy, Strategy, Subject, configuration};
 use crate::maintenance::{LastRun, Outcome, queue};
-use crate::{Caller, Catalog, Error, Kind, Result, TableName};
-use access::Action;
+use crate::{Caller, Error, Kind, Result, TableName};
 
 const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX.unsigned_abs();
 const FILE_SIZES_MB: RangeInclusive<u32> = 64..=512;
@@ -182,7 +182,7 @@ pub(crate) fn switch_maintenance_off(tx: &mut Tx, table: Uuid) -> Result<()> {
     Job::ALL.iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
 }
 
-impl Catalog {
+impl Configuration {
     /// The ARN of a table bucket or table, and the configuration of each job that is set on it.
     pub async fn maintenance(
         &self,
@@ -191,7 +191,7 @@ impl Catalog {
     ) -> Result<(String, BTreeMap<Job, Maintenance>)> {
         let action = subject
             .action(Action::GetTableBucketMaintenanceConfiguration, Action::GetTableMaintenanceConfiguration);
-        let found = self.found(caller, subject, action).await?;
+        let found = subject.resolve(&self.resolver, caller, action).await?;
         let read = move |tx: &mut Tx| {
             let shown = Job::ALL.into_iter().filter(|job| job.is_set_on(&found)).map(|job| {
                 let Maintenance { status, settings } = job.stored(tx, found.id())?;
@@ -212,13 +212,13 @@ impl Catalog {
     ) -> Result<()> {
         let action = subject
             .action(Action::PutTableBucketMaintenanceConfiguration, Action::PutTableMaintenanceConfiguration);
-        let found = self.found(caller, subject, action).await?;
+        let found = subject.resolve(&self.resolver, caller, action).await?;
         let job = Job::ALL.into_iter().find(|job| job.name() == name && job.is_set_on(&found));
         let job = job.ok_or_else(|| {
             Error::Invalid(format!("{name:?} is not a type of maintenance of {}", found.arn()))
         })?;
         new.settings.map_or(Ok(()), |settings| settings.check(job))?;
-        let now = self.now();
+        let now = self.clock.now();
         let set = move |tx: &mut Tx| {
             let id = found.lock(tx)?;
             let settings = new.settings.or(job.stored(tx, id)?.settings);
@@ -240,8 +240,10 @@ impl Catalog {
         caller: &Caller,
         name: &TableName,
     ) -> Result<(String, BTreeMap<Job, JobStatus>)> {
-        let table =
-            self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus).await?;
+        let table = self
+            .resolver
+            .authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus)
+            .await?;
         let read = move |tx: &mut Tx| {
             let (policy, mut last) = (Policy::of(tx, &table)?, queue::last_runs(tx, table.id)?);
             let status = |job| (job, JobStatus::new(policy.is_enabled(job), last.remove(&job)));

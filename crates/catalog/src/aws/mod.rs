@@ -1,6 +1,16 @@
 //! What AWS's `s3tables` and Glue APIs add to the catalog: empty tables, tags, stored
 //! configuration, and Glue's way to rename.
 
+use std::sync::Arc;
+
+use access::Authorizer;
+use records::log::ChangeLog;
+use store::Store;
+
+use crate::catalog::Services;
+use crate::documents::Documents;
+use crate::{Clock, IcebergTables, Memory, Namespaces, Resolver, Tables};
+
 mod configuration;
 mod glue;
 mod maintenance;
@@ -19,3 +29,62 @@ pub use subject::Subject;
 pub use tables::Described;
 
 pub use tags::Tags;
+
+/// The tags, encryption, storage class and maintenance settings of buckets and tables.
+pub struct Configuration {
+    store: Store,
+    clock: Clock,
+    authorizer: Arc<Authorizer>,
+    resolver: Arc<Resolver>,
+}
+
+impl Configuration {
+    pub(crate) fn new(services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            clock: services.clock.clone(),
+            authorizer: services.authorizer.clone(),
+            resolver: services.resolver.clone(),
+        })
+    }
+}
+
+/// Namespaces and Iceberg tables, as `s3tables` and Glue have them.
+pub struct AwsTables {
+    store: Store,
+    clock: Clock,
+    memory: Arc<Memory>,
+    log: Arc<ChangeLog>,
+    authorizer: Arc<Authorizer>,
+    resolver: Arc<Resolver>,
+    documents: Arc<Documents>,
+    namespaces: Arc<Namespaces>,
+    tables: Arc<Tables>,
+    iceberg: Arc<IcebergTables>,
+    configuration: Arc<Configuration>,
+}
+
+impl AwsTables {
+    pub(crate) fn new(
+        services: &Services,
+        documents: &Arc<Documents>,
+        namespaces: &Arc<Namespaces>,
+        tables: &Arc<Tables>,
+        iceberg: &Arc<IcebergTables>,
+        configuration: &Arc<Configuration>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            clock: services.clock.clone(),
+            memory: services.memory.clone(),
+            log: services.log.clone(),
+            authorizer: services.authorizer.clone(),
+            resolver: services.resolver.clone(),
+            documents: documents.clone(),
+            namespaces: namespaces.clone(),
+            tables: tables.clone(),
+            iceberg: iceberg.clone(),
+            configuration: configuration.clone(),
+        })
+    }
+}

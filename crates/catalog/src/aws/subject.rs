@@ -1,11 +1,11 @@
 //! What tags and configuration belong to.
 
-use access::{Action, Permit, Resource};
+use access::{Action, Permit};
 use records::{bucket, table};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::{Bucket, BucketName, Caller, Catalog, Error, Kind, Namespace, Result, TableName};
+use crate::{Bucket, BucketName, Caller, Kind, Resolver, Result, TableName};
 
 /// A table bucket or an Iceberg table, as a caller names it.
 #[derive(Debug, Clone)]
@@ -28,6 +28,23 @@ impl Subject {
     /// Whichever of two actions concerns this kind of subject.
     pub(super) fn action(&self, on_bucket: Action, on_table: Action) -> Action {
         if matches!(self, Self::Bucket(_)) { on_bucket } else { on_table }
+    }
+
+    /// The subject's record, if the caller may do `action` to it.
+    pub(super) async fn resolve(
+        &self,
+        resolver: &Resolver,
+        caller: &Caller,
+        action: Action,
+    ) -> Result<Found> {
+        let table = match self {
+            Self::Bucket(name) => {
+                return resolver.authorized_bucket(caller, name, action).await.map(Found::Bucket);
+            }
+            Self::Table(name) => resolver.authorized_table(caller, name, Kind::Iceberg, action).await?,
+            Self::TableId(bucket, id) => resolver.table_with_id(caller, bucket, id, action).await?,
+        };
+        Ok(Found::Table(table.into()))
     }
 }
 
@@ -66,35 +83,5 @@ impl Found {
             Self::Table(found) => table::lock_listed(tx, found)?,
         }
         Ok(self.id())
-    }
-}
-
-impl Catalog {
-    /// The subject's record, if the caller may do `action` to it.
-    pub(crate) async fn found(&self, caller: &Caller, subject: &Subject, action: Action) -> Result<Found> {
-        let table = match subject {
-            Subject::Bucket(name) => {
-                return self.authorized_bucket(caller, name, action).await.map(Found::Bucket);
-            }
-            Subject::Table(name) => self.authorized_table(caller, name, Kind::Iceberg, action).await?,
-            Subject::TableId(bucket, id) => self.table_with_id(caller, bucket, id, action).await?,
-        };
-        Ok(Found::Table(table.into()))
-    }
-
-    async fn table_with_id(
-        &self,
-        caller: &Caller,
-        bucket: &BucketName,
-        id: &str,
-        action: Action,
-    ) -> Result<Permit> {
-        let bucket = self.bucket(caller, bucket).await?;
-        let wanted = Uuid::try_parse(id).unwrap_or_default();
-        let found = self.store.read(move |tx| table::by_id(tx, wanted)).await?;
-        let found =
-            found.filter(|it| it.bucket.id == bucket.id && it.kind == Kind::Iceberg && it.is_listed());
-        let missing = Resource::MissingTable(&bucket, &Namespace::default(), "");
-        self.permit_found(caller, action, found, missing).await?.ok_or_else(|| Error::NoTable(id.into()))
     }
 }

@@ -2,18 +2,17 @@
 
 use access::{Action, Resource};
 use metadata::{NewTable, Properties};
+use records::log::Receipt;
 use records::{aws_names, namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
 use super::subject::Found;
-use super::{Options, Subject};
-use crate::replay::Receipt;
+use super::{AwsTables, Options, Subject};
+use crate::iceberg::create::{draft, first_document};
 use crate::swap::Swap;
-use crate::tables::{draft, first_document};
 use crate::{
-    BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName,
-    Version,
+    BucketName, Caller, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName, Version,
 };
 
 /// A table, with the id of its namespace.
@@ -23,7 +22,7 @@ pub struct Described {
     pub namespace_id: Uuid,
 }
 
-impl Catalog {
+impl AwsTables {
     /// Creates a top-level namespace whose name AWS would allow.
     pub async fn create_aws_namespace(
         &self,
@@ -33,11 +32,11 @@ impl Catalog {
         properties: &Properties,
     ) -> Result<()> {
         aws_names::check_namespace(name)?;
-        self.create_namespace(request, bucket, &Namespace(vec![name.into()]), properties).await
+        self.namespaces.create_namespace(request, bucket, &Namespace(vec![name.into()]), properties).await
     }
 
     /// Creates an Iceberg table whose name AWS would allow. Without `layout` it is empty: it has a
-    /// location, and waits for its first document from [`Catalog::move_pointer`].
+    /// location, and waits for its first document from [`Commits::move_pointer`].
     pub async fn create_aws_table(
         &self,
         request: &Request,
@@ -47,18 +46,18 @@ impl Catalog {
     ) -> Result<Version> {
         aws_names::check_table(&name.name)?;
         let work = async {
-            let table = self.new_table(&request.caller, name, Kind::Iceberg).await?;
-            self.admit_options(&request.caller, options, Resource::Table(&table)).await?;
+            let table = self.resolver.new_table(&request.caller, name, Kind::Iceberg).await?;
+            self.configuration.admit_options(&request.caller, options, Resource::Table(&table)).await?;
             let swap = match layout {
                 Some(layout) => {
                     let first = draft(&table, &first_document(&table, layout)?);
-                    self.stage_draft(Swap::insert(table), first).await?
+                    self.documents.stage_draft(Swap::insert(table), first).await?
                 }
                 None => Swap::insert(table),
             };
             self.insert_with(request.receipt(), swap, options.clone()).await
         };
-        self.once(request.receipt(), work).await
+        self.log.once(request.receipt(), work).await
     }
 
     async fn insert_with(&self, receipt: Receipt, swap: Swap, options: Options) -> Result<Version> {
@@ -67,7 +66,7 @@ impl Catalog {
             swap.apply(tx)?;
             options.store(tx, swap.new.id).map(|()| Version::of(&swap.new))
         };
-        let created = self.apply(receipt, create).await;
+        let created = self.log.apply(receipt, create).await;
         if is_tagged {
             // The right to tag it was judged, and remembered, while it had no tags.
             self.authorizer.forget();
@@ -88,12 +87,12 @@ impl Catalog {
         }
         name.filter(|name| *name != from.name).map_or(Ok(()), aws_names::check_table)?;
         let to = (namespace.unwrap_or(&from.namespace), name.unwrap_or(&from.name));
-        self.rename(request, Kind::Iceberg, from, to, token).await
+        self.tables.rename(request, Kind::Iceberg, from, to, token).await
     }
 
     /// The record of an Iceberg table, by its name or its id.
     pub async fn describe_aws_table(&self, caller: &Caller, subject: &Subject) -> Result<Described> {
-        let Found::Table(table) = self.found(caller, subject, Action::GetTable).await? else {
+        let Found::Table(table) = subject.resolve(&self.resolver, caller, Action::GetTable).await? else {
             return Err(Error::Invalid("The ARN is that of a table bucket, not of a table".into()));
         };
         let (bucket, name) = (table.bucket.id, table.namespace.clone());
@@ -111,7 +110,7 @@ impl Catalog {
     ) -> Result<Page<Described>> {
         let whole_bucket = Namespace::default();
         let scope = within.as_ref().unwrap_or(&whole_bucket);
-        let id = self.namespace_bucket(caller, bucket, scope, Action::ListTables).await?.id;
+        let id = self.resolver.namespace_bucket(caller, bucket, scope, Action::ListTables).await?.id;
         let Some(name) = within else { return self.list_across_namespaces(caller, id, paging).await };
         let list = move |tx: &mut Tx| {
             let namespace_id = namespace::get(tx, id, &name)?.id;
@@ -132,7 +131,7 @@ impl Catalog {
     ) -> Result<Page<Described>> {
         let list =
             move |tx: &mut Tx, paging: &Paging| table::list_top_level(tx, bucket, Kind::Iceberg, paging);
-        let Page { items: tables, next } = self.listable_page(caller, paging, list).await?;
+        let Page { items: tables, next } = self.resolver.listable_page(caller, paging, list).await?;
         let describe = move |tx: &mut Tx| {
             let mut items = Vec::with_capacity(tables.len());
             for same in tables.chunk_by(|a, b| a.namespace == b.namespace) {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use access::Action;
+use records::attributes;
 use store::Tx;
 use uuid::Uuid;
 
-use super::Subject;
-use crate::{Caller, Catalog, Error, Result};
-use access::Action;
-use records::attributes;
+use super::{Configuration, Subject};
+use crate::{Caller, Error, Result};
 
 const MAX_TAGS: usize = 50;
 const MAX_KEY_CHARS: usize = 128;
@@ -17,16 +17,16 @@ const MAX_VALUE_CHARS: usize = 256;
 /// Values by their keys.
 pub type Tags = BTreeMap<String, String>;
 
-impl Catalog {
+impl Configuration {
     /// The tags of a table bucket or table.
     pub async fn tags(&self, caller: &Caller, subject: &Subject) -> Result<Tags> {
-        let id = self.found(caller, subject, Action::ListTagsForResource).await?.id();
+        let id = subject.resolve(&self.resolver, caller, Action::ListTagsForResource).await?.id();
         self.store.read(move |tx| attributes::all(tx, id, attributes::TAGS)).await
     }
 
     /// Adds tags, in place of any that have the same keys.
     pub async fn tag(&self, caller: &Caller, subject: &Subject, tags: Tags) -> Result<()> {
-        let found = self.found(caller, subject, Action::TagResource).await?;
+        let found = subject.resolve(&self.resolver, caller, Action::TagResource).await?;
         check(&tags)?;
         self.authorizer
             .write(move |tx| {
@@ -39,7 +39,7 @@ impl Catalog {
 
     /// Removes whichever of these tags there are.
     pub async fn untag(&self, caller: &Caller, subject: &Subject, keys: Vec<String>) -> Result<()> {
-        let found = self.found(caller, subject, Action::UntagResource).await?;
+        let found = subject.resolve(&self.resolver, caller, Action::UntagResource).await?;
         check_count(keys.len())?;
         self.authorizer
             .write(move |tx| {

@@ -5,25 +5,22 @@ mod sizes;
 
 use std::sync::Arc;
 
-use access::{Action, Permit};
-use metadata::{TableMetadata, ViewMetadata};
+use access::{Action, Authorizer};
 use records::{namespace, table};
-use store::Tx;
+use store::{Store, Tx};
 
-use crate::documents::{damaged, transform};
+use crate::catalog::Services;
+use crate::format::Formats;
+use crate::iceberg::manifests::Manifests;
 use crate::swap::until_fresh;
 use crate::{
-    BucketName, Caller, Catalog, Kind, Namespace, Page, Paging, Reservation, Result, Table, TableName,
+    BucketName, Buckets, Caller, Kind, Memory, Namespace, Page, Paging, Reservation, Resolver, Result, Table,
+    TableName,
 };
 
+pub use crate::format::Document;
 pub use search::{MAX_MATCHES, Match};
 pub use sizes::{FileSizes, SIZE_BOUNDS};
-
-/// The parsed document of an Iceberg table or view.
-pub enum Document {
-    Table(Arc<TableMetadata>),
-    View(Box<ViewMetadata>),
-}
 
 /// A document, which counts against the memory budget until it is dropped.
 pub struct Opened {
@@ -31,7 +28,35 @@ pub struct Opened {
     _reservation: Reservation,
 }
 
-impl Catalog {
+/// Search, and what the console shows of a table.
+pub struct Browser {
+    store: Store,
+    memory: Arc<Memory>,
+    authorizer: Arc<Authorizer>,
+    resolver: Arc<Resolver>,
+    manifests: Arc<Manifests>,
+    buckets: Arc<Buckets>,
+    formats: Arc<Formats>,
+}
+
+impl Browser {
+    pub(crate) fn new(
+        services: &Services,
+        manifests: &Arc<Manifests>,
+        buckets: &Arc<Buckets>,
+        formats: &Arc<Formats>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            memory: services.memory.clone(),
+            authorizer: services.authorizer.clone(),
+            resolver: services.resolver.clone(),
+            manifests: manifests.clone(),
+            buckets: buckets.clone(),
+            formats: formats.clone(),
+        })
+    }
+
     /// The tables of every format, and the views, in a namespace.
     pub async fn list_contents(
         &self,
@@ -40,18 +65,15 @@ impl Catalog {
         name: &Namespace,
         paging: Paging,
     ) -> Result<Page<Table>> {
-        let (id, name) =
-            (self.namespace_bucket(caller, bucket, name, Action::ListTables).await?.id, name.clone());
+        let (id, name) = (
+            self.resolver.namespace_bucket(caller, bucket, name, Action::ListTables).await?.id,
+            name.clone(),
+        );
         let list = move |tx: &mut Tx| {
             namespace::get(tx, id, &name)?;
             table::list_all(tx, id, &name, &paging)
         };
         self.store.scan(list).await
-    }
-
-    /// The record of whatever holds the name.
-    pub async fn describe_holder(&self, caller: &Caller, name: &TableName) -> Result<Table> {
-        self.table_of_any_kind(caller, name, Action::GetTable).await.map(Permit::into_table)
     }
 
     /// The current document of a table or view. A Lance table, or one that is still empty, has none.
@@ -62,19 +84,10 @@ impl Catalog {
         kind: Kind,
     ) -> Result<Option<Opened>> {
         until_fresh(|| async {
-            let table = self.table_to_read(caller, name, kind).await?;
-            if kind == Kind::Lance || table.document.is_none() {
-                return Ok(None);
-            }
-            let _reservation = self.documents_budget.reserve(table.document_size).await?;
-            let document = if kind == Kind::View {
-                let json = self.document_json(&table).await?;
-                let parsed = transform(table.document_size, move || Ok(ViewMetadata::parse(json))).await?;
-                Document::View(Box::new(parsed.map_err(|cause| damaged(&table, &cause))?))
-            } else {
-                Document::Table(self.document(&table).await?)
-            };
-            Ok(Some(Opened { document, _reservation }))
+            let table = self.resolver.table_to_read(caller, name, kind).await?;
+            let reservation = self.memory.reserve(table.document_size).await?;
+            let document = self.formats.of(&table).read_document(&reservation, &table).await?;
+            Ok(document.map(|document| Opened { document, _reservation: reservation }))
         })
         .await
     }

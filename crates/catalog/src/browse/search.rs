@@ -1,12 +1,13 @@
 //! Finds names that hold a piece of text. The two stores share no way to do that in SQL, so it walks the
 //! indexes of names in batches.
 
+use access::{Action, Resource};
+use records::table;
 use store::{Tx, params};
 use uuid::Uuid;
 
-use crate::{Bucket, BucketName, Caller, Catalog, Error, Namespace, Paging, Result, Table};
-use access::{Action, Resource};
-use records::table;
+use super::Browser;
+use crate::{Bucket, BucketName, Caller, Error, Namespace, Paging, Result, Table};
 
 /// A search ends once it has found this much.
 pub const MAX_MATCHES: usize = 100;
@@ -22,7 +23,7 @@ pub enum Match {
     Table(Box<Table>),
 }
 
-impl Catalog {
+impl Browser {
     /// What the caller may list and whose dotted name holds `text`, in any case. A table that it may read
     /// but not list is found by its whole name. Without `bucket`, it looks in each that it may list, or
     /// else in the default one.
@@ -33,7 +34,7 @@ impl Catalog {
         text: &str,
     ) -> Result<Vec<Match>> {
         let mut search =
-            Search { catalog: self, caller, text, folded: text.to_lowercase(), found: Vec::new() };
+            Search { browser: self, caller, text, folded: text.to_lowercase(), found: Vec::new() };
         for bucket in search.buckets(bucket).await? {
             search.namespaces(&bucket).await?;
             search.tables(&bucket).await?;
@@ -44,7 +45,7 @@ impl Catalog {
 }
 
 struct Search<'a> {
-    catalog: &'a Catalog,
+    browser: &'a Browser,
     caller: &'a Caller,
     text: &'a str,
     folded: String,
@@ -55,7 +56,8 @@ impl Search<'_> {
     async fn buckets(&mut self, named: Option<&BucketName>) -> Result<Vec<Bucket>> {
         let paging = Paging { limit: Some(MAX_BUCKETS), ..Paging::default() };
         if named.is_none()
-            && let Some(page) = Error::unless_denied(self.catalog.list_buckets(self.caller, paging).await)?
+            && let Some(page) =
+                Error::unless_denied(self.browser.buckets.list_buckets(self.caller, paging).await)?
         {
             let buckets: Vec<Bucket> = page.items.into_iter().map(|record| record.bucket).collect();
             let matching = buckets.iter().filter(|bucket| bucket.name.contains(&self.folded));
@@ -63,7 +65,7 @@ impl Search<'_> {
             return Ok(buckets);
         }
         // To a stranger, a missing bucket must look like one in which it may see nothing.
-        let bucket = self.catalog.bucket(self.caller, &named.cloned().unwrap_or_default()).await;
+        let bucket = self.browser.resolver.bucket(self.caller, &named.cloned().unwrap_or_default()).await;
         Ok(Vec::from_iter(Error::unless_denied(bucket)?))
     }
 
@@ -77,7 +79,7 @@ impl Search<'_> {
             let read = move |tx: &mut Tx| {
                 tx.all(sql, params![id, after.as_bytes(), BATCH], |row| row.take::<String>())
             };
-            let paths = self.catalog.store.scan(read).await?;
+            let paths = self.browser.store.scan(read).await?;
             let namespaces = paths.iter().map(|path| Namespace::from_path(path));
             let matching = namespaces.filter(|it| it.to_string().to_lowercase().contains(&self.folded));
             self.found.extend(matching.map(|it| Match::Namespace(bucket.clone(), it)));
@@ -90,7 +92,7 @@ impl Search<'_> {
         let mut next = Some(Position::default());
         while let Some(after) = next.filter(|_| self.has_room()) {
             let (id, folded) = (bucket.id, self.folded.clone());
-            let batch = self.catalog.store.scan(move |tx| batch(tx, id, &after, &folded)).await?;
+            let batch = self.browser.store.scan(move |tx| batch(tx, id, &after, &folded)).await?;
             for same in batch.matches.chunk_by(|a, b| a.namespace == b.namespace) {
                 self.keep_visible(bucket, same).await?;
             }
@@ -107,7 +109,7 @@ impl Search<'_> {
         let ids: Vec<Uuid> =
             wanted.map(|it| it.id).take(MAX_MATCHES.saturating_sub(self.found.len())).collect();
         for id in ids {
-            if let Some(table) = self.catalog.store.read(move |tx| table::by_id(tx, id)).await?
+            if let Some(table) = self.browser.store.read(move |tx| table::by_id(tx, id)).await?
                 && table.is_listed()
                 && (listable || self.may(Action::GetTable, Resource::Table(&table)).await?)
             {
@@ -118,7 +120,7 @@ impl Search<'_> {
     }
 
     async fn may(&self, action: Action, resource: Resource<'_>) -> Result<bool> {
-        self.catalog.authorizer.may(self.caller, action, resource).await
+        self.browser.authorizer.may(self.caller, action, resource).await
     }
 
     fn has_room(&self) -> bool {

@@ -4,8 +4,9 @@ use access::Permit;
 use manifest::{Columns, FileContent, Manifest};
 use metadata::{Snapshot, key_in};
 
-use crate::liveness::Flaw;
-use crate::{Caller, Catalog, Error, Kind, Result, TableName};
+use super::Browser;
+use crate::format::Flaw;
+use crate::{Caller, Error, Kind, Reservation, Result, TableName};
 
 /// Where each class of sizes ends. One more class holds the rest.
 pub const SIZE_BOUNDS: [i64; 6] = [64 << 10, 1 << 20, 8 << 20, 32 << 20, 128 << 20, 512 << 20];
@@ -25,7 +26,7 @@ pub struct FileSizes {
     pub manifests_read: usize,
 }
 
-impl Catalog {
+impl Browser {
     /// Counts the data files of one of the table's snapshots.
     pub async fn file_sizes(
         &self,
@@ -33,12 +34,13 @@ impl Catalog {
         name: &TableName,
         snapshot: &Snapshot,
     ) -> Result<FileSizes> {
-        let table = self.table_to_read(caller, name, Kind::Iceberg).await?;
-        let mut keys = self.counted_manifests(&table, snapshot).await?;
+        let table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
+        let reservation = self.memory.reserve_nothing();
+        let mut keys = self.counted_manifests(&reservation, &table, snapshot).await?;
         let (mut sizes, mut bytes) = (FileSizes { manifests: keys.len(), ..FileSizes::default() }, 0);
         keys.truncate(MAX_MANIFESTS);
-        for (key, object) in self.held(&table, keys).await? {
-            let parsed = self.parse_file(object.as_ref(), count).await?;
+        for (key, object) in self.manifests.held(&table, keys).await? {
+            let parsed = self.manifests.parse_file(&reservation, object.as_ref(), count).await?;
             let counts = parsed.and_then(|it| it.map_err(|error| Flaw::Unreadable(error.to_string())));
             for (total, more) in sizes.counts.iter_mut().zip(counts.map_err(|flaw| unusable(&key, &flaw))?) {
                 *total += more;
@@ -52,14 +54,23 @@ impl Catalog {
         Ok(sizes)
     }
 
-    async fn counted_manifests(&self, table: &Permit, snapshot: &Snapshot) -> Result<Vec<String>> {
+    async fn counted_manifests(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<String>> {
         let location = table.location();
         let key = |path: &String| key_in(&location, path).map(str::to_owned);
         let mut keys: Vec<String> = snapshot.manifests.iter().filter_map(key).collect();
         let lists = snapshot.manifest_list.iter().filter_map(key).collect();
-        for (key, list) in self.held(table, lists).await? {
+        for (key, list) in self.manifests.held(table, lists).await? {
             keys.extend(
-                self.manifests_in(table, list.as_ref()).await?.map_err(|flaw| unusable(&key, &flaw))?.1,
+                self.manifests
+                    .manifests_in(reservation, table, list.as_ref())
+                    .await?
+                    .map_err(|flaw| unusable(&key, &flaw))?
+                    .1,
             );
         }
         Ok(keys)

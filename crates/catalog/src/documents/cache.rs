@@ -18,7 +18,7 @@ const TYPICAL_DOCUMENT_BYTES: u64 = 32 << 10;
 /// Of how many tables the next document can be stored as a patch. Any other is stored whole.
 const LINEAGES: usize = 1024;
 
-pub(crate) struct Documents {
+pub(crate) struct DocumentCache {
     parsed: Cache<Uuid, (Uuid, Arc<TableMetadata>), HeapSize>,
     lineages: Cache<Uuid, (Uuid, Arc<Lineage>)>,
 }
@@ -32,7 +32,7 @@ impl Weighter<Uuid, (Uuid, Arc<TableMetadata>)> for HeapSize {
     }
 }
 
-impl Documents {
+impl DocumentCache {
     pub(crate) fn new(bytes: u64) -> Result<Self> {
         let items = usize::try_from(bytes / TYPICAL_DOCUMENT_BYTES).unwrap_or_default().clamp(1, 4096);
         Ok(Self { parsed: weighed::cache(bytes, items, HeapSize)?, lineages: Cache::new(LINEAGES) })
@@ -46,7 +46,7 @@ impl Documents {
         self.parsed.insert(table.id, (table.token, metadata));
     }
 
-    /// AuditNotes how the document of a record is stored, before its swap. If that fails, the token is never read, and
+    /// Notes how the document of a record is stored, before its swap. If that fails, the token is never read, and
     /// so the next try stores its document whole.
     pub(super) fn note_lineage(&self, new: &Table, lineage: Arc<Lineage>) {
         self.lineages.insert(new.id, (new.token, lineage));

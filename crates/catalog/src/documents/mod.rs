@@ -9,13 +9,15 @@ use std::sync::Arc;
 use access::Permit;
 use bytes::Bytes;
 use metadata::{TableMetadata, key_in};
-use objects::{Object, Readable, index};
-use store::Tx;
+use objects::{Object, Objects, Readable, index};
+use store::{Store, Tx};
 use uuid::Uuid;
 
-use crate::{Catalog, Error, Reservation, Result, Table};
+use self::cache::DocumentCache;
+use crate::catalog::Services;
+use crate::swap::{Pointer, Swap};
+use crate::{Error, Memory, Metrics, Reservation, Result, Settings, State, Table};
 
-pub(crate) use self::cache::Documents;
 pub(crate) use self::write::{Draft, next_key};
 
 /// Work on a document larger than this leaves the I/O threads.
@@ -30,11 +32,44 @@ pub(crate) struct Brought {
     pub reservation: Reservation,
 }
 
-impl Catalog {
-    /// The current document of an Iceberg table. The caller has reserved the memory for it.
-    pub(crate) async fn document(&self, table: &Permit) -> Result<Arc<TableMetadata>> {
+/// Reads, caches and stages the metadata documents of tables and views.
+pub(crate) struct Documents {
+    store: Store,
+    objects: Objects,
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+    pub cache: DocumentCache,
+}
+
+impl Documents {
+    pub(crate) fn new(services: &Services) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            settings: services.settings.clone(),
+            metrics: services.metrics.clone(),
+            cache: DocumentCache::new(services.settings.memory_budget / 4)?,
+        }))
+    }
+
+    /// The current document of an Iceberg table, for an operation that needs no other.
+    pub(crate) async fn open(
+        &self,
+        table: &Permit,
+        memory: &Memory,
+    ) -> Result<(Arc<TableMetadata>, Reservation)> {
+        let reservation = memory.reserve(table.document_size).await?;
+        Ok((self.document(&reservation, table).await?, reservation))
+    }
+
+    /// The current document of an Iceberg table, which the reservation must cover.
+    pub(crate) async fn document(
+        &self,
+        _reserved: &Reservation,
+        table: &Permit,
+    ) -> Result<Arc<TableMetadata>> {
         // Once a table is dropped, its document can be deleted or replaced under the same token.
-        if let Some(cached) = self.documents.get(table).filter(|_| table.is_listed()) {
+        if let Some(cached) = self.cache.get(table).filter(|_| table.is_listed()) {
             self.metrics.cache_hits.inc();
             return Ok(cached);
         }
@@ -46,7 +81,7 @@ impl Catalog {
         let json = self.document_json(table).await?;
         let parsed = transform(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
         let metadata = Arc::new(parsed.map_err(|cause| damaged(table, &cause))?);
-        self.documents.put(table, metadata.clone());
+        self.cache.put(table, metadata.clone());
         Ok(metadata)
     }
 
@@ -71,24 +106,34 @@ impl Catalog {
         json.map_err(|cause| damaged(table, &cause))
     }
 
-    /// Reads the document that a client wrote at `location`, which must lie inside the table.
-    pub(crate) async fn bring(&self, table: &Permit, location: &str) -> Result<Brought> {
+    /// Reads the document that a client wrote at `location`, which must lie inside the table. The reservation
+    /// that comes with it covers the table's current document too.
+    pub(crate) async fn bring(&self, table: &Permit, location: &str, memory: &Memory) -> Result<Brought> {
         let inside = table.location();
         let key = key_in(&inside, location)
             .ok_or_else(|| Error::Invalid(format!("The metadata file {location} is not inside {inside}")))?;
-        let found = self.find_document(table, key).await?;
-        let (object, readable) =
-            found.ok_or_else(|| Error::Invalid(format!("The metadata file {location} does not exist")))?;
-        self.check_size(object.size, table.document_size)?;
-        let _file = self.bodies_budget.reserve(object.size).await?;
-        let stored = self.objects.read_all(readable).await?;
-        let stored = transform(object.size, move || Ok(gzip::single_layer(stored))).await?;
-        let size = gzip::inflated_size(&stored);
-        self.check_size(size, table.document_size)?;
-        let reservation = self.documents_budget.reserve(2 * size + table.document_size).await?;
-        let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
-        let json = json.map_err(|cause| Error::Invalid(format!("Cannot inflate {location}: {cause}")))?;
-        Ok(Brought { key: key.into(), version: object.version, json, reservation })
+        // Only the file tells how far it inflates. If that is beyond the reservation, it is read again under another.
+        let mut expected = 0;
+        for _ in 0..2 {
+            let found = self.find_document(table, key).await?;
+            let (object, readable) = found
+                .ok_or_else(|| Error::Invalid(format!("The metadata file {location} does not exist")))?;
+            self.check_size(object.size, table.document_size)?;
+            let covered = object.size.max(expected);
+            let reservation = memory.reserve(2 * covered + table.document_size).await?;
+            let stored = self.objects.read_all(readable).await?;
+            let stored = transform(object.size, move || Ok(gzip::single_layer(stored))).await?;
+            let size = gzip::inflated_size(&stored);
+            self.check_size(size, table.document_size)?;
+            if size <= covered {
+                let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
+                let json =
+                    json.map_err(|cause| Error::Invalid(format!("Cannot inflate {location}: {cause}")))?;
+                return Ok(Brought { key: key.into(), version: object.version, json, reservation });
+            }
+            expected = size;
+        }
+        Err(Error::Conflict(format!("The metadata file {key} changed while it was being checked")))
     }
 
     /// The size cap never refuses a document that is no larger than the one before it.
@@ -129,4 +174,18 @@ pub(crate) async fn transform<T: Send + 'static>(
 
 pub(crate) fn damaged(table: &Table, cause: &impl std::fmt::Display) -> Error {
     Error::Internal(format!("Cannot read {}: {cause}", table.metadata_location().unwrap_or_default()))
+}
+
+/// The swap that points `new` at a client's document, which carries `uuid`.
+pub(crate) fn pointing(old: Permit, new: Table, brought: Brought, uuid: Uuid) -> Result<(Swap, Reservation)> {
+    if let Some(own) = old.uuid.filter(|own| *own != uuid) {
+        return Err(Error::Invalid(format!(
+            "The metadata has the UUID {uuid}, but {} has {own}",
+            old.full_name()
+        )));
+    }
+    let Brought { key, version, json, reservation } = brought;
+    let (document, document_size) = (Some(key), json.len() as u64);
+    let new = Table { state: State::Live, document, document_size, uuid: Some(uuid), ..new };
+    Ok((Swap { pointer: Pointer::Found(version), ..Swap::update(old, new) }, reservation))
 }

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use metadata::{Properties, key_for};
 use uuid::Uuid;
 
-use super::{gzip, transform};
+use super::{Documents, gzip, transform};
 use crate::swap::{Pointer, Swap};
-use crate::{Catalog, Error, Result, State, Table};
+use crate::{Error, Result, State, Table};
 
 /// A document that is to become a table's or view's current one.
 pub(crate) struct Draft {
@@ -32,7 +32,7 @@ fn number_of(key: &str) -> Option<u64> {
     key.rsplit('/').next()?.split_once('-')?.0.parse::<u32>().ok().map(u64::from)
 }
 
-impl Catalog {
+impl Documents {
     /// Stages `draft`, and has `swap` make it current.
     pub(crate) async fn stage_draft(&self, swap: Swap, draft: Draft) -> Result<Swap> {
         let Draft { key, json, uuid, copied } = draft;
@@ -43,9 +43,9 @@ impl Catalog {
             let file = transform(document_size, move || gzip::deflate(&json).map_err(failed)).await?;
             self.objects.stage_document(file, None).await?.0
         } else {
-            let revision = swap.old().and_then(|old| self.documents.revision(old, copied));
+            let revision = swap.old().and_then(|old| self.cache.revision(old, copied));
             let (staged, lineage) = self.objects.stage_document(json, revision).await?;
-            self.documents.note_lineage(&swap.new, lineage);
+            self.cache.note_lineage(&swap.new, lineage);
             staged
         };
         let pointer = Pointer::Written(staged);

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use objects::{Object, Refusal};
 
+use crate::Result;
+
 /// What must hold of an object. ETags are as in the headers: lists, quoted or not, or `*`. Times are
 /// whole seconds since the epoch.
 #[derive(Debug, Clone, Default)]

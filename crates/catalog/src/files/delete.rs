@@ -7,8 +7,8 @@ use records::audit;
 use store::Tx;
 
 use super::guard::{self, Tries};
-use super::{Conditions, MAX_ENTRIES};
-use crate::{Caller, Catalog, Error, Result};
+use super::{Conditions, Files, MAX_ENTRIES};
+use crate::{Caller, Error, Result};
 
 /// A request to delete a key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub struct Deletion {
     pub if_match: Option<String>,
 }
 
-impl Catalog {
+impl Files {
     /// Moves files to the trash, all in one transaction, and gives the outcome for each. Deleting a key
     /// that holds nothing succeeds. An outer error means that none was deleted, unless it is `Unknown`.
     pub async fn delete_files(
@@ -33,7 +33,7 @@ impl Catalog {
         let mut tries = Tries::new(table);
         loop {
             let tried = self.try_delete(tries.table.clone(), deletions.clone()).await;
-            if let Some(outcomes) = tries.settle(self, tried).await? {
+            if let Some(outcomes) = tries.settle(&self.guard, tried).await? {
                 self.note_deletions(&deletions, &outcomes);
                 return Ok(outcomes);
             }
@@ -63,10 +63,10 @@ impl Catalog {
             Ok::<_, Error>(present)
         };
         let present = self.store.scan(find).await?;
-        let live = self.protected(&table, &present).await?;
+        let live = self.guard.protected(&table, &present).await?;
         let verdicts = Verdicts { present: present.into_iter().collect(), live };
         // An undrop restores what was trashed after the drop, whose node may have had a faster clock.
-        let now = self.now().max(table.dropped_at.map_or(0, |at| at.saturating_add(1)));
+        let now = self.clock.now().max(table.dropped_at.map_or(0, |at| at.saturating_add(1)));
         let apply = move |tx: &mut Tx| {
             guard::hold_version(tx, &table)?;
             deletions.iter().map(|deletion| verdicts.apply(tx, &table, deletion, now)).collect()

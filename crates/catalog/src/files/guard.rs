@@ -4,13 +4,16 @@
 //! read manifests. It is then applied while holding the table's row, and only if that version stands.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use ::records;
 use access::Permit;
-use store::Tx;
+use records::{Queues, Turn};
+use store::{Store, Tx};
 
-use crate::queue::Turn;
-use crate::{Catalog, Error, Kind, Result, State};
+use crate::catalog::Services;
+use crate::format::Formats;
+use crate::{Error, Result, State};
 
 /// Tries at one change. Those after the first few wait in the table's queue, so that a stream of
 /// commits cannot starve the change.
@@ -31,7 +34,7 @@ impl Tries {
     }
 
     /// The result of a try, or `None` if it was stale and the next may begin.
-    pub(crate) async fn settle<T>(&mut self, catalog: &Catalog, tried: Result<T>) -> Result<Option<T>> {
+    pub(crate) async fn settle<T>(&mut self, guard: &FileGuard, tried: Result<T>) -> Result<Option<T>> {
         if !matches!(tried, Err(Error::Stale(_))) {
             return tried.map(Some);
         }
@@ -41,9 +44,9 @@ impl Tries {
             return Err(Error::Overloaded("The table keeps changing; try again shortly".into()));
         }
         if self.failed == TRIES_OUTSIDE_QUEUE {
-            self.turn = Some(catalog.queues.wait(id).await?);
+            self.turn = Some(guard.queues.wait(id).await?);
         }
-        let table = catalog.store.read(move |tx| records::table::by_id(tx, id)).await?;
+        let table = guard.store.read(move |tx| records::table::by_id(tx, id)).await?;
         self.table = self.table.at(table.ok_or_else(|| Error::NoBucket(self.table.s3_bucket()))?);
         Ok(None)
     }
@@ -67,14 +70,29 @@ pub(super) fn refuse_live(key: &str, verb: &str) -> Error {
     ))
 }
 
-impl Catalog {
+/// Judges whether a file may be deleted or overwritten.
+pub(crate) struct FileGuard {
+    store: Store,
+    queues: Queues,
+    formats: Arc<Formats>,
+}
+
+impl FileGuard {
+    pub(crate) fn new(services: &Services, formats: &Arc<Formats>) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            queues: services.queues.clone(),
+            formats: formats.clone(),
+        })
+    }
+
     /// Those of `keys` that this version of the table needs. Only a table that is in use needs any:
-    /// engines purge by deleting after the drop. Lance manages its own files.
+    /// engines purge by deleting after the drop.
     pub(crate) async fn protected(&self, table: &Permit, keys: &[String]) -> Result<HashSet<String>> {
-        if keys.is_empty() || table.state != State::Live || table.kind == Kind::Lance {
+        if keys.is_empty() || table.state != State::Live {
             return Ok(HashSet::new());
         }
-        self.live_keys(table, keys).await
+        self.formats.of(table).live_keys(table, keys.iter().cloned().collect()).await
     }
 
     pub(super) async fn is_protected(&self, table: &Permit, key: &str) -> Result<bool> {

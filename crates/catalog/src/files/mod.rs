@@ -8,8 +8,19 @@ mod multipart;
 mod read;
 mod write;
 
+use std::sync::Arc;
+
 use ::records;
-use access::{Action, Permit};
+use access::{Action, Authorizer, Permit};
+use objects::Objects;
+use store::{Store, Tx};
+use uuid::Uuid;
+
+use crate::catalog::Services;
+use crate::files::guard::FileGuard;
+use crate::format::Formats;
+use crate::{Caller, Clock, Error, Metrics, Result, Table};
+
 pub use conditions::{ByteRange, Conditions};
 pub use delete::Deletion;
 pub use multipart::{NewUpload, PartTarget};
@@ -20,10 +31,6 @@ pub use objects::{
     Refusal,
 };
 pub use read::{Download, Selection};
-use store::Tx;
-use uuid::Uuid;
-
-use crate::{Caller, Catalog, Error, Result, Table};
 
 pub use write::{CopySource, NewFile};
 
@@ -39,7 +46,30 @@ pub struct FileName {
     pub key: String,
 }
 
-impl Catalog {
+/// Reads, writes, lists and deletes the objects in tables' buckets.
+pub struct Files {
+    store: Store,
+    objects: Objects,
+    clock: Clock,
+    metrics: Arc<Metrics>,
+    authorizer: Arc<Authorizer>,
+    guard: Arc<FileGuard>,
+    formats: Arc<Formats>,
+}
+
+impl Files {
+    pub(crate) fn new(services: &Services, guard: &Arc<FileGuard>, formats: &Arc<Formats>) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            metrics: services.metrics.clone(),
+            authorizer: services.authorizer.clone(),
+            guard: guard.clone(),
+            formats: formats.clone(),
+        })
+    }
+
     /// The table whose files `bucket` holds.
     pub async fn bucket_table(&self, caller: &Caller, bucket: &str) -> Result<Table> {
         Ok(self.open_bucket(caller, bucket, Action::GetTableData, |_, _| Ok(())).await?.0.into_table())
@@ -61,7 +91,7 @@ impl Catalog {
         Ok((self.authorizer.permit(caller, action, table).await?, found?))
     }
 
-    /// Like [`Catalog::open_bucket`], for one key.
+    /// Like [`Files::open_bucket`], for one key.
     async fn open_file<T: Send + 'static>(
         &self,
         caller: &Caller,

@@ -1,3 +1,4 @@
+use access::Action;
 use futures_util::Stream;
 use objects::multipart::{self, Completion, MAX_PARTS, Part, Upload};
 use objects::{Algorithm, Expected, Headers, Object, Piece, Refusal, Staged, index};
@@ -6,9 +7,8 @@ use uuid::Uuid;
 
 use super::read::Occupant;
 use super::write::Install;
-use super::{ByteRange, CopySource, FileName, MAX_ENTRIES, NewFile, StreamError, guard};
-use crate::{Caller, Catalog, Error, Result};
-use access::Action;
+use super::{ByteRange, CopySource, FileName, Files, MAX_ENTRIES, NewFile, StreamError, guard};
+use crate::{Caller, Error, Result};
 
 /// A request to start a multipart upload.
 #[derive(Debug, Clone, Default)]
@@ -28,7 +28,7 @@ pub struct PartTarget {
     pub number: u32,
 }
 
-impl Catalog {
+impl Files {
     /// Starts a multipart upload.
     pub async fn create_upload(&self, caller: &Caller, file: &FileName, new: NewUpload) -> Result<Upload> {
         let (table, ()) = self.open_file(caller, file, Action::PutTableData, |_, _, _| Ok(())).await?;
@@ -40,7 +40,7 @@ impl Catalog {
         if !possible {
             return Err(Error::Invalid(format!("{} does not allow this checksum type", kept.name())));
         }
-        let (id, key, created_at) = (Uuid::now_v7(), file.key.clone(), self.now());
+        let (id, key, created_at) = (Uuid::now_v7(), file.key.clone(), self.clock.now());
         let upload = Upload { id, key, headers, algorithm, composite, created_at };
         let create = move |tx: &mut Tx| {
             guard::hold(tx, &table)?;
@@ -110,7 +110,7 @@ impl Catalog {
     /// Ends an upload and drops its parts.
     pub async fn abort_upload(&self, caller: &Caller, file: &FileName, id: Uuid) -> Result<()> {
         self.open_upload(caller, file, id).await?;
-        let now = self.now();
+        let now = self.clock.now();
         let closed = self.store.write(move |tx| multipart::close(tx, id, now)).await?;
         if closed { Ok(()) } else { Err(Refusal::NoSuchUpload.into()) }
     }
@@ -162,7 +162,7 @@ impl Catalog {
     }
 
     async fn name_part(&self, PartTarget { upload, number, .. }: PartTarget, staged: Staged) -> Result<Part> {
-        let now = self.now();
+        let now = self.clock.now();
         Ok(self.store.write(move |tx| multipart::put_part(tx, upload, number, &staged, now)).await?)
     }
 }

@@ -6,9 +6,9 @@ use objects::{ByteStream, Object, Readable, Refusal};
 use store::Tx;
 use uuid::Uuid;
 
-use super::{ByteRange, Conditions, FileName, Listing, MAX_ENTRIES, conditions, guard};
+use super::{ByteRange, Conditions, FileName, Files, Listing, MAX_ENTRIES, conditions, guard};
 use crate::swap::until_fresh;
-use crate::{Caller, Catalog, Result};
+use crate::{Caller, Result};
 
 /// What a reader wants of a file.
 #[derive(Debug, Clone, Default)]
@@ -45,7 +45,7 @@ impl Occupant {
     }
 }
 
-impl Catalog {
+impl Files {
     /// Opens a file.
     pub async fn read_file(
         &self,
@@ -86,7 +86,7 @@ impl Catalog {
     /// A client can delete a file just before the commit that names it lands. Such a file is live and
     /// in the trash, and is brought back here.
     async fn heal(&self, table: &Permit, key: &str, trashed: Object) -> Result<Option<Object>> {
-        if !self.is_protected(table, key).await? {
+        if !self.guard.is_protected(table, key).await? {
             return Ok(None);
         }
         let (id, held, trashed_key) = (table.id, table.clone(), key.to_owned());

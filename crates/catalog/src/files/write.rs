@@ -5,8 +5,8 @@ use store::Tx;
 
 use super::guard::{self, Tries};
 use super::read::Occupant;
-use super::{ByteRange, Conditions, FileName, Selection, StreamError};
-use crate::{Caller, Catalog, Error, Kind, Result, State, lance};
+use super::{ByteRange, Conditions, FileName, Files, Selection, StreamError};
+use crate::{Caller, Error, Result, State};
 
 /// A request to write a file.
 #[derive(Debug, Clone)]
@@ -32,7 +32,7 @@ pub(super) struct Install {
     pub(super) closes_upload: bool,
 }
 
-impl Catalog {
+impl Files {
     /// Writes a file. The body is not read unless the caller may write and the conditions hold.
     pub async fn put_file(
         &self,
@@ -92,7 +92,7 @@ impl Catalog {
     async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, Occupant)> {
         let (table, occupant) =
             self.open_file(caller, &file.name, Action::PutTableData, Occupant::of).await?;
-        lance::check_write(&table, &file.name.key)?;
+        self.formats.of(&table).check_write(&table, &file.name.key)?;
         file.conditions.check_write(&file.name.key, occupant.current.as_ref())?;
         Ok((table, occupant))
     }
@@ -107,7 +107,7 @@ impl Catalog {
         let mut tries = Tries::new(table);
         loop {
             let tried = self.try_install(&tries.table, occupant, install.clone()).await;
-            if let Some(object) = tries.settle(self, tried).await? {
+            if let Some(object) = tries.settle(&self.guard, tried).await? {
                 if install.file.name.key.contains(".metadata.json") {
                     self.metrics.metadata_uploads.inc();
                 }
@@ -119,13 +119,21 @@ impl Catalog {
     }
 
     async fn try_install(&self, table: &Permit, occupant: Occupant, mut install: Install) -> Result<Object> {
-        lance::check_write(table, &install.file.name.key)?;
+        self.formats.of(table).check_write(table, &install.file.name.key)?;
         install.file.conditions.check_write(&install.file.name.key, occupant.current.as_ref())?;
         if let Some(previous) = occupant.current.as_ref().or(occupant.trashed.as_ref()) {
             self.judge_overwrite(table, previous, &mut install).await?;
         }
-        let (table, now) = (table.clone(), self.now());
-        self.store.write(move |tx| install.apply(tx, &table, &occupant, now)).await
+        let (exact, table, now) =
+            (self.formats.of(table).writable_keys_vary(), table.clone(), self.clock.now());
+        let apply = move |tx: &mut Tx| {
+            let stands = guard::hold(tx, &table)?;
+            if exact && !stands {
+                return Err(Error::stale(&table));
+            }
+            install.apply(tx, &table, stands, &occupant, now)
+        };
+        self.store.write(apply).await
     }
 
     /// A live file, or any file that an undrop may need, takes only the bytes that it has, and keeps
@@ -134,7 +142,7 @@ impl Catalog {
         let key = &install.file.name.key;
         let refusal = if table.state == State::Dropped {
             Error::Denied(format!("{key} belongs to a dropped table and cannot be overwritten"))
-        } else if self.is_protected(table, key).await? {
+        } else if self.guard.is_protected(table, key).await? {
             guard::refuse_live(key, "overwritten")
         } else {
             return Ok(());
@@ -149,9 +157,16 @@ impl Catalog {
 }
 
 impl Install {
-    fn apply(&self, tx: &mut Tx, table: &Permit, judged: &Occupant, now: i64) -> Result<Object> {
+    /// `stands` says whether `table`, which is locked, is still the current version.
+    fn apply(
+        &self,
+        tx: &mut Tx,
+        table: &Permit,
+        stands: bool,
+        judged: &Occupant,
+        now: i64,
+    ) -> Result<Object> {
         let key = &self.file.name.key;
-        let stands = guard::hold(tx, table)?;
         if self.closes_upload && !multipart::close(tx, self.staged.version, now)? {
             return Err(Refusal::NoSuchUpload.into());
         }
@@ -162,8 +177,7 @@ impl Install {
             // A key that never held anything is free in every version of the table.
             (None, None) => current.is_none() && index::trashed(tx, table.id, key)?.is_none(),
         };
-        // Another version of a Lance table may have another dataset.
-        if !still_valid || (table.kind == Kind::Lance && !stands) {
+        if !still_valid {
             return Err(Error::stale(table));
         }
         self.file.conditions.check_write(key, current.as_ref())?;

@@ -6,17 +6,17 @@ use futures_util::stream;
 use lance::Manifest;
 use metadata::{Properties, key_in};
 use objects::{Expected, Piece, Staged};
+use records::log::Answer;
 use store::Tx;
 use uuid::Uuid;
 
 use super::dataset::Dataset;
 use super::switch::{Replacement, put_first, retrying};
-use super::{LanceTable, fresh_prefix};
+use super::{LanceTable, LanceTables, fresh_prefix};
 use crate::documents::transform;
 use crate::namespaces::{check_properties, replace_properties};
-use crate::replay::Answer;
 use crate::swap::Swap;
-use crate::{Caller, Catalog, Error, Kind, Request, Result, State, Table, TableName};
+use crate::{Caller, Error, Kind, Request, Result, State, Table, TableName};
 
 /// What a create does if the name is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub enum Mode {
 /// A table's record, and the version of its dataset if it has one.
 type Made = (Permit, Option<u64>);
 
-impl Catalog {
+impl LanceTables {
     /// Reserves a name and a location, to which the client then writes the dataset.
     pub async fn declare_lance(
         &self,
@@ -41,7 +41,7 @@ impl Catalog {
         properties: &Properties,
     ) -> Result<LanceTable> {
         let work = async {
-            let table = self.new_table(&request.caller, name, Kind::Lance).await?;
+            let table = self.resolver.new_table(&request.caller, name, Kind::Lance).await?;
             check_properties(properties)?;
             self.insert_lance(request, table, None, properties).await
         };
@@ -66,7 +66,7 @@ impl Catalog {
                     (Mode::ExistOk, true) => self.keep_lance(caller, name, stream).await,
                     (Mode::Overwrite, true) => self.overwrite_lance(request, name, stream, properties).await,
                     _ => {
-                        let table = self.new_table(caller, name, Kind::Lance).await?;
+                        let table = self.resolver.new_table(caller, name, Kind::Lance).await?;
                         self.insert_lance(
                             request,
                             table,
@@ -87,13 +87,13 @@ impl Catalog {
     }
 
     async fn holds_lance(&self, caller: &Caller, name: &TableName) -> Result<bool> {
-        Ok(self.holder(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance))
+        Ok(self.resolver.holder(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance))
     }
 
     /// The table as it is. The stream is still refused if it could not have made one.
     async fn keep_lance(&self, caller: &Caller, name: &TableName, stream: &Bytes) -> Result<Made> {
-        let kept = self.table_to_read(caller, name, Kind::Lance).await?;
-        let version = self.latest_of(&Dataset::of(&kept)).await?.map(|name| name.version);
+        let kept = self.resolver.table_to_read(caller, name, Kind::Lance).await?;
+        let version = self.datasets.latest_of(&Dataset::of(&kept)).await?.map(|name| name.version);
         self.first_manifest(stream).await.map(|_| (kept, version))
     }
 
@@ -105,14 +105,14 @@ impl Catalog {
         properties: &Properties,
     ) -> Result<Made> {
         let caller = &request.caller;
-        let table = self.table_to_write(caller, name, Kind::Lance).await?;
+        let table = self.resolver.table_to_write(caller, name, Kind::Lance).await?;
         let with = Replacement::Created(self.stage_manifest(stream).await?);
         let records = || async {
-            let old = self.table_to_write(caller, name, Kind::Lance).await?;
-            let new = old.successor(caller.principal(), self.now());
+            let old = self.resolver.table_to_write(caller, name, Kind::Lance).await?;
+            let new = old.successor(caller.principal(), self.clock.now());
             Ok((old, new))
         };
-        self.replace_dataset(request, &table, &with, Some(properties), records).await
+        self.datasets.replace_dataset(request, &table, &with, Some(properties), records).await
     }
 
     /// Gives a name to the dataset at `location`, and deletes nothing. A free name goes to the deregistered
@@ -127,11 +127,11 @@ impl Catalog {
     ) -> Result<LanceTable> {
         let caller = &request.caller;
         let work = async {
-            let records = || self.registration(caller, name, Kind::Lance, location, overwrite);
+            let records = || self.tables.registration(caller, name, Kind::Lance, location, overwrite);
             let (table, _) = records().await?;
             properties.map(check_properties).transpose()?;
             let with = Replacement::Registered(self.dataset_to_take(caller, &table, location).await?);
-            self.replace_dataset(request, &table, &with, properties, records).await
+            self.datasets.replace_dataset(request, &table, &with, properties, records).await
         };
         self.once_lance(request, work).await
     }
@@ -141,8 +141,12 @@ impl Catalog {
     async fn dataset_to_take(&self, caller: &Caller, taker: &Table, location: &str) -> Result<Dataset> {
         let refusal = |cause| Error::Invalid(format!("Cannot register {location}: {cause}"));
         let outside = || refusal("it is not a directory in the storage of a Lance table of this server");
-        let owner =
-            self.owner_of(location).await?.filter(|owner| owner.kind == Kind::Lance).ok_or_else(outside)?;
+        let owner = self
+            .resolver
+            .owner_of(location)
+            .await?
+            .filter(|owner| owner.kind == Kind::Lance)
+            .ok_or_else(outside)?;
         if owner.id != taker.id {
             for action in [Action::GetTableData, Action::DeleteTable] {
                 self.authorizer.authorize(caller, action, Resource::Table(&owner)).await?;
@@ -156,7 +160,7 @@ impl Catalog {
     }
 
     async fn first_manifest(&self, stream: &Bytes) -> Result<Bytes> {
-        let (stream, now) = (stream.clone(), self.now());
+        let (stream, now) = (stream.clone(), self.clock.now());
         transform(stream.len() as u64, move || Manifest::first(&stream, now).map_err(super::refusal)).await
     }
 
@@ -182,7 +186,7 @@ impl Catalog {
         let attempt = || {
             let (swap, manifest, properties) =
                 (Swap::insert(table.clone()), manifest.clone(), properties.clone());
-            self.apply(request.receipt(), move |tx: &mut Tx| {
+            self.log.apply(request.receipt(), move |tx: &mut Tx| {
                 swap.apply(tx)?;
                 if let Some(manifest) = &manifest {
                     put_first(tx, &Dataset::of(&swap.new), manifest, swap.new.created_at)?;
@@ -200,13 +204,14 @@ impl Catalog {
         request: &Request,
         work: impl Future<Output = Result<Made>>,
     ) -> Result<LanceTable> {
-        let answer = self.answer::<_, [Uuid; 1]>(request.receipt(), Box::pin(work)).await?;
+        let answer = self.log.answer::<_, [Uuid; 1]>(request.receipt(), Box::pin(work)).await?;
         let show = async {
             let (table, version) = match answer {
                 Answer::New(made) => made,
                 Answer::Replayed([id]) => {
-                    let table = self.authorized_id(&request.caller, id, Action::GetTableData).await?;
-                    let latest = self.latest_of(&Dataset::of(&table)).await?;
+                    let table =
+                        self.resolver.authorized_id(&request.caller, id, Action::GetTableData).await?;
+                    let latest = self.datasets.latest_of(&Dataset::of(&table)).await?;
                     (table, latest.map(|name| name.version))
                 }
             };

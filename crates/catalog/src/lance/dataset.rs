@@ -5,10 +5,11 @@ use objects::index::{self, ListQuery};
 use store::Tx;
 use uuid::Uuid;
 
+use super::Datasets;
 use crate::documents::transform;
 use crate::files::MAX_ENTRIES;
-use crate::liveness::{Flaw, Flaws};
-use crate::{Catalog, Error, Result, Table};
+use crate::format::{Flaw, Flaws};
+use crate::{Error, Reservation, Result, Table};
 
 /// A manifest's bytes, its message and what is made of that, as a multiple of its size.
 const COPIES_OF_A_MANIFEST: u64 = 8;
@@ -69,7 +70,7 @@ impl Dataset {
     }
 }
 
-impl Catalog {
+impl Datasets {
     pub(super) async fn latest_of(&self, dataset: &Dataset) -> Result<Option<ManifestName>> {
         let dataset = dataset.clone();
         self.store.scan(move |tx| dataset.latest(tx)).await
@@ -77,6 +78,7 @@ impl Catalog {
 
     pub(super) async fn open_manifest(
         &self,
+        reservation: &Reservation,
         dataset: &Dataset,
         name: ManifestName,
     ) -> Result<Result<Manifest, Flaw>> {
@@ -88,8 +90,7 @@ impl Catalog {
         if object.size > limit {
             return Ok(Err(Flaw::Unreadable(format!("it is over the limit of {limit} bytes"))));
         }
-        let _reservation =
-            self.documents_budget.reserve(object.size.saturating_mul(COPIES_OF_A_MANIFEST)).await?;
+        let _extension = reservation.extend(object.size.saturating_mul(COPIES_OF_A_MANIFEST)).await?;
         let file = match self.objects.read_all(&object).await {
             Ok(file) => file,
             Err(error) => return Flaw::of(error).map(Err),
@@ -99,8 +100,9 @@ impl Catalog {
     }
 
     /// The flaws of one version: of its manifest, or else of the files of its rows.
-    async fn flaws_of(&self, dataset: &Dataset, name: ManifestName) -> Result<Flaws> {
-        let manifest = match self.open_manifest(dataset, name).await? {
+    pub(super) async fn flaws_of(&self, dataset: &Dataset, name: ManifestName) -> Result<Flaws> {
+        let reservation = self.memory.reserve_nothing();
+        let manifest = match self.open_manifest(&reservation, dataset, name).await? {
             Ok(manifest) => manifest,
             Err(flaw) => return Ok([(dataset.key(&name.path()), flaw)].into()),
         };
@@ -115,14 +117,6 @@ impl Catalog {
             Ok(flaws)
         };
         self.store.scan(find).await
-    }
-
-    /// The flaws of the newest version of a Lance table. Clients clean up the older ones as they please.
-    pub(crate) async fn audit_dataset(&self, table: &Table) -> Result<Flaws> {
-        let dataset = Dataset::of(table);
-        let Some(name) = self.latest_of(&dataset).await? else { return Ok(Flaws::new()) };
-        let flaws = self.flaws_of(&dataset, name).await?;
-        Ok(if self.latest_of(&dataset).await? == Some(name) { flaws } else { Flaws::new() })
     }
 
     /// The newest version of a dataset, if that opens and has all its files. A refusal names `original`,

@@ -4,11 +4,12 @@
 //! claims the record first, so a dataset is either switched to or cleared, and never both.
 
 use objects::index;
+use records::{stored_enum, table};
 use store::{Tx, params};
 
+use super::Datasets;
 use super::dataset::Dataset;
-use crate::{Catalog, Error, Result};
-use records::{stored_enum, table};
+use crate::{Error, Result};
 
 /// Files in one transaction.
 pub(super) const BATCH: usize = 256;
@@ -79,10 +80,10 @@ fn clear_some(tx: &mut Tx, dataset: &Dataset, due_by: i64, now: i64) -> Result<u
     Ok(keys.len())
 }
 
-impl Catalog {
+impl Datasets {
     /// Clears the Lance datasets that were replaced, or staged and never switched to, and counts their files.
     pub(crate) async fn reclaim_datasets(&self) -> Result<u64> {
-        let (mut files, now) = (0, self.now());
+        let (mut files, now) = (0, self.clock.now());
         // Each one that is found either goes or has got a later time, so the search needs no cursor.
         let find = move |tx: &mut Tx| {
             let sql = "SELECT table_id, prefix FROM lance_leftovers WHERE due_at <= ?1 LIMIT ?2";
@@ -102,7 +103,7 @@ impl Catalog {
     pub(super) async fn clear_leftover(&self, dataset: &Dataset, due_by: i64) -> Result<u64> {
         let mut files = 0;
         loop {
-            let (dataset, now) = (dataset.clone(), self.now());
+            let (dataset, now) = (dataset.clone(), self.clock.now());
             let cleared = self.store.write(move |tx| clear_some(tx, &dataset, due_by, now)).await?;
             files += cleared as u64;
             if cleared < BATCH {

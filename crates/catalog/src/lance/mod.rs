@@ -3,18 +3,27 @@
 
 mod create;
 mod dataset;
+mod format;
 mod leftovers;
 mod namespaces;
 mod read;
 mod switch;
 
 pub use ::lance::{Column, Manifest};
+use std::sync::Arc;
+
+use access::{Authorizer, Sessions};
 use auth::token::Credentials;
 use metadata::Properties;
+use objects::Objects;
+use records::Queues;
+use records::log::ChangeLog;
+use store::Store;
 use uuid::Uuid;
 
-use self::dataset::Dataset;
-use crate::{Error, Kind, Result, Table};
+use crate::catalog::Services;
+use crate::swap::TableWriter;
+use crate::{Buckets, Clock, Error, Memory, Namespaces, Resolver, Settings, Table, Tables};
 
 pub use create::Mode;
 pub use read::Detail;
@@ -39,21 +48,77 @@ fn fresh_prefix() -> String {
     format!("{DATASETS}{}.lance", Uuid::now_v7().simple())
 }
 
-/// Refuses a write to a dataset other than the current one: its writer would be told that rows are safe
-/// which no reader of the table will see.
-pub(crate) fn check_write(table: &Table, key: &str) -> Result<()> {
-    if table.kind == Kind::Lance && key.starts_with(DATASETS) && !key.starts_with(&Dataset::of(table).key(""))
-    {
-        return Err(Error::Denied(format!(
-            "{key} is not in the table's current dataset; if the table was overwritten, open it again"
-        )));
-    }
-    Ok(())
-}
-
 fn refusal(error: ::lance::Error) -> Error {
     match error {
         ::lance::Error::Invalid(message) => Error::Invalid(message),
         ::lance::Error::Unsupported(message) => Error::Unsupported(message),
+    }
+}
+
+/// The datasets in Lance tables' buckets: it opens, replaces and clears them.
+pub(crate) struct Datasets {
+    store: Store,
+    objects: Objects,
+    clock: Clock,
+    settings: Arc<Settings>,
+    memory: Arc<Memory>,
+    queues: Queues,
+    log: Arc<ChangeLog>,
+}
+
+impl Datasets {
+    pub(crate) fn new(services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            settings: services.settings.clone(),
+            memory: services.memory.clone(),
+            queues: services.queues.clone(),
+            log: services.log.clone(),
+        })
+    }
+}
+
+/// Tables and namespaces, as Lance's namespace API has them.
+pub struct LanceTables {
+    store: Store,
+    objects: Objects,
+    clock: Clock,
+    memory: Arc<Memory>,
+    log: Arc<ChangeLog>,
+    writer: Arc<TableWriter>,
+    authorizer: Arc<Authorizer>,
+    sessions: Arc<Sessions>,
+    resolver: Arc<Resolver>,
+    datasets: Arc<Datasets>,
+    buckets: Arc<Buckets>,
+    namespaces: Arc<Namespaces>,
+    tables: Arc<Tables>,
+}
+
+impl LanceTables {
+    pub(crate) fn new(
+        services: &Services,
+        datasets: &Arc<Datasets>,
+        buckets: &Arc<Buckets>,
+        namespaces: &Arc<Namespaces>,
+        tables: &Arc<Tables>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            memory: services.memory.clone(),
+            log: services.log.clone(),
+            writer: services.writer.clone(),
+            authorizer: services.authorizer.clone(),
+            sessions: services.sessions.clone(),
+            resolver: services.resolver.clone(),
+            datasets: datasets.clone(),
+            buckets: buckets.clone(),
+            namespaces: namespaces.clone(),
+            tables: tables.clone(),
+        })
     }
 }

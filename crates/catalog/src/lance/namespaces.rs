@@ -1,20 +1,21 @@
 //! Namespaces as Lance has them: a table bucket is the outermost, and creates and drops have modes.
 
+use access::{Action, Resource};
 use metadata::Properties;
+use records::log::Receipt;
+use records::{namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
-use super::Mode;
+use super::{LanceTables, Mode};
 use crate::namespaces::{check_properties, replace_properties};
 use crate::swap::until_fresh;
-use crate::{BucketName, Caller, Catalog, Error, Kind, Namespace, Paging, Request, Result, Table};
-use access::{Action, Resource};
-use records::{namespace, table};
+use crate::{BucketName, Caller, Error, Kind, Namespace, Paging, Request, Result, Table};
 
 /// The most namespaces and tables that one cascading drop takes.
 const MAX_CASCADE: u32 = 1000;
 
-impl Catalog {
+impl LanceTables {
     /// The properties of a namespace. With no levels it is the bucket, which has none.
     pub async fn lance_namespace(
         &self,
@@ -23,9 +24,9 @@ impl Catalog {
         name: &Namespace,
     ) -> Result<Properties> {
         if name.0.is_empty() {
-            return self.load_bucket(caller, bucket).await.map(|_| Properties::new());
+            return self.buckets.load_bucket(caller, bucket).await.map(|_| Properties::new());
         }
-        Ok(self.load_namespace(caller, bucket, name).await?.properties)
+        Ok(self.namespaces.load_namespace(caller, bucket, name).await?.properties)
     }
 
     /// Creates a namespace or a bucket, and gives its properties. Only an empty namespace is overwritten.
@@ -37,13 +38,13 @@ impl Catalog {
         properties: &Properties,
     ) -> Result<Properties> {
         let created = if !name.0.is_empty() {
-            self.create_namespace(request, bucket, name, properties).await
+            self.namespaces.create_namespace(request, bucket, name, properties).await
         } else if properties.is_empty()
             && mode != Mode::Overwrite
             && bucket.account.is_none()
             && bucket.region.is_none()
         {
-            self.create_bucket(request, &bucket.name, &Default::default()).await.map(drop)
+            self.buckets.create_bucket(request, &bucket.name, &Default::default()).await.map(drop)
         } else {
             let message =
                 "A table bucket is created by its plain name, has no properties and is not overwritten";
@@ -68,17 +69,17 @@ impl Catalog {
         name: &Namespace,
         properties: &Properties,
     ) -> Result<()> {
-        let bucket = self.namespace_bucket(caller, bucket, name, Action::DeleteNamespace).await?;
+        let bucket = self.resolver.namespace_bucket(caller, bucket, name, Action::DeleteNamespace).await?;
         check_properties(properties)?;
         let (name, properties, principal, now) =
-            (name.clone(), properties.clone(), caller.principal().to_owned(), self.now());
+            (name.clone(), properties.clone(), caller.principal().to_owned(), self.clock.now());
         let recreate = move |tx: &mut Tx| {
             namespace::delete(tx, bucket.id, &name)?;
             let id = namespace::ensure(tx, &bucket, &name, &principal, now)?;
             id.map_or(Ok(()), |id| replace_properties(tx, id, &properties))
         };
         // The request's key, if it has one, holds the refusal of the create that came first.
-        self.apply(Request::new(caller.clone(), None, &[])?.receipt(), recreate).await
+        self.log.apply(Receipt::default(), recreate).await
     }
 
     /// Drops a namespace or a bucket. `cascade` drops the namespaces and Lance tables in a namespace with
@@ -91,11 +92,11 @@ impl Catalog {
         missing_ok: bool,
     ) -> Result<()> {
         let dropped = if name.0.is_empty() {
-            self.delete_bucket(request, bucket).await
+            self.buckets.delete_bucket(request, bucket).await
         } else if cascade {
-            self.once(request.receipt(), until_fresh(|| self.drop_tree(request, bucket, name))).await
+            self.log.once(request.receipt(), until_fresh(|| self.drop_tree(request, bucket, name))).await
         } else {
-            self.drop_namespace(request, bucket, name).await
+            self.namespaces.drop_namespace(request, bucket, name).await
         };
         match dropped {
             Err(Error::NoBucket(_) | Error::NoNamespace(_)) if missing_ok => Ok(()),
@@ -105,7 +106,7 @@ impl Catalog {
 
     async fn drop_tree(&self, request: &Request, bucket: &BucketName, top: &Namespace) -> Result<()> {
         let caller = &request.caller;
-        let bucket = self.namespace_bucket(caller, bucket, top, Action::DeleteNamespace).await?;
+        let bucket = self.resolver.namespace_bucket(caller, bucket, top, Action::DeleteNamespace).await?;
         let (id, top) = (bucket.id, top.clone());
         let (namespaces, tables) = self.store.scan(move |tx| tree(tx, id, &top)).await?;
         for name in &namespaces {
@@ -116,13 +117,13 @@ impl Catalog {
         let mut swaps = Vec::new();
         for table in tables {
             let table = self.authorizer.permit(caller, Action::DeleteTable, table).await?;
-            swaps.push(self.dropping(caller, table, true));
+            swaps.push(self.tables.dropping(caller, table, true));
         }
         let apply = move |tx: &mut Tx| {
             swaps.iter().try_for_each(|swap| swap.apply(tx))?;
             namespaces.iter().rev().try_for_each(|name| namespace::delete(tx, id, name))
         };
-        self.apply(request.receipt(), apply).await
+        self.log.apply(request.receipt(), apply).await
     }
 }
 

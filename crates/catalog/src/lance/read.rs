@@ -6,13 +6,11 @@ use records::{attributes, table};
 use store::Tx;
 use uuid::Uuid;
 
-use super::LanceTable;
 use super::dataset::Dataset;
+use super::{LanceTable, LanceTables};
 use crate::namespaces::PROPERTIES;
 use crate::swap::until_fresh;
-use crate::{
-    BucketName, Caller, Catalog, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName,
-};
+use crate::{BucketName, Caller, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName};
 
 /// How far a describe looks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +23,7 @@ pub enum Detail {
     Manifest,
 }
 
-impl Catalog {
+impl LanceTables {
     /// A Lance table, at `version` or else at its newest.
     pub async fn describe_lance(
         &self,
@@ -34,7 +32,8 @@ impl Catalog {
         version: Option<u64>,
         detail: Detail,
     ) -> Result<LanceTable> {
-        let (table, properties) = self.table_to_read_with(caller, name, Kind::Lance, properties_of).await?;
+        let (table, properties) =
+            self.resolver.table_to_read_with(caller, name, Kind::Lance, properties_of).await?;
         let dataset = Dataset::of(&table);
         let found = match version {
             Some(version) => {
@@ -43,15 +42,19 @@ impl Catalog {
                 Some(found.ok_or_else(|| Error::NotFound(format!("{name} has no version {version}")))?)
             }
             None if detail == Detail::Record => None,
-            None => self.latest_of(&dataset).await?,
+            None => self.datasets.latest_of(&dataset).await?,
         };
         let (credentials, version) = (self.sessions.vend(caller, &table)?, found.map(|found| found.version));
         let mut described =
             LanceTable { table: table.into_table(), properties, credentials, version, manifest: None };
         if let Some(found) = found.filter(|_| detail == Detail::Manifest) {
+            let reservation = self.memory.reserve_nothing();
             let unusable = |flaw| Error::Invalid(format!("{}/{} {flaw}", dataset.location(), found.path()));
-            described.manifest =
-                Some(Box::pin(self.open_manifest(&dataset, found)).await?.map_err(unusable)?);
+            described.manifest = Some(
+                Box::pin(self.datasets.open_manifest(&reservation, &dataset, found))
+                    .await?
+                    .map_err(unusable)?,
+            );
         }
         Ok(described)
     }
@@ -66,26 +69,27 @@ impl Catalog {
         paging: Paging,
     ) -> Result<Page<Table>> {
         if namespace.0.is_empty() {
-            self.namespace_bucket(caller, bucket, namespace, Action::ListTables).await?;
+            self.resolver.namespace_bucket(caller, bucket, namespace, Action::ListTables).await?;
             return Ok(Page { items: Vec::new(), next: None });
         }
-        self.shown(self.list_tables(caller, bucket, namespace, Kind::Lance, paging).await?, declared).await
+        self.shown(self.tables.list_tables(caller, bucket, namespace, Kind::Lance, paging).await?, declared)
+            .await
     }
 
-    /// Like [`Catalog::list_lance`], of every namespace in the caller's account and region that it may list.
+    /// Like [`LanceTables::list_lance`], of every namespace in the caller's account and region that it may list.
     pub async fn list_all_lance(
         &self,
         caller: &Caller,
         declared: bool,
         paging: Paging,
     ) -> Result<Page<Table>> {
-        let any = self.any_bucket(caller).await?;
+        let any = self.resolver.any_bucket(caller).await?;
         let list = move |tx: &mut Tx| table::in_region(tx, &any.account, &any.region, Kind::Lance, &paging);
         let Page { items, next } = self.store.scan(list).await?;
-        self.shown(Page { items: self.listable(caller, items).await?, next }, declared).await
+        self.shown(Page { items: self.resolver.listable(caller, items).await?, next }, declared).await
     }
 
-    /// Drops a Lance table, as [`Catalog::drop_table`] does, and gives its last record and its properties.
+    /// Drops a Lance table, as [`Tables::drop_table`] does, and gives its last record and its properties.
     pub async fn drop_lance(
         &self,
         request: &Request,
@@ -93,10 +97,15 @@ impl Catalog {
         purge: bool,
     ) -> Result<(Table, Properties)> {
         let attempt = || async {
-            let old = self.authorized_table(&request.caller, name, Kind::Lance, Action::DeleteTable).await?;
-            self.swap_all(request.receipt(), vec![self.dropping(&request.caller, old, purge)]).await
+            let old = self
+                .resolver
+                .authorized_table(&request.caller, name, Kind::Lance, Action::DeleteTable)
+                .await?;
+            self.writer
+                .swap_all(request.receipt(), vec![self.tables.dropping(&request.caller, old, purge)])
+                .await
         };
-        let ids = self.once(request.receipt(), until_fresh(attempt)).await?;
+        let ids = self.log.once(request.receipt(), until_fresh(attempt)).await?;
         let read = move |tx: &mut Tx| {
             let id = ids.first().copied().unwrap_or_default();
             Ok::<_, Error>(table::by_id(tx, id)?.zip(Some(properties_of(tx, id)?)))

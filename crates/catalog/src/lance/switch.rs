@@ -11,11 +11,11 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::dataset::Dataset;
-use super::fresh_prefix;
 use super::leftovers::{self, BATCH, Fate};
+use super::{Datasets, fresh_prefix};
 use crate::namespaces::replace_properties;
 use crate::swap::Swap;
-use crate::{Catalog, Error, Request, Result, Table};
+use crate::{Error, Request, Result, Table};
 
 const RETRIES: u32 = 5;
 /// The longest pause before the first retry. It doubles with each.
@@ -29,7 +29,7 @@ pub(super) enum Replacement {
     Registered(Dataset),
 }
 
-impl Catalog {
+impl Datasets {
     /// Gives `table` another dataset, and returns its record and that dataset's version. `records` reads
     /// and authorises the table anew for each try at the switch, and gives the record and its successor.
     pub(super) async fn replace_dataset<F>(
@@ -59,7 +59,7 @@ impl Catalog {
                 let switch =
                     Switch { swap: Swap::update(old, new), trashes, properties: properties.cloned() };
                 let new = switch.swap.result();
-                self.apply(request.receipt(), move |tx| switch.apply(tx)).await.map(|_| new)
+                self.log.apply(request.receipt(), move |tx| switch.apply(tx)).await.map(|_| new)
             };
             Ok((retrying(attempt).await?, Some(version)))
         };
@@ -109,7 +109,7 @@ impl Catalog {
     ) -> Result<T> {
         retrying(|| async {
             let (staged, write) = (staged.clone(), write.clone());
-            let (now, due_at) = (self.now(), self.clock.after(self.settings.reclaim_grace));
+            let (now, due_at) = (self.clock.now(), self.clock.after(self.settings.reclaim_grace));
             let recorded = move |tx: &mut Tx| {
                 table::hold_token(tx, staged.table)?
                     .ok_or_else(|| Error::NoTable(staged.table.to_string()))?;

@@ -1,12 +1,12 @@
 //! What maintenance is doing now, and the runs that were asked for lately.
 
+use access::{Action, Resource};
+use records::table;
 use store::{Tx, params};
 use uuid::Uuid;
 
-use super::{Report, Wish, decode};
-use crate::{Caller, Catalog, Error, Kind, Result, Table, TableName};
-use access::{Action, Resource};
-use records::table;
+use super::{MaintenanceQueue, Report, Wish, decode};
+use crate::{Caller, Error, Kind, Result, Table, TableName};
 
 /// The most runs that are shown, and the most background work.
 const MAX_SHOWN: u32 = 50;
@@ -25,11 +25,11 @@ pub struct Activity {
 /// A run's id, how often it was started, its wish and its report.
 type Run = (Uuid, u32, Vec<u8>, Vec<u8>);
 
-impl Catalog {
+impl MaintenanceQueue {
     /// Background work in progress, then the latest runs, on those of the account's tables whose status the
     /// caller may see.
     pub async fn activity(&self, caller: &Caller) -> Result<Vec<Activity>> {
-        let (account, now) = (caller.account().to_owned(), self.now());
+        let (account, now) = (caller.account().to_owned(), self.clock.now());
         let mut visible = Vec::new();
         for activity in self.store.scan(move |tx| of_account(tx, &account, now)).await? {
             let table = Resource::Table(&activity.table);
@@ -42,8 +42,10 @@ impl Catalog {
 
     /// The latest runs on one table.
     pub async fn runs_of(&self, caller: &Caller, name: &TableName) -> Result<Vec<Activity>> {
-        let table =
-            self.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus).await?;
+        let table = self
+            .resolver
+            .authorized_table(caller, name, Kind::Iceberg, Action::GetTableMaintenanceJobStatus)
+            .await?;
         let read = move |tx: &mut Tx| {
             let sql =
                 "SELECT id, starts, wish, report FROM runs WHERE table_id = ?1 ORDER BY id DESC LIMIT ?2";

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use access::Permit;
 use metadata::{TableChange, TableMetadata};
 use objects::index::{self, Due};
+use records::Turn;
+use records::log::Receipt;
 use store::Tx;
 
 use super::Lease;
-use crate::queue::Turn;
+use crate::iceberg::commit::COPIES_IN_A_COMMIT;
 use crate::swap::until_fresh;
-use crate::tables::COPIES_IN_A_COMMIT;
-use crate::{Caller, Error, Request, Result};
+use crate::{Error, Result};
 
 /// One version of the leased table.
 #[derive(Debug, Clone)]
@@ -30,27 +31,29 @@ impl Lease {
     pub async fn head(&self) -> Result<Head> {
         until_fresh(|| async {
             let table = self.record().await?;
-            let _reservation = self.catalog.documents_budget.reserve(table.document_size).await?;
-            Ok(Head { metadata: self.catalog.document(&table).await?, table })
+            let (metadata, _reservation) =
+                self.maintenance.documents.open(&table, &self.maintenance.memory).await?;
+            Ok(Head { metadata, table })
         })
         .await
     }
 
     /// Takes a turn in the table's queue, for a job that keeps losing to writers.
     pub async fn priority(&self) -> Result<Priority> {
-        Ok(Priority { _turn: self.catalog.queues.wait(self.table).await? })
+        Ok(Priority { _turn: self.maintenance.queues.wait(self.table).await? })
     }
 
     /// Applies `change`, and keeps `files`, which were written under this lease. Fails with
     /// [`Error::Stale`] unless `head` is the current version.
     pub async fn commit(&self, head: &Head, change: TableChange, files: &[String]) -> Result<Head> {
-        let (catalog, table) = (&self.catalog, head.table.clone());
+        let (maintenance, table) = (&self.maintenance, head.table.clone());
         let lost =
             |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
         let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
         let files: Vec<Due> = files.collect::<Result<_>>()?;
-        let _reservation = catalog.documents_budget.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
-        let (swap, metadata) = catalog.prepare_own(table, &Arc::new(change)).await?;
+        let reservation = maintenance.memory.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
+        let (swap, metadata) =
+            maintenance.commits.prepare_own(&reservation, table, &Arc::new(change)).await?;
         let table = swap.result();
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
@@ -62,8 +65,8 @@ impl Lease {
             }
             Ok(())
         };
-        catalog.apply(Request::new(Caller::root(), None, &[])?.receipt(), apply).await?;
-        catalog.documents.put(&table, metadata.clone());
+        maintenance.log.apply(Receipt::default(), apply).await?;
+        maintenance.documents.cache.put(&table, metadata.clone());
         *self.own_token.lock() = Some(table.token);
         Ok(Head { table, metadata })
     }

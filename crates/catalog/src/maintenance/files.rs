@@ -20,14 +20,14 @@ impl Lease {
     pub async fn open(&self, key: String) -> Result<Option<Object>> {
         let table = self.table;
         let held = move |tx: &mut Tx| index::held(tx, table, std::slice::from_ref(&key));
-        Ok(self.catalog.store.read(held).await?.pop().flatten())
+        Ok(self.maintenance.store.read(held).await?.pop().flatten())
     }
 
     /// A range of an object, clipped to its size.
     pub async fn read(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
         let length = range.end.min(object.size).saturating_sub(range.start);
         let mut bytes = Vec::with_capacity(usize::try_from(length).unwrap_or_default());
-        let mut chunks = self.catalog.objects.read(object, range);
+        let mut chunks = self.maintenance.objects.read(object, range);
         while let Some(chunk) = chunks.try_next().await? {
             bytes.extend_from_slice(&chunk);
         }
@@ -40,8 +40,8 @@ impl Lease {
         key: String,
         body: impl Stream<Item = Result<Bytes, objects::Error>>,
     ) -> Result<Object> {
-        let staged = self.catalog.objects.stage_paced(body).await?;
-        let (at, now) = (self.catalog.clock.after(SCRATCH_LIFETIME), self.now());
+        let staged = self.maintenance.objects.stage_paced(body).await?;
+        let (at, now) = (self.maintenance.clock.after(SCRATCH_LIFETIME), self.now());
         let due = Due { table: self.table, key, version: staged.version, at };
         self.scratch.lock().insert(due.key.clone(), due.clone());
         let name = move |tx: &mut Tx| {
@@ -52,7 +52,7 @@ impl Lease {
             index::expire_at(tx, *table, key, at)?;
             Ok(object)
         };
-        self.catalog.store.write(name).await
+        self.maintenance.store.write(name).await
     }
 
     /// Deletes those of the files written under this lease that `unwanted` picks. A commit takes the expiry
@@ -65,6 +65,6 @@ impl Lease {
         let now = self.now();
         let remove =
             move |tx: &mut Tx| files.iter().try_for_each(|due| index::remove_expired(tx, due, now).map(drop));
-        Ok(self.catalog.store.write(remove).await?)
+        Ok(self.maintenance.store.write(remove).await?)
     }
 }

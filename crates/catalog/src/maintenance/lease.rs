@@ -12,8 +12,8 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::queue::{self, Cutoffs};
-use super::{LastRun, Outcome, Policy, Report, Timing, Wish, runs};
-use crate::{Catalog, Error, Result, State, TableName};
+use super::{LastRun, MaintenanceQueue, Outcome, Policy, Report, Timing, Wish, runs};
+use crate::{Error, Result, State, TableName};
 
 /// How long a lease lasts unless it is renewed.
 const TERM: Duration = Duration::from_secs(15);
@@ -30,7 +30,7 @@ pub enum Source {
 /// The right to maintain one table. Clones share it.
 #[derive(Clone)]
 pub struct Lease {
-    pub(super) catalog: Catalog,
+    pub(super) maintenance: Arc<MaintenanceQueue>,
     pub(super) table: Uuid,
     name: Arc<TableName>,
     id: Uuid,
@@ -47,12 +47,12 @@ enum Work {
     Background { waiting_since: i64 },
 }
 
-impl Catalog {
+impl MaintenanceQueue {
     /// Leases the next table that has work, if there is one.
-    pub async fn lease(&self, source: Source) -> Result<Option<Lease>> {
+    pub async fn lease(self: &Arc<Self>, source: Source) -> Result<Option<Lease>> {
         loop {
             let Timing { quiet, patience } = self.settings.maintenance;
-            let (now, until, retry_at) = (self.now(), self.clock.after(TERM), self.clock.after(quiet));
+            let (now, until, retry_at) = (self.clock.now(), self.clock.after(TERM), self.clock.after(quiet));
             let cutoffs =
                 Cutoffs { now, quiet: self.clock.before(quiet), overdue: self.clock.before(patience) };
             let find = move |tx: &mut Tx| match source {
@@ -75,8 +75,9 @@ impl Catalog {
                 Ok(Some((work, record.full_name())))
             };
             if let Some((work, name)) = self.store.write(take).await? {
-                let (catalog, name, (scratch, own_token)) = (self.clone(), name.into(), Default::default());
-                return Ok(Some(Lease { catalog, table, name, id, work, scratch, own_token }));
+                let (maintenance, name, (scratch, own_token)) =
+                    (self.clone(), name.into(), Default::default());
+                return Ok(Some(Lease { maintenance, table, name, id, work, scratch, own_token }));
             }
         }
     }
@@ -111,25 +112,25 @@ impl Lease {
 
     /// Milliseconds since the epoch, by the catalog's clock.
     pub fn now(&self) -> i64 {
-        self.catalog.now()
+        self.maintenance.clock.now()
     }
 
     /// How many requests of clients this node has answered.
     pub fn requests_served(&self) -> u64 {
-        self.catalog.metrics.foreground.get()
+        self.maintenance.metrics.foreground.get()
     }
 
     /// The table's configuration of maintenance.
     pub async fn policy(&self) -> Result<Policy> {
         let table = self.record().await?;
-        self.catalog.store.read(move |tx| Policy::of(tx, &table)).await
+        self.maintenance.store.read(move |tx| Policy::of(tx, &table)).await
     }
 
     /// Whether a job may commit now. A background job waits for the table to be quiet, though not for ever.
     pub async fn may_commit(&self) -> Result<bool> {
         let Work::Background { waiting_since } = self.work else { return Ok(true) };
-        let (table, clock) = (self.record().await?, &self.catalog.clock);
-        let Timing { quiet, patience } = self.catalog.settings.maintenance;
+        let (table, clock) = (self.record().await?, &self.maintenance.clock);
+        let Timing { quiet, patience } = self.maintenance.settings.maintenance;
         Ok(table.modified_at <= clock.before(quiet)
             || waiting_since <= clock.before(patience)
             || *self.own_token.lock() == Some(table.token))
@@ -139,13 +140,13 @@ impl Lease {
     /// requested run is waiting behind background work.
     pub async fn renew(&self, report: Report) -> Result<bool> {
         let Self { table, id, work, .. } = *self;
-        let (now, until) = (self.now(), self.catalog.clock.after(TERM));
+        let (now, until) = (self.now(), self.maintenance.clock.after(TERM));
         let renew = move |tx: &mut Tx| match work {
             _ if !queue::extend(tx, table, id, until)? => Ok(false),
             Work::Run { id, .. } => runs::update(tx, id, &report, now).map(|()| true),
             Work::Background { .. } => Ok(runs::waiting(tx, table)? == 0),
         };
-        self.catalog.store.write(renew).await
+        self.maintenance.store.write(renew).await
     }
 
     /// Records how the jobs ended, and gives the table up. `due_at` is when it next has work if nothing
@@ -153,9 +154,9 @@ impl Lease {
     pub async fn finish(&self, report: Report, due_at: Option<i64>) -> Result<()> {
         let Self { table, id, work, .. } = *self;
         let (now, soonest) =
-            (self.now(), self.catalog.clock.after(self.catalog.settings.maintenance.patience));
+            (self.now(), self.maintenance.clock.after(self.maintenance.settings.maintenance.patience));
         let counts = !self.wish().is_some_and(|wish| wish.dry_run);
-        report.jobs.iter().filter(|_| counts).for_each(|job| self.catalog.metrics.job_ended(job));
+        report.jobs.iter().filter(|_| counts).for_each(|job| self.maintenance.metrics.job_ended(job));
         let report = Report { progress: None, done: true, ..report };
         let finish = move |tx: &mut Tx| {
             if !queue::release(tx, table, id)? {
@@ -176,15 +177,15 @@ impl Lease {
                 Work::Background { .. } => queue::set_due(tx, table, due_at.map(|at| at.max(soonest))),
             }
         };
-        self.catalog.store.write(finish).await?;
-        self.catalog.run_requested.notify_one();
+        self.maintenance.store.write(finish).await?;
+        self.maintenance.run_requested.notify_one();
         Ok(())
     }
 
     /// The table's record, while it is in use.
     pub(super) async fn record(&self) -> Result<Permit> {
         let id = self.table;
-        match self.catalog.store.read(move |tx| table::by_id(tx, id)).await? {
+        match self.maintenance.store.read(move |tx| table::by_id(tx, id)).await? {
             Some(table) if table.state == State::Live => Ok(Permit::for_server(table)),
             gone => Err(Error::NoTable(gone.map_or(id.to_string(), |table| table.full_name().to_string()))),
         }

@@ -14,19 +14,31 @@ mod report;
 mod runs;
 mod sweep;
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use access::Authorizer;
+use objects::Objects;
+use records::Queues;
+use records::log::ChangeLog;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use store::Store;
+use tokio::sync::Notify;
+
+use crate::catalog::Services;
+use crate::documents::Documents;
+use crate::files::guard::FileGuard;
+use crate::{Clock, Commits, Error, Memory, Metrics, Resolver, Result, Settings};
 
 pub use activity::Activity;
 pub use commit::{Head, Priority};
 pub use lease::{Lease, Source};
 pub use parking::{MAX_DEATHS, ParkedJob, Standing};
 pub use report::{Change, JobReport, LastRun, LeftFile, Outcome, Progress, Report, Tally, Wish};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 pub use sweep::Stored;
 
 pub use crate::aws::{Job, Policy, Strategy};
-use crate::{Error, Result};
 
 /// When background jobs may commit.
 #[derive(Debug, Clone, Copy)]
@@ -53,4 +65,48 @@ fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
 
 fn unusable(error: serde_json::Error) -> Error {
     Error::Internal(format!("A record of maintenance is unusable: {error}"))
+}
+
+/// The tables and requested runs that wait for maintenance, and the leases on them.
+pub struct MaintenanceQueue {
+    store: Store,
+    objects: Objects,
+    clock: Clock,
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+    memory: Arc<Memory>,
+    queues: Queues,
+    log: Arc<ChangeLog>,
+    authorizer: Arc<Authorizer>,
+    resolver: Arc<Resolver>,
+    documents: Arc<Documents>,
+    guard: Arc<FileGuard>,
+    commits: Arc<Commits>,
+    run_requested: Notify,
+}
+
+impl MaintenanceQueue {
+    pub(crate) fn new(
+        services: &Services,
+        documents: &Arc<Documents>,
+        guard: &Arc<FileGuard>,
+        commits: &Arc<Commits>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            settings: services.settings.clone(),
+            metrics: services.metrics.clone(),
+            memory: services.memory.clone(),
+            queues: services.queues.clone(),
+            log: services.log.clone(),
+            authorizer: services.authorizer.clone(),
+            resolver: services.resolver.clone(),
+            documents: documents.clone(),
+            guard: guard.clone(),
+            commits: commits.clone(),
+            run_requested: Notify::new(),
+        })
+    }
 }

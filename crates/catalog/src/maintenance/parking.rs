@@ -7,8 +7,8 @@ use records::table;
 use store::{Tx, params};
 use uuid::Uuid;
 
-use super::{Job, Lease};
-use crate::{Catalog, Result, TableName};
+use super::{Job, Lease, MaintenanceQueue};
+use crate::{Result, TableName};
 
 /// The deaths in a row after which a job is parked.
 pub const MAX_DEATHS: u32 = 3;
@@ -38,7 +38,7 @@ pub struct ParkedJob {
 impl Lease {
     /// Judges a job by its deaths, and parks it if there are too many.
     pub async fn judge(&self, job: Job) -> Result<Standing> {
-        let (table, store) = (self.table, &self.catalog.store);
+        let (table, store) = (self.table, &self.maintenance.store);
         let sql = "SELECT COUNT(*) FROM job_starts WHERE table_id = ?1 AND job = ?2";
         let deaths: Option<u32> = store.read(move |tx| tx.value(sql, params![table, job.label()])).await?;
         match deaths.unwrap_or_default() {
@@ -55,18 +55,18 @@ impl Lease {
     pub async fn record_start(&self, job: Job, start: Uuid) -> Result<()> {
         let sql = "INSERT INTO job_starts (id, table_id, job) SELECT ?1, table_id, ?3 FROM upkeep WHERE table_id = ?2";
         let table = self.table;
-        self.catalog.store.write(move |tx| tx.execute(sql, params![start, table, job.label()])).await?;
+        self.maintenance.store.write(move |tx| tx.execute(sql, params![start, table, job.label()])).await?;
         Ok(())
     }
 
     /// Records that a job ran to its end, which ends its row of deaths.
     pub async fn record_end(&self, job: Job) -> Result<()> {
         let table = self.table;
-        self.catalog.store.write(move |tx| release(tx, table, job)).await
+        self.maintenance.store.write(move |tx| release(tx, table, job)).await
     }
 }
 
-impl Catalog {
+impl MaintenanceQueue {
     /// Takes starts off the record, as neither ends nor deaths.
     pub async fn withdraw_starts(&self, starts: Vec<Uuid>) -> Result<()> {
         let sql = "DELETE FROM job_starts WHERE id = ?1";

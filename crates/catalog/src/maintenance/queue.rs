@@ -10,7 +10,7 @@ use crate::Result;
 
 pub(crate) type LastRuns = BTreeMap<Job, LastRun>;
 
-/// AuditNotes a change to a table. Until a worker has seen that, further ones write nothing.
+/// Notes a change to a table. Until a worker has seen that, further ones write nothing.
 pub(crate) fn mark(tx: &mut Tx, table: Uuid, now: i64) -> Result<()> {
     let sql = "INSERT INTO upkeep (table_id, changed_at) VALUES (?1, ?2) ON CONFLICT (table_id) \
                DO UPDATE SET changed_at = excluded.changed_at WHERE upkeep.changed_at IS NULL";

@@ -7,15 +7,15 @@ use records::table;
 use store::{Tx, params};
 use uuid::Uuid;
 
-use super::{Job, Report, Wish, decode, encode, parking, queue};
-use crate::{Caller, Catalog, Error, Kind, Result, State, TableName};
+use super::{Job, MaintenanceQueue, Report, Wish, decode, encode, parking, queue};
+use crate::{Caller, Error, Kind, Result, State, TableName};
 
 /// Runs that may wait for one table.
 const MAX_WAITING: i64 = 16;
 /// How long a report can be fetched.
 const REPORT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-impl Catalog {
+impl MaintenanceQueue {
     /// Queues a run on a table, ahead of background work, and gives its id. It releases those of its jobs that
     /// are parked.
     pub async fn request_run(&self, caller: &Caller, name: &TableName, wish: Wish) -> Result<Uuid> {
@@ -23,7 +23,7 @@ impl Catalog {
         if found.state != State::Live {
             return Err(Error::Invalid(format!("Table {name} has no metadata yet")));
         }
-        let (id, now, forget_before) = (Uuid::now_v7(), self.now(), self.clock.before(REPORT_LIFETIME));
+        let (id, now, forget_before) = (Uuid::now_v7(), self.clock.now(), self.clock.before(REPORT_LIFETIME));
         let record = move |tx: &mut Tx| {
             table::lock_listed(tx, &found)?;
             queue::mark(tx, found.id, now)?;
@@ -60,11 +60,16 @@ impl Catalog {
 
     /// A run can shorten a table's history, so it takes the right to configure that as well as to commit.
     pub(crate) async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Permit> {
-        let table = self.table_to_write(caller, name, Kind::Iceberg).await?;
+        let table = self.resolver.table_to_write(caller, name, Kind::Iceberg).await?;
         self.authorizer
             .authorize(caller, Action::PutTableMaintenanceConfiguration, Resource::Table(&table))
             .await?;
         Ok(table)
+    }
+
+    /// Whether the caller may request a run of maintenance.
+    pub async fn may_maintain(&self, caller: &Caller, name: &TableName) -> bool {
+        Error::is_allowed(&self.table_to_maintain(caller, name).await)
     }
 }
 

@@ -37,7 +37,7 @@ impl Lease {
     /// rather than call a file dead.
     pub async fn files_after(&self, after: String) -> Result<Vec<Stored>> {
         let id = self.table;
-        let page = self.catalog.store.scan(move |tx| index::page(tx, id, &after, PAGE)).await?;
+        let page = self.maintenance.store.scan(move |tx| index::page(tx, id, &after, PAGE)).await?;
         let keys: Vec<String> = page.iter().map(|(key, _)| key.clone()).collect();
         let live = until_fresh(|| async { self.live(&self.record().await?, &keys).await }).await?;
         let stored = |(key, object): (String, objects::Object)| Stored {
@@ -53,7 +53,7 @@ impl Lease {
     /// The keys and sizes of the next files after the key `after`, for which no manifest is read.
     pub async fn sizes_after(&self, after: String) -> Result<Vec<(String, u64)>> {
         let id = self.table;
-        let page = self.catalog.store.scan(move |tx| index::page(tx, id, &after, PAGE)).await?;
+        let page = self.maintenance.store.scan(move |tx| index::page(tx, id, &after, PAGE)).await?;
         Ok(page.into_iter().map(|(key, object)| (key, object.size)).collect())
     }
 
@@ -65,7 +65,7 @@ impl Lease {
         while !rest.is_empty() {
             let (batch, later) = rest.split_at(rest.len().min(BATCH));
             let tried = self.try_trash(tries.table.clone(), batch.to_vec(), retention).await;
-            if let Some(sizes) = tries.settle(&self.catalog, tried).await? {
+            if let Some(sizes) = tries.settle(&self.maintenance.guard, tried).await? {
                 sizes.into_iter().for_each(|size| trashed.add(size));
                 (rest, tries) = (later, Tries::new(tries.table));
             }
@@ -84,7 +84,7 @@ impl Lease {
         }
         let live = self.live(&table, &files.iter().map(|file| file.key.clone()).collect::<Vec<_>>()).await?;
         // The trash has one retention, so a file that is to have another is dated by the difference.
-        let (clock, usual) = (&self.catalog.clock, self.catalog.settings.trash_retention);
+        let (clock, usual) = (&self.maintenance.clock, self.maintenance.settings.trash_retention);
         let retention = retention.unwrap_or(usual);
         let at = retention
             .checked_sub(usual)
@@ -100,16 +100,16 @@ impl Lease {
             }
             Ok(sizes)
         };
-        self.catalog.store.write(apply).await
+        self.maintenance.store.write(apply).await
     }
 
     async fn live(&self, table: &Permit, keys: &[String]) -> Result<HashSet<String>> {
         for _ in 1..LIVENESS_TRIES {
-            match self.catalog.live_keys(table, keys).await {
+            match self.maintenance.guard.protected(table, keys).await {
                 Err(Error::Overloaded(_)) => {}
                 judged => return judged,
             }
         }
-        self.catalog.live_keys(table, keys).await
+        self.maintenance.guard.protected(table, keys).await
     }
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::BATCH;
 use crate::files::guard::{self, Tries};
-use crate::{Catalog, Result};
+use crate::{Reclaimer, Result};
 
 /// Which objects to look at.
 #[derive(Clone, Copy)]
@@ -26,9 +26,9 @@ pub(super) struct Swept {
     pub(super) in_doubt: u64,
 }
 
-impl Catalog {
+impl Reclaimer {
     pub(super) async fn sweep(&self, sweep: Sweep) -> Result<Swept> {
-        let (now, trashed_before) = (self.now(), self.clock.before(self.settings.trash_retention));
+        let (now, trashed_before) = (self.clock.now(), self.clock.before(self.settings.trash_retention));
         let (mut swept, mut after) = (Swept::default(), None);
         loop {
             let find = move |tx: &mut Tx| match sweep {
@@ -60,7 +60,7 @@ impl Catalog {
         let mut tries = Tries::new(Permit::for_server(table));
         loop {
             let tried = self.try_sweep(sweep, tries.table.clone(), due.to_vec()).await;
-            if let Some(taken) = tries.settle(self, tried).await? {
+            if let Some(taken) = tries.settle(&self.guard, tried).await? {
                 return Ok(taken);
             }
         }
@@ -68,7 +68,7 @@ impl Catalog {
 
     async fn try_sweep(&self, sweep: Sweep, table: Permit, due: Vec<Due>) -> Result<u64> {
         let live = self.still_needed(&table, &due).await?;
-        let now = self.now();
+        let now = self.clock.now();
         let apply = move |tx: &mut Tx| {
             guard::hold_version(tx, &table)?;
             let takes =
@@ -87,9 +87,12 @@ impl Catalog {
     async fn still_needed(&self, table: &Permit, due: &[Due]) -> Result<HashSet<String>> {
         match table.dropped_at {
             Some(at) => {
-                self.live_keys(table, due.iter().filter(|due| due.at <= at).map(|due| &due.key)).await
+                let earlier = due.iter().filter(|due| due.at <= at).map(|due| due.key.clone());
+                self.formats.of(table).live_keys(table, earlier.collect()).await
             }
-            None => self.protected(table, &due.iter().map(|due| due.key.clone()).collect::<Vec<_>>()).await,
+            None => {
+                self.guard.protected(table, &due.iter().map(|due| due.key.clone()).collect::<Vec<_>>()).await
+            }
         }
     }
 }

@@ -4,13 +4,18 @@
 mod files;
 mod tables;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use objects::multipart;
-use store::{Tx, params};
+use objects::{Objects, multipart};
+use store::{Store, Tx, params};
 
 use self::files::Sweep;
-use crate::{Catalog, Result};
+use crate::catalog::Services;
+use crate::files::guard::FileGuard;
+use crate::format::Formats;
+use crate::lance::Datasets;
+use crate::{Clock, Metrics, Result, Settings};
 
 /// Rows per transaction, few enough that commits do not wait long behind one.
 const BATCH: usize = 256;
@@ -20,7 +25,7 @@ const UPLOAD_LIFETIME: Duration = DAY.saturating_mul(3);
 /// How long a resend is recognised.
 const COMMIT_LIFETIME: Duration = DAY;
 
-/// What one pass of [`Catalog::reclaim`] did.
+/// What one pass of [`Reclaimer::reclaim`] did.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Reclaimed {
     /// Staged tables that lapsed, and dropped ones that were purged.
@@ -41,20 +46,50 @@ pub struct Reclaimed {
     pub blobs: u64,
 }
 
-impl Catalog {
+/// Frees what has outlived its retention.
+pub struct Reclaimer {
+    store: Store,
+    objects: Objects,
+    clock: Clock,
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+    datasets: Arc<Datasets>,
+    guard: Arc<FileGuard>,
+    formats: Arc<Formats>,
+}
+
+impl Reclaimer {
+    pub(crate) fn new(
+        services: &Services,
+        datasets: &Arc<Datasets>,
+        guard: &Arc<FileGuard>,
+        formats: &Arc<Formats>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            settings: services.settings.clone(),
+            metrics: services.metrics.clone(),
+            datasets: datasets.clone(),
+            guard: guard.clone(),
+            formats: formats.clone(),
+        })
+    }
+
     /// Runs one pass over everything that can be freed, in bounded memory, and gives the space back.
     /// Bytes that lose their last name in this pass are freed by the first one after the grace period.
     pub async fn reclaim(&self) -> Result<Reclaimed> {
         let tables = self.reclaim_tables().await?;
-        let dataset_files = self.reclaim_datasets().await?;
+        let dataset_files = self.datasets.reclaim_datasets().await?;
         let trash = self.sweep(Sweep::Trash).await?;
         let documents = self.sweep(Sweep::Superseded).await?;
-        let (idle_since, now) = (self.clock.before(UPLOAD_LIFETIME), self.now());
+        let (idle_since, now) = (self.clock.before(UPLOAD_LIFETIME), self.clock.now());
         let uploads =
             self.until_none(move |tx| Ok(multipart::close_idle(tx, idle_since, BATCH, now)?)).await?;
         let forget_before = self.clock.before(COMMIT_LIFETIME);
         let commits = self.until_none(move |tx| forget_commits(tx, forget_before)).await?;
-        let blobs = self.objects.reclaim_blobs(self.now(), self.settings.reclaim_grace).await?;
+        let blobs = self.objects.reclaim_blobs(self.clock.now(), self.settings.reclaim_grace).await?;
         self.store.compact().await?;
         let pass = Reclaimed {
             tables,
@@ -66,7 +101,7 @@ impl Catalog {
             commits,
             blobs: blobs.released + blobs.stray,
         };
-        self.metrics.reclaim_ended(&pass, self.now());
+        self.metrics.reclaim_ended(&pass, self.clock.now());
         Ok(pass)
     }
 

@@ -1,17 +1,17 @@
 //! Takes tables whose time is over: staged ones that were never committed, and purged ones.
 
 use objects::index;
+use records::attributes;
 use store::{Row, Tx, params};
 use uuid::Uuid;
 
 use super::BATCH;
-use crate::tables::STAGED_LIFETIME;
-use crate::{Catalog, Result, State};
-use records::attributes;
+use crate::iceberg::create::STAGED_LIFETIME;
+use crate::{Reclaimer, Result, State};
 
-impl Catalog {
+impl Reclaimer {
     pub(super) async fn reclaim_tables(&self) -> Result<u64> {
-        let (mut taken, now) = (0, self.now());
+        let (mut taken, now) = (0, self.clock.now());
         // Each table that is found either goes or gets a later time, so the search needs no cursor.
         let sql = "SELECT id FROM tables WHERE lapses_at <= ?1 LIMIT ?2";
         loop {

@@ -48,7 +48,7 @@ async fn holder(node: &Node, key: &AccessKey) -> Result<Caller> {
 }
 
 async fn vended(node: &Node, caller: &Caller) -> Credentials {
-    node.load_table(caller, &name("t"), &Load::default()).await.unwrap().credentials
+    node.iceberg.load_table(caller, &name("t"), &Load::default()).await.unwrap().credentials
 }
 
 /// Signs a request for the table's files, and has `node` judge it.
@@ -61,7 +61,7 @@ async fn opens(node: &Node, credentials: &Credentials, table: &Table) -> Result<
     let signature = Signature::parse((&parts).into()).unwrap().unwrap();
     let (caller, _) =
         node.sessions.check_signer(signature, Origin::default()).await?.verify_s3((&parts).into())?;
-    node.bucket_table(&caller, &table.s3_bucket()).await.map(drop)
+    node.files.bucket_table(&caller, &table.s3_bucket()).await.map(drop)
 }
 
 async fn revocations_reach_another_node_within_five_seconds(backend: Backend) {
@@ -79,7 +79,11 @@ async fn revocations_reach_another_node_within_five_seconds(backend: Backend) {
     first.iam.delete_inline_policy(&root, EntityName::User("rightless"), "rights").await.unwrap();
     let denied = json!({"AWS": "arn:aws:iam::000000000000:user/denied"});
     let denial = policy(json!({"Effect": "Deny", "Principal": denied, "Action": "*", "Resource": "*"}));
-    first.put_resource_policy(&root, PolicyHolder::Bucket(&BucketName::default()), &denial).await.unwrap();
+    first
+        .grants
+        .put_resource_policy(&root, PolicyHolder::Bucket(&BucketName::default()), &denial)
+        .await
+        .unwrap();
 
     for (node, wait) in [(&first, 0), (&second, 5)] {
         tokio::time::sleep(Duration::from_secs(wait)).await;
@@ -157,12 +161,13 @@ async fn a_policy_never_outlives_its_bucket(backend: Backend) {
     let (cluster, node) = fixture::start(backend).await;
     let (other, root, bucket) = (cluster.node().await, Caller::root(), BucketName::default());
     let open = policy(json!({"Effect": "Allow", "Principal": "*", "Action": "*", "Resource": "*"}));
-    node.put_resource_policy(&root, PolicyHolder::Bucket(&bucket), &open).await.unwrap();
-    node.drop_namespace(&fixture::plain(), &bucket, &fixture::namespace("n")).await.unwrap();
-    let delete = async move { other.delete_bucket(&fixture::plain(), &BucketName::default()).await.unwrap() };
+    node.grants.put_resource_policy(&root, PolicyHolder::Bucket(&bucket), &open).await.unwrap();
+    node.namespaces.drop_namespace(&fixture::plain(), &bucket, &fixture::namespace("n")).await.unwrap();
+    let delete =
+        async move { other.buckets.delete_bucket(&fixture::plain(), &BucketName::default()).await.unwrap() };
     let mut first = Some(Fault::Preceded(Box::pin(delete)));
     node.store_faults.plan(move |_| first.take());
-    let late = node.put_resource_policy(&root, PolicyHolder::Bucket(&bucket), &open).await;
+    let late = node.grants.put_resource_policy(&root, PolicyHolder::Bucket(&bucket), &open).await;
     assert!(matches!(late, Err(Error::NotFound(_))), "{late:?}");
     assert_eq!(cluster.count("attributes WHERE family = 'policy'").await, 0);
 }

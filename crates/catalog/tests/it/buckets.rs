@@ -31,16 +31,16 @@ fn tags() -> Tags {
 async fn create(node: &Node, request: &Request) -> Result<String> {
     let options =
         Options { encryption: None, storage_class: Some(StorageClass::IntelligentTiering), tags: tags() };
-    node.create_bucket(request, "lake", &options).await
+    node.buckets.create_bucket(request, "lake", &options).await
 }
 
 async fn create_namespace(node: &Node) -> Result<()> {
-    node.create_aws_namespace(&plain(), &lake(), "n", &Default::default()).await
+    node.aws.create_aws_namespace(&plain(), &lake(), "n", &Default::default()).await
 }
 
 async fn tear_down(node: Node) {
-    node.drop_namespace(&plain(), &lake(), &namespace("n")).await.unwrap();
-    node.delete_bucket(&plain(), &lake()).await.unwrap();
+    node.namespaces.drop_namespace(&plain(), &lake(), &namespace("n")).await.unwrap();
+    node.buckets.delete_bucket(&plain(), &lake()).await.unwrap();
 }
 
 /// The numbers of buckets beside the default one, of attributes, and of tables that are not purged.
@@ -70,7 +70,7 @@ async fn a_create_is_whole_whichever_step_fails(backend: Backend) {
     let (cluster, node) = fixture::start(backend).await;
     fail_each_step(&cluster, &node, async || create(&node, &plain()).await).await;
     assert_eq!(rows(&cluster).await, [1, 3, 0]);
-    assert_eq!(node.tags(&Caller::root(), &Subject::Bucket(lake())).await.unwrap(), tags());
+    assert_eq!(node.configuration.tags(&Caller::root(), &Subject::Bucket(lake())).await.unwrap(), tags());
 }
 
 async fn a_delete_is_whole_whichever_step_fails(backend: Backend) {
@@ -79,13 +79,13 @@ async fn a_delete_is_whole_whichever_step_fails(backend: Backend) {
     create_namespace(&node).await.unwrap();
     for (table, staged) in [("staged", true), ("dropped", false)] {
         let new = fixture::new_table(table, staged, serde_json::json!({}));
-        node.create_table(&plain(), &in_lake(table), &new).await.unwrap();
+        node.iceberg.create_table(&plain(), &in_lake(table), &new).await.unwrap();
     }
-    node.drop_table(&plain(), &in_lake("dropped"), Kind::Iceberg, true, None).await.unwrap();
-    node.drop_namespace(&plain(), &lake(), &namespace("n")).await.unwrap();
+    node.tables.drop_table(&plain(), &in_lake("dropped"), Kind::Iceberg, true, None).await.unwrap();
+    node.namespaces.drop_namespace(&plain(), &lake(), &namespace("n")).await.unwrap();
     assert_eq!(rows(&cluster).await, [1, 3, 2]);
 
-    fail_each_step(&cluster, &node, async || node.delete_bucket(&plain(), &lake()).await).await;
+    fail_each_step(&cluster, &node, async || node.buckets.delete_bucket(&plain(), &lake()).await).await;
 
     assert_eq!(rows(&cluster).await, [0, 0, 0]);
     cluster.reclaim_all(&node).await;
@@ -98,12 +98,12 @@ async fn an_outcome_that_stays_unknown_is_learnt_by_a_resend(backend: Backend) {
     create(&node, &plain()).await.unwrap();
 
     node.store_faults.plan(|write| Some(if write == 0 { Fault::AnswerLost } else { Fault::Before }));
-    let outcome = node.delete_bucket(&keyed("delete"), &lake()).await;
+    let outcome = node.buckets.delete_bucket(&keyed("delete"), &lake()).await;
     assert!(matches!(outcome, Err(Error::Unknown(_))), "{outcome:?}");
     node.store_faults.clear();
 
     create(&node, &plain()).await.unwrap();
-    node.delete_bucket(&keyed("delete"), &lake()).await.unwrap();
+    node.buckets.delete_bucket(&keyed("delete"), &lake()).await.unwrap();
     assert_eq!(rows(&cluster).await, [1, 3, 0], "the resend spares the new bucket of that name");
 }
 
@@ -114,10 +114,10 @@ async fn a_create_inside_that_lands_first_stops_the_delete(backend: Backend) {
 
     node.store_faults
         .once(0, Fault::Preceded(Box::pin(async move { create_namespace(&other).await.unwrap() })));
-    let refusal = node.delete_bucket(&plain(), &lake()).await;
+    let refusal = node.buckets.delete_bucket(&plain(), &lake()).await;
 
     assert!(matches!(refusal, Err(Error::NotEmpty(_))), "{refusal:?}");
-    node.load_namespace(&Caller::root(), &lake(), &namespace("n")).await.unwrap();
+    node.namespaces.load_namespace(&Caller::root(), &lake(), &namespace("n")).await.unwrap();
     assert_eq!(rows(&cluster).await, [1, 3, 0]);
 }
 
@@ -130,10 +130,12 @@ async fn what_comes_after_the_delete_leaves_no_trace(backend: Backend) {
         create_namespace(&node).await.unwrap();
         node.store_faults.once(0, Fault::Preceded(Box::pin(tear_down(other.clone()))));
         let refusal = match step {
-            0 => node.create_aws_namespace(&plain(), &lake(), "late", &tags()).await,
-            1 => node.create_aws_table(&plain(), &in_lake("t"), None, &Options::default()).await.map(drop),
-            2 => node.tag(&root, &Subject::Bucket(lake()), tags()).await,
-            _ => node.set_storage_class(&root, &lake(), StorageClass::Standard).await,
+            0 => node.aws.create_aws_namespace(&plain(), &lake(), "late", &tags()).await,
+            1 => {
+                node.aws.create_aws_table(&plain(), &in_lake("t"), None, &Options::default()).await.map(drop)
+            }
+            2 => node.configuration.tag(&root, &Subject::Bucket(lake()), tags()).await,
+            _ => node.configuration.set_storage_class(&root, &lake(), StorageClass::Standard).await,
         };
         assert!(
             matches!(refusal, Err(Error::NoBucket(_) | Error::NoNamespace(_))),

@@ -26,29 +26,29 @@ macro_rules! cases {
 }
 
 cases! {
-    create_bucket: |node, _, request| node.create_bucket(request, "second", &Default::default()).await;
-    delete_bucket: |node, _, request| node.delete_bucket(request, &BucketName::parse("spare")).await;
+    create_bucket: |node, _, request| node.buckets.create_bucket(request, "second", &Default::default()).await;
+    delete_bucket: |node, _, request| node.buckets.delete_bucket(request, &BucketName::parse("spare")).await;
     create_namespace: |node, _, request| {
-        node.create_namespace(request, &BucketName::default(), &namespace("m"), &Default::default()).await
+        node.namespaces.create_namespace(request, &BucketName::default(), &namespace("m"), &Default::default()).await
     };
-    drop_namespace: |node, _, request| node.drop_namespace(request, &BucketName::default(), &namespace("spare")).await;
-    create_table: |node, _, request| node.create_table(request, &name("new"), &new_table("new", false, json!({}))).await;
-    stage_table: |node, _, request| node.create_table(request, &name("new"), &new_table("new", true, json!({}))).await;
+    drop_namespace: |node, _, request| node.namespaces.drop_namespace(request, &BucketName::default(), &namespace("spare")).await;
+    create_table: |node, _, request| node.iceberg.create_table(request, &name("new"), &new_table("new", false, json!({}))).await;
+    stage_table: |node, _, request| node.iceberg.create_table(request, &name("new"), &new_table("new", true, json!({}))).await;
     commit_of_a_staged_table: |node, scene, _| node.send(&Commit::create("s", Some(scene.staged.id))).await;
-    create_view: |node, _, request| node.create_view(request, &name("v"), &new_view()).await;
-    rename: |node, _, request| node.rename(request, Kind::Iceberg, &name("t"), (&namespace("n"), "r"), None).await;
+    create_view: |node, _, request| node.views.create_view(request, &name("v"), &new_view()).await;
+    rename: |node, _, request| node.tables.rename(request, Kind::Iceberg, &name("t"), (&namespace("n"), "r"), None).await;
     commit: |node, scene, _| node.send(&scene.append.commit).await;
     commit_of_a_large_document: |node, scene, _| node.send(&bloat(&scene.t)).await;
     transaction: |node, scene, _| node.send_all(&[scene.append.commit.clone(), scene.u.set_property("k", "v")]).await;
     move_pointer: |node, scene, request| {
-        node.move_pointer(request.clone(), name("t"), Expected::Token(scene.t.table.version_token()), scene.t.path(NEXT)).await
+        node.commits.move_pointer(request.clone(), name("t"), Expected::Token(scene.t.table.version_token()), scene.t.path(NEXT)).await
     };
-    drop_table: |node, _, request| node.drop_table(request, &name("t"), Kind::Iceberg, true, None).await;
+    drop_table: |node, _, request| node.tables.drop_table(request, &name("t"), Kind::Iceberg, true, None).await;
     register: |node, scene, request| {
-        node.register_table(request, &name("r"), &scene.dropped.metadata_location().unwrap(), false).await
+        node.iceberg.register_table(request, &name("r"), &scene.dropped.metadata_location().unwrap(), false).await
     };
-    undrop: |node, _, request| node.undrop(request, &name("d"), None, &name("d")).await;
-    purge: |node, _, request| node.purge(request, &name("d"), None).await;
+    undrop: |node, _, request| node.tables.undrop(request, &name("d"), None, &name("d")).await;
+    purge: |node, _, request| node.tables.purge(request, &name("d"), None).await;
     put: |node, scene, _| node.put(&scene.t.table, "new", b"small").await;
     overwrite: |node, scene, _| node.put(&scene.t.table, NEXT, &noise(LARGE, 1)).await;
     copy: |node, scene, _| copy_next(node, &scene.t.table).await;
@@ -76,15 +76,19 @@ impl Scene {
     async fn set(node: &Node) -> Self {
         let (t, u, dropped) = (node.create("t").await, node.create("u").await, node.create("d").await.table);
         node.put(&t.table, NEXT, t.metadata.json()).await.unwrap();
-        node.drop_table(&plain(), &name("d"), Kind::Iceberg, false, None).await.unwrap();
+        node.tables.drop_table(&plain(), &name("d"), Kind::Iceberg, false, None).await.unwrap();
         node.delete(&dropped, dropped.document.as_ref().unwrap()).await.unwrap();
         // These outlast the tables, so an earlier case may have done either already.
         let bucket = BucketName::default();
-        drop(node.create_bucket(&plain(), "spare", &Default::default()).await);
-        drop(node.create_namespace(&plain(), &bucket, &namespace("spare"), &Default::default()).await);
-        drop(node.delete_bucket(&plain(), &BucketName::parse("second")).await);
-        drop(node.drop_namespace(&plain(), &bucket, &namespace("m")).await);
-        let staged = node.create_table(&plain(), &name("s"), &new_table("s", true, json!({}))).await;
+        drop(node.buckets.create_bucket(&plain(), "spare", &Default::default()).await);
+        drop(
+            node.namespaces
+                .create_namespace(&plain(), &bucket, &namespace("spare"), &Default::default())
+                .await,
+        );
+        drop(node.buckets.delete_bucket(&plain(), &BucketName::parse("second")).await);
+        drop(node.namespaces.drop_namespace(&plain(), &bucket, &namespace("m")).await);
+        let staged = node.iceberg.create_table(&plain(), &name("s"), &new_table("s", true, json!({}))).await;
         Self { append: node.prepare("t", 1).await, t, u, dropped, staged: staged.unwrap().table }
     }
 }
@@ -108,14 +112,15 @@ fn bloat(table: &Seen) -> Commit {
 
 async fn copy_next(node: &Node, table: &Table) -> Result<catalog::files::Object> {
     let source = CopySource { name: file(table, NEXT), conditions: Default::default() };
-    node.copy_file(&Caller::root(), source, new_file(table, "new"), None, None).await
+    node.files.copy_file(&Caller::root(), source, new_file(table, "new"), None, None).await
 }
 
 /// What users can see, without the ids that differ from one scene to the next.
 async fn look(cluster: &Cluster, node: &Node) -> Value {
     let mut tables = Vec::new();
     for dropped in [false, true] {
-        let all = node.inventory(&Caller::root(), &BucketName::default(), dropped, Default::default()).await;
+        let all =
+            node.tables.inventory(&Caller::root(), &BucketName::default(), dropped, Default::default()).await;
         for table in all.unwrap().items {
             // A document's key starts with its number, and goes on with an id.
             let short = |key: &String| key.chars().take("metadata/00000".len()).collect::<String>();
@@ -210,23 +215,23 @@ async fn survives(backend: Backend, change: impl AsyncFn(&Node, &Scene, &Request
 /// Leaves work for every step of a pass, beside a live file that is in the trash.
 async fn litter(cluster: &Cluster, node: &Node) -> Table {
     let properties = json!({"write.metadata.previous-versions-max": "1"});
-    let created = node.create_table(&plain(), &name("t"), &new_table("t", false, properties)).await;
+    let created = node.iceberg.create_table(&plain(), &name("t"), &new_table("t", false, properties)).await;
     let table = created.unwrap().table;
     node.put(&table, "released", &noise(LARGE, 1)).await.unwrap();
     node.delete(&table, "released").await.unwrap();
     cluster.clock.advance(AGES);
-    node.reclaim().await.unwrap();
+    node.reclaimer.reclaim().await.unwrap();
 
     node.append("t", 1).await;
     let raced = node.prepare("t", 2).await;
     node.put(&table, "trashed", b"").await.unwrap();
     node.delete_all(&table, &[&raced.data, "trashed"]).await.unwrap();
     node.send(&raced.commit).await.unwrap();
-    node.create_upload(&Caller::root(), &file(&table, "abandoned"), Default::default()).await.unwrap();
+    node.files.create_upload(&Caller::root(), &file(&table, "abandoned"), Default::default()).await.unwrap();
     node.store_faults.once(0, Fault::Before);
     node.put(&table, "stray", &noise(LARGE, 2)).await.unwrap_err();
     node.create("d").await;
-    node.drop_table(&plain(), &name("d"), Kind::Iceberg, true, None).await.unwrap();
+    node.tables.drop_table(&plain(), &name("d"), Kind::Iceberg, true, None).await.unwrap();
     cluster.clock.advance(AGES);
     table
 }
@@ -234,16 +239,16 @@ async fn litter(cluster: &Cluster, node: &Node) -> Table {
 async fn reclaim(backend: Backend) {
     let (cluster, node) = start(backend).await;
     litter(&cluster, &node).await;
-    let failures = Failure::all_of(&node, async { node.reclaim().await.map(drop) }).await;
+    let failures = Failure::all_of(&node, async { node.reclaimer.reclaim().await.map(drop) }).await;
     let after = look(&cluster, &node).await;
     for (failure, write) in failures {
         cluster.empty_out(&node).await;
         let (table, case) = (litter(&cluster, &node).await, format!("{failure:?} at write {write}"));
         failure.arm(&node, write);
-        drop(node.reclaim().await);
+        drop(node.reclaimer.reclaim().await);
         node.store_faults.clear();
         node.assert_whole().await;
-        node.reclaim().await.expect(&case);
+        node.reclaimer.reclaim().await.expect(&case);
         assert_eq!(look(&cluster, &node).await, after, "{case}");
         assert_eq!((cluster.count("trash").await, cluster.blob_files()), (0, 0), "{case}");
         assert_eq!(node.read(&table, "data/2").await.expect(&case), b"2");

@@ -22,11 +22,15 @@ store::on_both_stores!(
 async fn overwrite(node: &Node, column: &str) -> Result<Table> {
     let schema = Schema::new(vec![Field::new(column, DataType::Int64, true)]);
     let stream = StreamWriter::try_new(Vec::new(), &schema).unwrap().into_inner().unwrap().into();
-    Ok(node.create_lance(&plain(), &name("t"), Mode::Overwrite, &stream, &Default::default()).await?.table)
+    Ok(node
+        .lance
+        .create_lance(&plain(), &name("t"), Mode::Overwrite, &stream, &Default::default())
+        .await?
+        .table)
 }
 
 async fn column(node: &Node) -> String {
-    let found = node.describe_lance(&Caller::root(), &name("t"), None, Detail::Manifest).await.unwrap();
+    let found = node.lance.describe_lance(&Caller::root(), &name("t"), None, Detail::Manifest).await.unwrap();
     found.manifest.unwrap().columns()[0].name.clone()
 }
 
@@ -52,7 +56,7 @@ async fn a_failure_at_any_step_leaves_one_whole_dataset(backend: Backend) {
     }
     overwrite(&node, "new").await.unwrap();
     node.store_faults.plan(|_| Some(Fault::Statement(4)));
-    node.reclaim().await.unwrap_err();
+    node.reclaimer.reclaim().await.unwrap_err();
     node.store_faults.clear();
     assert_only(&cluster, &node, "new").await;
     cluster.empty_out(&node).await;
@@ -95,7 +99,7 @@ async fn a_lost_race_is_retried_and_a_rejected_switch_removes_what_was_staged(ba
     assert_only(&cluster, &node, "new").await;
 
     let drops =
-        async move { rival.drop_table(&plain(), &name("t"), Kind::Lance, false, None).await.unwrap() };
+        async move { rival.tables.drop_table(&plain(), &name("t"), Kind::Lance, false, None).await.unwrap() };
     node.store_faults.once(1, Fault::Preceded(Box::pin(drops)));
     assert!(matches!(overwrite(&node, "late").await, Err(Error::NoTable(_))));
     assert_eq!((cluster.count("objects").await, cluster.count("lance_leftovers").await), (1, 0));
@@ -107,7 +111,7 @@ async fn a_dataset_that_reclaim_took_is_not_switched_to(backend: Backend) {
     let (other, clock) = (cluster.node().await, cluster.clock.clone());
     let reclaims = async move {
         clock.advance(other.settings().reclaim_grace * 2);
-        assert_eq!(other.reclaim().await.unwrap().dataset_files, 1);
+        assert_eq!(other.reclaimer.reclaim().await.unwrap().dataset_files, 1);
     };
     node.store_faults.once(1, Fault::Preceded(Box::pin(reclaims)));
     assert!(matches!(overwrite(&node, "new").await, Err(Error::Conflict(_))));
@@ -134,11 +138,11 @@ async fn an_undrop_leaves_a_replaced_dataset_in_the_trash(backend: Backend) {
     futures_util::future::try_join_all(keys.iter().map(|key| node.put(&old, key, b"rows"))).await.unwrap();
     let location = format!("{}/", old.dataset_location());
     overwrite(&node, "new").await.unwrap();
-    let back = node.register_lance(&plain(), &name("t"), &location, true, None).await;
+    let back = node.lance.register_lance(&plain(), &name("t"), &location, true, None).await;
     assert!(matches!(back, Err(Error::Invalid(cause)) if cause.contains("being removed")));
-    node.drop_table(&plain(), &name("t"), Kind::Lance, false, None).await.unwrap();
-    assert_eq!(node.reclaim().await.unwrap().dataset_files, 301);
-    node.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
+    node.tables.drop_table(&plain(), &name("t"), Kind::Lance, false, None).await.unwrap();
+    assert_eq!(node.reclaimer.reclaim().await.unwrap().dataset_files, 301);
+    node.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
     assert_eq!(cluster.count("trash").await, 301);
     assert_only(&cluster, &node, "new").await;
 }

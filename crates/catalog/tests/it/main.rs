@@ -13,6 +13,7 @@ mod fixture;
 mod issuer;
 mod lance;
 mod liveness;
+mod memory;
 mod merge;
 mod model;
 mod planning;

@@ -28,12 +28,14 @@ async fn table_with_copy(node: &Node) -> Seen {
 
 async fn point_at_copy(node: &Node, seen: &Seen) -> Result<Version> {
     let request = Request::new(Caller::root(), None, &[KEY.as_bytes()])?;
-    node.move_pointer(request, name("t"), Expected::Token(seen.table.version_token()), seen.path(KEY)).await
+    node.commits
+        .move_pointer(request, name("t"), Expected::Token(seen.table.version_token()), seen.path(KEY))
+        .await
 }
 
 async fn rename(node: &Node, seen: &Seen, to: &str) -> Result<()> {
     let location = seen.table.metadata_location().unwrap();
-    node.name_glue_table(&plain(), &name(to), Existing { location: &location, copied_token: None }).await
+    node.aws.name_glue_table(&plain(), &name(to), Existing { location: &location, copied_token: None }).await
 }
 
 /// Has another node append to `t` just before the next write.
@@ -86,9 +88,9 @@ async fn a_former_name_lapses_after_a_day(backend: Backend) {
     rename(&node, &seen, "u").await.unwrap();
 
     cluster.clock.advance(DAY - minute);
-    node.drop_glue_table(&plain(), &name("t")).await.unwrap();
+    node.aws.drop_glue_table(&plain(), &name("t")).await.unwrap();
     cluster.clock.advance(minute);
-    assert!(matches!(node.drop_glue_table(&plain(), &name("t")).await, Err(Error::NoTable(_))));
+    assert!(matches!(node.aws.drop_glue_table(&plain(), &name("t")).await, Err(Error::NoTable(_))));
     assert!(matches!(rename(&node, &seen, "u").await, Err(Error::Exists(_))));
 
     rename(&node, &seen, "v").await.unwrap();

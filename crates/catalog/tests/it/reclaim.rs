@@ -25,7 +25,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// A pass after `time` more.
 async fn pass(cluster: &Cluster, node: &Node, time: Duration) -> Reclaimed {
     cluster.clock.advance(time);
-    node.reclaim().await.unwrap()
+    node.reclaimer.reclaim().await.unwrap()
 }
 
 async fn the_trash_goes_after_its_retention_and_its_bytes_after_the_grace(backend: Backend) {
@@ -98,7 +98,8 @@ async fn documents_go_a_grace_after_leaving_the_log(backend: Backend) {
 async fn a_staged_table_lapses_three_days_after_its_last_write(backend: Backend) {
     let (cluster, node) = start(backend).await;
     let stage = async |table| {
-        let staged = node.create_table(&plain(), &name(table), &new_table(table, true, json!({}))).await;
+        let staged =
+            node.iceberg.create_table(&plain(), &name(table), &new_table(table, true, json!({}))).await;
         Seen::from(staged.unwrap()).table
     };
     let (idle, busy) = (stage("idle").await, stage("busy").await);
@@ -119,19 +120,22 @@ async fn only_a_drop_with_purge_ends_by_itself(backend: Backend) {
         let record = node.create(table).await.table;
         node.append(table, 1).await;
         node.put(&record, "trashed", b"").await.unwrap();
-        node.create_upload(&Caller::root(), &file(&record, "open"), NewUpload::default()).await.unwrap();
-        node.drop_table(&plain(), &name(table), Kind::Iceberg, purge, None).await.unwrap();
+        node.files
+            .create_upload(&Caller::root(), &file(&record, "open"), NewUpload::default())
+            .await
+            .unwrap();
+        node.tables.drop_table(&plain(), &name(table), Kind::Iceberg, purge, None).await.unwrap();
         cluster.clock.advance(MINUTE);
         node.delete(&record, "trashed").await.unwrap();
     }
     assert_eq!(pass(&cluster, &node, 7 * DAY - HOUR).await.tables, 0);
     assert_eq!(pass(&cluster, &node, 2 * HOUR).await.tables, 1);
     cluster.reclaim_all(&node).await;
-    node.undrop(&plain(), &name("kept"), None, &name("kept")).await.unwrap();
+    node.tables.undrop(&plain(), &name("kept"), None, &name("kept")).await.unwrap();
     node.assert_whole().await;
 
-    node.drop_table(&plain(), &name("kept"), Kind::Iceberg, false, None).await.unwrap();
-    node.purge(&plain(), &name("kept"), None).await.unwrap();
+    node.tables.drop_table(&plain(), &name("kept"), Kind::Iceberg, false, None).await.unwrap();
+    node.tables.purge(&plain(), &name("kept"), None).await.unwrap();
     assert_eq!(pass(&cluster, &node, Duration::ZERO).await.tables, 1);
     cluster.reclaim_all(&node).await;
     for rest in ["tables", "objects", "trash", "uploads", "blobs", "bodies"] {
@@ -142,7 +146,7 @@ async fn only_a_drop_with_purge_ends_by_itself(backend: Backend) {
 async fn idle_uploads_and_old_commits_go(backend: Backend) {
     let (cluster, node) = start(backend).await;
     let table = node.create("t").await.table;
-    node.create_upload(&Caller::root(), &file(&table, "open"), NewUpload::default()).await.unwrap();
+    node.files.create_upload(&Caller::root(), &file(&table, "open"), NewUpload::default()).await.unwrap();
     let commits = cluster.count("commits").await as u64;
     assert!(commits > 0);
     assert_eq!(pass(&cluster, &node, DAY - HOUR).await, Reclaimed::default());

@@ -43,7 +43,8 @@ impl Client {
             "partition-spec": {"fields": [{"name": "parity", "transform": "identity", "source-id": 2}]},
             "properties": {"format-version": version.to_string()},
         });
-        node.create_table(&plain(), &name("t"), &serde_json::from_str(&body.to_string()).unwrap())
+        node.iceberg
+            .create_table(&plain(), &name("t"), &serde_json::from_str(&body.to_string()).unwrap())
             .await
             .unwrap();
         Self(node.clone(), Arc::default())

@@ -29,9 +29,9 @@ async fn work(node: &Node, source: Source) -> catalog::Result<bool> {
 
 /// Asks `front` for a run on the table `t`, has `node` do it, and gives the outcome of each job.
 async fn maintain(front: &Node, node: &Node, wish: Wish) -> Vec<Outcome> {
-    let id = front.request_run(&Caller::root(), &name("t"), wish).await.unwrap();
+    let id = front.maintenance.request_run(&Caller::root(), &name("t"), wish).await.unwrap();
     assert!(work(node, Source::Requested).await.unwrap());
-    let report = front.run_report(&Caller::root(), &name("t"), &id.to_string()).await.unwrap();
+    let report = front.maintenance.run_report(&Caller::root(), &name("t"), &id.to_string()).await.unwrap();
     assert!(report.done);
     report.jobs.into_iter().map(|job| job.outcome).collect()
 }

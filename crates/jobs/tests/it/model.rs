@@ -43,7 +43,7 @@ impl Model {
         match (self.rng.u8(..20), victim) {
             _ if self.is_dropped => self.undrop().await,
             (0, _) => {
-                client.0.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await?;
+                client.0.tables.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await?;
                 self.is_dropped = true;
             }
             (1..=2, Some(_)) => {
@@ -71,7 +71,7 @@ impl Model {
 
     async fn undrop(&mut self) {
         if std::mem::take(&mut self.is_dropped) {
-            self.client.0.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
+            self.client.0.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
         }
     }
 
@@ -136,14 +136,14 @@ async fn run(backend: Backend, seed: u64) {
         model.lock().await.verify(seed).await;
         let source = if rng.bool() { Source::Requested } else { Source::Background };
         if source == Source::Requested {
-            node.request_run(&Caller::root(), &name("t"), AT_ONCE).await.unwrap();
+            node.maintenance.request_run(&Caller::root(), &name("t"), AT_ONCE).await.unwrap();
         }
         let worker = cluster.node().await;
         worker.store_faults.plan(mischief(&model, rng.fork()));
         // A worker that has died cannot say so.
         work(&worker, source).await.ok();
         cluster.clock.advance(DAY * rng.u32(1..5));
-        node.reclaim().await.unwrap();
+        node.reclaimer.reclaim().await.unwrap();
         model.lock().await.verify(seed).await;
         let faults = node.findings(false).await;
         assert!(faults.is_empty(), "seed {seed}: {faults:?}");

@@ -25,7 +25,7 @@ store::on_both_stores!(
 /// A worker starts a compaction on the next table, and is not heard of again.
 async fn die(cluster: &Cluster, node: &Node) -> Lease {
     cluster.clock.advance(QUIET);
-    let lease = node.lease(Background).await.unwrap().unwrap();
+    let lease = node.maintenance.lease(Background).await.unwrap().unwrap();
     lease.record_start(Job::Compaction, Uuid::new_v4()).await.unwrap();
     lease
 }
@@ -40,11 +40,11 @@ async fn only_deaths_in_a_row_park_a_job_and_only_its_own_run_releases_it(backen
         }
         cluster.clock.advance(QUIET);
         assert!(work(&node, Background).await.unwrap());
-        assert_eq!(node.refresh_parked_jobs().await.unwrap().len(), parked);
+        assert_eq!(node.maintenance.refresh_parked_jobs().await.unwrap().len(), parked);
     }
     let expiry = Wish { only: Some(Job::SnapshotManagement), ..AT_ONCE };
     assert_done(&maintain(&node, &node, expiry).await);
-    let parked = node.refresh_parked_jobs().await.unwrap();
+    let parked = node.maintenance.refresh_parked_jobs().await.unwrap();
     assert_eq!(Vec::from_iter(parked.iter().map(|it| (&*it.table.name, it.job))), [("t", Job::Compaction)]);
     assert_done(&maintain(&node, &node, COMPACTION).await);
     assert_eq!(cluster.count("job_starts").await, 0);

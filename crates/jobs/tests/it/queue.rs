@@ -71,21 +71,21 @@ async fn a_job_waits_for_quiet_but_not_for_ever(backend: Backend) {
     };
     busy_for(4).await;
     cluster.clock.advance(5 * MINUTE);
-    let lease = node.lease(Background).await.unwrap().unwrap();
+    let lease = node.maintenance.lease(Background).await.unwrap().unwrap();
     assert!(lease.may_commit().await.unwrap());
     busy_for(52).await;
     assert!(!lease.may_commit().await.unwrap());
-    assert!(node.lease(Background).await.unwrap().is_none());
+    assert!(node.maintenance.lease(Background).await.unwrap().is_none());
     busy_for(12).await;
     assert!(lease.may_commit().await.unwrap());
-    assert!(node.lease(Background).await.unwrap().is_some());
+    assert!(node.maintenance.lease(Background).await.unwrap().is_some());
 }
 
 async fn a_run_outlives_its_worker(backend: Backend) {
     let (cluster, node) = fixture::start(backend).await;
     let client = Client::filled(&node, 2).await;
-    let id = node.request_run(&Caller::root(), &name("t"), AT_ONCE).await.unwrap().to_string();
-    let dead = node.lease(Requested).await.unwrap().unwrap();
+    let id = node.maintenance.request_run(&Caller::root(), &name("t"), AT_ONCE).await.unwrap().to_string();
+    let dead = node.maintenance.lease(Requested).await.unwrap().unwrap();
     let left = futures_util::stream::iter([Ok("half done".into())]);
     dead.write("left behind".into(), left).await.unwrap();
     assert!(!work(&node, Requested).await.unwrap(), "the table is leased");
@@ -93,7 +93,7 @@ async fn a_run_outlives_its_worker(backend: Backend) {
     assert!(work(&cluster.node().await, Requested).await.unwrap());
     assert!(!dead.renew(Report::default()).await.unwrap());
     dead.finish(Report::default(), None).await.unwrap();
-    assert_eq!(node.run_report(&Caller::root(), &name("t"), &id).await.unwrap().jobs.len(), 3);
+    assert_eq!(node.maintenance.run_report(&Caller::root(), &name("t"), &id).await.unwrap().jobs.len(), 3);
     assert_eq!((client.file_counts().await, client.values().await), ((2, 0), Vec::from_iter(0..12)));
     assert!(node.read(&client.seen().await.table, "left behind").await.is_err());
 }
@@ -107,10 +107,10 @@ async fn a_bucket_sets_the_age_of_orphans_and_their_time_in_the_trash(backend: B
     let job = Job::UnreferencedFileRemoval.name();
     let value = serde_json::json!({"settings": {job: {"unreferencedDays": 1, "nonCurrentDays": 20}}});
     let (bucket, value) = (Subject::Bucket(BucketName::default()), serde_json::from_value(value).unwrap());
-    node.set_maintenance(&Caller::root(), &bucket, job, value).await.unwrap();
+    node.configuration.set_maintenance(&Caller::root(), &bucket, job, value).await.unwrap();
     for (days, in_trash) in [(1, 1), (19, 1), (1, 0)] {
         after(&cluster, &node, days * DAY).await;
-        node.reclaim().await.unwrap();
+        node.reclaimer.reclaim().await.unwrap();
         assert_eq!(cluster.count("trash").await, in_trash);
     }
 }
@@ -119,12 +119,12 @@ async fn dropped_and_staged_tables_keep_their_files(backend: Backend) {
     let (cluster, node) = fixture::start(backend).await;
     let client = Client::filled(&node, 2).await;
     let new = fixture::new_table("staged", true, serde_json::json!({}));
-    let staged = node.create_table(&plain(), &name("staged"), &new).await.unwrap().table;
+    let staged = node.iceberg.create_table(&plain(), &name("staged"), &new).await.unwrap().table;
     node.put(&staged, "data", b"x").await.unwrap();
-    node.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await.unwrap();
+    node.tables.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await.unwrap();
     after(&cluster, &node, 30 * DAY).await;
     assert_eq!(cluster.count("trash").await, 0);
-    node.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
+    node.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
     assert_eq!(client.seen().await.snapshots().len(), 6);
     assert_eq!((after(&cluster, &node, DAY).await, client.seen().await.snapshots().len()), (1, 1));
 }

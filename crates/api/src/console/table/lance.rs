@@ -8,7 +8,7 @@ use crate::console::widgets::{self, rows, section};
 use crate::console::{Visit, format};
 
 pub(super) async fn show(visit: &Visit<'_>, name: &TableName) -> Result<Markup> {
-    let found = visit.catalog.describe_lance(&visit.caller, name, None, Detail::Manifest).await?;
+    let found = visit.catalog.lance.describe_lance(&visit.caller, name, None, Detail::Manifest).await?;
     let row = |column: &Column| {
         html! { tr {
             td { code { (column.name) } }

@@ -34,7 +34,7 @@ fn tabs(kind: Kind) -> &'static [(&'static str, &'static str)] {
 }
 
 pub(super) async fn show(visit: &Visit<'_>, name: &TableName, tab: &str) -> Result<Page> {
-    let table = visit.catalog.describe_holder(&visit.caller, name).await?;
+    let table = visit.catalog.tables.describe_holder(&visit.caller, name).await?;
     let (tabs, mut reloads) = (tabs(table.kind), false);
     let content = match tab {
         _ if tabs.iter().all(|(path, _)| *path != tab) => return Err(no_page()),
@@ -57,7 +57,7 @@ pub(super) async fn show(visit: &Visit<'_>, name: &TableName, tab: &str) -> Resu
 }
 
 async fn from_document(visit: &Visit<'_>, name: &TableName, kind: Kind, tab: &str) -> Result<Markup> {
-    let opened = visit.catalog.open_document(&visit.caller, name, kind).await?;
+    let opened = visit.catalog.browser.open_document(&visit.caller, name, kind).await?;
     Ok(match (opened.as_ref().map(|it| &it.document), tab) {
         (Some(Document::Table(metadata)), "schema") => schema::with_history(metadata),
         (Some(Document::Table(metadata)), "snapshots") => snapshots::list(visit, metadata)?,

@@ -17,7 +17,7 @@ const SIZES: &str = "Data files by size";
 pub(super) async fn show(visit: &Visit<'_>, name: &TableName, metadata: &TableMetadata) -> Markup {
     let charts = match metadata.current_snapshot() {
         Some(current) => {
-            let sizes = visit.catalog.file_sizes(&visit.caller, name, current).await;
+            let sizes = visit.catalog.browser.file_sizes(&visit.caller, name, current).await;
             let sizes =
                 sizes.map_or_else(|error| charts::figure(SIZES, widgets::problem(&error)), |it| by_size(&it));
             html! { div.charts { (history(metadata, current)) (sizes) } }

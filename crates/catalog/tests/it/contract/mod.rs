@@ -15,5 +15,5 @@ fn before_next_write(node: &Node, rival: impl Future<Output = ()> + Send + 'stat
 }
 
 async fn drop_t(node: &Node) {
-    node.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await.unwrap();
+    node.tables.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await.unwrap();
 }

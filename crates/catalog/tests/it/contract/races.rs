@@ -86,7 +86,7 @@ async fn a_stale_token_and_a_missing_table_are_different_answers(backend: Backen
     let (cluster, a) = start(backend).await;
     let b = cluster.node().await;
     let rename = async |token: String| {
-        a.rename(&plain(), Kind::Iceberg, &name("t"), (&namespace("n"), "u"), Some(&token)).await
+        a.tables.rename(&plain(), Kind::Iceberg, &name("t"), (&namespace("n"), "u"), Some(&token)).await
     };
 
     let (rival, token) = (b.clone(), a.create("t").await.table.version_token());
@@ -106,7 +106,7 @@ async fn a_drop_during_a_swap_is_not_undone(backend: Backend) {
     before_next_write(&a, async move { drop_t(&b).await });
     assert!(matches!(a.send(&append.commit).await, Err(Error::NoTable(_))));
     assert!(matches!(a.load("t").await, Err(Error::NoTable(_))));
-    a.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
+    a.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
     assert_eq!(a.load("t").await.unwrap().snapshots().len(), 0);
 }
 
@@ -178,36 +178,37 @@ async fn a_commit_whose_list_is_deleted_first_is_refused(backend: Backend) {
 async fn a_namespace_is_dropped_or_gets_the_table(backend: Backend) {
     let (cluster, a) = start(backend).await;
     let (b, bucket, n) = (cluster.node().await, BucketName::default(), namespace("n"));
-    let create = async || a.create_table(&plain(), &name("t"), &new_table("t", false, json!({}))).await;
+    let create =
+        async || a.iceberg.create_table(&plain(), &name("t"), &new_table("t", false, json!({}))).await;
 
     let rival = b.clone();
     before_next_write(&a, async move {
-        rival.drop_namespace(&plain(), &BucketName::default(), &namespace("n")).await.unwrap();
+        rival.namespaces.drop_namespace(&plain(), &BucketName::default(), &namespace("n")).await.unwrap();
     });
     assert!(matches!(create().await, Err(Error::NoNamespace(_))));
 
     for _ in 0..10 {
-        a.create_namespace(&plain(), &bucket, &n, &Default::default()).await.unwrap();
-        match join(create(), b.drop_namespace(&plain(), &bucket, &n)).await {
+        a.namespaces.create_namespace(&plain(), &bucket, &n, &Default::default()).await.unwrap();
+        match join(create(), b.namespaces.drop_namespace(&plain(), &bucket, &n)).await {
             (Err(Error::NoNamespace(_)), Ok(())) => {}
             (Ok(_), Err(Error::NotEmpty(_))) => {
                 drop_t(&a).await;
-                a.drop_namespace(&plain(), &bucket, &n).await.unwrap();
+                a.namespaces.drop_namespace(&plain(), &bucket, &n).await.unwrap();
             }
             (created, dropped) => panic!("not one winner: {:?}, {dropped:?}", created.err()),
         }
     }
 
-    a.create_namespace(&plain(), &bucket, &n, &Default::default()).await.unwrap();
+    a.namespaces.create_namespace(&plain(), &bucket, &n, &Default::default()).await.unwrap();
     before_next_write(&a, async move { drop(b.create("t").await) });
-    assert!(matches!(a.drop_namespace(&plain(), &bucket, &n).await, Err(Error::NotEmpty(_))));
+    assert!(matches!(a.namespaces.drop_namespace(&plain(), &bucket, &n).await, Err(Error::NotEmpty(_))));
 }
 
 async fn racing_creates_have_one_winner(backend: Backend) {
     let (cluster, a) = start(backend).await;
     let b = cluster.node().await;
     before_next_write(&a, async move { drop(b.create("t").await) });
-    let created = a.create_table(&plain(), &name("t"), &new_table("t", false, json!({}))).await;
+    let created = a.iceberg.create_table(&plain(), &name("t"), &new_table("t", false, json!({}))).await;
     assert!(matches!(created, Err(Error::Exists(_))));
     assert_eq!([cluster.count("tables").await, cluster.count("objects").await], [1, 1]);
 }
@@ -232,11 +233,11 @@ async fn twins_in_flight_apply_once(backend: Backend) {
 
     // The twin of a drop does not drop the table that has taken the name.
     before_next_write(&a, async move {
-        b.drop_table(&keyed("drop"), &name("t"), Kind::Iceberg, false, None).await.unwrap();
+        b.tables.drop_table(&keyed("drop"), &name("t"), Kind::Iceberg, false, None).await.unwrap();
         b.create("t").await;
     });
-    a.drop_table(&keyed("drop"), &name("t"), Kind::Iceberg, false, None).await.unwrap();
-    a.describe(&Caller::root(), &name("t"), Kind::Iceberg).await.unwrap();
+    a.tables.drop_table(&keyed("drop"), &name("t"), Kind::Iceberg, false, None).await.unwrap();
+    a.tables.describe(&Caller::root(), &name("t"), Kind::Iceberg).await.unwrap();
 }
 
 async fn a_create_without_a_uuid_is_never_taken_for_a_resend(backend: Backend) {
@@ -254,8 +255,11 @@ async fn replaced_properties_are_never_mixed(backend: Backend) {
     let (b, bucket, name) = (cluster.node().await, BucketName::default(), namespace("n"));
     let rival = (bucket.clone(), name.clone(), only("b"));
     before_next_write(&a, async move {
-        b.replace_namespace_properties(&plain(), &rival.0, &rival.1, &rival.2).await.unwrap();
+        b.namespaces.replace_namespace_properties(&plain(), &rival.0, &rival.1, &rival.2).await.unwrap();
     });
-    a.replace_namespace_properties(&plain(), &bucket, &name, &only("a")).await.unwrap();
-    assert_eq!(a.load_namespace(&Caller::root(), &bucket, &name).await.unwrap().properties, only("a"));
+    a.namespaces.replace_namespace_properties(&plain(), &bucket, &name, &only("a")).await.unwrap();
+    assert_eq!(
+        a.namespaces.load_namespace(&Caller::root(), &bucket, &name).await.unwrap().properties,
+        only("a")
+    );
 }

@@ -17,11 +17,14 @@ store::on_both_stores!(
 );
 
 async fn undrop_t(node: &Node) -> Result<()> {
-    node.undrop(&plain(), &name("t"), None, &name("t")).await
+    node.tables.undrop(&plain(), &name("t"), None, &name("t")).await
 }
 
 async fn register_t(node: &Node, table: &Table, key: &str) -> Result<()> {
-    node.register_table(&plain(), &name("t"), &format!("{}/{key}", table.location()), true).await.map(drop)
+    node.iceberg
+        .register_table(&plain(), &name("t"), &format!("{}/{key}", table.location()), true)
+        .await
+        .map(drop)
 }
 
 async fn an_undrop_that_reclaim_overtakes_is_refused(backend: Backend) {
@@ -31,7 +34,7 @@ async fn an_undrop_that_reclaim_overtakes_is_refused(backend: Backend) {
     drop_t(&a).await;
     a.delete(&table, &append.data).await.unwrap();
     cluster.clock.advance(AGES);
-    before_next_write(&a, async move { assert_eq!(b.reclaim().await.unwrap().trash, 1) });
+    before_next_write(&a, async move { assert_eq!(b.reclaimer.reclaim().await.unwrap().trash, 1) });
     assert!(matches!(undrop_t(&a).await, Err(Error::Invalid(why)) if why.contains(&append.data)));
 }
 
@@ -57,7 +60,7 @@ async fn a_rollback_that_reclaim_overtakes_is_refused(backend: Backend) {
     a.send(&older.expire(&[1])).await.unwrap();
     a.delete(&table, &first.data).await.unwrap();
     cluster.clock.advance(AGES);
-    before_next_write(&a, async move { assert_eq!(b.reclaim().await.unwrap().trash, 1) });
+    before_next_write(&a, async move { assert_eq!(b.reclaimer.reclaim().await.unwrap().trash, 1) });
     let rolled_back = register_t(&a, &table, older.table.document.as_ref().unwrap()).await;
     assert!(matches!(rolled_back, Err(Error::Invalid(why)) if why.contains(&first.data)));
     a.assert_whole().await;

@@ -90,11 +90,11 @@ async fn a_resend_is_recognised_for_a_day(backend: Backend) {
     cluster.clock.advance(AGES);
     let append = node.append("t", 1).await;
     cluster.clock.advance(DAY - DAY / 24);
-    node.reclaim().await.unwrap();
+    node.reclaimer.reclaim().await.unwrap();
     assert_eq!(node.send(&append.commit).await.unwrap().snapshots(), [1]);
 
     cluster.clock.advance(DAY / 12);
-    node.reclaim().await.unwrap();
+    node.reclaimer.reclaim().await.unwrap();
     assert!(matches!(node.send(&append.commit).await, Err(Error::Conflict(_))));
     assert!(matches!(node.delete(&table, &append.data).await, Err(Error::Denied(_))));
 }

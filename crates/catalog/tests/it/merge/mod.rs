@@ -34,7 +34,7 @@ impl Scene {
         let table = uuid::Uuid::new_v4().to_string();
         let new =
             new_table(&table, false, json!({"format-version": version.to_string(), MERGE_APPENDS: "true"}));
-        node.create_table(&plain(), &name(&table), &new).await.unwrap();
+        node.iceberg.create_table(&plain(), &name(&table), &new).await.unwrap();
         let scene = Self { node: node.clone(), table };
         for id in ids {
             scene.append(*id).await;
@@ -135,7 +135,7 @@ async fn appends_from_one_parent_all_land(backend: Backend) {
         let summary = seen.metadata.summary(3).unwrap();
         assert_eq!((summary.get("manifests-kept"), &*summary["mine"]), (None, "stays"));
     }
-    assert!(node.metrics().unwrap().contains("floeberg_merged_appends_total 15\n"));
+    assert!(node.metrics.render(&node.memory).unwrap().contains("floeberg_merged_appends_total 15\n"));
     node.assert_whole().await;
 }
 

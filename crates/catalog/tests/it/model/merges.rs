@@ -108,7 +108,7 @@ fn run(seed: u64, backend: Backend) -> usize {
             "commit.manifest.min-count-to-merge": "3",
         });
         let created =
-            auditor.create_table(&plain(), &name(TABLE), &new_table(TABLE, false, properties)).await;
+            auditor.iceberg.create_table(&plain(), &name(TABLE), &new_table(TABLE, false, properties)).await;
         let mut ledger = Ledger::default();
         ledger.merges = true;
         ledger.created(&created.unwrap().table);

@@ -54,7 +54,7 @@ fn run(seed: u64, backend: Backend, view: impl FnOnce(&Store) -> Store) {
         let mut ledger = Ledger::default();
         for table in TABLES {
             let new = operator::forgetful(table, seed.is_multiple_of(2));
-            ledger.created(&auditor.create_table(&plain(), &name(table), &new).await.unwrap().table);
+            ledger.created(&auditor.iceberg.create_table(&plain(), &name(table), &new).await.unwrap().table);
         }
         let stage = Arc::new(Stage::new(seed, view(&cluster.test.store), cluster, ledger));
         let seats = ACTORS.map(|_| Seat::new(stage.clone()));

@@ -26,7 +26,7 @@ pub async fn reclaim(seat: &Seat) {
         seat.cluster.clock.advance(DAY / 12);
     }
     if !seat.chance(3) {
-        drop(seat.call(async |node| node.reclaim().await).await);
+        drop(seat.call(async |node| node.reclaimer.reclaim().await).await);
     }
 }
 
@@ -36,7 +36,7 @@ async fn drop_table(seat: &Seat, table: &str) {
     let holder = Holder { dropped: true, lapses_at, ..holder(seat, table) };
     *seat.ledger.lock().holder(table) = holder;
     let request = async |node: &Node, request: &Request| {
-        node.drop_table(request, &name(table), Kind::Iceberg, purge, None).await
+        node.tables.drop_table(request, &name(table), Kind::Iceberg, purge, None).await
     };
     insist(seat, request).await.expect("a table is lost");
     // Spark purges by deleting the files itself.
@@ -48,7 +48,8 @@ async fn drop_table(seat: &Seat, table: &str) {
 
 async fn undrop(seat: &Seat, table: &str) {
     let (name, id) = (name(table), Some(holder(seat, table).id));
-    let answer = insist(seat, async |node, request| node.undrop(request, &name, id, &name).await).await;
+    let answer =
+        insist(seat, async |node, request| node.tables.undrop(request, &name, id, &name).await).await;
     let holder = holder(seat, table);
     match answer {
         Ok(()) => {
@@ -66,10 +67,12 @@ async fn undrop(seat: &Seat, table: &str) {
 /// Purges a dropped table, and creates another under its name.
 async fn replace(seat: &Seat, table: &str) {
     let (name, holder) = (name(table), holder(seat, table));
-    let purged = insist(seat, async |node, request| node.purge(request, &name, Some(holder.id)).await).await;
+    let purged =
+        insist(seat, async |node, request| node.tables.purge(request, &name, Some(holder.id)).await).await;
     assert!(purged.is_ok() || has_lapsed(seat, &holder), "a dropped table is lost: {purged:?}");
     let new = forgetful(table, seat.chance(2));
-    let created = insist(seat, async |node, request| node.create_table(request, &name, &new).await).await;
+    let created =
+        insist(seat, async |node, request| node.iceberg.create_table(request, &name, &new).await).await;
     seat.ledger.lock().created(&created.expect("answers disagree").table);
 }
 

@@ -1,0 +1,35 @@
+//! Documents that clients wrote: they pass the validation and the swap of a commit.
+
+use std::sync::Arc;
+
+use access::Permit;
+use metadata::TableMetadata;
+
+use super::manifest_lists;
+use crate::documents::{pointing, transform};
+use crate::swap::Swap;
+use crate::{Commits, Error, Reservation, Result, Table};
+
+/// A client's document, found fit to be a table's current one.
+pub(crate) struct Adopted {
+    /// Makes it current, if its file is still the one that was checked.
+    pub swap: Swap,
+    pub metadata: Arc<TableMetadata>,
+    pub reservation: Reservation,
+}
+
+impl Commits {
+    /// Validates the document at `location` for `new`, the successor of `old`.
+    pub(crate) async fn adopt(&self, old: Permit, new: Table, location: &str) -> Result<Adopted> {
+        let brought = self.documents.bring(&old, location, &self.memory).await?;
+        let json = brought.json.clone();
+        let parsed = transform(json.len() as u64, move || Ok(TableMetadata::parse(json))).await?;
+        let metadata = parsed
+            .map_err(|cause| Error::Invalid(format!("{location} is not valid table metadata: {cause}")))?;
+        metadata.check_placement(&old.location())?;
+        metadata.check_clock(self.clock.now())?;
+        let (mut swap, reservation) = pointing(old, new, brought, metadata.uuid())?;
+        swap.needs.extend(manifest_lists(&swap.new, metadata.current_snapshot().into_iter())?);
+        Ok(Adopted { swap, metadata: Arc::new(metadata), reservation })
+    }
+}

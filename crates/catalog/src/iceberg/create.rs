@@ -1,0 +1,78 @@
+//! Creating a table, at once or in two steps.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use access::Permit;
+use metadata::{CommitContext, NewTable, TableMetadata};
+use records::log::Answer;
+use uuid::Uuid;
+
+use crate::documents::{Draft, next_key};
+use crate::swap::Swap;
+use crate::{Clock, IcebergTables, Kind, Loaded, Request, Result, State, Table, TableName};
+
+/// How long a staged table lasts after its last write.
+pub(crate) const STAGED_LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
+
+impl IcebergTables {
+    /// Creates an Iceberg table. A staged one only reserves a location, until a commit gives it its name.
+    pub async fn create_table(&self, request: &Request, name: &TableName, new: &NewTable) -> Result<Loaded> {
+        if new.stage_create {
+            return self.stage_table(request, name, new).await;
+        }
+        let work = async {
+            let table = self.resolver.new_table(&request.caller, name, Kind::Iceberg).await?;
+            let metadata = Arc::new(first_document(&table, new)?);
+            let swap =
+                self.documents.stage_draft(Swap::insert(table.clone()), draft(&table, &metadata)).await?;
+            let loaded = self.loader.loaded(&request.caller, swap.result(), metadata.json().clone())?;
+            self.writer.swap(request.receipt(), swap).await?;
+            self.documents.cache.put(&loaded.table, metadata);
+            Ok(loaded)
+        };
+        self.loader.once_loaded(&request.caller, request.receipt(), work).await
+    }
+
+    async fn stage_table(&self, request: &Request, name: &TableName, new: &NewTable) -> Result<Loaded> {
+        let work = async {
+            let table = self.resolver.new_table(&request.caller, name, Kind::Iceberg).await?;
+            first_document(&table, new)?;
+            self.writer.swap(request.receipt(), staging_swap(table, &self.clock)).await
+        };
+        let table = match self.log.answer::<_, [Uuid; 1]>(request.receipt(), work).await? {
+            Answer::New(table) => table,
+            Answer::Replayed([id]) => {
+                self.resolver.authorized_id(&request.caller, id, access::Action::GetTableData).await?
+            }
+        };
+        // The document is not stored: the request and the record give the same one every time.
+        let json = first_document(&table, new)?.json().clone();
+        self.loader.loaded(&request.caller, table.at(Table { document: None, ..Table::clone(&table) }), json)
+    }
+}
+
+/// Its UUID is the table's id, which is how the commit of a staged table finds it again.
+pub(crate) fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
+    let location = table.location();
+    let context =
+        CommitContext { now_ms: table.created_at, location: &location, base_metadata_location: None };
+    Ok(TableMetadata::create(new, table.id, &context)?)
+}
+
+/// `metadata` as the document after the current one of `table`.
+pub(crate) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
+    Draft {
+        key: next_key(table, metadata.properties()),
+        json: metadata.json().clone(),
+        uuid: metadata.uuid(),
+        copied: metadata.copied().to_vec(),
+    }
+}
+
+/// The swap that stores a new table as staged.
+pub(super) fn staging_swap(table: Permit, clock: &Clock) -> Swap {
+    let swap = Swap::insert(table);
+    let lapses_at = Some(clock.after(STAGED_LIFETIME));
+    Swap { new: Table { state: State::Staged, lapses_at, ..swap.new }, ..swap }
+}

@@ -1,0 +1,48 @@
+//! Loading an Iceberg table.
+
+use access::Permit;
+use bytes::Bytes;
+
+use crate::documents::transform;
+use crate::swap::until_fresh;
+use crate::{Caller, IcebergTables, Kind, Loaded, Result, TableName};
+
+/// How to load a table.
+#[derive(Debug, Clone, Default)]
+pub struct Load {
+    /// Leave out the snapshots that no branch or tag points at.
+    pub referenced_only: bool,
+    /// The [`Loaded::tag`] of each version that the caller holds.
+    pub known: Vec<String>,
+}
+
+impl IcebergTables {
+    /// Loads an Iceberg table. If the caller holds it already, [`Loaded::json`] is empty.
+    pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
+        until_fresh(|| async {
+            let table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
+            let mut loaded = self.loader.loaded(caller, table.clone(), Bytes::new())?;
+            if how.referenced_only {
+                loaded.tag.push_str("-refs");
+            }
+            if !how.known.contains(&loaded.tag) {
+                loaded.json = if how.referenced_only {
+                    Box::pin(self.referenced_json(&table)).await?
+                } else {
+                    self.loader.admitted_json(&table).await?
+                };
+            }
+            Ok(loaded)
+        })
+        .await
+    }
+
+    /// The document without the snapshots that no branch or tag points at.
+    async fn referenced_json(&self, table: &Permit) -> Result<Bytes> {
+        let reservation = self.memory.reserve(2 * table.document_size).await?;
+        let metadata = self.documents.document(&reservation, table).await?;
+        let json =
+            transform(table.document_size, move || Ok(metadata.json_with_referenced_snapshots())).await?;
+        Ok(reservation.attach(json))
+    }
+}

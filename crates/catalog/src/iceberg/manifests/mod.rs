@@ -1,0 +1,128 @@
+//! Opens a table's manifest lists and manifests, within the memory budget and off the I/O threads.
+
+mod listed;
+mod totals;
+
+pub(crate) use self::listed::Names;
+use std::sync::Arc;
+
+use access::Permit;
+use metadata::key_in;
+use objects::{Object, Objects, index};
+use store::Store;
+use uuid::Uuid;
+
+use self::listed::Listed;
+use crate::catalog::Services;
+use crate::format::Flaw;
+use crate::{Reservation, Result};
+
+/// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
+const MAX_AVRO_BYTES: u64 = 256 << 20;
+
+/// Memory that is charged for each byte of a file: itself, a block inflated, and what is kept of it.
+pub(crate) const BYTES_PER_BYTE: u64 = 4;
+
+/// What a file names, and the object version that was read.
+type Named<T> = Result<(Uuid, Vec<T>), Flaw>;
+
+/// Reads manifest lists and manifests.
+pub(crate) struct Manifests {
+    store: Store,
+    objects: Objects,
+    listed: Listed,
+}
+
+impl Manifests {
+    pub(crate) fn new(services: &Services) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            listed: Listed::new(services.settings.memory_budget / 64)?,
+        }))
+    }
+
+    /// Each key with its object. One in the trash counts: a delete may have raced the commit that named it.
+    pub(crate) async fn held(
+        &self,
+        table: &Permit,
+        keys: Vec<String>,
+    ) -> Result<Vec<(String, Option<Object>)>> {
+        let id = table.id;
+        self.store.scan(move |tx| Ok(keys.iter().cloned().zip(index::held(tx, id, &keys)?).collect())).await
+    }
+
+    /// Gives the whole of a file to `parse`, on a thread that may block.
+    pub(crate) async fn parse_file<T: Send + 'static>(
+        &self,
+        reservation: &Reservation,
+        object: Option<&Object>,
+        parse: impl FnOnce(&[u8]) -> T + Send + 'static,
+    ) -> Result<Result<T, Flaw>> {
+        let Some(object) = object else { return Ok(Err(Flaw::Missing)) };
+        if object.size > MAX_AVRO_BYTES {
+            return Ok(Err(Flaw::Unreadable(format!("it is larger than {MAX_AVRO_BYTES} bytes"))));
+        }
+        let extension = reservation.extend(object.size * BYTES_PER_BYTE).await?;
+        match self.objects.read_all(object).await {
+            Ok(bytes) => {
+                let parse = move || {
+                    let _extension = extension;
+                    parse(&bytes)
+                };
+                Ok(Ok(tokio::task::spawn_blocking(parse).await?))
+            }
+            Err(error) => Flaw::of(error).map(Err),
+        }
+    }
+
+    /// The keys of the manifests in a list. A list of no bytes names none.
+    pub(crate) async fn manifests_in(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        list: Option<&Object>,
+    ) -> Result<Named<String>> {
+        let location = table.location();
+        self.named_by(reservation, list, move |bytes| {
+            Ok(manifest::walk::listed(bytes)?
+                .iter()
+                .filter_map(|manifest| key_in(&location, &manifest.path))
+                .map(str::to_owned)
+                .collect())
+        })
+        .await
+    }
+
+    /// What `keep` makes of the key of each ADDED and EXISTING file in a manifest, sorted.
+    pub(crate) async fn files_in<T: Ord + Send + 'static>(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        manifest: Option<&Object>,
+        keep: impl Fn(&str) -> T + Send + 'static,
+    ) -> Result<Named<T>> {
+        let location = table.location();
+        self.named_by(reservation, manifest, move |bytes| {
+            let mut files = Vec::new();
+            manifest::live_paths(bytes, |path| files.extend(key_in(&location, path).map(&keep)))?;
+            files.sort_unstable();
+            files.dedup();
+            Ok(files)
+        })
+        .await
+    }
+
+    /// What `parse` finds named in a manifest list or manifest.
+    pub(crate) async fn named_by<T: Send + 'static>(
+        &self,
+        reservation: &Reservation,
+        object: Option<&Object>,
+        parse: impl FnOnce(&[u8]) -> manifest::Result<Vec<T>> + Send + 'static,
+    ) -> Result<Named<T>> {
+        let Some(version) = object.map(|object| object.version) else { return Ok(Err(Flaw::Missing)) };
+        let parsed = self.parse_file(reservation, object, parse).await?;
+        Ok(parsed
+            .and_then(|named| Ok((version, named.map_err(|error| Flaw::Unreadable(error.to_string()))?))))
+    }
+}

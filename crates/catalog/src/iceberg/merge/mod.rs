@@ -1,0 +1,141 @@
+//! An append that lost only the race for its branch is rebased, not refused.
+//!
+//! This runs only after a conflict, in the table's queue. Its files are named in the transaction of the swap, so
+//! a merge that fails leaves nothing, and one that applies has the receipt of the client's own request.
+
+mod duplicates;
+mod read;
+mod rules;
+
+use std::sync::Arc;
+
+use access::Permit;
+use futures_util::stream;
+use metadata::{TableChange, TableMetadata};
+use objects::{Expected, Objects, Piece, Staged};
+use snapshot::rebase::Rebased;
+use store::Store;
+
+use crate::catalog::Services;
+use crate::iceberg::commit::manifest_lists;
+use crate::iceberg::manifests::Manifests;
+use crate::{Clock, Error, Reservation, Result};
+
+/// Why an append is not merged.
+enum Stop {
+    /// It cannot be, for this reason.
+    Refused(String),
+    /// The server failed, and another try may not.
+    Failed(Error),
+}
+
+type Verdict<T> = std::result::Result<T, Stop>;
+
+macro_rules! refuse {
+    ($($reason:tt)*) => { return Err($crate::iceberg::merge::Stop::Refused(format!($($reason)*))) };
+}
+
+use refuse;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<snapshot::Error> for Stop {
+    fn from(error: snapshot::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
+/// An append as it applies to the current version of its table.
+pub(super) struct Merged {
+    pub change: Arc<TableChange>,
+    /// The manifest list and manifests that were written for it, by key.
+    pub files: Vec<(String, Staged)>,
+}
+
+/// Rebases appends that lost their race, and recognises those that were committed already.
+pub(crate) struct AppendMerger {
+    store: Store,
+    objects: Objects,
+    clock: Clock,
+    manifests: Arc<Manifests>,
+}
+
+impl AppendMerger {
+    pub(crate) fn new(services: &Services, manifests: &Arc<Manifests>) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            objects: services.objects.clone(),
+            clock: services.clock.clone(),
+            manifests: manifests.clone(),
+        })
+    }
+
+    /// Rebases `change`, which met `conflict`, or else fails with that. `None` says that the table has its
+    /// rows already.
+    pub(super) async fn merge(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        metadata: &Arc<TableMetadata>,
+        change: &TableChange,
+        conflict: String,
+    ) -> Result<Option<Merged>> {
+        Box::pin(self.try_merge(reservation, table, metadata, change)).await.map_err(|stop| match stop {
+            Stop::Failed(error) => error,
+            Stop::Refused(reason) if rules::is_opted_in(metadata) => {
+                Error::Conflict(format!("{conflict}; not merged: {reason}"))
+            }
+            Stop::Refused(_) => Error::Conflict(conflict),
+        })
+    }
+
+    async fn try_merge(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        metadata: &Arc<TableMetadata>,
+        change: &TableChange,
+    ) -> Verdict<Option<Merged>> {
+        let Some(append) = change.lone_append() else { refuse!("the commit is not one append and no more") };
+        let (race, head) = rules::race(metadata, change, append)?;
+
+        let (lists, base) =
+            (self.read_batch(reservation, table, race.lists().collect()).await?, metadata.clone());
+        let (plan, contested) = lists.give_to(move |lists| race.plan(&base, lists)).await?;
+        let manifests = self.read_batch(reservation, table, plan.manifests().collect()).await?;
+        let (base, now) = (metadata.clone(), self.clock.now());
+        let Rebased { fields, files, added } =
+            manifests.give_to(move |manifests| plan.rebase(&base, manifests, now)).await?;
+
+        let repeated = self
+            .count_listed(reservation, table, contested.iter().map(String::as_str).collect(), &added)
+            .await?;
+        if self.is_watched(table) && !added.is_empty() {
+            if repeated == added.len()
+                || self.holds(reservation, table, metadata, head, added.clone()).await?
+            {
+                return Ok(None);
+            }
+        } else if repeated > 0 {
+            // Its writer is likely to build it once more, on the head, where only a watched table notices.
+            self.watch_appends(vec![table.id]).await;
+        }
+        if repeated > 0 {
+            refuse!("another append has added {repeated} of its files");
+        }
+        let list = manifest_lists(table, change.added_snapshots())?;
+        self.check_not_given_up(table, list.into_iter().chain(added).collect()).await?;
+
+        let change = Arc::new(change.rebased(append.branch, &fields).map_err(Error::from)?);
+        let mut staged = Vec::with_capacity(files.len());
+        for (key, bytes) in files {
+            let body = stream::iter([Ok(Piece::Data(bytes.into()))]);
+            staged.push((key, self.objects.stage(body, &Expected::default()).await.map_err(Error::from)?));
+        }
+        Ok(Some(Merged { change, files: staged }))
+    }
+}
