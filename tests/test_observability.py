@@ -8,6 +8,9 @@ from contextlib import closing
 
 import pytest
 import requests
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
 from support import aws, eventually
 from support.cluster import metrics
@@ -117,6 +120,29 @@ def test_the_audit_log_has_changes_and_refusals_but_no_reads_and_no_secrets(watc
     assert (stranger["outcome"], stranger["principal"]) == ("refused", None)
     for secret in ("hidden", ROOT_SECRET_KEY, user.access.secret_key, salaries.rest.token):
         assert secret not in audit_file.read_text() + watched.log()
+
+
+def test_what_was_done_decides_an_entry_and_not_the_method(watched, salaries, audit_file):
+    def iam_by_get(**params):
+        request = AWSRequest("GET", f"{watched.url}/", params={"Version": "2010-05-08", **params})
+        key = Credentials(watched.access.access_key, watched.access.secret_key)
+        SigV4Auth(key, "iam", watched.access.region).add_auth(request)
+        return requests.get(request.prepare().url, headers=dict(request.headers)).status_code
+
+    earlier = len(entries(audit_file.read_text()))
+    assert iam_by_get(Action="CreateUser", UserName="eve") == 200
+    assert iam_by_get(Action="CreateAccessKey", UserName="eve") == 200
+    assert iam_by_get(Action="PutUserPolicy", UserName="eve", PolicyName="p", PolicyDocument="x") == 400
+    assert iam_by_get(Action="GetUser", UserName="eve") == 200
+    # This read needs the right to write.
+    salaries.s3.list_multipart_uploads(Bucket=salaries.bucket)
+
+    new = entries(audit_file.read_text())[earlier:]
+    assert [(entry["method"], entry["checks"][0]["action"], entry["outcome"]) for entry in new] == [
+        ("GET", "iam:CreateUser", "done"),
+        ("GET", "iam:CreateAccessKey", "done"),
+        ("GET", "iam:PutUserPolicy", "failed"),
+    ]
 
 
 def test_the_audit_log_is_opened_again_on_sighup(watched, audit_file):

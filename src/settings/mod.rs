@@ -56,6 +56,11 @@ pub struct Settings {
     #[arg(value_parser = values::duration)]
     pub trash_retention: Duration,
 
+    /// How long the record of each change to the catalog or to access is kept
+    #[arg(long, env = "FLOEBERG_HISTORY_RETENTION", value_name = "TIME", default_value = "30d")]
+    #[arg(value_parser = values::duration)]
+    pub history_retention: Duration,
+
     /// How long bytes that nothing names are kept for requests that still use them
     #[arg(long, env = "FLOEBERG_RECLAIM_GRACE", value_name = "TIME", default_value = "1h")]
     #[arg(value_parser = values::duration)]
@@ -123,6 +128,7 @@ impl Settings {
             region: self.region.clone(),
             credential_lifetime: self.credential_lifetime,
             trash_retention: self.trash_retention,
+            history_retention: self.history_retention,
             reclaim_grace: self.reclaim_grace,
             body_timeout: self.body_timeout,
             max_metadata_size: self.max_metadata_size,

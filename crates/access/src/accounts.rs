@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use auth::policy::is_account_id;
+use records::log::{Author, Change, Verb};
 use records::{Clock, Error, FIRST_ACCOUNT, Result, audit};
 use store::{Store, Tx};
 use uuid::Uuid;
@@ -11,7 +12,7 @@ use crate::directory::Directory;
 use crate::iam::check_name;
 use crate::stored::{Account, account, entity, key};
 use crate::vault::Vault;
-use crate::{AccessKey, Caller};
+use crate::{AccessKey, Caller, Entity};
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -44,6 +45,9 @@ impl Accounts {
         }
         let root = AccessKey::generate()?;
         let (key_id, sealed) = (root.id.clone(), self.vault.seal(&root, &account.id)?);
+        let change = account_change(caller.author(), Verb::Create, &account.id)
+            .with("name", name)
+            .with("key", &key_id);
         let create = move |tx: &mut Tx| {
             let Account { id, name, created_at } = &account;
             if !account::insert(tx, id, name, *created_at)? {
@@ -51,12 +55,12 @@ impl Accounts {
             }
             key::insert(tx, &key_id, id, &sealed, *created_at).map(|()| account.clone())
         };
-        Ok((self.directory.write(create).await?, root))
+        Ok((self.directory.write_one(change, create).await?, root))
     }
 
     /// Every account, by id.
     pub async fn list_accounts(&self, caller: &Caller) -> Result<Vec<Account>> {
-        authorize_operator(caller)?;
+        authorize_operator_read(caller)?;
         self.store.scan(account::all).await
     }
 
@@ -65,20 +69,22 @@ impl Accounts {
         let account = self.other_account(caller, id_or_name).await?;
         let (root, id, now) = (AccessKey::generate()?, account.id.clone(), self.clock.now());
         let (key_id, sealed) = (root.id.clone(), self.vault.seal(&root, &id)?);
+        let change = account_change(caller.author(), Verb::ResetKeys, &id).with("key", &key_id);
         let replace = move |tx: &mut Tx| {
             entity::hold(tx, &id)?;
             key::delete_all(tx, &id)?;
             key::insert(tx, &key_id, &id, &sealed, now)
         };
-        self.directory.write(replace).await?;
+        self.directory.write_one(change, replace).await?;
         Ok((account, root))
     }
 
     /// Deletes an account that has nothing but its root.
     pub async fn delete_account(&self, caller: &Caller, id_or_name: &str) -> Result<()> {
         let Account { id, name, .. } = self.other_account(caller, id_or_name).await?;
+        let change = account_change(caller.author(), Verb::Delete, &id).with("name", &name);
         self.directory
-            .write(move |tx| match account::possession(tx, &id)? {
+            .write_one(change, move |tx| match account::possession(tx, &id)? {
                 Some(what) => Err(Error::NotEmpty(format!("The account {name} still has {what}"))),
                 None => {
                     key::delete_all(tx, &id)?;
@@ -90,7 +96,8 @@ impl Accounts {
     }
 
     async fn other_account(&self, caller: &Caller, id_or_name: &str) -> Result<Account> {
-        let mut accounts = self.list_accounts(caller).await?.into_iter();
+        authorize_operator(caller)?;
+        let mut accounts = self.store.scan(account::all).await?.into_iter();
         match accounts.find(|it| it.id == id_or_name || it.name == id_or_name) {
             Some(account) if account.id != FIRST_ACCOUNT => Ok(account),
             Some(_) => Err(Error::Invalid("This cannot be done to the first account".into())),
@@ -102,7 +109,9 @@ impl Accounts {
     pub async fn reseal_secrets(&self) -> Result<u64> {
         let vault = self.vault.clone();
         let reseal = move |tx: &mut Tx| {
-            key::change_secrets(tx, |id, principal, sealed| vault.reseal(id, principal, sealed))
+            let count = key::change_secrets(tx, |id, principal, sealed| vault.reseal(id, principal, sealed))?;
+            let change = account_change(Author::job("key-rotation"), Verb::ResealKeys, FIRST_ACCOUNT);
+            Ok((count, (count > 0).then(|| change.with("keys", count))))
         };
         self.directory.write(reseal).await
     }
@@ -110,11 +119,24 @@ impl Accounts {
 
 /// No policy can hand this on: an account's key opens all that the account has.
 pub fn authorize_operator(caller: &Caller) -> Result<()> {
+    check_operator(caller, false)
+}
+
+/// The same for an operation that only reads, and so is audited only if it is refused.
+pub fn authorize_operator_read(caller: &Caller) -> Result<()> {
+    check_operator(caller, true)
+}
+
+fn check_operator(caller: &Caller, is_read: bool) -> Result<()> {
     caller.refuse_vended()?;
     let allowed = caller.is_operator();
-    audit::note_check(caller.arn(), "floeberg:Operate", allowed, || ("*".into(), None));
+    audit::note_right(caller.arn(), "floeberg:Operate", is_read, allowed, || ("*".into(), None));
     if allowed {
         return Ok(());
     }
     Err(Error::Denied(format!("Only the root of account {FIRST_ACCOUNT} may do this")))
+}
+
+pub(crate) fn account_change(author: Author, verb: Verb, id: &str) -> Change {
+    Change::new(author, "account", verb, id, Entity::root(id, 0).arn())
 }

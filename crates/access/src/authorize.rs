@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use auth::policy::{Decision, Guard, Key, Policies, Request, Value};
+use records::log::Change;
 use records::{Bucket, Clock, Error, Namespace, Result, State, Table, audit, table};
 use store::{Store, Tx};
 
@@ -46,9 +47,7 @@ impl Authorizer {
     pub async fn authorize(&self, caller: &Caller, action: Action, resource: Resource<'_>) -> Result<()> {
         let verdict = self.verdict(caller, action, resource).await;
         if matches!(verdict, Ok(()) | Err(Error::Denied(_))) {
-            audit::note_check(caller.arn(), action.name(), verdict.is_ok(), || {
-                (resource.arn(), resource.name())
-            });
+            audit::note_check(caller.arn(), action, verdict.is_ok(), || (resource.arn(), resource.name()));
         }
         verdict
     }
@@ -59,12 +58,12 @@ impl Authorizer {
     }
 
     /// Writes something that decisions rest on, such as a table's tags. This node sees the change at once.
-    pub async fn write<T, F>(&self, body: F) -> Result<T>
+    pub async fn write<T, F>(&self, change: Change, body: F) -> Result<T>
     where
         F: FnMut(&mut Tx) -> Result<T> + Send + 'static,
         T: Send + 'static,
     {
-        self.directory.write(body).await
+        self.directory.write_one(change, body).await
     }
 
     /// Makes this node read policies and tags anew.

@@ -1,5 +1,6 @@
 //! What the first start makes: an account, its root key, and the built-in managed policies.
 
+use records::log::{Author, Verb};
 use records::{Error, FIRST_ACCOUNT, Result};
 use store::{Tx, params};
 
@@ -83,14 +84,16 @@ impl Accounts {
                 entity::hold(tx, FIRST_ACCOUNT)?;
                 let earlier: String = tx.value(READ_ROOT_KEY, &[])?.unwrap_or_default();
                 if earlier == mark || !(replaces || earlier.is_empty()) {
-                    return Ok(false);
+                    return Ok((false, None));
                 }
                 key::delete(tx, earlier.split(' ').next().unwrap_or_default(), FIRST_ACCOUNT)?;
                 key::delete(tx, &id, FIRST_ACCOUNT)?;
                 key::insert(tx, &id, FIRST_ACCOUNT, &sealed, now)?;
                 let sql = "INSERT INTO meta (name, value) VALUES ('root_key', ?1) \
                        ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-                Ok(tx.execute(sql, params![mark.as_bytes()]).map(|_| true)?)
+                tx.execute(sql, params![mark.as_bytes()])?;
+                let change = Entity::root(FIRST_ACCOUNT, 0).change(Author::job("start"), Verb::CreateKey);
+                Ok((true, Some(change.with("key", &id))))
             })
             .await
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use auth::policy::{Key, Policy, Requester, Value};
 use records::FIRST_ACCOUNT;
+use records::log::Author;
 
 use crate::directory::{Identity, Tags};
 use crate::sessions::Claims;
@@ -73,6 +74,11 @@ impl Caller {
     /// The ARN of the session if there is one, else of the principal.
     pub fn arn(&self) -> &str {
         self.0.session.as_ref().map_or(self.principal(), |session| &session.arn)
+    }
+
+    /// The caller, as the change log names it.
+    pub fn author(&self) -> Author {
+        Author::principal(self.arn())
     }
 
     /// The unique id that AWS calls `aws:userid`.

@@ -8,6 +8,7 @@ use auth::oidc::WebIdentity;
 use auth::policy::{Kind, Policy};
 use auth::sigv4::sha256;
 use quick_cache::Weighter;
+use records::log::{Change, ChangeLog};
 use records::{AuthFailure, Clock, Error, FIRST_ACCOUNT, Result, attributes};
 use store::{Store, Tx};
 use uuid::Uuid;
@@ -73,6 +74,7 @@ pub(crate) struct Role {
 pub(crate) struct Directory {
     store: Store,
     clock: Clock,
+    log: Arc<ChangeLog>,
     vault: Arc<Vault>,
     keys: Cache<String, Arc<ActiveKey>>,
     identities: Cache<String, Arc<Identity>>,
@@ -99,10 +101,11 @@ impl<K> Weighter<K, Compiled> for ByTextSize {
 }
 
 impl Directory {
-    pub(crate) fn new(store: Store, clock: Clock, vault: Arc<Vault>) -> Self {
+    pub(crate) fn new(store: Store, clock: Clock, log: Arc<ChangeLog>, vault: Arc<Vault>) -> Self {
         Self {
             store,
             clock,
+            log,
             vault,
             keys: Cache::new(CACHED_PRINCIPALS),
             identities: Cache::new(CACHED_PRINCIPALS),
@@ -119,12 +122,21 @@ impl Directory {
     /// outcome is unknown.
     pub(crate) async fn write<T, F>(&self, body: F) -> Result<T>
     where
-        F: FnMut(&mut store::Tx) -> Result<T, Error> + Send + 'static,
+        F: FnMut(&mut Tx) -> Result<(T, Option<Change>)> + Send + 'static,
         T: Send + 'static,
     {
-        let written = self.store.write(body).await;
+        let written = self.log.write(body).await;
         self.forget();
         written
+    }
+
+    /// The same for a change that is known beforehand.
+    pub(crate) async fn write_one<T, F>(&self, change: Change, mut body: F) -> Result<T>
+    where
+        F: FnMut(&mut Tx) -> Result<T> + Send + 'static,
+        T: Send + 'static,
+    {
+        self.write(move |tx| Ok((body(tx)?, Some(change.clone())))).await
     }
 
     /// Makes this node read keys, policies and tags anew.

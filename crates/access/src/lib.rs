@@ -19,13 +19,14 @@ mod vault;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use accounts::{Accounts, authorize_operator};
+pub use accounts::{Accounts, authorize_operator, authorize_operator_read};
 pub use auth::policy::Action;
 pub use authorize::{Authorizer, Resource};
 use blob::MasterKey;
 pub use caller::{Caller, Origin};
 pub use iam::{Described, EntityName, Iam, NewEntity, PolicyVersion, Scope};
 pub use permit::Permit;
+use records::log::ChangeLog;
 use records::{Clock, Result};
 pub use resource_policy::ResourcePolicy;
 pub use sessions::{BearerToken, OidcSettings, RoleSession, SessionRequest, Sessions, Signed};
@@ -42,6 +43,7 @@ use crate::vault::Vault;
 pub struct Config<'a> {
     pub store: Store,
     pub clock: Clock,
+    pub log: Arc<ChangeLog>,
     pub master_key: &'a MasterKey,
     /// Earlier master keys, oldest first. Some secrets may still be encrypted under them.
     pub retired_keys: &'a [MasterKey],
@@ -63,7 +65,8 @@ impl Access {
     pub async fn open(config: Config<'_>) -> Result<Self> {
         let Config { store, clock, .. } = &config;
         let vault = Arc::new(Vault::new(config.master_key, config.retired_keys)?);
-        let directory = Arc::new(Directory::new(store.clone(), clock.clone(), vault.clone()));
+        let directory =
+            Arc::new(Directory::new(store.clone(), clock.clone(), config.log.clone(), vault.clone()));
         let authorizer =
             Arc::new(Authorizer { store: store.clone(), clock: clock.clone(), directory: directory.clone() });
         let sessions = Arc::new(Sessions::new(&config, directory.clone(), authorizer.clone())?);

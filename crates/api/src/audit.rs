@@ -86,8 +86,7 @@ impl Arrival {
         if denied || stranger || matches!(status.as_u16(), 401 | 403) || !notes.kept.is_empty() {
             return Some("refused");
         }
-        let changes = !self.method.is_safe() && notes.checks.iter().any(|check| check.allowed);
-        changes.then_some(if status.as_u16() < 400 { "done" } else { "failed" })
+        notes.tried_change().then_some(if status.as_u16() < 400 { "done" } else { "failed" })
     }
 }
 

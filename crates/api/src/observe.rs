@@ -47,7 +47,9 @@ pub async fn handle(app: App, mut request: Request) -> Response {
 
 /// A request that may change something runs detached, so that a client cannot avoid its entry by hanging up.
 async fn audited(app: App, log: AuditLog, api: Api, id: Uuid, request: Request) -> Response {
-    let (arrival, is_safe) = (Arrival::of(id, api, &request), request.method().is_safe());
+    // IAM and STS take any action by GET.
+    let is_safe = request.method().is_safe() && api != Api::Query;
+    let arrival = Arrival::of(id, api, &request);
     let work = Box::pin(async move {
         let (response, notes) = AuditScope::follow(api.answer(&app, request)).await;
         log.record(app.catalog.now(), &arrival, response.status(), &notes);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use access::{Action, Authorizer, Resource, lock_account};
-use records::log::ChangeLog;
+use records::log::{Change, ChangeLog, Verb};
 use records::{attributes, aws_names, bucket, table};
 use store::{Store, Tx};
 
@@ -49,12 +49,13 @@ impl Buckets {
             aws_names::check_bucket(&new.name)?;
             aws_names::check_region(&new.region)?;
             let (options, now) = (options.clone(), self.clock.now());
+            let change = Change::of_bucket(caller.author(), Verb::Create, &new);
             let create = move |tx: &mut Tx| {
                 lock_account(tx, &new.account)?;
                 bucket::insert(tx, &new, now)?;
                 options.store(tx, new.id).map(|()| new.arn())
             };
-            self.log.apply(request.receipt(), create).await
+            self.log.apply(request.receipt(), [change], create).await
         };
         self.log.once(request.receipt(), work).await
     }
@@ -79,12 +80,13 @@ impl Buckets {
             let found =
                 self.resolver.authorized_bucket(&request.caller, name, Action::DeleteTableBucket).await?;
             let now = self.clock.now();
+            let change = Change::of_bucket(request.caller.author(), Verb::Delete, &found);
             let delete = move |tx: &mut Tx| {
                 bucket::delete(tx, &found)?;
                 table::purge_unlisted(tx, found.id, now)?;
                 attributes::clear(tx, found.id)
             };
-            self.log.apply(request.receipt(), delete).await
+            self.log.apply(request.receipt(), [change], delete).await
         };
         self.log.once(request.receipt(), work).await
     }

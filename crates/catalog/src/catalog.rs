@@ -66,6 +66,7 @@ pub struct Shared {
     pub reclaimer: Arc<Reclaimer>,
     pub checker: Arc<Checker>,
     pub operator: Arc<Operator>,
+    pub log: Arc<ChangeLog>,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,
     settings: Arc<Settings>,
@@ -101,6 +102,7 @@ impl Catalog {
         let config = access::Config {
             store: store.clone(),
             clock: clock.clone(),
+            log: log.clone(),
             master_key: &master_key,
             retired_keys: objects.retired_keys(),
             credential_lifetime: settings.credential_lifetime,
@@ -179,7 +181,7 @@ impl Shared {
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
-        let Services { resolver, memory, metrics, settings, clock, .. } = services;
+        let Services { resolver, log, memory, metrics, settings, clock, .. } = services;
         Ok(Self {
             sessions,
             iam,
@@ -202,6 +204,7 @@ impl Shared {
             reclaimer,
             checker,
             operator,
+            log,
             memory,
             metrics,
             settings,

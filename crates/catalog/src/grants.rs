@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use access::{Action, Authorizer, ResourcePolicy};
+use records::audit;
+use records::log::{Change, Verb};
 use store::{Store, Tx, params};
 use uuid::Uuid;
 
+use crate::aws::Found;
 use crate::catalog::Services;
 use crate::{BucketName, Caller, Error, Resolver, Result, TableName};
 
@@ -40,12 +43,13 @@ impl Grants {
         holder: PolicyHolder<'_>,
         document: &str,
     ) -> Result<()> {
-        let id = self
+        let found = self
             .policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy])
             .await?;
         let policy = self.authorizer.parse_policy(document)?;
+        let id = found.id();
         self.authorizer
-            .write(move |tx| {
+            .write(found.change(caller, Verb::PutPolicy), move |tx| {
                 hold(tx, id)?;
                 policy.store(tx, id)
             })
@@ -54,19 +58,20 @@ impl Grants {
 
     /// The policy of a bucket or table, as it was put.
     pub async fn get_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> Result<String> {
-        let id = self
+        let found = self
             .policy_holder(caller, holder, [Action::GetTableBucketPolicy, Action::GetTablePolicy])
             .await?;
-        let document = self.store.read(move |tx| ResourcePolicy::read(tx, id)).await?;
+        let document = self.store.read(move |tx| ResourcePolicy::read(tx, found.id())).await?;
         document.ok_or_else(|| Error::NotFound("The specified policy does not exist".into()))
     }
 
     /// Leaves a bucket or table without a policy, whether or not it had one.
     pub async fn delete_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> Result<()> {
         let actions = [Action::DeleteTableBucketPolicy, Action::DeleteTablePolicy];
-        let id = self.policy_holder(caller, holder, actions).await?;
+        let found = self.policy_holder(caller, holder, actions).await?;
+        let id = found.id();
         self.authorizer
-            .write(move |tx| {
+            .write(found.change(caller, Verb::DeletePolicy), move |tx| {
                 hold(tx, id)?;
                 ResourcePolicy::remove(tx, id)
             })
@@ -80,11 +85,10 @@ impl Grants {
 
     /// Hands a table to the root, user or role with the ARN `owner`. Nothing else changes an owner.
     pub async fn set_table_owner(&self, caller: &Caller, name: &TableName, owner: &str) -> Result<()> {
-        let (id, owner) = (
-            self.resolver.table_of_any_kind(caller, name, Action::SetTableOwner).await?.id,
-            owner.to_owned(),
-        );
-        let change = move |tx: &mut Tx| {
+        let table = self.resolver.table_of_any_kind(caller, name, Action::SetTableOwner).await?;
+        let change = Change::of_table(caller.author(), Verb::SetOwner, &table).with("owner", owner);
+        let (id, owner) = (table.id, owner.to_owned());
+        let set = move |tx: &mut Tx| {
             if !access::is_principal(tx, &owner)? {
                 return Err(Error::Invalid(format!(
                     "{owner:?} is not the ARN of an existing root, user or role"
@@ -93,7 +97,7 @@ impl Grants {
             hold(tx, id)?;
             Ok(tx.execute("UPDATE tables SET owner = ?2 WHERE id = ?1", params![id, owner]).map(drop)?)
         };
-        self.store.write(change).await
+        self.authorizer.write(change, set).await
     }
 
     pub(crate) async fn policy_holder(
@@ -101,22 +105,21 @@ impl Grants {
         caller: &Caller,
         holder: PolicyHolder<'_>,
         [on_bucket, on_table]: [Action; 2],
-    ) -> Result<Uuid> {
+    ) -> Result<Found> {
         match holder {
             PolicyHolder::Table(name) => {
-                Ok(self.resolver.table_of_any_kind(caller, name, on_table).await?.id)
+                Ok(Found::Table(self.resolver.table_of_any_kind(caller, name, on_table).await?.into()))
             }
             PolicyHolder::Bucket(name) => {
-                Ok(self.resolver.authorized_bucket(caller, name, on_bucket).await?.id)
+                self.resolver.authorized_bucket(caller, name, on_bucket).await.map(Found::Bucket)
             }
         }
     }
 
     /// Whether the caller may replace the policy of a bucket or table.
     pub async fn may_put_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> bool {
-        Error::is_allowed(
-            &self.policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy]).await,
-        )
+        let actions = [Action::PutTableBucketPolicy, Action::PutTablePolicy];
+        Error::is_allowed(&audit::as_read(self.policy_holder(caller, holder, actions)).await)
     }
 }
 

@@ -48,6 +48,7 @@ pub use objects::{Link, Sources};
 pub use operate::{NotReady, Operator, Rewrapped};
 pub use reclaim::{Reclaimed, Reclaimer};
 pub use records::audit::{AuditNotes, AuditScope};
+pub use records::log;
 pub use records::{
     AuthFailure, Bucket, BucketName, BucketRecord, Clock, DEFAULT_BUCKET, Error, FIRST_ACCOUNT, Kind,
     Namespace, NamespaceRecord, Page, Paging, Result, State, Table, TableName,

@@ -78,6 +78,7 @@ impl Metrics {
             ("documents", pass.documents),
             ("uploads", pass.uploads),
             ("commits", pass.commits),
+            ("changes", pass.changes),
             ("blobs", pass.blobs),
         ] {
             self.reclaimed.get_or_create(&[("kind", kind)]).inc_by(count);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use access::{Action, Authorizer, Resource};
 use metadata::Properties;
-use records::log::ChangeLog;
+use records::log::{Change, ChangeLog, Verb};
 use records::{attributes, namespace};
 use serde::{Deserialize, Serialize};
 use store::{Store, Tx};
@@ -72,7 +72,9 @@ impl Namespaces {
                 .namespace_bucket(&request.caller, bucket, name, Action::CreateNamespace)
                 .await?;
             name.check()?;
-            self.authorize_missing_parents(&request.caller, &bucket, name).await?;
+            let parents = self.authorize_missing_parents(&request.caller, &bucket, name).await?;
+            let created = |it| Change::of_namespace(request.caller.author(), Verb::Create, &bucket, it);
+            let changes: Vec<Change> = parents.iter().rev().chain([name]).map(created).collect();
             check_properties(properties)?;
             let (name, properties, now) = (name.clone(), properties.clone(), self.clock.now());
             let principal = request.caller.principal().to_owned();
@@ -80,29 +82,31 @@ impl Namespaces {
                 Some(id) => set_properties(tx, id, &properties),
                 None => Err(Error::Exists(format!("Namespace already exists: {name}"))),
             };
-            self.log.apply(request.receipt(), create).await
+            self.log.apply(request.receipt(), changes, create).await
         };
         self.log.once(request.receipt(), work).await
     }
 
+    /// The namespaces around `name` that do not exist, innermost first, if the caller may create them.
     async fn authorize_missing_parents(
         &self,
         caller: &Caller,
         bucket: &Bucket,
         name: &Namespace,
-    ) -> Result<()> {
+    ) -> Result<Vec<Namespace>> {
+        let mut missing = Vec::new();
         for parent in std::iter::successors(name.parent(), Namespace::parent) {
             let (id, path) = (bucket.id, parent.clone());
             match self.store.read(move |tx| namespace::get(tx, id, &path)).await {
-                Err(Error::NoNamespace(_)) => {
-                    self.authorizer
-                        .authorize(caller, Action::CreateNamespace, Resource::Namespace(bucket, &parent))
-                        .await?
-                }
-                found => return found.map(drop),
+                Err(Error::NoNamespace(_)) => {}
+                found => return found.map(|_| missing),
             }
+            self.authorizer
+                .authorize(caller, Action::CreateNamespace, Resource::Namespace(bucket, &parent))
+                .await?;
+            missing.push(parent);
         }
-        Ok(())
+        Ok(missing)
     }
 
     pub async fn load_namespace(
@@ -175,6 +179,9 @@ impl Namespaces {
             if removals.is_some_and(|removals| removals.len() > MAX_PROPERTIES) {
                 return Err(Error::Invalid(format!("At most {MAX_PROPERTIES} properties can be removed")));
             }
+            let change = Change::of_namespace(request.caller.author(), Verb::Update, &bucket, name)
+                .with_names("updated-properties", updates.keys())
+                .with_names("removed-properties", removals.unwrap_or_default());
             let (name, removals, updates) = (name.clone(), removals.map(<[_]>::to_vec), updates.clone());
             let update = move |tx: &mut Tx| {
                 let id = namespace::lock(tx, bucket.id, &name)?.id;
@@ -191,7 +198,7 @@ impl Namespaces {
                 check_properties(&attributes::all(tx, id, PROPERTIES)?)?;
                 Ok(PropertyChanges { updated: updates.keys().cloned().collect(), ..changes })
             };
-            self.log.apply(request.receipt(), update).await
+            self.log.apply(request.receipt(), [change], update).await
         };
         self.log.once(request.receipt(), work).await
     }
@@ -208,8 +215,11 @@ impl Namespaces {
                 .resolver
                 .namespace_bucket(&request.caller, bucket, name, Action::DeleteNamespace)
                 .await?;
+            let change = Change::of_namespace(request.caller.author(), Verb::Drop, &bucket, name);
             let name = name.clone();
-            self.log.apply(request.receipt(), move |tx| namespace::delete(tx, bucket.id, &name)).await
+            self.log
+                .apply(request.receipt(), [change], move |tx| namespace::delete(tx, bucket.id, &name))
+                .await
         };
         self.log.once(request.receipt(), work).await
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use access::{Accounts, authorize_operator};
+use access::{Accounts, authorize_operator, authorize_operator_read};
 use objects::{ByteStream, Objects};
 use tokio::sync::Mutex;
 use uuid::Uuid;
@@ -102,13 +102,13 @@ impl Operator {
 
     /// A snapshot of every record of every account.
     pub fn backup_records(&self, caller: &Caller) -> Result<ByteStream> {
-        authorize_operator(caller)?;
+        authorize_operator_read(caller)?;
         Ok(self.objects.dump_records())
     }
 
     /// The length and the encrypted bytes of a blob that such a snapshot names.
     pub async fn backup_blob(&self, caller: &Caller, id: Uuid) -> Result<(u64, ByteStream)> {
-        authorize_operator(caller)?;
+        authorize_operator_read(caller)?;
         self.objects.dump_blob(id).await.map_err(|error| match error {
             objects::Error::Blob(missing @ blob::Error::Missing(_)) => Error::NotFound(missing.to_string()),
             other => other.into(),

@@ -14,6 +14,8 @@ pub struct Settings {
     pub credential_lifetime: Duration,
     /// How long a deleted object, or a table dropped with purge, can be restored.
     pub trash_retention: Duration,
+    /// How long the change log keeps a record.
+    pub history_retention: Duration,
     /// How long bytes that nothing names are kept for requests that are still using them.
     pub reclaim_grace: Duration,
     /// How long a sender may take over an API request's body, or pause in an upload.
@@ -36,6 +38,7 @@ impl Default for Settings {
             region: None,
             credential_lifetime: HOUR,
             trash_retention: 7 * 24 * HOUR,
+            history_retention: 30 * 24 * HOUR,
             reclaim_grace: HOUR,
             body_timeout: Duration::from_secs(60),
             max_metadata_size: 128 * MIB,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use access::Permit;
 use objects::{Staged, index};
-use records::log::{ChangeLog, Receipt};
+use records::log::{Change, ChangeLog, Receipt, Verb};
 use records::sweep_mark::{self, SweepMark};
 use records::{former_name, table};
+use serde_json::{Map, Value};
 use store::Tx;
 use uuid::Uuid;
 
@@ -34,6 +35,8 @@ pub(crate) struct Swap {
     pub superseded: Vec<String>,
     /// Until when those stay readable; `None` removes them in the swap.
     pub superseded_until: Option<i64>,
+    /// What the change log is to say of it, beyond what the two records show.
+    pub details: Map<String, Value>,
 }
 
 /// Where the document of the new record comes from.
@@ -58,6 +61,7 @@ impl Swap {
             unswept_since: None,
             superseded,
             superseded_until: None,
+            details: Map::new(),
         }
     }
 
@@ -84,6 +88,29 @@ impl Swap {
 
     pub(crate) fn changes_nothing(&self) -> bool {
         self.old().is_some_and(|old| old.token == self.new.token)
+    }
+
+    /// Its record in the change log, unless it changes nothing.
+    pub(crate) fn change(&self) -> Option<Change> {
+        if self.changes_nothing() {
+            return None;
+        }
+        let verb = match (self.old().map(|old| old.state), self.new.state) {
+            (_, State::Purged) => Verb::Purge,
+            (_, State::Dropped) => Verb::Drop,
+            (_, State::Staged) => Verb::Stage,
+            (None | Some(State::Staged), _) => Verb::Create,
+            (Some(State::Dropped), _) => Verb::Undrop,
+            _ if self.takes_name() => Verb::Rename,
+            _ => Verb::Commit,
+        };
+        let change =
+            Change { details: self.details.clone(), ..Change::of_table(self.base.author(), verb, &self.new) };
+        Some(match verb {
+            Verb::Drop => change.with("purge", self.new.lapses_at.is_some()),
+            Verb::Rename => change.with("from", self.base.full_name().to_string()),
+            _ => change,
+        })
     }
 
     fn takes_name(&self) -> bool {
@@ -188,8 +215,9 @@ impl TableWriter {
             return Ok(ids);
         }
         let adopted = swaps.iter().filter(|swap| matches!(swap.pointer, Pointer::Found(_))).count();
+        let changes: Vec<Change> = swaps.iter().filter_map(Swap::change).collect();
         let apply = move |tx: &mut Tx| swaps.iter().try_for_each(|swap| swap.apply(tx)).map(|()| ids.clone());
-        let ids = self.log.apply(receipt, apply).await?;
+        let ids = self.log.apply(receipt, changes, apply).await?;
         self.metrics.metadata_adoptions.inc_by(adopted as u64);
         Ok(ids)
     }

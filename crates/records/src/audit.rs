@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use auth::policy::Action;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::Instrument;
@@ -33,6 +34,9 @@ pub struct AuditNotes {
     /// The keys of a delete that stayed because they are live.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<String>,
+    /// Whether it reached the write path, which some changes do without needing a right.
+    #[serde(skip)]
+    pub changes: bool,
 }
 
 /// One right that a request needed.
@@ -44,6 +48,13 @@ pub struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub allowed: bool,
+}
+
+impl AuditNotes {
+    /// Whether the request was allowed to change something, whether or not it then did.
+    pub fn tried_change(&self) -> bool {
+        self.changes || self.checks.iter().any(|check| check.allowed)
+    }
 }
 
 impl AuditScope {
@@ -60,16 +71,36 @@ pub fn note(add: impl FnOnce(&mut AuditNotes)) {
     let _ = SCOPE.try_with(|scope| add(&mut scope.0.lock()));
 }
 
-/// Notes whether `principal` had a right that the request needed. `resource` gives its ARN and its name.
+/// Notes whether `principal` may do `action`. `resource` gives the ARN and the name of what it is done to.
 pub fn note_check(
     principal: &str,
+    action: Action,
+    allowed: bool,
+    resource: impl FnOnce() -> (String, Option<String>),
+) {
+    note_right(principal, action.name(), action.is_read(), allowed, resource);
+}
+
+/// Runs an operation that only reads, although it asks for a right to change. Only its refusals are noted.
+pub async fn as_read<T>(work: impl Future<Output = T>) -> T {
+    let mut earlier = 0;
+    note(|notes| earlier = notes.checks.len());
+    let result = work.await;
+    note(|notes| notes.checks.extract_if(earlier.., |check| check.allowed).for_each(drop));
+    result
+}
+
+/// Like [`note_check`], for any right. One that a read needed is noted only if it was refused.
+pub fn note_right(
+    principal: &str,
     action: &'static str,
+    is_read: bool,
     allowed: bool,
     resource: impl FnOnce() -> (String, Option<String>),
 ) {
     note(|notes| {
         notes.principal.get_or_insert_with(|| principal.to_owned());
-        if allowed && (action.contains(":Get") || action.contains(":List")) {
+        if allowed && is_read {
             return;
         }
         let (resource, name) = resource();

@@ -11,6 +11,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0005_lance.sql"),
     include_str!("../migrations/0006_patches.sql"),
     include_str!("../migrations/0007_job_starts.sql"),
+    include_str!("../migrations/0008_changes.sql"),
 ];
 
 /// The schema version that this release writes.

@@ -1,6 +1,7 @@
 //! Creating, reading and deleting users, groups, roles and managed policies.
 
 use auth::policy::{Kind, Policy};
+use records::log::Verb;
 use records::{Error, Page, Paging, Result};
 use store::Tx;
 
@@ -70,8 +71,9 @@ impl Iam {
             Managed => Some(self.directory.accept(&document, Kind::Identity)?),
             _ => None,
         };
+        let change = entity.change(caller.author(), Verb::Create);
         self.directory
-            .write(move |tx| {
+            .write_one(change, move |tx| {
                 let now = entity.created_at;
                 if !entity::insert(tx, &entity)? {
                     return Err(Error::Exists(format!(
@@ -137,7 +139,8 @@ impl Iam {
         use Action::{DeleteGroup, DeletePolicy, DeleteRole, DeleteUser};
         let actions = [(User, DeleteUser), (Group, DeleteGroup), (Role, DeleteRole), (Managed, DeletePolicy)];
         let entity = self.authorized_entity(caller, &actions, name).await?;
-        self.change_entity(entity, |tx, entity| match dependents(tx, &entity)? {
+        let change = entity.change(caller.author(), Verb::Delete);
+        self.change_entity(change, entity, |tx, entity| match dependents(tx, &entity)? {
             Some(what) => Err(Error::NotEmpty(format!("{} still has {what}", entity.arn()))),
             None => entity::delete(tx, &entity.id),
         })
@@ -154,7 +157,8 @@ impl Iam {
     ) -> Result<()> {
         let role =
             self.authorized_entity(caller, &[(Role, Action::UpdateRole)], EntityName::Role(name)).await?;
-        self.change_entity(role, move |tx, mut role| {
+        let change = role.change(caller.author(), Verb::Update);
+        self.change_entity(change, role, move |tx, mut role| {
             amend(&mut role, description.as_deref(), max_session)?;
             entity::update(tx, &role)
         })
@@ -167,7 +171,8 @@ impl Iam {
         let role = self.authorized_entity(caller, &actions, EntityName::Role(name)).await?;
         let (document, policy) = self.directory.accept(document, Kind::Trust)?;
         let now = self.clock.now();
-        self.change_entity(role, move |tx, role| set_trust(tx, &role, &document, &policy, now)).await
+        let change = role.change(caller.author(), Verb::PutPolicy).with("trust", true);
+        self.change_entity(change, role, move |tx, role| set_trust(tx, &role, &document, &policy, now)).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! The access keys of users and roots.
 
+use records::log::Verb;
 use records::{Error, Result};
 use store::Tx;
 
@@ -25,7 +26,8 @@ impl Iam {
             key::insert(tx, &id, &user.id, &sealed, now)?;
             check_limit(key::of(tx, &user.id)?.len() as u64, MAX_KEYS, &user, "access keys").map(|()| user)
         };
-        Ok((self.change_entity(user, insert).await?, new))
+        let change = user.change(caller.author(), Verb::CreateKey).with("key", &new.id);
+        Ok((self.change_entity(change, user, insert).await?, new))
     }
 
     /// A user's keys, oldest first.
@@ -47,25 +49,26 @@ impl Iam {
         active: bool,
     ) -> Result<()> {
         let change = move |tx: &mut Tx, id: &str, user: &str| key::set_active(tx, id, user, active);
-        self.change_key(caller, Action::UpdateAccessKey, user, id, change).await
+        self.change_key(caller, (Action::UpdateAccessKey, Verb::UpdateKey), user, id, change).await
     }
 
     /// Ends a key, and every token made from it.
     pub async fn delete_access_key(&self, caller: &Caller, user: EntityName<'_>, id: &str) -> Result<()> {
-        self.change_key(caller, Action::DeleteAccessKey, user, id, key::delete).await
+        self.change_key(caller, (Action::DeleteAccessKey, Verb::DeleteKey), user, id, key::delete).await
     }
 
     async fn change_key(
         &self,
         caller: &Caller,
-        action: Action,
+        (action, verb): (Action, Verb),
         user: EntityName<'_>,
         id: &str,
-        change: impl Fn(&mut Tx, &str, &str) -> Result<bool> + Send + 'static,
+        apply: impl Fn(&mut Tx, &str, &str) -> Result<bool> + Send + 'static,
     ) -> Result<()> {
         let (user, id) = (self.authorized_entity(caller, &[(User, action)], user).await?, id.to_owned());
-        self.change_entity(user, move |tx, user| {
-            if key::is_id(&id) && change(tx, &id, &user.id)? {
+        let change = user.change(caller.author(), verb).with("key", &id);
+        self.change_entity(change, user, move |tx, user| {
+            if key::is_id(&id) && apply(tx, &id, &user.id)? {
                 return Ok(());
             }
             Err(Error::NotFound(format!("{} has no access key {id}", user.arn())))

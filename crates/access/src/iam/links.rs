@@ -1,5 +1,6 @@
 //! Users in groups, and managed policies attached to users, groups and roles.
 
+use records::log::Verb;
 use records::{Error, Result};
 use store::Tx;
 
@@ -17,7 +18,10 @@ impl Iam {
         let action = if member { Action::AddUserToGroup } else { Action::RemoveUserFromGroup };
         let group = self.authorized_entity(caller, &[(Group, action)], EntityName::Group(group)).await?;
         let user = self.existing_entity(caller, EntityName::User(user)).await?;
-        self.change_entity(user, move |tx, user| set(tx, &user, &group, member)).await
+        let change = user
+            .change(caller.author(), if member { Verb::JoinGroup } else { Verb::LeaveGroup })
+            .with("group", group.arn());
+        self.change_entity(change, user, move |tx, user| set(tx, &user, &group, member)).await
     }
 
     /// Attaches a managed policy, or detaches it.
@@ -36,7 +40,10 @@ impl Iam {
         let actions = [(User, user), (Group, group), (Role, role)];
         let holder = self.authorized_entity_with(caller, &actions, holder, Some(policy_arn)).await?;
         let policy = self.existing_entity(caller, EntityName::Policy(policy_arn)).await?;
-        self.change_entity(holder, move |tx, holder| set(tx, &holder, &policy, attached)).await
+        let change = holder
+            .change(caller.author(), if attached { Verb::AttachPolicy } else { Verb::DetachPolicy })
+            .with("policy", policy.arn());
+        self.change_entity(change, holder, move |tx, holder| set(tx, &holder, &policy, attached)).await
     }
 
     /// The groups that a user is in.

@@ -12,6 +12,7 @@ pub use policies::PolicyVersion;
 use std::sync::Arc;
 
 use auth::policy::{Key, Value};
+use records::log::Change;
 use records::{Clock, Error, Result, audit};
 use store::{Store, Tx};
 
@@ -90,7 +91,7 @@ impl Iam {
         let facts = |key: &Key| policy_arn.filter(|_| *key == Key::PolicyArn).map(Value::Text);
         let target = Target { arn, account: caller.account(), protections: &[protection], facts: &facts };
         let verdict = enforce(self.authorizer.decide(caller, action, &target), caller, action, true);
-        audit::note_check(caller.arn(), action.name(), verdict.is_ok(), || (arn.into(), None));
+        audit::note_check(caller.arn(), action, verdict.is_ok(), || (arn.into(), None));
         verdict
     }
 
@@ -114,8 +115,8 @@ impl Iam {
         }
     }
 
-    /// Runs `change` on the entity as it is now, while nothing else can change it.
-    async fn change_entity<T, F>(&self, entity: Entity, mut change: F) -> Result<T>
+    /// Runs `body` on the entity as it is now, while nothing else can change it.
+    async fn change_entity<T, F>(&self, change: Change, entity: Entity, mut body: F) -> Result<T>
     where
         F: FnMut(&mut Tx, Entity) -> Result<T> + Send + 'static,
         T: Send + 'static,
@@ -124,8 +125,8 @@ impl Iam {
             return Err(Error::Denied(format!("{} is built in, and cannot be changed", entity.arn())));
         }
         self.directory
-            .write(move |tx| match entity::hold(tx, &entity.id)? {
-                Some(held) => change(tx, held),
+            .write_one(change, move |tx| match entity::hold(tx, &entity.id)? {
+                Some(held) => body(tx, held),
                 None => Err(missing(&entity.arn())),
             })
             .await
@@ -133,7 +134,9 @@ impl Iam {
 
     /// Whether the caller may do `action` to the entity, which need not exist.
     pub async fn may_manage(&self, caller: &Caller, action: Action, name: EntityName<'_>) -> bool {
-        Error::is_allowed(&self.authorized_entity(caller, &[(name.kind(), action)], name).await)
+        Error::is_allowed(
+            &audit::as_read(self.authorized_entity(caller, &[(name.kind(), action)], name)).await,
+        )
     }
 }
 

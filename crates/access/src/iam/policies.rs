@@ -1,6 +1,7 @@
 //! The documents of identity policies: inline ones, and the versions of managed ones.
 
 use auth::policy::Kind;
+use records::log::Verb;
 use records::{Error, Result};
 use store::Tx;
 
@@ -45,7 +46,8 @@ impl Iam {
         check_name("policy", name, MAX_INLINE_NAME_CHARS)?;
         let (document, _) = self.directory.accept(document, Kind::Identity)?;
         let (name, now) = (name.to_owned(), self.clock.now());
-        self.change_entity(holder, move |tx, holder| {
+        let change = holder.change(caller.author(), Verb::PutPolicy).with("policy", &name);
+        self.change_entity(change, holder, move |tx, holder| {
             text::set(tx, &holder.id, Family::Inline, &name, &document, now)?;
             check_count(tx, &holder, Family::Inline, MAX_INLINE_POLICIES, "inline policies")
         })
@@ -83,7 +85,8 @@ impl Iam {
         use Action::{DeleteGroupPolicy, DeleteRolePolicy, DeleteUserPolicy};
         let actions = [(User, DeleteUserPolicy), (Group, DeleteGroupPolicy), (Role, DeleteRolePolicy)];
         let (holder, name) = (self.authorized_entity(caller, &actions, holder).await?, name.to_owned());
-        self.change_entity(holder, move |tx, holder| remove(tx, &holder, Family::Inline, &name)).await
+        let change = holder.change(caller.author(), Verb::DeletePolicy).with("policy", &name);
+        self.change_entity(change, holder, move |tx, holder| remove(tx, &holder, Family::Inline, &name)).await
     }
 
     /// Adds a version to a managed policy, and puts it in force if `is_default`.
@@ -97,7 +100,8 @@ impl Iam {
         let policy = self.authorized_policy(caller, Action::CreatePolicyVersion, arn).await?;
         let (document, _) = self.directory.accept(document, Kind::Identity)?;
         let now = self.clock.now();
-        self.change_entity(policy, move |tx, mut policy| {
+        let change = policy.change(caller.author(), Verb::CreateVersion).with("default", is_default);
+        self.change_entity(change, policy, move |tx, mut policy| {
             policy.last_version = policy.last_version.saturating_add(1);
             if is_default {
                 policy.default_version = policy.last_version;
@@ -130,7 +134,8 @@ impl Iam {
     pub async fn set_default_policy_version(&self, caller: &Caller, arn: &str, id: &str) -> Result<()> {
         let policy = self.authorized_policy(caller, Action::SetDefaultPolicyVersion, arn).await?;
         let id = id.to_owned();
-        self.change_entity(policy, move |tx, policy| {
+        let change = policy.change(caller.author(), Verb::SetDefaultVersion).with("version", &id);
+        self.change_entity(change, policy, move |tx, policy| {
             let default_version = number(&existing(tx, &policy, Family::Version, &id)?.name);
             entity::update(tx, &Entity { default_version, ..policy })
         })
@@ -141,7 +146,8 @@ impl Iam {
     pub async fn delete_policy_version(&self, caller: &Caller, arn: &str, id: &str) -> Result<()> {
         let (policy, id) =
             (self.authorized_policy(caller, Action::DeletePolicyVersion, arn).await?, id.to_owned());
-        self.change_entity(policy, move |tx, policy| {
+        let change = policy.change(caller.author(), Verb::DeleteVersion).with("version", &id);
+        self.change_entity(change, policy, move |tx, policy| {
             if id == version_name(policy.default_version) {
                 return Err(Error::NotEmpty(format!("{id} is the default version of {}", policy.arn())));
             }

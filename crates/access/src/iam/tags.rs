@@ -1,5 +1,6 @@
 //! Tags of users, roles and managed policies. Conditions read them as `aws:PrincipalTag` and `aws:ResourceTag`.
 
+use records::log::Verb;
 use records::{Error, Result};
 use store::Tx;
 
@@ -24,14 +25,17 @@ impl Iam {
         tags: Vec<(String, String)>,
     ) -> Result<()> {
         let (entity, now) = (self.authorized_entity(caller, TAG, name).await?, self.clock.now());
-        self.change_entity(entity, move |tx, entity| set(tx, &entity, &tags, now)).await
+        let change =
+            entity.change(caller.author(), Verb::Tag).with_names("tags", tags.iter().map(|(key, _)| key));
+        self.change_entity(change, entity, move |tx, entity| set(tx, &entity, &tags, now)).await
     }
 
     /// Removes whichever of these tags the entity has.
     pub async fn untag_entity(&self, caller: &Caller, name: EntityName<'_>, keys: Vec<String>) -> Result<()> {
         let actions = [(User, Action::UntagUser), (Role, Action::UntagRole), (Policy, Action::UntagPolicy)];
         let entity = self.authorized_entity(caller, &actions, name).await?;
-        self.change_entity(entity, move |tx, entity| remove(tx, &entity, &keys)).await
+        let change = entity.change(caller.author(), Verb::Untag).with_names("tags", &keys);
+        self.change_entity(change, entity, move |tx, entity| remove(tx, &entity, &keys)).await
     }
 
     /// An entity's tags, by key.

@@ -64,7 +64,7 @@ impl Sessions {
         let role = self.requested_role(request).await?.filter(allows);
         let subject =
             || role.as_ref().map_or(("*".into(), None), |it| (it.arn.clone(), Some(request.name.clone())));
-        audit::note_check(caller.arn(), Action::AssumeRole.name(), role.is_some(), subject);
+        audit::note_check(caller.arn(), Action::AssumeRole, role.is_some(), subject);
         let role = role.ok_or_else(|| refusal(caller.arn(), Action::AssumeRole))?;
         let longest = if caller.0.session.is_some() { HOUR_SECONDS } else { role.entity.max_session };
         self.start_session(&role.entity, request, longest, caller.0.claims.key.clone()).await

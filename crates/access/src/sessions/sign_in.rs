@@ -3,7 +3,8 @@
 //! Only a sign-out is recorded, so that signing in works on a full disk. The record is needed until the
 //! sign-in would have expired, since no token that descends from it outlasts that.
 
-use records::{AuthFailure, Result};
+use records::log::Verb;
+use records::{AuthFailure, Result, audit};
 use serde::{Deserialize, Serialize};
 use store::Tx;
 use uuid::Uuid;
@@ -36,7 +37,8 @@ impl Sessions {
             text::remove_older(tx, &principal, Family::SignedOut, now)?;
             text::set(tx, &principal, Family::SignedOut, &id.to_string(), "", expires_at)
         };
-        self.directory.write(record).await
+        audit::note(|notes| notes.principal = Some(caller.arn().into()));
+        self.directory.write_one(caller.entity().change(caller.author(), Verb::SignOut), record).await
     }
 
     pub(super) async fn check_sign_in(&self, principal: &str, sign_in: SignIn) -> Result<()> {

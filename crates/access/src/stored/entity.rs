@@ -1,5 +1,6 @@
 //! Roots, users, groups, roles and managed policies.
 
+use records::log::{Author, Change, Verb};
 use records::{Page, Paging, Result, stored_enum};
 use store::{Cell, Column, Row, Tx, params};
 
@@ -56,6 +57,11 @@ impl Entity {
 
     pub(crate) fn root(account: &str, now: i64) -> Self {
         Self::new(account.into(), account, EntityKind::Root, "root", now)
+    }
+
+    /// The record of a change to it.
+    pub(crate) fn change(&self, author: Author, verb: Verb) -> Change {
+        Change::new(author, self.kind.as_str(), verb, &self.account, self.arn())
     }
 
     /// The name that policies use for it.

@@ -1,7 +1,7 @@
 //! The latest entries of the audit log.
 
 use catalog::Result;
-use catalog::access::authorize_operator;
+use catalog::access::authorize_operator_read;
 use maud::html;
 
 use super::layout::{Page, Section};
@@ -9,7 +9,7 @@ use super::{Visit, format, widgets};
 use crate::audit::{MAX_RECENT, Recent};
 
 pub(super) fn recent(visit: &Visit) -> Result<Page> {
-    authorize_operator(&visit.caller)?;
+    authorize_operator_read(&visit.caller)?;
     let row = |entry: Recent| {
         html! { tr {
             td { (format::time(entry.at)) }

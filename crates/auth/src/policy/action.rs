@@ -50,6 +50,22 @@ actions! {
         CreatePolicyVersion GetPolicyVersion ListPolicyVersions SetDefaultPolicyVersion DeletePolicyVersion;
 }
 
+#[rustfmt::skip]
+const READS: &[Action] = {
+    use Action::*;
+    &[
+        GetTableBucket, ListTableBuckets, GetTableBucketPolicy, GetTableBucketEncryption,
+        GetTableBucketMaintenanceConfiguration, GetTableBucketMetricsConfiguration,
+        GetTableBucketStorageClass, GetNamespace, ListNamespaces, GetTable, ListTables,
+        GetTableMetadataLocation, GetTableData, GetTablePolicy, GetTableEncryption, GetTableStorageClass,
+        GetTableMaintenanceConfiguration, GetTableMaintenanceJobStatus, ListTagsForResource, GetUser,
+        ListUsers, ListUserTags, GetGroup, ListGroups, ListGroupsForUser, GetRole, ListRoles, ListRoleTags,
+        ListAccessKeys, GetUserPolicy, ListUserPolicies, GetGroupPolicy, ListGroupPolicies, GetRolePolicy,
+        ListRolePolicies, ListAttachedUserPolicies, ListAttachedGroupPolicies, ListAttachedRolePolicies,
+        GetPolicy, ListPolicies, ListEntitiesForPolicy, ListPolicyTags, GetPolicyVersion, ListPolicyVersions,
+    ]
+};
+
 /// AWS's other `s3tables` actions. No request needs one, but a policy written for AWS may name them.
 const OTHER_S3TABLES: &str = "
     GetTableBucketLogging PutTableBucketLogging GetChannel PutRows
@@ -67,6 +83,11 @@ impl Action {
     /// The name with its service, such as `s3tables:GetTable`.
     pub fn name(self) -> &'static str {
         NAMES[self as usize]
+    }
+
+    /// Whether it only reads. An action that is not named here counts as a change, and so is audited.
+    pub fn is_read(self) -> bool {
+        READS.contains(&self)
     }
 }
 

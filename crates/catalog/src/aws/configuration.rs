@@ -1,6 +1,7 @@
 //! Encryption, storage class and request metrics. They are kept so that scripts read back what they set.
 
 use access::{Action, Resource};
+use records::log::{Change, Verb};
 use records::{attributes, bucket};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,7 @@ impl Configuration {
         class: StorageClass,
     ) -> Result<()> {
         let found = self.resolver.authorized_bucket(caller, name, Action::PutTableBucketStorageClass).await?;
+        let change = Change::of_bucket(caller.author(), Verb::Configure, &found).with(STORAGE_CLASS, class);
         let set = move |tx: &mut Tx| {
             bucket::lock(tx, &found)?;
             let before: StorageClass = read(tx, found.id, STORAGE_CLASS)?.unwrap_or_default();
@@ -126,7 +128,7 @@ impl Configuration {
             }
             write(tx, found.id, STORAGE_CLASS, &class)
         };
-        self.store.write(set).await
+        self.log.write_one(change, set).await
     }
 
     /// The ARN of a bucket, and the id of its metrics configuration.
@@ -154,6 +156,7 @@ impl Configuration {
             Action::DeleteTableBucketMetricsConfiguration
         };
         let found = self.resolver.authorized_bucket(caller, name, action).await?;
+        let change = Change::of_bucket(caller.author(), Verb::Configure, &found).with(METRICS, wanted);
         let set = move |tx: &mut Tx| {
             bucket::lock(tx, &found)?;
             if wanted {
@@ -162,7 +165,7 @@ impl Configuration {
                 attributes::remove(tx, found.id, FAMILY, METRICS).map(drop)
             }
         };
-        self.store.write(set).await
+        self.log.write_one(change, set).await
     }
 }
 

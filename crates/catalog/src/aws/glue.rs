@@ -86,11 +86,12 @@ impl AwsTables {
         let (namespace, name) = (to.namespace.clone(), to.name.clone());
         let swap =
             Swap::update(old.clone(), Table { namespace, name, ..old.successor(caller.principal(), now) });
+        let change = swap.change();
         let rename = move |tx: &mut Tx| {
             swap.apply(tx)?;
             former_name::insert(tx, &old, &swap.new.modified_by, now, lapses_at).map(|()| [old.id])
         };
-        self.log.apply(request.receipt(), rename).await.map(drop)
+        self.log.apply(request.receipt(), change, rename).await.map(drop)
     }
 
     /// A client that renames a table to the name that it has would go on to delete it, so that must not

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use access::Action;
+use records::log::Verb;
 use serde::{Deserialize, Serialize};
 use store::Tx;
 use uuid::Uuid;
@@ -219,6 +220,7 @@ impl Configuration {
         })?;
         new.settings.map_or(Ok(()), |settings| settings.check(job))?;
         let now = self.clock.now();
+        let change = found.change(caller, Verb::Configure).with(job.name(), &new);
         let set = move |tx: &mut Tx| {
             let id = found.lock(tx)?;
             let settings = new.settings.or(job.stored(tx, id)?.settings);
@@ -231,7 +233,7 @@ impl Configuration {
                 Found::Table(_) => queue::mark(tx, id, now),
             }
         };
-        self.store.write(set).await
+        self.log.write_one(change, set).await
     }
 
     /// The ARN of a table, and how each job stands for it.

@@ -25,6 +25,7 @@ pub use glue::Existing;
 pub(crate) use maintenance::switch_maintenance_off;
 pub use maintenance::{Job, JobState, JobStatus, Maintenance};
 pub use policy::{Policy, Strategy};
+pub(crate) use subject::Found;
 pub use subject::Subject;
 pub use tables::Described;
 
@@ -34,6 +35,7 @@ pub use tags::Tags;
 pub struct Configuration {
     store: Store,
     clock: Clock,
+    log: Arc<ChangeLog>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
 }
@@ -43,6 +45,7 @@ impl Configuration {
         Arc::new(Self {
             store: services.store.clone(),
             clock: services.clock.clone(),
+            log: services.log.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
         })

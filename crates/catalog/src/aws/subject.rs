@@ -1,6 +1,7 @@
 //! What tags and configuration belong to.
 
 use access::{Action, Permit};
+use records::log::{Change, Verb};
 use records::{bucket, table};
 use store::Tx;
 use uuid::Uuid;
@@ -55,7 +56,7 @@ pub(crate) enum Found {
 }
 
 impl Found {
-    pub(super) fn id(&self) -> Uuid {
+    pub(crate) fn id(&self) -> Uuid {
         match self {
             Self::Bucket(bucket) => bucket.id,
             Self::Table(table) => table.id,
@@ -73,6 +74,14 @@ impl Found {
         match self {
             Self::Bucket(bucket) => bucket.arn(),
             Self::Table(table) => table.arn(),
+        }
+    }
+
+    /// The record of a change that `caller` makes to it.
+    pub(crate) fn change(&self, caller: &Caller, verb: Verb) -> Change {
+        match self {
+            Self::Bucket(bucket) => Change::of_bucket(caller.author(), verb, bucket),
+            Self::Table(table) => Change::of_table(caller.author(), verb, table),
         }
     }
 

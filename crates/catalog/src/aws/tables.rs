@@ -61,12 +61,12 @@ impl AwsTables {
     }
 
     async fn insert_with(&self, receipt: Receipt, swap: Swap, options: Options) -> Result<Version> {
-        let is_tagged = !options.tags.is_empty();
+        let (is_tagged, change) = (!options.tags.is_empty(), swap.change());
         let create = move |tx: &mut Tx| {
             swap.apply(tx)?;
             options.store(tx, swap.new.id).map(|()| Version::of(&swap.new))
         };
-        let created = self.log.apply(receipt, create).await;
+        let created = self.log.apply(receipt, change, create).await;
         if is_tagged {
             // The right to tag it was judged, and remembered, while it had no tags.
             self.authorizer.forget();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use access::Action;
 use records::attributes;
+use records::log::Verb;
 use store::Tx;
 use uuid::Uuid;
 
@@ -28,8 +29,9 @@ impl Configuration {
     pub async fn tag(&self, caller: &Caller, subject: &Subject, tags: Tags) -> Result<()> {
         let found = subject.resolve(&self.resolver, caller, Action::TagResource).await?;
         check(&tags)?;
+        let change = found.change(caller, Verb::Tag).with_names("tags", tags.keys());
         self.authorizer
-            .write(move |tx| {
+            .write(change, move |tx| {
                 let id = found.lock(tx)?;
                 store(tx, id, &tags)?;
                 check_count(attributes::all(tx, id, attributes::TAGS)?.len())
@@ -41,8 +43,9 @@ impl Configuration {
     pub async fn untag(&self, caller: &Caller, subject: &Subject, keys: Vec<String>) -> Result<()> {
         let found = subject.resolve(&self.resolver, caller, Action::UntagResource).await?;
         check_count(keys.len())?;
+        let change = found.change(caller, Verb::Untag).with_names("tags", &keys);
         self.authorizer
-            .write(move |tx| {
+            .write(change, move |tx| {
                 let id = found.lock(tx)?;
                 keys.iter().try_for_each(|key| attributes::remove(tx, id, attributes::TAGS, key).map(drop))
             })

@@ -2,6 +2,7 @@ use access::Action;
 use futures_util::Stream;
 use objects::multipart::{self, Completion, MAX_PARTS, Part, Upload};
 use objects::{Algorithm, Expected, Headers, Object, Piece, Refusal, Staged, index};
+use records::audit;
 use store::Tx;
 use uuid::Uuid;
 
@@ -124,7 +125,7 @@ impl Files {
         after: u32,
         limit: usize,
     ) -> Result<(Upload, Vec<Part>, bool)> {
-        let upload = self.open_upload(caller, file, id).await?;
+        let upload = audit::as_read(self.open_upload(caller, file, id)).await?;
         let limit = limit.min(MAX_ENTRIES);
         let parts = self.store.scan(move |tx| multipart::parts(tx, id, after, limit as u32 + 1)).await?;
         let (parts, more) = cut(parts, limit);
@@ -140,7 +141,8 @@ impl Files {
         after: (String, Uuid),
         limit: usize,
     ) -> Result<(Vec<Upload>, bool)> {
-        let (table, ()) = self.open_bucket(caller, bucket, Action::PutTableData, |_, _| Ok(())).await?;
+        let (table, ()) =
+            audit::as_read(self.open_bucket(caller, bucket, Action::PutTableData, |_, _| Ok(()))).await?;
         let limit = limit.min(MAX_ENTRIES);
         let list = move |tx: &mut Tx| multipart::list(tx, table.id, &prefix, (&after.0, after.1), limit + 1);
         Ok(cut(self.store.scan(list).await?, limit))

@@ -103,14 +103,14 @@ impl IcebergTables {
                 if staged.created_by == swap.new.created_by
                     && attributes::get(tx, staged.id, FAMILY, ORIGIN)?.as_ref() == Some(&origin)
                 {
-                    return Ok(staged);
+                    return Ok((staged, None));
                 }
             }
             swap.apply(tx)?;
             attributes::set(tx, swap.new.id, FAMILY, ORIGIN, &origin)?;
-            switch_maintenance_off(tx, swap.new.id).map(|()| swap.new.clone())
+            switch_maintenance_off(tx, swap.new.id).map(|()| (swap.new.clone(), swap.change()))
         };
-        self.store.write(find_or_stage).await
+        self.log.write(find_or_stage).await
     }
 
     async fn link(&self, table: &Permit, folder: &str, files: Vec<LinkedFile>) -> Result<()> {

@@ -186,7 +186,7 @@ impl LanceTables {
         let attempt = || {
             let (swap, manifest, properties) =
                 (Swap::insert(table.clone()), manifest.clone(), properties.clone());
-            self.log.apply(request.receipt(), move |tx: &mut Tx| {
+            self.log.apply(request.receipt(), swap.change(), move |tx: &mut Tx| {
                 swap.apply(tx)?;
                 if let Some(manifest) = &manifest {
                     put_first(tx, &Dataset::of(&swap.new), manifest, swap.new.created_at)?;

@@ -2,14 +2,14 @@
 
 use access::{Action, Resource};
 use metadata::Properties;
-use records::log::Receipt;
+use records::log::{Change, Receipt, Verb};
 use records::{namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
 use super::{LanceTables, Mode};
 use crate::namespaces::{check_properties, replace_properties};
-use crate::swap::until_fresh;
+use crate::swap::{Swap, until_fresh};
 use crate::{BucketName, Caller, Error, Kind, Namespace, Paging, Request, Result, Table};
 
 /// The most namespaces and tables that one cascading drop takes.
@@ -71,6 +71,8 @@ impl LanceTables {
     ) -> Result<()> {
         let bucket = self.resolver.namespace_bucket(caller, bucket, name, Action::DeleteNamespace).await?;
         check_properties(properties)?;
+        let changes =
+            [Verb::Drop, Verb::Create].map(|verb| Change::of_namespace(caller.author(), verb, &bucket, name));
         let (name, properties, principal, now) =
             (name.clone(), properties.clone(), caller.principal().to_owned(), self.clock.now());
         let recreate = move |tx: &mut Tx| {
@@ -79,7 +81,7 @@ impl LanceTables {
             id.map_or(Ok(()), |id| replace_properties(tx, id, &properties))
         };
         // The request's key, if it has one, holds the refusal of the create that came first.
-        self.log.apply(Receipt::default(), recreate).await
+        self.log.apply(Receipt::default(), changes, recreate).await
     }
 
     /// Drops a namespace or a bucket. `cascade` drops the namespaces and Lance tables in a namespace with
@@ -119,11 +121,14 @@ impl LanceTables {
             let table = self.authorizer.permit(caller, Action::DeleteTable, table).await?;
             swaps.push(self.tables.dropping(caller, table, true));
         }
+        let dropped =
+            namespaces.iter().rev().map(|it| Change::of_namespace(caller.author(), Verb::Drop, &bucket, it));
+        let changes: Vec<Change> = swaps.iter().filter_map(Swap::change).chain(dropped).collect();
         let apply = move |tx: &mut Tx| {
             swaps.iter().try_for_each(|swap| swap.apply(tx))?;
             namespaces.iter().rev().try_for_each(|name| namespace::delete(tx, id, name))
         };
-        self.log.apply(request.receipt(), apply).await
+        self.log.apply(request.receipt(), changes, apply).await
     }
 }
 

@@ -59,7 +59,10 @@ impl Datasets {
                 let switch =
                     Switch { swap: Swap::update(old, new), trashes, properties: properties.cloned() };
                 let new = switch.swap.result();
-                self.log.apply(request.receipt(), move |tx| switch.apply(tx)).await.map(|_| new)
+                self.log
+                    .apply(request.receipt(), switch.swap.change(), move |tx| switch.apply(tx))
+                    .await
+                    .map(|_| new)
             };
             Ok((retrying(attempt).await?, Some(version)))
         };

@@ -9,7 +9,7 @@ use records::Turn;
 use records::log::Receipt;
 use store::Tx;
 
-use super::Lease;
+use super::{Lease, runs};
 use crate::iceberg::commit::COPIES_IN_A_COMMIT;
 use crate::swap::until_fresh;
 use crate::{Error, Result};
@@ -54,7 +54,11 @@ impl Lease {
         let reservation = maintenance.memory.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
         let (swap, metadata) =
             maintenance.commits.prepare_own(&reservation, table, &Arc::new(change)).await?;
-        let table = swap.result();
+        let (table, run) = (swap.result(), self.run_id());
+        let mut change = swap.change();
+        if let Some((change, run)) = change.as_mut().zip(run) {
+            change.author.principal = maintenance.store.read(move |tx| runs::requester(tx, run)).await?;
+        }
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
             for Due { table, key, version, .. } in &files {
@@ -65,7 +69,7 @@ impl Lease {
             }
             Ok(())
         };
-        maintenance.log.apply(Receipt::default(), apply).await?;
+        maintenance.log.apply(Receipt::default(), change, apply).await?;
         maintenance.documents.cache.put(&table, metadata.clone());
         *self.own_token.lock() = Some(table.token);
         Ok(Head { table, metadata })

@@ -102,6 +102,14 @@ impl Lease {
         }
     }
 
+    /// The id of the requested run, if this is one.
+    pub(super) fn run_id(&self) -> Option<Uuid> {
+        match self.work {
+            Work::Run { id, .. } => Some(id),
+            Work::Background { .. } => None,
+        }
+    }
+
     /// How many workers began this run and did not end it.
     pub fn earlier_starts(&self) -> u32 {
         match self.work {

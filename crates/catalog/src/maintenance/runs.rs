@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use access::{Action, Permit, Resource};
-use records::table;
+use records::log::{Change, Verb};
+use records::{audit, table};
 use store::{Tx, params};
 use uuid::Uuid;
 
@@ -24,6 +25,8 @@ impl MaintenanceQueue {
             return Err(Error::Invalid(format!("Table {name} has no metadata yet")));
         }
         let (id, now, forget_before) = (Uuid::now_v7(), self.clock.now(), self.clock.before(REPORT_LIFETIME));
+        let change = Change::of_table(caller.author(), Verb::Maintain, &found).with("options", wish);
+        let requester = caller.arn().to_owned();
         let record = move |tx: &mut Tx| {
             table::lock_listed(tx, &found)?;
             queue::mark(tx, found.id, now)?;
@@ -36,17 +39,21 @@ impl MaintenanceQueue {
                 parking::release(tx, found.id, job)?;
             }
             tx.execute("DELETE FROM runs WHERE ended_at < ?1", params![forget_before])?;
-            let sql = "INSERT INTO runs (id, table_id, wish, report) VALUES (?1, ?2, ?3, ?4)";
-            Ok(tx.execute(sql, params![id, found.id, encode(&wish)?, encode(&Report::default())?])?)
+            let sql =
+                "INSERT INTO runs (id, table_id, wish, report, requested_by) VALUES (?1, ?2, ?3, ?4, ?5)";
+            Ok(tx.execute(
+                sql,
+                params![id, found.id, encode(&wish)?, encode(&Report::default())?, requester],
+            )?)
         };
-        self.store.write(record).await?;
+        self.log.write_one(change, record).await?;
         self.run_requested.notify_one();
         Ok(id)
     }
 
     /// How far a run has come.
     pub async fn run_report(&self, caller: &Caller, name: &TableName, id: &str) -> Result<Report> {
-        let table = self.table_to_maintain(caller, name).await?.id;
+        let table = audit::as_read(self.table_to_maintain(caller, name)).await?.id;
         let run = Uuid::try_parse(id).unwrap_or_default();
         let sql = "SELECT report FROM runs WHERE id = ?1 AND table_id = ?2";
         let json: Option<Vec<u8>> = self.store.read(move |tx| tx.value(sql, params![run, table])).await?;
@@ -69,8 +76,13 @@ impl MaintenanceQueue {
 
     /// Whether the caller may request a run of maintenance.
     pub async fn may_maintain(&self, caller: &Caller, name: &TableName) -> bool {
-        Error::is_allowed(&self.table_to_maintain(caller, name).await)
+        Error::is_allowed(&audit::as_read(self.table_to_maintain(caller, name)).await)
     }
+}
+
+/// The ARN of whoever asked for a run.
+pub(super) fn requester(tx: &mut Tx, run: Uuid) -> Result<Option<String>> {
+    Ok(tx.value("SELECT requested_by FROM runs WHERE id = ?1 AND requested_by IS NOT NULL", params![run])?)
 }
 
 /// How many runs of a table have not ended.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use objects::{Objects, multipart};
+use records::log::ChangeLog;
 use store::{Store, Tx, params};
 
 use self::files::Sweep;
@@ -42,6 +43,8 @@ pub struct Reclaimed {
     pub uploads: u64,
     /// Records of old commits.
     pub commits: u64,
+    /// Records of the change log whose retention was over.
+    pub changes: u64,
     /// Blobs that nothing named.
     pub blobs: u64,
 }
@@ -53,6 +56,7 @@ pub struct Reclaimer {
     clock: Clock,
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
+    log: Arc<ChangeLog>,
     datasets: Arc<Datasets>,
     guard: Arc<FileGuard>,
     formats: Arc<Formats>,
@@ -71,6 +75,7 @@ impl Reclaimer {
             clock: services.clock.clone(),
             settings: services.settings.clone(),
             metrics: services.metrics.clone(),
+            log: services.log.clone(),
             datasets: datasets.clone(),
             guard: guard.clone(),
             formats: formats.clone(),
@@ -89,6 +94,7 @@ impl Reclaimer {
             self.until_none(move |tx| Ok(multipart::close_idle(tx, idle_since, BATCH, now)?)).await?;
         let forget_before = self.clock.before(COMMIT_LIFETIME);
         let commits = self.until_none(move |tx| forget_commits(tx, forget_before)).await?;
+        let changes = self.log.expire(self.clock.before(self.settings.history_retention)).await?;
         let blobs = self.objects.reclaim_blobs(self.clock.now(), self.settings.reclaim_grace).await?;
         self.store.compact().await?;
         let pass = Reclaimed {
@@ -99,6 +105,7 @@ impl Reclaimer {
             in_doubt: trash.in_doubt + documents.in_doubt,
             uploads,
             commits,
+            changes,
             blobs: blobs.released + blobs.stray,
         };
         self.metrics.reclaim_ended(&pass, self.clock.now());

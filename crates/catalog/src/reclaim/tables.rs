@@ -1,7 +1,8 @@
 //! Takes tables whose time is over: staged ones that were never committed, and purged ones.
 
 use objects::index;
-use records::attributes;
+use records::log::{Author, Change, Verb};
+use records::{attributes, table};
 use store::{Row, Tx, params};
 use uuid::Uuid;
 
@@ -21,7 +22,7 @@ impl Reclaimer {
                 return Ok(taken);
             }
             for id in due {
-                if self.store.write(move |tx| condemn(tx, id, now)).await? {
+                if self.log.write(move |tx| condemn(tx, id, now)).await? {
                     self.until_none(move |tx| purge_some(tx, id, now)).await?;
                     taken += self.store.write(move |tx| erase(tx, id)).await?;
                 }
@@ -32,19 +33,21 @@ impl Reclaimer {
 
 /// Marks a table as purged if it has lapsed, and says whether it has. From then on it takes no write,
 /// and no commit or undrop can bring it back with part of its files.
-fn condemn(tx: &mut Tx, id: Uuid, now: i64) -> Result<bool> {
+fn condemn(tx: &mut Tx, id: Uuid, now: i64) -> Result<(bool, Option<Change>)> {
     let sql = "SELECT state FROM tables WHERE id = ?1 AND lapses_at <= ?2 FOR UPDATE";
-    let Some(state) = tx.value::<State>(sql, params![id, now])? else { return Ok(false) };
+    let Some(state) = tx.value::<State>(sql, params![id, now])? else { return Ok((false, None)) };
     if state == State::Staged {
         let lapses_at = index::last_write(tx, id)?.map(|at| at + STAGED_LIFETIME.as_millis() as i64);
         if lapses_at.is_some_and(|at| at > now) {
             tx.execute("UPDATE tables SET lapses_at = ?2 WHERE id = ?1", params![id, lapses_at])?;
-            return Ok(false);
+            return Ok((false, None));
         }
     }
+    // One that a request purged is not found, and is in the change log already.
+    let change = table::by_id(tx, id)?.map(|it| Change::of_table(Author::job("reclaim"), Verb::Purge, &it));
     let sql = "UPDATE tables SET state = ?2, token = ?3 WHERE id = ?1";
     tx.execute(sql, params![id, State::Purged, Uuid::new_v4()])?;
-    Ok(true)
+    Ok((true, change))
 }
 
 /// Nodes take turns on the table's row, so that finding nothing means that nothing is left.

@@ -2,7 +2,7 @@
 
 use access::{Action, Permit, Resource};
 use records::log::Receipt;
-use records::{namespace, table};
+use records::{audit, namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
@@ -103,6 +103,7 @@ impl Tables {
 
     /// A table that goes back to its old namespace makes that again if need be.
     async fn swap_with_namespace(&self, receipt: Receipt, swap: Swap) -> Result<()> {
+        let change = swap.change();
         let apply = move |tx: &mut Tx| {
             let Table { bucket, namespace, modified_by, modified_at, .. } = &swap.new;
             if swap.old().is_some_and(|old| old.namespace == *namespace) {
@@ -110,7 +111,7 @@ impl Tables {
             }
             swap.apply(tx)
         };
-        self.log.apply(receipt, apply).await
+        self.log.apply(receipt, change, apply).await
     }
 
     /// Whether the caller may bring back a dropped table.
@@ -119,7 +120,7 @@ impl Tables {
             let table = self.authorizer.permit(caller, Action::GetTableData, dropped.clone()).await?;
             self.revived(caller, &table, &dropped.full_name()).await
         };
-        Error::is_allowed(&undrop.await)
+        Error::is_allowed(&audit::as_read(undrop).await)
     }
 }
 

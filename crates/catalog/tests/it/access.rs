@@ -36,14 +36,14 @@ pub async fn create(node: &Node, kind: EntityKind, name: &str, document: Option<
 }
 
 /// A user that may do anything to tables, and its key.
-async fn user(node: &Node, name: &str) -> AccessKey {
+pub async fn user(node: &Node, name: &str) -> AccessKey {
     create(node, EntityKind::User, name, None).await;
     let (root, user) = (Caller::root(), EntityName::User(name));
     node.iam.put_inline_policy(&root, user, "rights", &everything()).await.unwrap();
     node.iam.create_access_key(&root, user).await.unwrap().1
 }
 
-async fn holder(node: &Node, key: &AccessKey) -> Result<Caller> {
+pub async fn holder(node: &Node, key: &AccessKey) -> Result<Caller> {
     node.sessions.authenticate_key(&key.id, key.secret.expose(), Origin::default()).await
 }
 

@@ -5,6 +5,7 @@ extern crate floeberg_catalog as catalog;
 
 mod access;
 mod buckets;
+mod changes;
 mod contract;
 mod documents;
 mod failures;

@@ -1,6 +1,11 @@
-//! A change ends applied or not applied, even when the store's answer is lost.
+//! The one way in which the catalog or access changes.
+//!
+//! A change's transaction also writes its record in the change log, and the record by which a resend is recognised.
+//! It ends applied or not applied, even when the store's answer is lost.
 
+mod change;
 mod idempotency;
+mod order;
 
 use std::time::Duration;
 
@@ -9,13 +14,15 @@ use serde::Serialize;
 use store::{Outcome, Store, Tx, params};
 use uuid::Uuid;
 
+pub use self::change::{Author, Change, MAX_LISTED, Verb, name_list};
 pub use self::idempotency::{Answer, Receipt};
-use crate::{Clock, Error, Queues, Result};
+pub use self::order::Record;
+use crate::{Clock, Error, Queues, Result, audit};
 
 /// The pause before each try at the fence.
 const FENCE_PAUSES_MS: [u64; 3] = [0, 100, 1000];
 
-/// Applies changes, each at most once.
+/// Applies changes, each at most once, and keeps their records in order.
 pub struct ChangeLog {
     store: Store,
     clock: Clock,
@@ -40,19 +47,61 @@ impl ChangeLog {
         Self { store, clock, counters, in_flight: Queues::default() }
     }
 
-    /// Runs `body` as one durable transaction, and records its result under `receipt`.
-    pub async fn apply<T, F>(&self, receipt: Receipt, mut body: F) -> Result<T>
+    /// Runs `body`, which makes `changes`, as one durable transaction. A resend under `receipt` gets its result.
+    pub async fn apply<T, F>(
+        &self,
+        receipt: Receipt,
+        changes: impl IntoIterator<Item = Change>,
+        mut body: F,
+    ) -> Result<T>
     where
         F: FnMut(&mut Tx) -> Result<T> + Send + 'static,
         T: Serialize + Send + 'static,
     {
-        let (id, clock) = (self.clock.new_id(), self.clock.clone());
-        let recorded = move |tx: &mut Tx| {
+        let (changes, clock): (Vec<Change>, _) = (changes.into_iter().collect(), self.clock.clone());
+        self.commit(move |tx, id| {
             let value = body(tx)?;
             receipt.record(tx, &clock, id, &idempotency::encode(Ok(&value))?)?;
+            changes.iter().try_for_each(|change| order::append(tx, change, clock.now()))?;
             Ok(value)
-        };
-        match self.store.commit(recorded).await {
+        })
+        .await
+    }
+
+    /// Like [`ChangeLog::apply`], for a change whose resend is carried out again. `body` says what it changed.
+    pub async fn write<T, F>(&self, mut body: F) -> Result<T>
+    where
+        F: FnMut(&mut Tx) -> Result<(T, Option<Change>)> + Send + 'static,
+        T: Send + 'static,
+    {
+        let clock = self.clock.clone();
+        self.commit(move |tx, id| {
+            let (value, change) = body(tx)?;
+            Receipt::default().record(tx, &clock, id, &idempotency::encode(Ok(&()))?)?;
+            change.iter().try_for_each(|change| order::append(tx, change, clock.now()))?;
+            Ok(value)
+        })
+        .await
+    }
+
+    /// Like [`ChangeLog::write`], for a change that is known beforehand.
+    pub async fn write_one<T, F>(&self, change: Change, mut body: F) -> Result<T>
+    where
+        F: FnMut(&mut Tx) -> Result<T> + Send + 'static,
+        T: Send + 'static,
+    {
+        self.write(move |tx| Ok((body(tx)?, Some(change.clone())))).await
+    }
+
+    /// `body` must record its change under the id that it is given, for the fence to find.
+    async fn commit<T, F>(&self, mut body: F) -> Result<T>
+    where
+        F: FnMut(&mut Tx, Uuid) -> Result<T> + Send + 'static,
+        T: Send + 'static,
+    {
+        audit::note(|notes| notes.changes = true);
+        let id = self.clock.new_id();
+        match self.store.commit(move |tx| body(tx, id)).await {
             Outcome::Committed(value) => Ok(value),
             Outcome::Rejected(error) => Err(error),
             Outcome::Unknown(value, cause) => match Box::pin(self.fence(id)).await {

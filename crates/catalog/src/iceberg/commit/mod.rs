@@ -2,6 +2,7 @@
 
 mod adopt;
 mod pointer;
+mod summary;
 
 pub(crate) use adopt::Adopted;
 pub use pointer::{Expected, Version};
@@ -290,12 +291,14 @@ impl Commits {
                 }
             };
         let needs = manifest_lists(&table, change.added_snapshots())?;
+        let details =
+            summary::summarize(before.as_deref(), &after, &Vec::from_iter(change.added_snapshots()));
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
         let new = Table { namespace, name, ..table.successor(principal, now_ms) };
         let draft = draft(&table, &after);
         let swap = self
             .documents
-            .stage_draft(Swap { inserts: !stored, files, needs, ..Swap::update(table, new) }, draft)
+            .stage_draft(Swap { inserts: !stored, files, needs, details, ..Swap::update(table, new) }, draft)
             .await?;
         Ok((self.retiring(swap, before.as_deref(), &after), Arc::new(after)))
     }

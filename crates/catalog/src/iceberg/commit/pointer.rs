@@ -93,9 +93,9 @@ impl Commits {
         }
         let Adopted { swap, metadata, reservation: _reservation } =
             self.succession(caller, old, location).await?;
-        let new = swap.new.clone();
+        let (new, change) = (swap.new.clone(), swap.change());
         let apply = move |tx: &mut Tx| swap.apply(tx).map(|()| Version::of(&swap.new));
-        let version = self.log.apply(receipt, apply).await?;
+        let version = self.log.apply(receipt, change, apply).await?;
         self.metrics.metadata_adoptions.inc();
         self.documents.cache.put(&new, metadata);
         Ok(version)
@@ -117,7 +117,9 @@ impl Commits {
         before.map_or(Ok(()), |before| metadata.check_succeeds(before))?;
         let added =
             metadata.snapshots().filter(|it| before.is_none_or(|before| before.snapshot(it.id).is_none()));
-        swap.needs.extend(manifest_lists(&old, added)?);
+        let added = Vec::from_iter(added);
+        swap.details = super::summary::summarize(before, &metadata, &added);
+        swap.needs.extend(manifest_lists(&old, added.into_iter())?);
         Ok(Adopted { swap: self.retiring(swap, before, &metadata), metadata, reservation })
     }
 }
