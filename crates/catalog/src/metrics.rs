@@ -29,6 +29,7 @@ pub struct Metrics {
     pub(crate) foreground: Counter,
     conflicts: Counter,
     pub(crate) merges: Counter,
+    pub(crate) duplicate_appends: Counter,
     pub(crate) changes: Counters,
     pub(crate) live_refusals: Counter,
     pub(crate) metadata_uploads: Counter,
@@ -93,6 +94,11 @@ impl Metrics {
         for (name, help, counter) in [
             ("commit_conflicts", "Commits refused as out of date", &self.conflicts),
             ("merged_appends", "Appends that lost their race and were rebased", &self.merges),
+            (
+                "duplicate_appends",
+                "Appends left out because their files were committed",
+                &self.duplicate_appends,
+            ),
             ("replays", "Resends that were given their first answer", &self.changes.replays),
             (
                 "resolved_outcomes",

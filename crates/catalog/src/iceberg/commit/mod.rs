@@ -155,7 +155,7 @@ impl Commits {
             let answer =
                 this.log.answer(receipt, Box::pin(this.commit(&request.caller, receipt, &changes))).await?;
             if let Answer::Replayed(ids) = &answer {
-                this.merger.watch_appends(Vec::clone(ids)).await;
+                this.merger.watch_appends(&request.caller, Vec::clone(ids)).await;
             }
             Ok(answer)
         };
@@ -282,14 +282,18 @@ impl Commits {
         let before =
             if change.is_create() { None } else { Some(self.documents.document(reservation, &table).await?) };
         let now_ms = self.clock.now();
-        let (after, Merged { change, files }) =
-            match self.apply_change(reservation, &table, before.as_ref(), change, now_ms).await? {
-                Applied::Changed(after, applied) => (*after, applied),
-                Applied::Unchanged | Applied::Duplicate => {
-                    let before = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
-                    return Ok((Swap::unchanged(table), before));
-                }
-            };
+        let applied = self.apply_change(reservation, &table, before.as_ref(), change, now_ms).await?;
+        if matches!(applied, Applied::Duplicate) {
+            tracing::warn!(table = %table.id, principal, "an append was left out, since it repeats files that were committed");
+            self.metrics.duplicate_appends.inc();
+        }
+        let (after, Merged { change, files }) = match applied {
+            Applied::Changed(after, applied) => (*after, applied),
+            Applied::Unchanged | Applied::Duplicate => {
+                let before = before.ok_or_else(|| Error::Invalid("A create needs updates".into()))?;
+                return Ok((Swap::unchanged(table), before));
+            }
+        };
         let needs = manifest_lists(&table, change.added_snapshots())?;
         let details =
             summary::summarize(before.as_deref(), &after, &Vec::from_iter(change.added_snapshots()));

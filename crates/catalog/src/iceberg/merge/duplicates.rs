@@ -1,22 +1,24 @@
 //! An append that a client built a second time.
 //!
 //! A client that loses every reply to a commit may conclude that it lost a race, and commit the same data
-//! files again under a new snapshot. That is no resend, so it has to be told by its files. Only a table
-//! that has just had a resend is looked at, which keeps Avro off the path of ordinary commits.
+//! files again under a new snapshot. That is no resend, so it has to be told by its files. Only the appends of
+//! a principal that has just resent are looked at, which keeps Avro off the path of ordinary commits.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use access::Permit;
 use metadata::{Operation, Snapshot, TableMetadata, key_in};
-use records::table;
+use records::{attributes, table};
 use store::Tx;
 use uuid::Uuid;
 
 use super::AppendMerger;
 use crate::iceberg::manifests::Names;
-use crate::{Reservation, Result};
+use crate::{Caller, Reservation, Result};
 
+/// The family of attributes that holds when each principal last sent a commit twice.
+const RESENDS: &str = "resends";
 /// For how long after a resend a table's appends are looked at.
 const WATCH: Duration = Duration::from_secs(3600);
 /// How far the clocks of two nodes may differ.
@@ -25,18 +27,30 @@ const SKEW_MS: i64 = 60_000;
 const MAX_MANIFESTS: usize = 256;
 
 impl AppendMerger {
-    /// Notes that a client of these tables missed a reply. The resend is answered even if this fails.
-    pub(crate) async fn watch_appends(&self, ids: Vec<Uuid>) {
-        let now = self.clock.now();
-        let note = move |tx: &mut Tx| ids.iter().try_for_each(|id| table::note_resend(tx, *id, now));
+    /// Notes that `caller` missed a reply from these tables. The resend is answered even if this fails.
+    pub(crate) async fn watch_appends(&self, caller: &Caller, ids: Vec<Uuid>) {
+        let (principal, now) = (caller.principal().to_owned(), self.clock.now());
+        let note = move |tx: &mut Tx| {
+            ids.iter().try_for_each(|id| {
+                table::note_resend(tx, *id, now)?;
+                attributes::set(tx, *id, RESENDS, &principal, &now.to_string())
+            })
+        };
         if let Err(error) = self.store.write(note).await {
             tracing::warn!(cause = ?error.to_string(), "cannot note a resend");
         }
     }
 
-    /// Whether a client of the table has missed a reply lately.
-    pub(super) fn is_watched(&self, table: &Permit) -> bool {
-        table.resent_at.is_some_and(|at| at >= self.clock.before(WATCH))
+    /// Whether the permit's holder has missed a reply from the table lately. Anyone else who appends files that the
+    /// table lists means to.
+    pub(super) async fn is_watched(&self, table: &Permit) -> Result<bool> {
+        let since = self.clock.before(WATCH);
+        let Some(caller) = table.caller().filter(|_| table.resent_at >= Some(since)) else {
+            return Ok(false);
+        };
+        let (id, principal) = (table.id, caller.principal().to_owned());
+        let resent_at = self.store.read(move |tx| attributes::get(tx, id, RESENDS, &principal)).await?;
+        Ok(resent_at.and_then(|at| at.parse().ok()) >= Some(since))
     }
 
     /// Whether all that `after` does is to append, to `main`, files that were appended to it lately.
@@ -47,7 +61,7 @@ impl AppendMerger {
         before: &TableMetadata,
         after: &TableMetadata,
     ) -> Result<bool> {
-        if !self.is_watched(table) {
+        if !self.is_watched(table).await? {
             return Ok(false);
         }
         let Some((parent, new)) = appended_to_main(before, after) else { return Ok(false) };

@@ -114,15 +114,15 @@ impl AppendMerger {
         let repeated = self
             .count_listed(reservation, table, contested.iter().map(String::as_str).collect(), &added)
             .await?;
-        if self.is_watched(table) && !added.is_empty() {
+        if !added.is_empty() && self.is_watched(table).await? {
             if repeated == added.len()
                 || self.holds(reservation, table, metadata, head, added.clone()).await?
             {
                 return Ok(None);
             }
-        } else if repeated > 0 {
+        } else if let Some(caller) = table.caller().filter(|_| repeated > 0) {
             // Its writer is likely to build it once more, on the head, where only a watched table notices.
-            self.watch_appends(vec![table.id]).await;
+            self.watch_appends(caller, vec![table.id]).await;
         }
         if repeated > 0 {
             refuse!("another append has added {repeated} of its files");

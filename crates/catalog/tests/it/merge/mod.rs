@@ -18,6 +18,7 @@ store::on_both_stores!(
     an_append_that_lost_its_sequence_number_is_merged,
     a_merged_append_is_replayed_and_protected,
     files_that_are_sent_again_are_never_doubled,
+    a_resend_does_not_cost_another_principal_its_append,
 );
 
 const MERGE_APPENDS: &str = "floeberg.commit.merge-appends";
@@ -258,4 +259,21 @@ async fn files_that_are_sent_again_are_never_doubled(backend: Backend) {
         }
         assert_eq!(scene.files().await, expected);
     }
+}
+
+async fn a_resend_does_not_cost_another_principal_its_append(backend: Backend) {
+    let (_cluster, node) = start(backend).await;
+    let ada = crate::access::holder(&node, &crate::access::user(&node, "ada").await).await.unwrap();
+    let first = node.draft(&node.create("t").await, 1).await.unwrap().write(&node).await.unwrap();
+    node.send(&first.commit).await.unwrap();
+    let seen = node.send(&first.commit).await.unwrap();
+    let mut again = node.draft(&seen, 2).await.unwrap();
+    again.entries[0].file.path = seen.path(&first.data);
+    let again = again.write(&node).await.unwrap().commit;
+
+    assert_eq!(node.send(&again).await.unwrap().snapshots(), [1]);
+    assert!(node.metrics.render(&node.memory).unwrap().contains("duplicate_appends_total 1\n"));
+    let request = catalog::Request::new(ada, None, &[]).unwrap();
+    let loaded = node.commits.commit_table(request, crate::fixture::name("t"), again.change()).await.unwrap();
+    assert_eq!(Seen::from(loaded).snapshots(), [1, 2]);
 }
