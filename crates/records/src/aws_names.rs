@@ -6,6 +6,9 @@ use auth::policy::is_account_id;
 
 use crate::{BucketName, Error, Namespace, Result};
 
+const MAX_TAG_KEY_CHARS: usize = 128;
+const MAX_TAG_VALUE_CHARS: usize = 256;
+
 struct Rule {
     noun: &'static str,
     length: RangeInclusive<usize>,
@@ -62,6 +65,22 @@ pub fn check_namespace(name: &str) -> Result<()> {
 
 pub fn check_table(name: &str) -> Result<()> {
     TABLE.check(name)
+}
+
+/// The rule for every tag, whether of a bucket, a table or a principal.
+pub fn check_tag(key: &str, value: &str) -> Result<()> {
+    let fault = if !(1..=MAX_TAG_KEY_CHARS).contains(&key.chars().count()) {
+        format!("a key has 1 to {MAX_TAG_KEY_CHARS} characters")
+    } else if value.chars().count() > MAX_TAG_VALUE_CHARS {
+        format!("the value of {key:?} is over {MAX_TAG_VALUE_CHARS} characters long")
+    } else if key.to_lowercase().starts_with("aws:") {
+        "the prefix \"aws:\" is reserved".into()
+    } else if key.chars().chain(value.chars()).any(char::is_control) {
+        format!("{key:?} or its value holds a control character")
+    } else {
+        return Ok(());
+    };
+    Err(Error::Invalid(format!("Invalid tag: {fault}")))
 }
 
 impl Namespace {

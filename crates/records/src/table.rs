@@ -400,6 +400,17 @@ pub fn purge_unlisted(tx: &mut Tx, bucket: Uuid, now: i64) -> Result<()> {
     Ok(())
 }
 
+/// Marks the tables that the ARN `principal` owns or has staged as those of a deleted principal. Call this when a
+/// new principal takes the ARN.
+pub fn disown(tx: &mut Tx, principal: &str) -> Result<()> {
+    let deleted = format!("deleted:{principal}");
+    tx.execute("UPDATE tables SET owner = ?2 WHERE owner = ?1", params![principal, deleted])?;
+    let sql =
+        "UPDATE tables SET created_by = ?2 WHERE listed_in IS NULL AND state = 'staged' AND created_by = ?1";
+    tx.execute(sql, params![principal, deleted])?;
+    Ok(())
+}
+
 /// Leaves the token alone: no swap rests on this.
 pub fn note_resend(tx: &mut Tx, id: Uuid, now: i64) -> Result<()> {
     tx.execute("UPDATE tables SET resent_at = ?2 WHERE id = ?1", params![id, now])?;

@@ -2,7 +2,7 @@
 
 use auth::policy::{Kind, Policy};
 use records::log::Verb;
-use records::{Error, Page, Paging, Result};
+use records::{Error, Page, Paging, Result, table};
 use store::Tx;
 
 use super::{EntityName, check_name, pick, tags};
@@ -81,6 +81,9 @@ impl Iam {
                         kind.as_str(),
                         entity.name
                     )));
+                }
+                if matches!(kind, User | Role) {
+                    table::disown(tx, &entity.arn())?;
                 }
                 match &policy {
                     Some((document, policy)) if kind == Role => {

@@ -1,7 +1,7 @@
 //! Tags of users, roles and managed policies. Conditions read them as `aws:PrincipalTag` and `aws:ResourceTag`.
 
 use records::log::Verb;
-use records::{Error, Result};
+use records::{Result, aws_names};
 use store::Tx;
 
 use super::{Actions, EntityName, check_count, check_limit};
@@ -10,8 +10,6 @@ use crate::stored::text::{self, Family};
 use crate::{Action, Caller, Entity, Iam, Text};
 
 const MAX_TAGS: u64 = 50;
-const MAX_KEY_CHARS: usize = 128;
-const MAX_VALUE_CHARS: usize = 256;
 
 pub(super) const TAG: Actions =
     &[(User, Action::TagUser), (Role, Action::TagRole), (Policy, Action::TagPolicy)];
@@ -49,13 +47,8 @@ impl Iam {
 
 pub(super) fn set(tx: &mut Tx, entity: &Entity, tags: &[(String, String)], now: i64) -> Result<()> {
     check_limit(tags.len() as u64, MAX_TAGS, entity, "tags")?;
-    let fits = |text: &str, most| text.chars().count() <= most && !text.contains(char::is_control);
     for (key, value) in tags {
-        if key.is_empty() || !fits(key, MAX_KEY_CHARS) || !fits(value, MAX_VALUE_CHARS) {
-            let rule =
-                format!("1 to {MAX_KEY_CHARS} printable characters, and its value at most {MAX_VALUE_CHARS}");
-            return Err(Error::Invalid(format!("A tag's key is {rule}")));
-        }
+        aws_names::check_tag(key, value)?;
         remove(tx, entity, std::slice::from_ref(key))?;
         text::set(tx, &entity.id, Family::Tag, key, value, now)?;
         check_count(tx, entity, Family::Tag, MAX_TAGS, "tags")?;

@@ -48,7 +48,7 @@ pub struct RoleSession {
 }
 
 impl Sessions {
-    /// Starts a session that lasts no longer than the key behind `caller` does.
+    /// Starts a session that lasts no longer than the key or the sign-in behind `caller` does.
     pub async fn assume_role(&self, caller: &Caller, request: &SessionRequest) -> Result<RoleSession> {
         caller.refuse_vended()?;
         let facts = |key: &Key| match key {
@@ -67,7 +67,7 @@ impl Sessions {
         audit::note_check(caller.arn(), Action::AssumeRole, role.is_some(), subject);
         let role = role.ok_or_else(|| refusal(caller.arn(), Action::AssumeRole))?;
         let longest = if caller.0.session.is_some() { HOUR_SECONDS } else { role.entity.max_session };
-        self.start_session(&role.entity, request, longest, caller.0.claims.key.clone()).await
+        self.start_session(&role.entity, request, longest, &caller.0.claims).await
     }
 
     /// Starts a session for the holder of a token from the configured issuer.
@@ -83,7 +83,10 @@ impl Sessions {
         let Some(role) = self.requested_role(request).await?.filter(trusts) else {
             return Err(refusal(&identity.subject, Action::AssumeRoleWithWebIdentity));
         };
-        Ok((self.start_session(&role.entity, request, role.entity.max_session, None).await?, identity))
+        Ok((
+            self.start_session(&role.entity, request, role.entity.max_session, &Claims::default()).await?,
+            identity,
+        ))
     }
 
     /// The bearer of an issuer's token, as the first of its roles that trusts it.
@@ -145,7 +148,7 @@ impl Sessions {
         role: &Entity,
         request: &SessionRequest,
         longest: u32,
-        key: Option<(String, u64)>,
+        parent: &Claims,
     ) -> Result<RoleSession> {
         check_name("session", &request.name, MAX_NAME_CHARS)?;
         let seconds = request.seconds.unwrap_or(HOUR_SECONDS);
@@ -163,9 +166,17 @@ impl Sessions {
         }
         let managed = self.managed_ids(&role.account, request.policy_arns.clone()).await?;
         let (name, policy, issued_at) = (request.name.clone(), request.policy.clone(), self.clock.now());
-        let expires_at = issued_at + i64::from(seconds) * 1000;
+        let signed_in_until = parent.sign_in.map_or(i64::MAX, |sign_in| sign_in.expires_at);
+        let expires_at = (issued_at + i64::from(seconds) * 1000).min(signed_in_until);
         let session = Some(SessionClaims { name, issued_at, expires_at, policy, managed });
-        let claims = Claims { principal: role.id.clone(), key, session, ..Claims::default() };
+        let claims = Claims {
+            principal: role.id.clone(),
+            key: parent.key.clone(),
+            sign_in: parent.sign_in,
+            signed_in_as: parent.sign_in.map(|_| parent.signed_in_as().into()),
+            session,
+            table: None,
+        };
         let Session { arn, user_id, .. } = Session::new(role, &request.name, None);
         Ok(RoleSession { arn, user_id, credentials: self.credentials(&claims, expires_at)? })
     }

@@ -18,7 +18,7 @@ pub(crate) struct SignIn {
     #[serde(rename = "i")]
     id: Uuid,
     #[serde(rename = "e")]
-    expires_at: i64,
+    pub expires_at: i64,
 }
 
 impl Sessions {
@@ -29,10 +29,10 @@ impl Sessions {
         self.bearer_token(caller, &Claims { sign_in, ..caller.0.claims.clone() })
     }
 
-    /// Ends the caller's sign-in on every node, with the tokens and vended credentials made from it.
+    /// Ends the caller's sign-in on every node, with the tokens, sessions and vended credentials made from it.
     pub async fn sign_out(&self, caller: &Caller) -> Result<()> {
         let Some(SignIn { id, expires_at }) = caller.0.claims.sign_in else { return Ok(()) };
-        let (principal, now) = (caller.0.claims.principal.clone(), self.clock.now());
+        let (principal, now) = (caller.0.claims.signed_in_as().to_owned(), self.clock.now());
         let record = move |tx: &mut Tx| {
             text::remove_older(tx, &principal, Family::SignedOut, now)?;
             text::set(tx, &principal, Family::SignedOut, &id.to_string(), "", expires_at)

@@ -32,6 +32,16 @@ pub(crate) struct Claims {
     /// The sign-in that the token descends from, and ends with.
     #[serde(rename = "c", skip_serializing_if = "Option::is_none")]
     pub sign_in: Option<SignIn>,
+    /// The id of the user or root that signed in, in a session of a role that descends from a sign-in.
+    #[serde(rename = "u", skip_serializing_if = "Option::is_none")]
+    pub signed_in_as: Option<String>,
+}
+
+impl Claims {
+    /// The principal under which the end of `sign_in` is recorded.
+    pub(super) fn signed_in_as(&self) -> &str {
+        self.signed_in_as.as_deref().unwrap_or(&self.principal)
+    }
 }
 
 /// A session of a role.
@@ -99,7 +109,7 @@ impl Sessions {
             return Err(AuthFailure::InvalidToken("the key that it was made from is revoked".into()).into());
         }
         if let Some(sign_in) = claims.sign_in {
-            Box::pin(self.check_sign_in(&claims.principal, sign_in)).await?;
+            Box::pin(self.check_sign_in(claims.signed_in_as(), sign_in)).await?;
         }
         Ok(claims)
     }

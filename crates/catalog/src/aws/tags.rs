@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use access::Action;
-use records::attributes;
 use records::log::Verb;
+use records::{attributes, aws_names};
 use store::Tx;
 use uuid::Uuid;
 
@@ -12,8 +12,6 @@ use super::{Configuration, Subject};
 use crate::{Caller, Error, Result};
 
 const MAX_TAGS: usize = 50;
-const MAX_KEY_CHARS: usize = 128;
-const MAX_VALUE_CHARS: usize = 256;
 
 /// Values by their keys.
 pub type Tags = BTreeMap<String, String>;
@@ -59,21 +57,7 @@ pub(super) fn store(tx: &mut Tx, resource: Uuid, tags: &Tags) -> Result<()> {
 
 pub(super) fn check(tags: &Tags) -> Result<()> {
     check_count(tags.len())?;
-    for (key, value) in tags {
-        let fault = if !(1..=MAX_KEY_CHARS).contains(&key.chars().count()) {
-            format!("a key has 1 to {MAX_KEY_CHARS} characters")
-        } else if value.chars().count() > MAX_VALUE_CHARS {
-            format!("the value of {key:?} is over {MAX_VALUE_CHARS} characters long")
-        } else if key.to_lowercase().starts_with("aws:") {
-            "the prefix \"aws:\" is reserved".into()
-        } else if key.chars().chain(value.chars()).any(char::is_control) {
-            format!("{key:?} or its value holds a control character")
-        } else {
-            continue;
-        };
-        return Err(Error::Invalid(format!("Invalid tag: {fault}")));
-    }
-    Ok(())
+    tags.iter().try_for_each(|(key, value)| aws_names::check_tag(key, value))
 }
 
 fn check_count(count: usize) -> Result<()> {

@@ -18,6 +18,9 @@ store::on_both_stores!(
     a_secret_opens_only_for_its_own_principal,
     of_a_racing_attach_and_delete_one_fails,
     a_policy_never_outlives_its_bucket,
+    a_new_user_does_not_inherit_the_tables_of_its_namesake,
+    a_sign_out_ends_the_sessions_made_from_it,
+    no_tag_may_use_the_prefix_of_aws,
 );
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -170,4 +173,47 @@ async fn a_policy_never_outlives_its_bucket(backend: Backend) {
     let late = node.grants.put_resource_policy(&root, PolicyHolder::Bucket(&bucket), &open).await;
     assert!(matches!(late, Err(Error::NotFound(_))), "{late:?}");
     assert_eq!(cluster.count("attributes WHERE family = 'policy'").await, 0);
+}
+
+async fn a_new_user_does_not_inherit_the_tables_of_its_namesake(backend: Backend) {
+    let (_cluster, node) = fixture::start(backend).await;
+    let (root, ada) = (Caller::root(), create(&node, EntityKind::User, "ada", None).await);
+    node.create("t").await;
+    node.grants.set_table_owner(&root, &name("t"), &ada).await.unwrap();
+    node.iam.delete_entity(&root, EntityName::User("ada")).await.unwrap();
+    assert_eq!(create(&node, EntityKind::User, "ada", None).await, ada);
+    assert_eq!(node.grants.table_owner(&root, &name("t")).await.unwrap(), format!("deleted:{ada}"));
+}
+
+async fn a_sign_out_ends_the_sessions_made_from_it(backend: Backend) {
+    let (_cluster, node) = fixture::start(backend).await;
+    let (table, ada) =
+        (node.create("t").await.table, holder(&node, &user(&node, "ada").await).await.unwrap());
+    let trust = json!({"Effect": "Allow", "Principal": {"AWS": ada.arn()}, "Action": "sts:AssumeRole"});
+    let role_arn = create(&node, EntityKind::Role, "r", Some(policy(trust))).await;
+    node.iam
+        .put_inline_policy(&Caller::root(), EntityName::Role("r"), "rights", &everything())
+        .await
+        .unwrap();
+    let token = node.sessions.sign_in(&ada).unwrap().token;
+    let signed_in = node.sessions.authenticate_bearer(token.expose(), Origin::default()).await.unwrap();
+    let request = SessionRequest { role_arn, name: "job".into(), ..SessionRequest::default() };
+    let session = node.sessions.assume_role(&signed_in, &request).await.unwrap().credentials;
+    opens(&node, &session, &table).await.unwrap();
+
+    node.sessions.sign_out(&signed_in).await.unwrap();
+    assert!(matches!(opens(&node, &session, &table).await, Err(Error::Unauthenticated(_))));
+}
+
+async fn no_tag_may_use_the_prefix_of_aws(backend: Backend) {
+    let (_cluster, node) = fixture::start(backend).await;
+    create(&node, EntityKind::User, "ada", None).await;
+    let (root, tag) = (Caller::root(), ("AWS:x".to_owned(), "1".to_owned()));
+    let bucket = catalog::aws::Subject::Bucket(BucketName::default());
+    for outcome in [
+        node.iam.tag_entity(&root, EntityName::User("ada"), vec![tag.clone()]).await,
+        node.configuration.tag(&root, &bucket, [tag].into()).await,
+    ] {
+        assert!(matches!(&outcome, Err(Error::Invalid(why)) if why.contains("reserved")), "{outcome:?}");
+    }
 }
