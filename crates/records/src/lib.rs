@@ -23,7 +23,7 @@ pub use error::{AuthFailure, Error, Result};
 pub use name::{BucketName, Namespace, TableName};
 pub use namespace::NamespaceRecord;
 pub use page::{Page, Paging, Span};
-pub use queue::{Queues, Turn};
+pub use queue::{BriefTurn, Queues, Turn};
 pub use table::{Kind, State, Table};
 
 /// The account that the first start makes.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, oneshot};
 use uuid::Uuid;
 
 use crate::{Error, Result};
@@ -29,6 +29,11 @@ pub struct Turn {
     id: Uuid,
     waited: bool,
     head: Option<OwnedMutexGuard<()>>,
+}
+
+/// A place at the head of a queue, given up on drop or when its time is over.
+pub struct BriefTurn {
+    _release: oneshot::Sender<()>,
 }
 
 impl Turn {
@@ -56,6 +61,16 @@ impl Queues {
         turn.head = Some(tokio::time::timeout(PATIENCE, head.lock_owned()).await.map_err(|_| busy())?);
         Ok(turn)
     }
+
+    /// Like [`Queues::wait`], for work that may take long: after `limit`, the others go on without it.
+    pub async fn wait_for_brief_turn(&self, id: Uuid, limit: Duration) -> Result<BriefTurn> {
+        let (turn, (_release, released)) = (self.wait(id).await?, oneshot::channel());
+        tokio::spawn(async move {
+            let _turn = turn;
+            tokio::time::timeout(limit, released).await
+        });
+        Ok(BriefTurn { _release })
+    }
 }
 
 impl Drop for Turn {
@@ -66,5 +81,18 @@ impl Drop for Turn {
         if queue.length == 0 {
             queues.remove(&self.id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_brief_turn_ends_when_its_time_is_over_or_it_is_dropped() {
+        let (queues, id) = (Queues::default(), Uuid::new_v4());
+        let _kept = queues.wait_for_brief_turn(id, Duration::from_millis(10)).await.unwrap();
+        drop(queues.wait_for_brief_turn(id, PATIENCE * 2).await.unwrap());
+        assert!(queues.wait(id).await.is_ok());
     }
 }

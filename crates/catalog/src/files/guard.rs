@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ::records;
 use access::Permit;
-use records::{Queues, Turn};
+use records::{BriefTurn, Queues};
 use store::{Store, Tx};
 
 use crate::catalog::Services;
@@ -19,13 +20,15 @@ use crate::{Error, Result, State};
 /// commits cannot starve the change.
 const TRIES: usize = 8;
 const TRIES_OUTSIDE_QUEUE: usize = 2;
+/// How long one try may keep commits waiting. Reading manifests can take far longer.
+const MAX_TURN: Duration = Duration::from_secs(2);
 
 /// The tries at one change to a table's files.
 pub(crate) struct Tries {
     /// The version to judge against.
     pub(crate) table: Permit,
     failed: usize,
-    turn: Option<Turn>,
+    turn: Option<BriefTurn>,
 }
 
 impl Tries {
@@ -43,8 +46,9 @@ impl Tries {
         if self.failed == TRIES {
             return Err(Error::Overloaded("The table keeps changing; try again shortly".into()));
         }
-        if self.failed == TRIES_OUTSIDE_QUEUE {
-            self.turn = Some(guard.queues.wait(id).await?);
+        if self.failed >= TRIES_OUTSIDE_QUEUE {
+            self.turn = None;
+            self.turn = Some(guard.queues.wait_for_brief_turn(id, MAX_TURN).await?);
         }
         let table = guard.store.read(move |tx| records::table::by_id(tx, id)).await?;
         self.table = self.table.at(table.ok_or_else(|| Error::NoBucket(self.table.s3_bucket()))?);
