@@ -71,7 +71,7 @@ impl Accounts {
         let (key_id, sealed) = (root.id.clone(), self.vault.seal(&root, &id)?);
         let change = account_change(caller.author(), Verb::ResetKeys, &id).with("key", &key_id);
         let replace = move |tx: &mut Tx| {
-            entity::hold(tx, &id)?;
+            entity::lock(tx, &id)?;
             key::delete_all(tx, &id)?;
             key::insert(tx, &key_id, &id, &sealed, now)
         };

@@ -81,7 +81,7 @@ impl Accounts {
         self.directory
             .write(move |tx| {
                 // Nodes that start together take turns.
-                entity::hold(tx, FIRST_ACCOUNT)?;
+                entity::lock(tx, FIRST_ACCOUNT)?;
                 let earlier: String = tx.value(READ_ROOT_KEY, &[])?.unwrap_or_default();
                 if earlier == mark || !(replaces || earlier.is_empty()) {
                     return Ok((false, None));

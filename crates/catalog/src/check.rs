@@ -13,7 +13,7 @@ use store::Store;
 use uuid::Uuid;
 
 use crate::catalog::Services;
-use crate::format::{Flaw, Flaws, Formats};
+use crate::format::{FileProblem, FileProblems, Formats};
 use crate::{Caller, Error, Result, State, Table};
 
 /// A call begins no new step after this long.
@@ -67,13 +67,13 @@ pub struct Fault {
 }
 
 impl CheckReport {
-    fn add(&mut self, table: &Table, key: &str, flaw: &Flaw) {
+    fn add(&mut self, table: &Table, key: &str, problem: &FileProblem) {
         let Table { bucket, state, .. } = table;
         let state = if *state == State::Live { String::new() } else { format!(" ({})", state.as_str()) };
         self.faults.push(Fault {
             table: format!("{}/{}/{}{state}", bucket.account, bucket.name, table.full_name()),
             location: format!("{}/{key}", table.location()),
-            problem: flaw.to_string(),
+            problem: problem.to_string(),
         });
     }
 }
@@ -126,8 +126,8 @@ impl Checker {
         match stage {
             Stage::Snapshots => {
                 report.tables += 1;
-                for (key, flaw) in self.settled_flaws(table.clone()).await? {
-                    report.add(table, &key, &flaw);
+                for (key, problem) in self.settled_problems(table.clone()).await? {
+                    report.add(table, &key, &problem);
                 }
                 Ok(Some(Stage::Objects(String::new())))
             }
@@ -144,13 +144,13 @@ impl Checker {
     }
 
     /// Only a live table has to have its files: engines purge a dropped one by deleting them.
-    async fn settled_flaws(&self, mut table: Table) -> Result<Flaws> {
+    async fn settled_problems(&self, mut table: Table) -> Result<FileProblems> {
         let (id, mut walks) = (table.id, 1);
         while table.state == State::Live {
             let found = self.formats.of(&table).find_problems(&Permit::for_server(table.clone())).await;
             let doubtful = found
                 .as_ref()
-                .map_or_else(|error| matches!(error, Error::Stale(_)), |flaws| !flaws.is_empty());
+                .map_or_else(|error| matches!(error, Error::Stale(_)), |problems| !problems.is_empty());
             if !doubtful || walks == WALKS {
                 return found;
             }
@@ -160,7 +160,7 @@ impl Checker {
                 None => break,
             }
         }
-        Ok(Flaws::new())
+        Ok(FileProblems::new())
     }
 
     /// Checks objects for one stride, and returns the key of the last.
@@ -179,13 +179,13 @@ impl Checker {
             if let Err(error) = self.objects.verify(&object, deep).await
                 && self.still_holds(table, &key, &object).await?
             {
-                let flaw = match error {
+                let problem = match error {
                     objects::Error::Blob(cause @ blob::Error::Io { .. }) => {
-                        Flaw::Unreadable(cause.to_string())
+                        FileProblem::Unreadable(cause.to_string())
                     }
-                    other => Flaw::of(other)?,
+                    other => FileProblem::of(other)?,
                 };
-                report.add(table, &key, &flaw);
+                report.add(table, &key, &problem);
             }
             last = Some(key);
             if began.elapsed() >= STRIDE {

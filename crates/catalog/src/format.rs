@@ -18,7 +18,7 @@ pub(crate) trait Format: Send + Sync {
     async fn live_keys(&self, table: &Permit, keys: HashSet<String>) -> Result<HashSet<String>>;
 
     /// The files that this version needs and that are missing or damaged.
-    async fn find_problems(&self, table: &Permit) -> Result<Flaws>;
+    async fn find_problems(&self, table: &Permit) -> Result<FileProblems>;
 
     /// The JSON of the current document.
     async fn read_json(&self, reservation: &Reservation, table: &Permit) -> Result<Bytes>;
@@ -67,7 +67,7 @@ pub enum Document {
 
 /// Why a file is of no use, now or on another try.
 #[derive(Debug, Clone, thiserror::Error)]
-pub(crate) enum Flaw {
+pub(crate) enum FileProblem {
     #[error("is missing")]
     Missing,
     /// The storage does not give back what was written.
@@ -79,9 +79,9 @@ pub(crate) enum Flaw {
 }
 
 /// The flawed files by key.
-pub(crate) type Flaws = BTreeMap<String, Flaw>;
+pub(crate) type FileProblems = BTreeMap<String, FileProblem>;
 
-impl Flaw {
+impl FileProblem {
     /// Tells damage from a failure that may pass.
     pub(crate) fn of(error: objects::Error) -> Result<Self> {
         match Error::from(error) {

@@ -50,7 +50,7 @@ impl Grants {
         let id = found.id();
         self.authorizer
             .write(found.change(caller, Verb::PutPolicy), move |tx| {
-                hold(tx, id)?;
+                lock_resource(tx, id)?;
                 policy.store(tx, id)
             })
             .await
@@ -72,7 +72,7 @@ impl Grants {
         let id = found.id();
         self.authorizer
             .write(found.change(caller, Verb::DeletePolicy), move |tx| {
-                hold(tx, id)?;
+                lock_resource(tx, id)?;
                 ResourcePolicy::remove(tx, id)
             })
             .await
@@ -94,7 +94,7 @@ impl Grants {
                     "{owner:?} is not the ARN of an existing root, user or role"
                 )));
             }
-            hold(tx, id)?;
+            lock_resource(tx, id)?;
             Ok(tx.execute("UPDATE tables SET owner = ?2 WHERE id = ?1", params![id, owner]).map(drop)?)
         };
         self.authorizer.write(change, set).await
@@ -124,7 +124,7 @@ impl Grants {
 }
 
 /// Keeps a bucket or table from being deleted, or its policy from being half replaced, meanwhile.
-fn hold(tx: &mut Tx, id: Uuid) -> Result<()> {
+fn lock_resource(tx: &mut Tx, id: Uuid) -> Result<()> {
     let held = tx.exists("SELECT 1 FROM buckets WHERE id = ?1 FOR UPDATE", params![id])?
         || tx.exists("SELECT 1 FROM tables WHERE id = ?1 AND state <> 'purged' FOR UPDATE", params![id])?;
     if held { Ok(()) } else { Err(Error::NotFound("It was deleted while the request was under way".into())) }

@@ -130,7 +130,7 @@ impl Swap {
         let (old, new) = (self.old(), &self.new);
         match old {
             None => table::insert(tx, new)?,
-            Some(old) if self.changes_nothing() && table::hold_token(tx, old.id)? == Some(old.token) => {}
+            Some(old) if self.changes_nothing() && table::lock_token(tx, old.id)? == Some(old.token) => {}
             Some(old) if !self.changes_nothing() && table::replace(tx, old, new)? => {}
             Some(old) => return Err(why_rejected(tx, old)?),
         }

@@ -11,8 +11,8 @@ use objects::index;
 use store::{Store, Tx};
 
 use crate::catalog::Services;
-use crate::documents::{Documents, Draft, damaged, next_key, pointing, transform};
-use crate::format::{Document, Flaw, Flaws, Format};
+use crate::documents::{Documents, NewDocument, damaged, next_key, offload, pointer_swap};
+use crate::format::{Document, FileProblem, FileProblems, Format};
 use crate::loader::Loader;
 use crate::swap::{Swap, TableWriter, until_fresh};
 use crate::{
@@ -58,8 +58,10 @@ impl Views {
             let context =
                 CommitContext { now_ms: self.clock.now(), location: &location, base_metadata_location: None };
             let metadata = ViewMetadata::create(new, view.id, &context)?;
-            let swap =
-                self.documents.stage_draft(Swap::insert(view.clone()), draft(&view, &metadata)).await?;
+            let swap = self
+                .documents
+                .stage_document(Swap::insert(view.clone()), new_document(&view, &metadata))
+                .await?;
             self.swap_view(request, swap, &metadata).await
         };
         self.loader.once_loaded(&request.caller, request.receipt(), work).await
@@ -91,14 +93,14 @@ impl Views {
             let Some(after) = before.commit(change, &context)? else {
                 return self.swap_view(request, Swap::unchanged(old), &before).await;
             };
-            let (new, draft) = (old.successor(caller.principal(), now_ms), draft(&old, &after));
+            let (new, draft) = (old.successor(caller.principal(), now_ms), new_document(&old, &after));
             // A view has no log of its documents: each holds the earlier versions itself.
             let superseded = old.document.iter().cloned().collect();
             let superseded_until = Some(self.clock.after(self.settings.trash_retention));
             let swap = Swap {
                 superseded,
                 superseded_until,
-                ..self.documents.stage_draft(Swap::update(old, new), draft).await?
+                ..self.documents.stage_document(Swap::update(old, new), draft).await?
             };
             self.swap_view(request, swap, &after).await
         };
@@ -110,10 +112,10 @@ impl Views {
         let attempt = || async {
             let (old, new) =
                 self.tables.registration(&request.caller, name, Kind::View, location, false).await?;
-            let brought = self.documents.bring(&old, location, &self.memory).await?;
-            let metadata = ViewMetadata::parse(brought.json.clone())?;
+            let written = self.documents.read_client_document(&old, location, &self.memory).await?;
+            let metadata = ViewMetadata::parse(written.json.clone())?;
             metadata.check_placement(&old.location())?;
-            let (swap, _reservation) = pointing(old, new, brought, metadata.uuid())?;
+            let (swap, _reservation) = pointer_swap(old, new, written, metadata.uuid())?;
             self.swap_view(request, swap, &metadata).await
         };
         self.loader.once_loaded(&request.caller, request.receipt(), until_fresh(attempt)).await
@@ -125,8 +127,8 @@ impl Views {
     }
 }
 
-fn draft(view: &Table, metadata: &ViewMetadata) -> Draft {
-    Draft {
+fn new_document(view: &Table, metadata: &ViewMetadata) -> NewDocument {
+    NewDocument {
         key: next_key(view, metadata.properties()),
         json: metadata.json().clone(),
         uuid: metadata.uuid(),
@@ -153,11 +155,11 @@ impl Format for ViewFormat {
         Ok(keys)
     }
 
-    async fn find_problems(&self, view: &Permit) -> Result<Flaws> {
+    async fn find_problems(&self, view: &Permit) -> Result<FileProblems> {
         let (id, keys) = (view.id, Vec::from_iter(view.document.clone()));
         let find = move |tx: &mut Tx| {
             let missing = keys.iter().zip(index::held(tx, id, &keys)?).filter(|(_, object)| object.is_none());
-            Ok(missing.map(|(key, _)| (key.clone(), Flaw::Missing)).collect())
+            Ok(missing.map(|(key, _)| (key.clone(), FileProblem::Missing)).collect())
         };
         self.store.read(find).await
     }
@@ -168,7 +170,7 @@ impl Format for ViewFormat {
 
     async fn read_document(&self, reservation: &Reservation, view: &Permit) -> Result<Option<Document>> {
         let json = self.read_json(reservation, view).await?;
-        let parsed = transform(view.document_size, move || Ok(ViewMetadata::parse(json))).await?;
+        let parsed = offload(view.document_size, move || Ok(ViewMetadata::parse(json))).await?;
         Ok(Some(Document::View(Box::new(parsed.map_err(|cause| damaged(view, &cause))?))))
     }
 }

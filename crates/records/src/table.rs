@@ -232,7 +232,7 @@ pub fn first_from(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
 }
 
 /// The table's token, unless it is purged. It cannot change until the transaction ends.
-pub fn hold_token(tx: &mut Tx, id: Uuid) -> Result<Option<Uuid>> {
+pub fn lock_token(tx: &mut Tx, id: Uuid) -> Result<Option<Uuid>> {
     Ok(tx.value("SELECT token FROM tables WHERE id = ?1 AND state <> 'purged' FOR SHARE", params![id])?)
 }
 

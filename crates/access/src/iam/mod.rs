@@ -125,7 +125,7 @@ impl Iam {
             return Err(Error::Denied(format!("{} is built in, and cannot be changed", entity.arn())));
         }
         self.directory
-            .write_one(change, move |tx| match entity::hold(tx, &entity.id)? {
+            .write_one(change, move |tx| match entity::lock(tx, &entity.id)? {
                 Some(held) => body(tx, held),
                 None => Err(missing(&entity.arn())),
             })

@@ -106,7 +106,7 @@ pub(crate) fn by_id(tx: &mut Tx, id: &str) -> Result<Option<Entity>> {
 }
 
 /// The entity, which nothing else can change or delete until the transaction ends.
-pub(crate) fn hold(tx: &mut Tx, id: &str) -> Result<Option<Entity>> {
+pub(crate) fn lock(tx: &mut Tx, id: &str) -> Result<Option<Entity>> {
     Ok(tx.one(select!("id = ?1 FOR UPDATE"), params![id], read)?)
 }
 

@@ -93,11 +93,11 @@ impl Configuration {
         &self,
         caller: &Caller,
         name: &BucketName,
-        wish: Option<Encryption>,
+        value: Option<Encryption>,
     ) -> Result<()> {
-        let action = wish.map_or(Action::DeleteTableBucketEncryption, |_| Action::PutTableBucketEncryption);
+        let action = value.map_or(Action::DeleteTableBucketEncryption, |_| Action::PutTableBucketEncryption);
         self.resolver.authorized_bucket(caller, name, action).await?;
-        wish.map_or(Ok(()), Encryption::check)
+        value.map_or(Ok(()), Encryption::check)
     }
 
     /// The storage class of a table, or the one that a bucket gives to new tables.

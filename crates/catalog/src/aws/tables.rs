@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::subject::Found;
 use super::{AwsTables, Options, Subject};
-use crate::iceberg::create::{draft, first_document};
+use crate::iceberg::create::{first_document, new_document};
 use crate::swap::Swap;
 use crate::{
     BucketName, Caller, Error, Kind, Namespace, Page, Paging, Request, Result, Table, TableName, Version,
@@ -50,8 +50,8 @@ impl AwsTables {
             self.configuration.admit_options(&request.caller, options, Resource::Table(&table)).await?;
             let swap = match layout {
                 Some(layout) => {
-                    let first = draft(&table, &first_document(&table, layout)?);
-                    self.documents.stage_draft(Swap::insert(table), first).await?
+                    let first = new_document(&table, &first_document(&table, layout)?);
+                    self.documents.stage_document(Swap::insert(table), first).await?
                 }
                 None => Swap::insert(table),
             };

@@ -5,7 +5,7 @@ use manifest::{Columns, FileContent, Manifest};
 use metadata::{Snapshot, key_in};
 
 use super::Browser;
-use crate::format::Flaw;
+use crate::format::FileProblem;
 use crate::{Caller, Error, Kind, Reservation, Result, TableName};
 
 /// Where each class of sizes ends. One more class holds the rest.
@@ -39,10 +39,12 @@ impl Browser {
         let mut keys = self.counted_manifests(&reservation, &table, snapshot).await?;
         let (mut sizes, mut bytes) = (FileSizes { manifests: keys.len(), ..FileSizes::default() }, 0);
         keys.truncate(MAX_MANIFESTS);
-        for (key, object) in self.manifests.held(&table, keys).await? {
+        for (key, object) in self.manifests.find_objects(&table, keys).await? {
             let parsed = self.manifests.parse_file(&reservation, object.as_ref(), count).await?;
-            let counts = parsed.and_then(|it| it.map_err(|error| Flaw::Unreadable(error.to_string())));
-            for (total, more) in sizes.counts.iter_mut().zip(counts.map_err(|flaw| unusable(&key, &flaw))?) {
+            let counts = parsed.and_then(|it| it.map_err(|error| FileProblem::Unreadable(error.to_string())));
+            for (total, more) in
+                sizes.counts.iter_mut().zip(counts.map_err(|problem| unusable(&key, &problem))?)
+            {
                 *total += more;
             }
             sizes.manifests_read += 1;
@@ -64,12 +66,12 @@ impl Browser {
         let key = |path: &String| key_in(&location, path).map(str::to_owned);
         let mut keys: Vec<String> = snapshot.manifests.iter().filter_map(key).collect();
         let lists = snapshot.manifest_list.iter().filter_map(key).collect();
-        for (key, list) in self.manifests.held(table, lists).await? {
+        for (key, list) in self.manifests.find_objects(table, lists).await? {
             keys.extend(
                 self.manifests
                     .manifests_in(reservation, table, list.as_ref())
                     .await?
-                    .map_err(|flaw| unusable(&key, &flaw))?
+                    .map_err(|problem| unusable(&key, &problem))?
                     .1,
             );
         }
@@ -88,6 +90,6 @@ fn count(manifest: &[u8]) -> manifest::Result<Counts> {
     Ok(counts)
 }
 
-fn unusable(key: &str, flaw: &Flaw) -> Error {
-    Error::Unavailable(format!("The file {key} {flaw}"))
+fn unusable(key: &str, problem: &FileProblem) -> Error {
+    Error::Unavailable(format!("The file {key} {problem}"))
 }

@@ -18,13 +18,13 @@ use crate::catalog::Services;
 use crate::swap::{Pointer, Swap};
 use crate::{Error, Memory, Metrics, Reservation, Result, Settings, State, Table};
 
-pub(crate) use self::write::{Draft, next_key};
+pub(crate) use self::write::{NewDocument, next_key};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;
 
 /// A document that a client wrote, read but not yet parsed.
-pub(crate) struct Brought {
+pub(crate) struct ClientDocument {
     pub key: String,
     /// The version of the object that was read.
     pub version: Uuid,
@@ -79,7 +79,7 @@ impl Documents {
 
     async fn read_document(&self, table: &Permit) -> Result<Arc<TableMetadata>> {
         let json = self.document_json(table).await?;
-        let parsed = transform(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
+        let parsed = offload(table.document_size, move || Ok(TableMetadata::parse(json))).await?;
         let metadata = Arc::new(parsed.map_err(|cause| damaged(table, &cause))?);
         self.cache.put(table, metadata.clone());
         Ok(metadata)
@@ -102,13 +102,18 @@ impl Documents {
             });
         };
         let (stored, size) = (self.objects.read_all(readable).await?, table.document_size);
-        let json = transform(size, move || Ok(gzip::inflate(gzip::single_layer(stored), size))).await?;
+        let json = offload(size, move || Ok(gzip::inflate(gzip::single_layer(stored), size))).await?;
         json.map_err(|cause| damaged(table, &cause))
     }
 
     /// Reads the document that a client wrote at `location`, which must lie inside the table. The reservation
     /// that comes with it covers the table's current document too.
-    pub(crate) async fn bring(&self, table: &Permit, location: &str, memory: &Memory) -> Result<Brought> {
+    pub(crate) async fn read_client_document(
+        &self,
+        table: &Permit,
+        location: &str,
+        memory: &Memory,
+    ) -> Result<ClientDocument> {
         let inside = table.location();
         let key = key_in(&inside, location)
             .ok_or_else(|| Error::Invalid(format!("The metadata file {location} is not inside {inside}")))?;
@@ -122,14 +127,14 @@ impl Documents {
             let covered = object.size.max(expected);
             let reservation = memory.reserve(2 * covered + table.document_size).await?;
             let stored = self.objects.read_all(readable).await?;
-            let stored = transform(object.size, move || Ok(gzip::single_layer(stored))).await?;
+            let stored = offload(object.size, move || Ok(gzip::single_layer(stored))).await?;
             let size = gzip::inflated_size(&stored);
             self.check_size(size, table.document_size)?;
             if size <= covered {
-                let json = transform(size, move || Ok(gzip::inflate(stored, size))).await?;
+                let json = offload(size, move || Ok(gzip::inflate(stored, size))).await?;
                 let json =
                     json.map_err(|cause| Error::Invalid(format!("Cannot inflate {location}: {cause}")))?;
-                return Ok(Brought { key: key.into(), version: object.version, json, reservation });
+                return Ok(ClientDocument { key: key.into(), version: object.version, json, reservation });
             }
             expected = size;
         }
@@ -165,7 +170,7 @@ impl Documents {
 }
 
 /// Runs work on a document of `size` bytes where it holds up no other request.
-pub(crate) async fn transform<T: Send + 'static>(
+pub(crate) async fn offload<T: Send + 'static>(
     size: u64,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -177,14 +182,19 @@ pub(crate) fn damaged(table: &Table, cause: &impl std::fmt::Display) -> Error {
 }
 
 /// The swap that points `new` at a client's document, which carries `uuid`.
-pub(crate) fn pointing(old: Permit, new: Table, brought: Brought, uuid: Uuid) -> Result<(Swap, Reservation)> {
+pub(crate) fn pointer_swap(
+    old: Permit,
+    new: Table,
+    written: ClientDocument,
+    uuid: Uuid,
+) -> Result<(Swap, Reservation)> {
     if let Some(own) = old.uuid.filter(|own| *own != uuid) {
         return Err(Error::Invalid(format!(
             "The metadata has the UUID {uuid}, but {} has {own}",
             old.full_name()
         )));
     }
-    let Brought { key, version, json, reservation } = brought;
+    let ClientDocument { key, version, json, reservation } = written;
     let (document, document_size) = (Some(key), json.len() as u64);
     let new = Table { state: State::Live, document, document_size, uuid: Some(uuid), ..new };
     Ok((Swap { pointer: Pointer::Found(version), ..Swap::update(old, new) }, reservation))

@@ -6,12 +6,12 @@ use bytes::Bytes;
 use metadata::{Properties, key_for};
 use uuid::Uuid;
 
-use super::{Documents, gzip, transform};
+use super::{Documents, gzip, offload};
 use crate::swap::{Pointer, Swap};
 use crate::{Error, Result, State, Table};
 
 /// A document that is to become a table's or view's current one.
-pub(crate) struct Draft {
+pub(crate) struct NewDocument {
     pub key: String,
     pub json: Bytes,
     pub uuid: Uuid,
@@ -34,13 +34,13 @@ fn number_of(key: &str) -> Option<u64> {
 
 impl Documents {
     /// Stages `draft`, and has `swap` make it current.
-    pub(crate) async fn stage_draft(&self, swap: Swap, draft: Draft) -> Result<Swap> {
-        let Draft { key, json, uuid, copied } = draft;
+    pub(crate) async fn stage_document(&self, swap: Swap, draft: NewDocument) -> Result<Swap> {
+        let NewDocument { key, json, uuid, copied } = draft;
         let document_size = json.len() as u64;
         self.check_size(document_size, swap.new.document_size)?;
         let staged = if key.ends_with(".gz.metadata.json") {
             let failed = |error| Error::Internal(format!("Cannot compress a document: {error}"));
-            let file = transform(document_size, move || gzip::deflate(&json).map_err(failed)).await?;
+            let file = offload(document_size, move || gzip::deflate(&json).map_err(failed)).await?;
             self.objects.stage_document(file, None).await?.0
         } else {
             let revision = swap.old().and_then(|old| self.cache.revision(old, copied));

@@ -6,7 +6,7 @@ use objects::{Refusal, index};
 use records::audit;
 use store::Tx;
 
-use super::guard::{self, Tries};
+use super::guard::{self, Retries};
 use super::{Conditions, Files, MAX_ENTRIES};
 use crate::{Caller, Error, Result};
 
@@ -30,10 +30,10 @@ impl Files {
             return Err(Error::Invalid(format!("One request can delete at most {MAX_ENTRIES} keys")));
         }
         let (table, ()) = self.open_bucket(caller, bucket, Action::PutTableData, |_, _| Ok(())).await?;
-        let mut tries = Tries::new(table);
+        let mut retries = Retries::new(table);
         loop {
-            let tried = self.try_delete(tries.table.clone(), deletions.clone()).await;
-            if let Some(outcomes) = tries.settle(&self.guard, tried).await? {
+            let tried = self.try_delete(retries.table.clone(), deletions.clone()).await;
+            if let Some(outcomes) = retries.settle(&self.guard, tried).await? {
                 self.note_deletions(&deletions, &outcomes);
                 return Ok(outcomes);
             }
@@ -68,7 +68,7 @@ impl Files {
         // An undrop restores what was trashed after the drop, whose node may have had a faster clock.
         let now = self.clock.now().max(table.dropped_at.map_or(0, |at| at.saturating_add(1)));
         let apply = move |tx: &mut Tx| {
-            guard::hold_version(tx, &table)?;
+            guard::lock_version(tx, &table)?;
             deletions.iter().map(|deletion| verdicts.apply(tx, &table, deletion, now)).collect()
         };
         self.store.write(apply).await

@@ -24,14 +24,14 @@ const TRIES_OUTSIDE_QUEUE: usize = 2;
 const MAX_TURN: Duration = Duration::from_secs(2);
 
 /// The tries at one change to a table's files.
-pub(crate) struct Tries {
+pub(crate) struct Retries {
     /// The version to judge against.
     pub(crate) table: Permit,
     failed: usize,
     turn: Option<BriefTurn>,
 }
 
-impl Tries {
+impl Retries {
     pub(crate) fn new(table: Permit) -> Self {
         Self { table, failed: 0, turn: None }
     }
@@ -57,14 +57,14 @@ impl Tries {
 }
 
 /// Keeps the table from changing until the transaction ends, and says whether `table` is its version.
-pub(super) fn hold(tx: &mut Tx, table: &Permit) -> Result<bool> {
-    let token = records::table::hold_token(tx, table.id)?;
+pub(super) fn lock_table(tx: &mut Tx, table: &Permit) -> Result<bool> {
+    let token = records::table::lock_token(tx, table.id)?;
     Ok(token.ok_or_else(|| Error::NoBucket(table.s3_bucket()))? == table.token)
 }
 
-/// Like [`hold`], and fails as stale unless `table` is its version.
-pub(crate) fn hold_version(tx: &mut Tx, table: &Permit) -> Result<()> {
-    if hold(tx, table)? { Ok(()) } else { Err(Error::stale(table)) }
+/// Like [`lock_table`], and fails as stale unless `table` is its version.
+pub(crate) fn lock_version(tx: &mut Tx, table: &Permit) -> Result<()> {
+    if lock_table(tx, table)? { Ok(()) } else { Err(Error::stale(table)) }
 }
 
 pub(super) fn refuse_live(key: &str, verb: &str) -> Error {

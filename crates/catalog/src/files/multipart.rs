@@ -6,7 +6,7 @@ use records::audit;
 use store::Tx;
 use uuid::Uuid;
 
-use super::read::Occupant;
+use super::read::ExistingObject;
 use super::write::Install;
 use super::{ByteRange, CopySource, FileName, Files, MAX_ENTRIES, NewFile, StreamError, guard};
 use crate::{Caller, Error, Result};
@@ -44,7 +44,7 @@ impl Files {
         let (id, key, created_at) = (Uuid::now_v7(), file.key.clone(), self.clock.now());
         let upload = Upload { id, key, headers, algorithm, composite, created_at };
         let create = move |tx: &mut Tx| {
-            guard::hold(tx, &table)?;
+            guard::lock_table(tx, &table)?;
             multipart::create(tx, table.id, &upload)?;
             Ok(upload.clone())
         };
@@ -88,16 +88,16 @@ impl Files {
         completion: &Completion,
     ) -> Result<Object> {
         let look = move |tx: &mut Tx, table, key: &str| {
-            Ok((multipart::get(tx, table, key, id)?, Occupant::of(tx, table, key)?))
+            Ok((multipart::get(tx, table, key, id)?, ExistingObject::of(tx, table, key)?))
         };
-        let (table, (upload, occupant)) =
+        let (table, (upload, existing)) =
             self.open_file(caller, &file.name, Action::PutTableData, look).await?;
         let (table_id, key) = (table.id, file.name.key.clone());
         let complete = async {
             let upload = upload.ok_or(Refusal::NoSuchUpload)?;
             let parts = self.store.scan(move |tx| multipart::parts(tx, id, 0, MAX_PARTS)).await?;
             let staged = multipart::assemble(&upload, &parts, completion)?;
-            self.install(table, occupant, Install { file, staged, closes_upload: true }).await
+            self.install(table, existing, Install { file, staged, closes_upload: true }).await
         };
         match complete.await {
             Err(refusal @ Error::File(_)) => {

@@ -31,13 +31,13 @@ pub struct Download {
 
 /// What a key holds, or held last.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Occupant {
+pub(super) struct ExistingObject {
     pub(super) current: Option<Object>,
     /// Looked up only if there is no current object.
     pub(super) trashed: Option<Object>,
 }
 
-impl Occupant {
+impl ExistingObject {
     pub(super) fn of(tx: &mut Tx, table: Uuid, key: &str) -> Result<Self> {
         let current = index::get(tx, table, key)?;
         let trashed = if current.is_none() { index::trashed(tx, table, key)? } else { None };
@@ -56,13 +56,13 @@ impl Files {
         let find = || async move {
             let objects = self.objects.clone();
             let look = move |tx: &mut Tx, table, key: &str| {
-                let occupant = Occupant::of(tx, table, key)?;
-                Ok((occupant.current.as_ref().map(|object| objects.offer(tx, object)).transpose()?, occupant))
+                let existing = ExistingObject::of(tx, table, key)?;
+                Ok((existing.current.as_ref().map(|object| objects.offer(tx, object)).transpose()?, existing))
             };
-            let (table, (offered, Occupant { current, trashed })) =
+            let (table, (offered, ExistingObject { current, trashed })) =
                 self.open_file(caller, file, Action::GetTableData, look).await?;
             let Some(trashed) = trashed else { return Ok((offered, current)) };
-            Ok((None, Box::pin(self.heal(&table, &file.key, trashed)).await?))
+            Ok((None, Box::pin(self.restore_if_live(&table, &file.key, trashed)).await?))
         };
         let (offered, object) = until_fresh(find).await?;
         let object = object.ok_or_else(|| Refusal::NoSuchKey(file.key.clone()))?;
@@ -85,13 +85,13 @@ impl Files {
 
     /// A client can delete a file just before the commit that names it lands. Such a file is live and
     /// in the trash, and is brought back here.
-    async fn heal(&self, table: &Permit, key: &str, trashed: Object) -> Result<Option<Object>> {
+    async fn restore_if_live(&self, table: &Permit, key: &str, trashed: Object) -> Result<Option<Object>> {
         if !self.guard.is_protected(table, key).await? {
             return Ok(None);
         }
         let (id, held, trashed_key) = (table.id, table.clone(), key.to_owned());
         let restore = move |tx: &mut Tx| -> Result<_> {
-            guard::hold(tx, &held)?;
+            guard::lock_table(tx, &held)?;
             Ok(index::restore(tx, id, &trashed_key)?)
         };
         match self.store.write(restore).await {

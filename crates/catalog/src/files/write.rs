@@ -3,8 +3,8 @@ use futures_util::{Stream, TryStreamExt};
 use objects::{Algorithm, ByteStream, Expected, Headers, Object, Piece, Refusal, Staged, index, multipart};
 use store::Tx;
 
-use super::guard::{self, Tries};
-use super::read::Occupant;
+use super::guard::{self, Retries};
+use super::read::ExistingObject;
 use super::{ByteRange, Conditions, FileName, Files, Selection, StreamError};
 use crate::{Caller, Error, Result, State};
 
@@ -42,10 +42,10 @@ impl Files {
         expected: &Expected,
         body: impl Stream<Item = Result<Piece, StreamError>>,
     ) -> Result<Object> {
-        let (table, occupant) = self.open_target(caller, &file).await?;
+        let (table, existing) = self.open_target(caller, &file).await?;
         let mut staged = self.objects.stage(body, expected).await?;
         staged.headers = headers;
-        self.install(table, occupant, Install { file, staged, closes_upload: false }).await
+        self.install(table, existing, Install { file, staged, closes_upload: false }).await
     }
 
     /// Copies a file, with `headers` in place of its own if they are given. The two share their bytes,
@@ -58,7 +58,7 @@ impl Files {
         headers: Option<Headers>,
         algorithm: Option<Algorithm>,
     ) -> Result<Object> {
-        let (table, occupant) = self.open_target(caller, &file).await?;
+        let (table, existing) = self.open_target(caller, &file).await?;
         let (original, bytes) = self.open_source(caller, source, None).await?;
         let kept = original.checksum.as_ref().map(|checksum| checksum.algorithm);
         let mut staged = match algorithm.filter(|_| algorithm != kept) {
@@ -69,7 +69,7 @@ impl Files {
             None => original.copy(),
         };
         staged.headers = headers.unwrap_or(original.headers);
-        self.install(table, occupant, Install { file, staged, closes_upload: false }).await
+        self.install(table, existing, Install { file, staged, closes_upload: false }).await
     }
 
     pub(super) async fn open_source(
@@ -89,56 +89,61 @@ impl Files {
         Ok(self.objects.stage(bytes.map_ok(Piece::Data), &expected).await?)
     }
 
-    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, Occupant)> {
-        let (table, occupant) =
-            self.open_file(caller, &file.name, Action::PutTableData, Occupant::of).await?;
+    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, ExistingObject)> {
+        let (table, existing) =
+            self.open_file(caller, &file.name, Action::PutTableData, ExistingObject::of).await?;
         self.formats.of(&table).check_write(&table, &file.name.key)?;
-        file.conditions.check_write(&file.name.key, occupant.current.as_ref())?;
-        Ok((table, occupant))
+        file.conditions.check_write(&file.name.key, existing.current.as_ref())?;
+        Ok((table, existing))
     }
 
-    /// The one way in which S3 names bytes. `occupant` was read together with `table`.
+    /// The one way in which S3 names bytes. `existing` was read together with `table`.
     pub(super) async fn install(
         &self,
         table: Permit,
-        mut occupant: Occupant,
+        mut existing: ExistingObject,
         install: Install,
     ) -> Result<Object> {
-        let mut tries = Tries::new(table);
+        let mut retries = Retries::new(table);
         loop {
-            let tried = self.try_install(&tries.table, occupant, install.clone()).await;
-            if let Some(object) = tries.settle(&self.guard, tried).await? {
+            let tried = self.try_install(&retries.table, existing, install.clone()).await;
+            if let Some(object) = retries.settle(&self.guard, tried).await? {
                 if install.file.name.key.contains(".metadata.json") {
                     self.metrics.metadata_uploads.inc();
                 }
                 return Ok(object);
             }
-            let (id, key) = (tries.table.id, install.file.name.key.clone());
-            occupant = self.store.read(move |tx| Occupant::of(tx, id, &key)).await?;
+            let (id, key) = (retries.table.id, install.file.name.key.clone());
+            existing = self.store.read(move |tx| ExistingObject::of(tx, id, &key)).await?;
         }
     }
 
-    async fn try_install(&self, table: &Permit, occupant: Occupant, mut install: Install) -> Result<Object> {
+    async fn try_install(
+        &self,
+        table: &Permit,
+        existing: ExistingObject,
+        mut install: Install,
+    ) -> Result<Object> {
         self.formats.of(table).check_write(table, &install.file.name.key)?;
-        install.file.conditions.check_write(&install.file.name.key, occupant.current.as_ref())?;
-        if let Some(previous) = occupant.current.as_ref().or(occupant.trashed.as_ref()) {
-            self.judge_overwrite(table, previous, &mut install).await?;
+        install.file.conditions.check_write(&install.file.name.key, existing.current.as_ref())?;
+        if let Some(previous) = existing.current.as_ref().or(existing.trashed.as_ref()) {
+            self.check_overwrite(table, previous, &mut install).await?;
         }
         let (exact, table, now) =
             (self.formats.of(table).writable_keys_vary(), table.clone(), self.clock.now());
         let apply = move |tx: &mut Tx| {
-            let stands = guard::hold(tx, &table)?;
+            let stands = guard::lock_table(tx, &table)?;
             if exact && !stands {
                 return Err(Error::stale(&table));
             }
-            install.apply(tx, &table, stands, &occupant, now)
+            install.apply(tx, &table, stands, &existing, now)
         };
         self.store.write(apply).await
     }
 
     /// A live file, or any file that an undrop may need, takes only the bytes that it has, and keeps
     /// its headers. That lets a client resend an upload whose reply it lost.
-    async fn judge_overwrite(&self, table: &Permit, previous: &Object, install: &mut Install) -> Result<()> {
+    async fn check_overwrite(&self, table: &Permit, previous: &Object, install: &mut Install) -> Result<()> {
         let key = &install.file.name.key;
         let refusal = if table.state == State::Dropped {
             Error::Denied(format!("{key} belongs to a dropped table and cannot be overwritten"))
@@ -163,7 +168,7 @@ impl Install {
         tx: &mut Tx,
         table: &Permit,
         stands: bool,
-        judged: &Occupant,
+        judged: &ExistingObject,
         now: i64,
     ) -> Result<Object> {
         let key = &self.file.name.key;

@@ -8,7 +8,7 @@ use metadata::{CommitContext, NewTable, TableMetadata};
 use records::log::Answer;
 use uuid::Uuid;
 
-use crate::documents::{Draft, next_key};
+use crate::documents::{NewDocument, next_key};
 use crate::swap::Swap;
 use crate::{Clock, IcebergTables, Kind, Loaded, Request, Result, State, Table, TableName};
 
@@ -24,8 +24,10 @@ impl IcebergTables {
         let work = async {
             let table = self.resolver.new_table(&request.caller, name, Kind::Iceberg).await?;
             let metadata = Arc::new(first_document(&table, new)?);
-            let swap =
-                self.documents.stage_draft(Swap::insert(table.clone()), draft(&table, &metadata)).await?;
+            let swap = self
+                .documents
+                .stage_document(Swap::insert(table.clone()), new_document(&table, &metadata))
+                .await?;
             let loaded = self.loader.loaded(&request.caller, swap.result(), metadata.json().clone())?;
             self.writer.swap(request.receipt(), swap).await?;
             self.documents.cache.put(&loaded.table, metadata);
@@ -61,8 +63,8 @@ pub(crate) fn first_document(table: &Table, new: &NewTable) -> Result<TableMetad
 }
 
 /// `metadata` as the document after the current one of `table`.
-pub(crate) fn draft(table: &Table, metadata: &TableMetadata) -> Draft {
-    Draft {
+pub(crate) fn new_document(table: &Table, metadata: &TableMetadata) -> NewDocument {
+    NewDocument {
         key: next_key(table, metadata.properties()),
         json: metadata.json().clone(),
         uuid: metadata.uuid(),

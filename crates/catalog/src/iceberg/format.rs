@@ -11,7 +11,7 @@ use super::liveness::Liveness;
 use super::verify::Verifier;
 use crate::catalog::Services;
 use crate::documents::Documents;
-use crate::format::{Document, Flaws, Format};
+use crate::format::{Document, FileProblems, Format};
 use crate::swap::Swap;
 use crate::{Error, Memory, Reservation, Result};
 
@@ -48,8 +48,8 @@ impl Format for IcebergFormat {
         self.liveness.live_keys(table, keys).await
     }
 
-    async fn find_problems(&self, table: &Permit) -> Result<Flaws> {
-        self.verifier.audit(table).await
+    async fn find_problems(&self, table: &Permit) -> Result<FileProblems> {
+        self.verifier.find_problems(table).await
     }
 
     async fn read_json(&self, reservation: &Reservation, table: &Permit) -> Result<Bytes> {

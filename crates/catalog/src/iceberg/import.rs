@@ -118,7 +118,7 @@ impl IcebergTables {
         let links: Vec<_> = looks.buffered(CONCURRENT_LOOKS).try_collect().await?;
         let (table, now) = (table.clone(), self.clock.now());
         let name_all = move |tx: &mut Tx| {
-            if table::hold_token(tx, table.id)? != Some(table.token) {
+            if table::lock_token(tx, table.id)? != Some(table.token) {
                 return Err(Error::stale(&table));
             }
             for (key, staged) in &links {

@@ -3,7 +3,7 @@
 use access::Permit;
 use bytes::Bytes;
 
-use crate::documents::transform;
+use crate::documents::offload;
 use crate::swap::until_fresh;
 use crate::{Caller, IcebergTables, Kind, Loaded, Result, TableName};
 
@@ -42,7 +42,7 @@ impl IcebergTables {
         let reservation = self.memory.reserve(2 * table.document_size).await?;
         let metadata = self.documents.document(&reservation, table).await?;
         let json =
-            transform(table.document_size, move || Ok(metadata.json_with_referenced_snapshots())).await?;
+            offload(table.document_size, move || Ok(metadata.json_with_referenced_snapshots())).await?;
         Ok(reservation.attach(json))
     }
 }

@@ -41,7 +41,7 @@ impl IcebergTables {
             self.authorizer.authorize(caller, Action::GetTableData, Resource::Table(&old)).await?;
             let loaded = self.loader.loaded(caller, old.clone(), self.loader.admitted_json(&old).await?)?;
             self.writer
-                .swap(request.receipt(), self.tables.dropping(caller, old, false))
+                .swap(request.receipt(), self.tables.drop_swap(caller, old, false))
                 .await
                 .map(|_| loaded)
         };

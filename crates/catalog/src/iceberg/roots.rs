@@ -5,7 +5,7 @@ use std::sync::Arc;
 use access::Permit;
 use metadata::{TableMetadata, key_in};
 
-use crate::documents::{Documents, transform};
+use crate::documents::{Documents, offload};
 use crate::{Memory, Result};
 
 /// Object keys. A path outside the table has none, and so is never opened.
@@ -22,7 +22,7 @@ pub(super) struct Roots {
 impl Roots {
     pub async fn of(table: &Permit, document: Arc<TableMetadata>) -> Result<Self> {
         let (location, own) = (table.location(), table.document.clone());
-        transform(document.json().len() as u64, move || {
+        offload(document.json().len() as u64, move || {
             let key = |path: &str| key_in(&location, path).map(str::to_owned);
             let manifests = document.snapshots().flat_map(|snapshot| &snapshot.manifests);
             Ok(Self {

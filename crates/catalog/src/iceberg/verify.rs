@@ -12,7 +12,7 @@ use super::manifests::Manifests;
 use super::roots::Roots;
 use crate::catalog::Services;
 use crate::documents::Documents;
-use crate::format::{Flaw, Flaws};
+use crate::format::{FileProblem, FileProblems};
 use crate::swap::Swap;
 use crate::{Error, Memory, Reservation, Result};
 
@@ -52,59 +52,66 @@ impl Verifier {
         document: Arc<TableMetadata>,
     ) -> Result<Option<String>> {
         let roots = Roots { statistics: Vec::new(), ..Roots::of(table, document).await? };
-        let mut flaws = self.audit_roots(reservation, table, roots).await?;
-        self.find_missing(table, table.document.as_slice(), &mut flaws).await?;
-        let missing = flaws.into_iter().find(|(_, flaw)| matches!(flaw, Flaw::Missing));
+        let mut problems = self.problems_under(reservation, table, roots).await?;
+        self.find_missing(table, table.document.as_slice(), &mut problems).await?;
+        let missing = problems.into_iter().find(|(_, problem)| matches!(problem, FileProblem::Missing));
         Ok(missing.map(|(key, _)| format!("{}/{key}", table.location())))
     }
 
     /// The flaws of the table's document, and of its statistics files, manifest lists, manifests and data
     /// files. Older documents are not needed to read a table, so they may be gone.
-    pub(crate) async fn audit(&self, table: &Permit) -> Result<Flaws> {
-        let (mut flaws, reservation) = (Flaws::new(), self.memory.reserve_nothing());
+    pub(crate) async fn find_problems(&self, table: &Permit) -> Result<FileProblems> {
+        let (mut problems, reservation) = (FileProblems::new(), self.memory.reserve_nothing());
         match Roots::current(table, &self.documents, &self.memory).await {
-            Ok(roots) => flaws = self.audit_roots(&reservation, table, roots).await?,
+            Ok(roots) => problems = self.problems_under(&reservation, table, roots).await?,
             Err(Error::Internal(cause)) => {
-                flaws.extend(table.document.clone().map(|key| (key, Flaw::Damaged(cause))))
+                problems.extend(table.document.clone().map(|key| (key, FileProblem::Damaged(cause))))
             }
             Err(error) => return Err(error),
         }
-        self.find_missing(table, table.document.as_slice(), &mut flaws).await?;
-        Ok(flaws)
+        self.find_missing(table, table.document.as_slice(), &mut problems).await?;
+        Ok(problems)
     }
 
-    async fn audit_roots(&self, reservation: &Reservation, table: &Permit, roots: Roots) -> Result<Flaws> {
-        let mut flaws = Flaws::new();
+    async fn problems_under(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        roots: Roots,
+    ) -> Result<FileProblems> {
+        let mut problems = FileProblems::new();
         let mut manifests = BTreeSet::from_iter(roots.manifests);
-        for (key, object) in self.manifests.held(table, roots.lists).await? {
+        for (key, object) in self.manifests.find_objects(table, roots.lists).await? {
             match self.manifests.manifests_in(reservation, table, object.as_ref()).await? {
                 Ok((_, named)) => manifests.extend(named),
-                Err(flaw) => drop(flaws.insert(key, flaw)),
+                Err(problem) => drop(problems.insert(key, problem)),
             }
         }
-        self.find_missing(table, &roots.statistics, &mut flaws).await?;
-        for (key, object) in self.manifests.held(table, manifests.into_iter().collect()).await? {
-            if flaws.len() >= MAX_FLAWS {
+        self.find_missing(table, &roots.statistics, &mut problems).await?;
+        for (key, object) in self.manifests.find_objects(table, manifests.into_iter().collect()).await? {
+            if problems.len() >= MAX_FLAWS {
                 break;
             }
             match self.manifests.files_in(reservation, table, object.as_ref(), str::to_owned).await? {
-                Ok((_, files)) => self.find_missing(table, &files, &mut flaws).await?,
-                Err(flaw) => drop(flaws.insert(key, flaw)),
+                Ok((_, files)) => self.find_missing(table, &files, &mut problems).await?,
+                Err(problem) => drop(problems.insert(key, problem)),
             }
         }
-        Ok(flaws)
+        Ok(problems)
     }
 
-    async fn find_missing(&self, table: &Permit, keys: &[String], flaws: &mut Flaws) -> Result<()> {
+    async fn find_missing(&self, table: &Permit, keys: &[String], problems: &mut FileProblems) -> Result<()> {
         for batch in keys.chunks(BATCH) {
             let missing = self
                 .manifests
-                .held(table, batch.to_vec())
+                .find_objects(table, batch.to_vec())
                 .await?
                 .into_iter()
                 .filter(|(_, object)| object.is_none());
-            flaws.extend(
-                missing.map(|(key, _)| (key, Flaw::Missing)).take(MAX_FLAWS.saturating_sub(flaws.len())),
+            problems.extend(
+                missing
+                    .map(|(key, _)| (key, FileProblem::Missing))
+                    .take(MAX_FLAWS.saturating_sub(problems.len())),
             );
         }
         Ok(())

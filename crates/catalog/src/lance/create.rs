@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::dataset::Dataset;
 use super::switch::{Replacement, put_first, retrying};
 use super::{LanceTable, LanceTables, fresh_prefix};
-use crate::documents::transform;
+use crate::documents::offload;
 use crate::namespaces::{check_properties, replace_properties};
 use crate::swap::Swap;
 use crate::{Caller, Error, Kind, Request, Result, State, Table, TableName};
@@ -62,7 +62,7 @@ impl LanceTables {
             check_properties(properties)?;
             let attempt = || async {
                 let caller = &request.caller;
-                match (mode, self.holds_lance(caller, name).await?) {
+                match (mode, self.is_lance_table(caller, name).await?) {
                     (Mode::ExistOk, true) => self.keep_lance(caller, name, stream).await,
                     (Mode::Overwrite, true) => self.overwrite_lance(request, name, stream, properties).await,
                     _ => {
@@ -86,14 +86,14 @@ impl LanceTables {
         self.once_lance(request, work).await
     }
 
-    async fn holds_lance(&self, caller: &Caller, name: &TableName) -> Result<bool> {
-        Ok(self.resolver.holder(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance))
+    async fn is_lance_table(&self, caller: &Caller, name: &TableName) -> Result<bool> {
+        Ok(self.resolver.find_by_name(caller, name).await?.1.is_some_and(|holder| holder.kind == Kind::Lance))
     }
 
     /// The table as it is. The stream is still refused if it could not have made one.
     async fn keep_lance(&self, caller: &Caller, name: &TableName, stream: &Bytes) -> Result<Made> {
         let kept = self.resolver.table_to_read(caller, name, Kind::Lance).await?;
-        let version = self.datasets.latest_of(&Dataset::of(&kept)).await?.map(|name| name.version);
+        let version = self.datasets.latest_manifest(&Dataset::of(&kept)).await?.map(|name| name.version);
         self.first_manifest(stream).await.map(|_| (kept, version))
     }
 
@@ -161,7 +161,7 @@ impl LanceTables {
 
     async fn first_manifest(&self, stream: &Bytes) -> Result<Bytes> {
         let (stream, now) = (stream.clone(), self.clock.now());
-        transform(stream.len() as u64, move || Manifest::first(&stream, now).map_err(super::refusal)).await
+        offload(stream.len() as u64, move || Manifest::first(&stream, now).map_err(super::refusal)).await
     }
 
     async fn stage_manifest(&self, stream: &Bytes) -> Result<Staged> {
@@ -211,7 +211,7 @@ impl LanceTables {
                 Answer::Replayed([id]) => {
                     let table =
                         self.resolver.authorized_id(&request.caller, id, Action::GetTableData).await?;
-                    let latest = self.datasets.latest_of(&Dataset::of(&table)).await?;
+                    let latest = self.datasets.latest_manifest(&Dataset::of(&table)).await?;
                     (table, latest.map(|name| name.version))
                 }
             };

@@ -6,9 +6,9 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::Datasets;
-use crate::documents::transform;
+use crate::documents::offload;
 use crate::files::MAX_ENTRIES;
-use crate::format::{Flaw, Flaws};
+use crate::format::{FileProblem, FileProblems};
 use crate::{Error, Reservation, Result, Table};
 
 /// A manifest's bytes, its message and what is made of that, as a multiple of its size.
@@ -71,7 +71,7 @@ impl Dataset {
 }
 
 impl Datasets {
-    pub(super) async fn latest_of(&self, dataset: &Dataset) -> Result<Option<ManifestName>> {
+    pub(super) async fn latest_manifest(&self, dataset: &Dataset) -> Result<Option<ManifestName>> {
         let dataset = dataset.clone();
         self.store.scan(move |tx| dataset.latest(tx)).await
     }
@@ -81,40 +81,41 @@ impl Datasets {
         reservation: &Reservation,
         dataset: &Dataset,
         name: ManifestName,
-    ) -> Result<Result<Manifest, Flaw>> {
+    ) -> Result<Result<Manifest, FileProblem>> {
         let (id, key) = (dataset.table, dataset.key(&name.path()));
         let Some(object) = self.store.read(move |tx| index::get(tx, id, &key)).await? else {
-            return Ok(Err(Flaw::Missing));
+            return Ok(Err(FileProblem::Missing));
         };
         let limit = self.settings.max_metadata_size;
         if object.size > limit {
-            return Ok(Err(Flaw::Unreadable(format!("it is over the limit of {limit} bytes"))));
+            return Ok(Err(FileProblem::Unreadable(format!("it is over the limit of {limit} bytes"))));
         }
         let _extension = reservation.extend(object.size.saturating_mul(COPIES_OF_A_MANIFEST)).await?;
         let file = match self.objects.read_all(&object).await {
             Ok(file) => file,
-            Err(error) => return Flaw::of(error).map(Err),
+            Err(error) => return FileProblem::of(error).map(Err),
         };
-        let parse = move || Ok(Manifest::parse(&file).map_err(|cause| Flaw::Unreadable(cause.to_string())));
-        transform(object.size, parse).await
+        let parse =
+            move || Ok(Manifest::parse(&file).map_err(|cause| FileProblem::Unreadable(cause.to_string())));
+        offload(object.size, parse).await
     }
 
     /// The flaws of one version: of its manifest, or else of the files of its rows.
-    pub(super) async fn flaws_of(&self, dataset: &Dataset, name: ManifestName) -> Result<Flaws> {
+    pub(super) async fn problems_of(&self, dataset: &Dataset, name: ManifestName) -> Result<FileProblems> {
         let reservation = self.memory.reserve_nothing();
         let manifest = match self.open_manifest(&reservation, dataset, name).await? {
             Ok(manifest) => manifest,
-            Err(flaw) => return Ok([(dataset.key(&name.path()), flaw)].into()),
+            Err(problem) => return Ok([(dataset.key(&name.path()), problem)].into()),
         };
         let dataset = dataset.clone();
         let find = move |tx: &mut Tx| {
-            let mut flaws = Flaws::new();
+            let mut problems = FileProblems::new();
             for key in manifest.files().map(|path| dataset.key(&path)) {
-                if flaws.len() < MAX_MISSING && index::get(tx, dataset.table, &key)?.is_none() {
-                    flaws.insert(key, Flaw::Missing);
+                if problems.len() < MAX_MISSING && index::get(tx, dataset.table, &key)?.is_none() {
+                    problems.insert(key, FileProblem::Missing);
                 }
             }
-            Ok(flaws)
+            Ok(problems)
         };
         self.store.scan(find).await
     }
@@ -124,11 +125,12 @@ impl Datasets {
     pub(super) async fn validate(&self, dataset: &Dataset, original: &Dataset) -> Result<u64> {
         let refusal =
             |cause| Error::Invalid(format!("{} is not a Lance dataset: {cause}", original.location()));
-        let name = self.latest_of(dataset).await?.ok_or_else(|| refusal("it has no manifest".to_owned()))?;
-        match self.flaws_of(dataset, name).await?.pop_first() {
+        let name =
+            self.latest_manifest(dataset).await?.ok_or_else(|| refusal("it has no manifest".to_owned()))?;
+        match self.problems_of(dataset, name).await?.pop_first() {
             None => Ok(name.version),
-            Some((key, flaw)) => {
-                Err(refusal(format!("{} {flaw}", key.strip_prefix(&dataset.key("")).unwrap_or(&key))))
+            Some((key, problem)) => {
+                Err(refusal(format!("{} {problem}", key.strip_prefix(&dataset.key("")).unwrap_or(&key))))
             }
         }
     }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::dataset::Dataset;
 use super::{DATASETS, Datasets};
-use crate::format::{Document, Flaws, Format};
+use crate::format::{Document, FileProblems, Format};
 use crate::{Error, Reservation, Result, Table};
 
 #[async_trait]
@@ -19,11 +19,11 @@ impl Format for Datasets {
     }
 
     /// Only the newest version has to be whole. Clients clean up the older ones as they please.
-    async fn find_problems(&self, table: &Permit) -> Result<Flaws> {
+    async fn find_problems(&self, table: &Permit) -> Result<FileProblems> {
         let dataset = Dataset::of(table);
-        let Some(name) = self.latest_of(&dataset).await? else { return Ok(Flaws::new()) };
-        let flaws = self.flaws_of(&dataset, name).await?;
-        Ok(if self.latest_of(&dataset).await? == Some(name) { flaws } else { Flaws::new() })
+        let Some(name) = self.latest_manifest(&dataset).await? else { return Ok(FileProblems::new()) };
+        let problems = self.problems_of(&dataset, name).await?;
+        Ok(if self.latest_manifest(&dataset).await? == Some(name) { problems } else { FileProblems::new() })
     }
 
     async fn read_json(&self, _: &Reservation, table: &Permit) -> Result<Bytes> {

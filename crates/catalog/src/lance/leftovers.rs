@@ -16,7 +16,7 @@ pub(super) const BATCH: usize = 256;
 
 stored_enum! {
     /// Why a dataset is left over.
-    Fate {
+    LeftoverState {
         /// Waiting for its switch, until it is due.
         Staged = "staged",
         /// Claimed for removal. No client was ever told of it, so it skips the trash.
@@ -26,10 +26,10 @@ stored_enum! {
     }
 }
 
-pub(super) fn note(tx: &mut Tx, dataset: &Dataset, fate: Fate, due_at: i64) -> Result<()> {
+pub(super) fn note(tx: &mut Tx, dataset: &Dataset, state: LeftoverState, due_at: i64) -> Result<()> {
     let sql = "INSERT INTO lance_leftovers (table_id, prefix, fate, due_at) VALUES (?1, ?2, ?3, ?4) \
                ON CONFLICT DO NOTHING";
-    Ok(tx.execute(sql, params![dataset.table, dataset.prefix.as_bytes(), fate, due_at]).map(drop)?)
+    Ok(tx.execute(sql, params![dataset.table, dataset.prefix.as_bytes(), state, due_at]).map(drop)?)
 }
 
 pub(super) fn is_noted(tx: &mut Tx, dataset: &Dataset) -> Result<bool> {
@@ -59,19 +59,19 @@ fn still_staged(rows: u64) -> Result<()> {
 fn clear_some(tx: &mut Tx, dataset: &Dataset, due_by: i64, now: i64) -> Result<usize> {
     let (id, prefix) = (dataset.table, dataset.prefix.as_bytes());
     // The table's row is taken first, as a switch takes it.
-    table::hold_token(tx, id)?;
+    table::lock_token(tx, id)?;
     let claim = "UPDATE lance_leftovers SET fate = CASE fate WHEN 'staged' THEN 'abandoned' ELSE fate END \
                  WHERE table_id = ?1 AND prefix = ?2 AND due_at <= ?3 RETURNING fate";
-    let Some(fate) = tx.value::<Fate>(claim, params![id, prefix, due_by])? else { return Ok(0) };
+    let Some(state) = tx.value::<LeftoverState>(claim, params![id, prefix, due_by])? else { return Ok(0) };
     // The files of a purged table go with it.
     let owner = table::by_id(tx, id)?;
     let keys = if owner.is_some() { dataset.keys(tx, "", "", BATCH)? } else { Vec::new() };
     // An undrop restores what was trashed since the drop, which must not include these.
     let trashed_at = owner.and_then(|owner| owner.dropped_at).map_or(now, |at| now.min(at - 1));
     for key in &keys {
-        match fate {
-            Fate::Replaced => index::trash(tx, id, key, trashed_at)?,
-            Fate::Staged | Fate::Abandoned => index::remove(tx, id, key, now)?,
+        match state {
+            LeftoverState::Replaced => index::trash(tx, id, key, trashed_at)?,
+            LeftoverState::Staged | LeftoverState::Abandoned => index::remove(tx, id, key, now)?,
         };
     }
     if keys.len() < BATCH {

@@ -119,7 +119,7 @@ impl LanceTables {
         let mut swaps = Vec::new();
         for table in tables {
             let table = self.authorizer.permit(caller, Action::DeleteTable, table).await?;
-            swaps.push(self.tables.dropping(caller, table, true));
+            swaps.push(self.tables.drop_swap(caller, table, true));
         }
         let dropped =
             namespaces.iter().rev().map(|it| Change::of_namespace(caller.author(), Verb::Drop, &bucket, it));

@@ -42,14 +42,15 @@ impl LanceTables {
                 Some(found.ok_or_else(|| Error::NotFound(format!("{name} has no version {version}")))?)
             }
             None if detail == Detail::Record => None,
-            None => self.datasets.latest_of(&dataset).await?,
+            None => self.datasets.latest_manifest(&dataset).await?,
         };
         let (credentials, version) = (self.sessions.vend(caller, &table)?, found.map(|found| found.version));
         let mut described =
             LanceTable { table: table.into_table(), properties, credentials, version, manifest: None };
         if let Some(found) = found.filter(|_| detail == Detail::Manifest) {
             let reservation = self.memory.reserve_nothing();
-            let unusable = |flaw| Error::Invalid(format!("{}/{} {flaw}", dataset.location(), found.path()));
+            let unusable =
+                |problem| Error::Invalid(format!("{}/{} {problem}", dataset.location(), found.path()));
             described.manifest = Some(
                 Box::pin(self.datasets.open_manifest(&reservation, &dataset, found))
                     .await?
@@ -102,7 +103,7 @@ impl LanceTables {
                 .authorized_table(&request.caller, name, Kind::Lance, Action::DeleteTable)
                 .await?;
             self.writer
-                .swap_all(request.receipt(), vec![self.tables.dropping(&request.caller, old, purge)])
+                .swap_all(request.receipt(), vec![self.tables.drop_swap(&request.caller, old, purge)])
                 .await
         };
         let ids = self.log.once(request.receipt(), until_fresh(attempt)).await?;

@@ -11,7 +11,7 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::dataset::Dataset;
-use super::leftovers::{self, BATCH, Fate};
+use super::leftovers::{self, BATCH, LeftoverState};
 use super::{Datasets, fresh_prefix};
 use crate::namespaces::replace_properties;
 use crate::swap::Swap;
@@ -114,10 +114,10 @@ impl Datasets {
             let (staged, write) = (staged.clone(), write.clone());
             let (now, due_at) = (self.clock.now(), self.clock.after(self.settings.reclaim_grace));
             let recorded = move |tx: &mut Tx| {
-                table::hold_token(tx, staged.table)?
+                table::lock_token(tx, staged.table)?
                     .ok_or_else(|| Error::NoTable(staged.table.to_string()))?;
                 if first {
-                    leftovers::note(tx, &staged, Fate::Staged, due_at)?;
+                    leftovers::note(tx, &staged, LeftoverState::Staged, due_at)?;
                 }
                 leftovers::extend(tx, &staged, due_at)?;
                 write(tx, now)
@@ -147,7 +147,7 @@ impl Switch {
             leftovers::adopt(tx, &Dataset::of(new))?;
         }
         if self.trashes {
-            leftovers::note(tx, &Dataset::of(old), Fate::Replaced, new.modified_at)?;
+            leftovers::note(tx, &Dataset::of(old), LeftoverState::Replaced, new.modified_at)?;
         }
         if let Some(properties) = &self.properties {
             replace_properties(tx, new.id, properties)?;

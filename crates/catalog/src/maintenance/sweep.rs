@@ -9,7 +9,7 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::{Lease, Tally};
-use crate::files::guard::{self, Tries};
+use crate::files::guard::{self, Retries};
 use crate::swap::until_fresh;
 use crate::{Error, Result, State};
 
@@ -61,13 +61,13 @@ impl Lease {
     /// for `retention`, or else for as long as any deleted file.
     pub async fn trash(&self, files: &[Stored], retention: Option<Duration>) -> Result<Tally> {
         let (mut trashed, mut rest) = (Tally::default(), files);
-        let mut tries = Tries::new(self.record().await?);
+        let mut retries = Retries::new(self.record().await?);
         while !rest.is_empty() {
             let (batch, later) = rest.split_at(rest.len().min(BATCH));
-            let tried = self.try_trash(tries.table.clone(), batch.to_vec(), retention).await;
-            if let Some(sizes) = tries.settle(&self.maintenance.guard, tried).await? {
+            let tried = self.try_trash(retries.table.clone(), batch.to_vec(), retention).await;
+            if let Some(sizes) = retries.settle(&self.maintenance.guard, tried).await? {
                 sizes.into_iter().for_each(|size| trashed.add(size));
-                (rest, tries) = (later, Tries::new(tries.table));
+                (rest, retries) = (later, Retries::new(retries.table));
             }
         }
         Ok(trashed)
@@ -90,7 +90,7 @@ impl Lease {
             .checked_sub(usual)
             .map_or_else(|| clock.before(usual - retention), |more| clock.after(more));
         let apply = move |tx: &mut Tx| {
-            guard::hold_version(tx, &table)?;
+            guard::lock_version(tx, &table)?;
             let mut sizes = Vec::new();
             for Stored { key, version, size, .. } in files.iter().filter(|file| !live.contains(&file.key)) {
                 if index::lock(tx, table.id, key)?.is_some_and(|object| object.version == *version) {

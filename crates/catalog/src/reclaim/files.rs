@@ -10,7 +10,7 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::BATCH;
-use crate::files::guard::{self, Tries};
+use crate::files::guard::{self, Retries};
 use crate::{Reclaimer, Result};
 
 /// Which objects to look at.
@@ -57,10 +57,10 @@ impl Reclaimer {
         let Some(table) = self.store.read(move |tx| records::table::by_id(tx, id)).await? else {
             return Ok(0);
         };
-        let mut tries = Tries::new(Permit::for_server(table));
+        let mut retries = Retries::new(Permit::for_server(table));
         loop {
-            let tried = self.try_sweep(sweep, tries.table.clone(), due.to_vec()).await;
-            if let Some(taken) = tries.settle(&self.guard, tried).await? {
+            let tried = self.try_sweep(sweep, retries.table.clone(), due.to_vec()).await;
+            if let Some(taken) = retries.settle(&self.guard, tried).await? {
                 return Ok(taken);
             }
         }
@@ -70,7 +70,7 @@ impl Reclaimer {
         let live = self.still_needed(&table, &due).await?;
         let now = self.clock.now();
         let apply = move |tx: &mut Tx| {
-            guard::hold_version(tx, &table)?;
+            guard::lock_version(tx, &table)?;
             let takes =
                 due.iter().map(|due| sweep.take(tx, due, live.contains(&due.key), now).map(u64::from));
             let taken = takes.sum::<Result<u64>>()?;

@@ -22,7 +22,7 @@ impl Reclaimer {
                 return Ok(taken);
             }
             for id in due {
-                if self.log.write(move |tx| condemn(tx, id, now)).await? {
+                if self.log.write(move |tx| mark_purged(tx, id, now)).await? {
                     self.until_none(move |tx| purge_some(tx, id, now)).await?;
                     taken += self.store.write(move |tx| erase(tx, id)).await?;
                 }
@@ -33,7 +33,7 @@ impl Reclaimer {
 
 /// Marks a table as purged if it has lapsed, and says whether it has. From then on it takes no write,
 /// and no commit or undrop can bring it back with part of its files.
-fn condemn(tx: &mut Tx, id: Uuid, now: i64) -> Result<(bool, Option<Change>)> {
+fn mark_purged(tx: &mut Tx, id: Uuid, now: i64) -> Result<(bool, Option<Change>)> {
     let sql = "SELECT state FROM tables WHERE id = ?1 AND lapses_at <= ?2 FOR UPDATE";
     let Some(state) = tx.value::<State>(sql, params![id, now])? else { return Ok((false, None)) };
     if state == State::Staged {

@@ -63,7 +63,11 @@ impl Resolver {
     }
 
     /// The bucket, and whatever holds the name, without authorising anything.
-    pub(crate) async fn holder(&self, caller: &Caller, name: &TableName) -> Result<(Bucket, Option<Table>)> {
+    pub(crate) async fn find_by_name(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+    ) -> Result<(Bucket, Option<Table>)> {
         let (namespace, short) = (name.namespace.clone(), name.name.clone());
         self.read_in(caller, &name.bucket, move |tx, bucket| table::by_name(tx, bucket, &namespace, &short))
             .await
@@ -159,7 +163,7 @@ impl Resolver {
         name: &TableName,
         action: Action,
     ) -> Result<Permit> {
-        let (bucket, found) = self.holder(caller, name).await?;
+        let (bucket, found) = self.find_by_name(caller, name).await?;
         let missing = Resource::MissingTable(&bucket, &name.namespace, &name.name);
         self.permit_found(caller, action, found, missing)
             .await?
@@ -187,7 +191,7 @@ impl Resolver {
         name: &TableName,
         kind: Kind,
     ) -> Result<(Permit, Option<Table>)> {
-        let (bucket, holder) = self.holder(caller, name).await?;
+        let (bucket, holder) = self.find_by_name(caller, name).await?;
         let new = Table::new(kind, bucket, name, caller.principal(), self.clock.now());
         let new = self.authorizer.permit_new(caller, new).await?;
         name.check()?;

@@ -26,13 +26,13 @@ impl Tables {
             let old =
                 self.resolver.authorized_table(&request.caller, name, kind, Action::DeleteTable).await?;
             old.check_token(token)?;
-            self.writer.swap_all(receipt, vec![self.dropping(&request.caller, old, purge)]).await
+            self.writer.swap_all(receipt, vec![self.drop_swap(&request.caller, old, purge)]).await
         };
         self.log.once::<Vec<Uuid>>(receipt, until_fresh(attempt)).await.map(drop)
     }
 
     /// The swap that drops `old`. A table that never had a document has nothing to restore.
-    pub(crate) fn dropping(&self, caller: &Caller, old: Permit, purge: bool) -> Swap {
+    pub(crate) fn drop_swap(&self, caller: &Caller, old: Permit, purge: bool) -> Swap {
         let new = old.successor(caller.principal(), self.clock.now());
         let new = if old.state == State::Empty {
             purged(new)
@@ -56,7 +56,7 @@ impl Tables {
         let attempt = || async {
             let old = self.dropped(caller, name, id).await?;
             self.authorizer.authorize(caller, Action::GetTableData, Resource::Table(&old)).await?;
-            let swap = Swap::update(old.clone(), self.revived(caller, &old, to).await?);
+            let swap = Swap::update(old.clone(), self.restored_record(caller, &old, to).await?);
             let swap = self.formats.of(&old).prepare_undrop(swap).await?;
             self.swap_with_namespace(request.receipt(), swap).await
         };
@@ -75,7 +75,12 @@ impl Tables {
 
     /// The successor of a dropped or staged table under the name `to`, if the caller, who may read the
     /// table, may take both.
-    pub(crate) async fn revived(&self, caller: &Caller, old: &Permit, to: &TableName) -> Result<Table> {
+    pub(crate) async fn restored_record(
+        &self,
+        caller: &Caller,
+        old: &Permit,
+        to: &TableName,
+    ) -> Result<Table> {
         if old.state == State::Dropped {
             self.authorizer.authorize(caller, Action::DeleteTable, Resource::Table(old)).await?;
         }
@@ -118,7 +123,7 @@ impl Tables {
     pub async fn may_undrop(&self, caller: &Caller, dropped: &Table) -> bool {
         let undrop = async {
             let table = self.authorizer.permit(caller, Action::GetTableData, dropped.clone()).await?;
-            self.revived(caller, &table, &dropped.full_name()).await
+            self.restored_record(caller, &table, &dropped.full_name()).await
         };
         Error::is_allowed(&audit::as_read(undrop).await)
     }

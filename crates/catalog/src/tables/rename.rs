@@ -43,7 +43,7 @@ impl Tables {
         location: &str,
         overwrite: bool,
     ) -> Result<(Permit, Table)> {
-        if let (_, Some(holder)) = self.resolver.holder(caller, name).await? {
+        if let (_, Some(holder)) = self.resolver.find_by_name(caller, name).await? {
             if !overwrite || holder.kind != kind {
                 self.resolver.authorized_name(caller, name, kind).await?;
                 return Err(taken(&holder, kind));
@@ -67,7 +67,7 @@ impl Tables {
                 "Cannot register {location}: it belongs to {holder}, which exists"
             )));
         }
-        let new = self.revived(caller, &owner, name).await?;
+        let new = self.restored_record(caller, &owner, name).await?;
         Ok((owner, new))
     }
 }

@@ -17,8 +17,8 @@ use records::{Queues, Turn, audit};
 use uuid::Uuid;
 
 use crate::catalog::Services;
-use crate::documents::{Documents, transform};
-use crate::iceberg::create::draft;
+use crate::documents::{Documents, offload};
+use crate::iceberg::create::new_document;
 use crate::iceberg::manifests::Manifests;
 use crate::iceberg::merge::{AppendMerger, Merged};
 use crate::loader::Loader;
@@ -299,12 +299,15 @@ impl Commits {
             summary::summarize(before.as_deref(), &after, &Vec::from_iter(change.added_snapshots()));
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
         let new = Table { namespace, name, ..table.successor(principal, now_ms) };
-        let draft = draft(&table, &after);
+        let draft = new_document(&table, &after);
         let swap = self
             .documents
-            .stage_draft(Swap { inserts: !stored, files, needs, details, ..Swap::update(table, new) }, draft)
+            .stage_document(
+                Swap { inserts: !stored, files, needs, details, ..Swap::update(table, new) },
+                draft,
+            )
             .await?;
-        Ok((self.retiring(swap, before.as_deref(), &after), Arc::new(after)))
+        Ok((self.with_superseded(swap, before.as_deref(), &after), Arc::new(after)))
     }
 
     /// Applies `change` to `before`, the table's document. An append that conflicts is merged, if it may be.
@@ -331,7 +334,7 @@ impl Commits {
                 )
             }
             (Ok(Some(after)), Some(before))
-                if self.merger.is_rebuilt(reservation, table, before, &after).await? =>
+                if self.merger.is_duplicate(reservation, table, before, &after).await? =>
             {
                 return Ok(Applied::Duplicate);
             }
@@ -342,10 +345,10 @@ impl Commits {
 
     /// Adds the documents that leave the metadata log to a swap. A client that loaded one may be about to
     /// read it, unless it asks for these files to go at once. One that asks for them to stay keeps them all.
-    fn retiring(&self, swap: Swap, before: Option<&TableMetadata>, after: &TableMetadata) -> Swap {
+    fn with_superseded(&self, swap: Swap, before: Option<&TableMetadata>, after: &TableMetadata) -> Swap {
         let superseded = before.map(|before| superseded(&swap.new, before, after)).unwrap_or_default();
         match after.property("write.metadata.delete-after-commit.enabled") {
-            Some(wish) if wish.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
+            Some(value) if value.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
             Some(_) => swap,
             None => Swap {
                 superseded,
@@ -368,7 +371,7 @@ async fn next_document(
         let context = CommitContext { now_ms, location: &location, base_metadata_location: file.as_deref() };
         Ok(TableMetadata::commit(base.as_deref(), &change, &context)?)
     };
-    transform(table.document_size, apply).await
+    offload(table.document_size, apply).await
 }
 
 /// The keys of the manifest lists of snapshots that are being added to `table`.

@@ -92,7 +92,7 @@ impl Commits {
             }
         }
         let Adopted { swap, metadata, reservation: _reservation } =
-            self.succession(caller, old, location).await?;
+            self.validate_successor(caller, old, location).await?;
         let (new, change) = (swap.new.clone(), swap.change());
         let apply = move |tx: &mut Tx| swap.apply(tx).map(|()| Version::of(&swap.new));
         let version = self.log.apply(receipt, change, apply).await?;
@@ -102,7 +102,7 @@ impl Commits {
     }
 
     /// Validates the document at `location` as a commit on `old` would have been.
-    async fn succession(&self, caller: &Caller, old: Permit, location: &str) -> Result<Adopted> {
+    async fn validate_successor(&self, caller: &Caller, old: Permit, location: &str) -> Result<Adopted> {
         if !SUFFIXES.iter().any(|suffix| location.ends_with(suffix)) {
             return Err(Error::Invalid(format!("A metadata location ends in {}", SUFFIXES.join(" or "))));
         }
@@ -120,6 +120,6 @@ impl Commits {
         let added = Vec::from_iter(added);
         swap.details = super::summary::summarize(before, &metadata, &added);
         swap.needs.extend(manifest_lists(&old, added.into_iter())?);
-        Ok(Adopted { swap: self.retiring(swap, before, &metadata), metadata, reservation })
+        Ok(Adopted { swap: self.with_superseded(swap, before, &metadata), metadata, reservation })
     }
 }

@@ -1,6 +1,6 @@
 //! Which files a table's current document reaches.
 //!
-//! Each table's answer is kept in a [`Reach`]. While the version token stands, asking reads nothing.
+//! Each table's answer is kept in a [`ReachableFiles`]. While the version token stands, asking reads nothing.
 //! After a commit, only the manifest lists and manifests whose object versions are new are read.
 
 mod reach;
@@ -15,10 +15,10 @@ use quick_cache::sync::Cache;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use uuid::Uuid;
 
-use self::reach::Reach;
+use self::reach::ReachableFiles;
 use crate::catalog::Services;
 use crate::documents::Documents;
-use crate::format::Flaw;
+use crate::format::FileProblem;
 use crate::iceberg::manifests::Manifests;
 use crate::iceberg::roots::Roots;
 use crate::{Error, Memory, Reservation, Result, weighed};
@@ -26,8 +26,8 @@ use crate::{Error, Memory, Reservation, Result, weighed};
 /// How long a caller waits. The work goes on without it, so a retry finds it done or further along.
 const DEADLINE: Duration = Duration::from_secs(20);
 
-/// The [`Reach`] of the tables that were asked about lately.
-struct ReachCache {
+/// The [`ReachableFiles`] of the tables that were asked about lately.
+struct ReachableCache {
     tables: Cache<Uuid, Cached, ByWeight>,
     /// The most that one table may take.
     limit: usize,
@@ -35,7 +35,7 @@ struct ReachCache {
 
 #[derive(Clone, Default)]
 struct Cached {
-    reach: Arc<Mutex<Reach>>,
+    reach: Arc<Mutex<ReachableFiles>>,
     weight: usize,
 }
 
@@ -44,11 +44,11 @@ struct ByWeight;
 
 impl Weighter<Uuid, Cached> for ByWeight {
     fn weight(&self, _: &Uuid, cached: &Cached) -> u64 {
-        (size_of::<Reach>() + cached.weight) as u64
+        (size_of::<ReachableFiles>() + cached.weight) as u64
     }
 }
 
-impl ReachCache {
+impl ReachableCache {
     /// A cache of about `bytes`, of which one table may take three quarters.
     fn new(bytes: u64) -> Result<Self> {
         let tables = weighed::cache(bytes, 1000, ByWeight)?;
@@ -61,7 +61,7 @@ pub(crate) struct Liveness {
     memory: Arc<Memory>,
     documents: Arc<Documents>,
     manifests: Arc<Manifests>,
-    cache: ReachCache,
+    cache: ReachableCache,
 }
 
 impl Liveness {
@@ -74,7 +74,7 @@ impl Liveness {
             memory: services.memory.clone(),
             documents: documents.clone(),
             manifests: manifests.clone(),
-            cache: ReachCache::new(services.settings.memory_budget / 2)?,
+            cache: ReachableCache::new(services.settings.memory_budget / 2)?,
         }))
     }
 
@@ -110,7 +110,7 @@ impl Liveness {
         self: Arc<Self>,
         table: Permit,
         cached: Cached,
-        mut reach: OwnedMutexGuard<Reach>,
+        mut reach: OwnedMutexGuard<ReachableFiles>,
         keys: HashSet<String>,
     ) -> Result<HashSet<String>> {
         let mut unread = None;
@@ -135,15 +135,15 @@ impl Liveness {
         reservation: &Reservation,
         table: &Permit,
         roots: Roots,
-        reach: &mut Reach,
+        reach: &mut ReachableFiles,
     ) -> Result<Option<Error>> {
         let mut unread = None;
-        let mut note = |key: &str, flaw: Flaw| {
+        let mut note = |key: &str, problem: FileProblem| {
             unread.get_or_insert_with(|| {
-                Error::Unavailable(format!("Cannot tell which files are live: {key} {flaw}"))
+                Error::Unavailable(format!("Cannot tell which files are live: {key} {problem}"))
             });
         };
-        let lists = self.manifests.held(table, roots.lists.clone()).await?;
+        let lists = self.manifests.find_objects(table, roots.lists.clone()).await?;
         reach.keep_lists(&lists.iter().flat_map(|(_, object)| object).map(|object| object.version).collect());
         for (key, object) in lists {
             if object.as_ref().is_some_and(|object| reach.has_list(object.version)) {
@@ -151,17 +151,17 @@ impl Liveness {
             }
             match self.manifests.manifests_in(reservation, table, object.as_ref()).await? {
                 Ok((version, manifests)) => reach.add_list(version, manifests),
-                Err(flaw) => note(&key, flaw),
+                Err(problem) => note(&key, problem),
             }
             self.check_weight(reach)?;
         }
-        for (key, object) in self.manifests.held(table, reach.settle(roots)).await? {
+        for (key, object) in self.manifests.find_objects(table, reach.settle(roots)).await? {
             if reach.keep_files(&key, object.as_ref().map(|object| object.version)) {
                 continue;
             }
             match self.manifests.files_in(reservation, table, object.as_ref(), reach.fingerprinter()).await? {
                 Ok((version, files)) => reach.set_files(&key, version, files),
-                Err(flaw) => note(&key, flaw),
+                Err(problem) => note(&key, problem),
             }
             self.check_weight(reach)?;
         }
@@ -169,11 +169,11 @@ impl Liveness {
     }
 
     /// What is over the limit is forgotten, so that the table starts afresh once it has shrunk.
-    fn check_weight(&self, reach: &mut Reach) -> Result<()> {
+    fn check_weight(&self, reach: &mut ReachableFiles) -> Result<()> {
         if reach.weight() <= self.cache.limit {
             return Ok(());
         }
-        *reach = Reach::default();
+        *reach = ReachableFiles::default();
         Err(Error::Unavailable(
             "Cannot tell which files are live: the table's manifests outgrow the memory budget; \
              expire snapshots or raise --memory-budget"

@@ -17,7 +17,7 @@ const ENTRY_BYTES: usize = 128;
 const QUICK_SEARCHES: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Reach {
+pub(super) struct ReachableFiles {
     /// The version token that this is complete for.
     pub token: Option<Uuid>,
     /// The keys that the document names itself.
@@ -46,7 +46,7 @@ impl Manifest {
     }
 }
 
-impl Reach {
+impl ReachableFiles {
     /// About how much memory this takes.
     pub fn weight(&self) -> usize {
         self.weight
@@ -118,7 +118,7 @@ impl Reach {
         }
     }
 
-    /// Whether [`Reach::select`] of so many keys takes less time than handing it to another thread.
+    /// Whether [`ReachableFiles::select`] of so many keys takes less time than handing it to another thread.
     pub fn selects_quickly(&self, keys: usize) -> bool {
         keys.saturating_mul(self.manifests.len() + 1) <= QUICK_SEARCHES
     }

@@ -12,7 +12,7 @@ use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 use super::Manifests;
-use crate::format::Flaw;
+use crate::format::FileProblem;
 use crate::{Reservation, Result, weighed};
 
 /// The live files of a manifest, sorted: the keys of those inside the table, and the paths of any others.
@@ -45,7 +45,7 @@ impl Manifests {
         reservation: &Reservation,
         table: &Permit,
         manifest: Option<&Object>,
-    ) -> Result<Result<Names, Flaw>> {
+    ) -> Result<Result<Names, FileProblem>> {
         if let Some(known) = manifest.and_then(|object| self.listed.0.get(&(table.id, object.version))) {
             return Ok(Ok(known));
         }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use self::listed::Listed;
 use crate::catalog::Services;
-use crate::format::Flaw;
+use crate::format::FileProblem;
 use crate::{Reservation, Result};
 
 /// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
@@ -24,7 +24,7 @@ const MAX_AVRO_BYTES: u64 = 256 << 20;
 pub(crate) const BYTES_PER_BYTE: u64 = 4;
 
 /// What a file names, and the object version that was read.
-type Named<T> = Result<(Uuid, Vec<T>), Flaw>;
+type Named<T> = Result<(Uuid, Vec<T>), FileProblem>;
 
 /// Reads manifest lists and manifests.
 pub(crate) struct Manifests {
@@ -43,7 +43,7 @@ impl Manifests {
     }
 
     /// Each key with its object. One in the trash counts: a delete may have raced the commit that named it.
-    pub(crate) async fn held(
+    pub(crate) async fn find_objects(
         &self,
         table: &Permit,
         keys: Vec<String>,
@@ -58,10 +58,10 @@ impl Manifests {
         reservation: &Reservation,
         object: Option<&Object>,
         parse: impl FnOnce(&[u8]) -> T + Send + 'static,
-    ) -> Result<Result<T, Flaw>> {
-        let Some(object) = object else { return Ok(Err(Flaw::Missing)) };
+    ) -> Result<Result<T, FileProblem>> {
+        let Some(object) = object else { return Ok(Err(FileProblem::Missing)) };
         if object.size > MAX_AVRO_BYTES {
-            return Ok(Err(Flaw::Unreadable(format!("it is larger than {MAX_AVRO_BYTES} bytes"))));
+            return Ok(Err(FileProblem::Unreadable(format!("it is larger than {MAX_AVRO_BYTES} bytes"))));
         }
         let extension = reservation.extend(object.size * BYTES_PER_BYTE).await?;
         match self.objects.read_all(object).await {
@@ -72,7 +72,7 @@ impl Manifests {
                 };
                 Ok(Ok(tokio::task::spawn_blocking(parse).await?))
             }
-            Err(error) => Flaw::of(error).map(Err),
+            Err(error) => FileProblem::of(error).map(Err),
         }
     }
 
@@ -120,9 +120,10 @@ impl Manifests {
         object: Option<&Object>,
         parse: impl FnOnce(&[u8]) -> manifest::Result<Vec<T>> + Send + 'static,
     ) -> Result<Named<T>> {
-        let Some(version) = object.map(|object| object.version) else { return Ok(Err(Flaw::Missing)) };
+        let Some(version) = object.map(|object| object.version) else { return Ok(Err(FileProblem::Missing)) };
         let parsed = self.parse_file(reservation, object, parse).await?;
-        Ok(parsed
-            .and_then(|named| Ok((version, named.map_err(|error| Flaw::Unreadable(error.to_string()))?))))
+        Ok(parsed.and_then(|named| {
+            Ok((version, named.map_err(|error| FileProblem::Unreadable(error.to_string()))?))
+        }))
     }
 }

@@ -11,7 +11,7 @@ use manifest::{Columns, Manifest};
 use metadata::{Snapshot, TableChange, TableMetadata, key_in};
 
 use super::Manifests;
-use crate::format::Flaw;
+use crate::format::FileProblem;
 use crate::{Error, Reservation, Result};
 
 /// How many added or removed manifests a commit may read for this, and how many bytes of each kind.
@@ -24,7 +24,7 @@ enum NoTotal {
     #[error(transparent)]
     Failed(#[from] Error),
     #[error("a manifest or a manifest list {0}")]
-    File(#[from] Flaw),
+    File(#[from] FileProblem),
     #[error(transparent)]
     Unparsed(#[from] manifest::Error),
     #[error("a manifest or a manifest list is not in the table")]
@@ -89,7 +89,7 @@ impl Manifests {
     ) -> Result<HashSet<String>, NoTotal> {
         let location = table.location();
         let key = snapshot.manifest_list.as_deref().and_then(|path| key_in(&location, path));
-        let found = self.held(table, vec![key.ok_or(NoTotal::Outside)?.to_owned()]).await?.pop();
+        let found = self.find_objects(table, vec![key.ok_or(NoTotal::Outside)?.to_owned()]).await?.pop();
         let list = found.and_then(|(_, list)| list);
         let (_, manifests) = self.named_by(reservation, list.as_ref(), manifest::read_list).await??;
         Ok(manifests.into_iter().map(|manifest| manifest.path).collect())
@@ -107,8 +107,10 @@ impl Manifests {
         let location = table.location();
         let keys = manifests.iter().map(|path| key_in(&location, path).map(str::to_owned));
         let (mut total, mut unspent) = (0i64, MAX_BYTES);
-        for (_, object) in self.held(table, keys.collect::<Option<_>>().ok_or(NoTotal::Outside)?).await? {
-            let object = object.ok_or(Flaw::Missing)?;
+        for (_, object) in
+            self.find_objects(table, keys.collect::<Option<_>>().ok_or(NoTotal::Outside)?).await?
+        {
+            let object = object.ok_or(FileProblem::Missing)?;
             unspent = unspent.checked_sub(object.size).ok_or(NoTotal::TooMany)?;
             let size = self.parse_file(reservation, Some(&object), live_size).await??;
             total = total.checked_add(size?).ok_or(NoTotal::Overflow)?;

@@ -54,7 +54,7 @@ impl AppendMerger {
     }
 
     /// Whether all that `after` does is to append, to `main`, files that were appended to it lately.
-    pub(crate) async fn is_rebuilt(
+    pub(crate) async fn is_duplicate(
         &self,
         reservation: &Reservation,
         table: &Permit,
@@ -75,13 +75,13 @@ impl AppendMerger {
         }
         let added = self.files_of(reservation, table, all.into_iter().collect()).await?;
         let added: HashSet<String> = added.iter().flat_map(|names| names.iter().cloned()).collect();
-        Ok(!added.is_empty() && self.holds(reservation, table, before, parent, added).await?)
+        Ok(!added.is_empty() && self.contains_files(reservation, table, before, parent, added).await?)
     }
 
     /// Whether `head` has the rows of all of `files`. Its manifests are read newest first: those that no
     /// earlier snapshot has come before those that one has. A file that was compacted away counts too, unless
     /// rows may have been deleted since.
-    pub(super) async fn holds(
+    pub(super) async fn contains_files(
         &self,
         reservation: &Reservation,
         table: &Permit,
@@ -90,7 +90,7 @@ impl AppendMerger {
         mut files: HashSet<String>,
     ) -> Result<bool> {
         // A commit is sent after its files are written, so files newer than the last resend were not in it.
-        let one = self.manifests.held(table, files.iter().take(1).cloned().collect()).await?.pop();
+        let one = self.manifests.find_objects(table, files.iter().take(1).cloned().collect()).await?.pop();
         let not_before = one.and_then(|(_, file)| file).map(|file| file.modified_at.saturating_sub(SKEW_MS));
         if not_before > table.resent_at {
             return Ok(false);
@@ -131,7 +131,8 @@ impl AppendMerger {
     ) -> Result<HashSet<String>> {
         let location = table.location();
         let key = snapshot.manifest_list.as_deref().and_then(|path| key_in(&location, path));
-        let list = self.manifests.held(table, key.map(str::to_owned).into_iter().collect()).await?.pop();
+        let list =
+            self.manifests.find_objects(table, key.map(str::to_owned).into_iter().collect()).await?.pop();
         let named = self
             .manifests
             .manifests_in(reservation, table, list.and_then(|(_, object)| object).as_ref())
@@ -148,7 +149,7 @@ impl AppendMerger {
     ) -> Result<Vec<Names>> {
         let mut files = Vec::new();
         if !manifests.is_empty() {
-            for (key, object) in self.manifests.held(table, manifests).await? {
+            for (key, object) in self.manifests.find_objects(table, manifests).await? {
                 files.push(
                     self.manifests
                         .listed_in(reservation, table, object.as_ref())

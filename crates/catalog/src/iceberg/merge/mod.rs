@@ -116,7 +116,7 @@ impl AppendMerger {
             .await?;
         if !added.is_empty() && self.is_watched(table).await? {
             if repeated == added.len()
-                || self.holds(reservation, table, metadata, head, added.clone()).await?
+                || self.contains_files(reservation, table, metadata, head, added.clone()).await?
             {
                 return Ok(None);
             }

@@ -9,8 +9,8 @@ use snapshot::rebase::Files;
 use store::Tx;
 
 use super::{AppendMerger, Verdict, refuse};
-use crate::documents::transform;
-use crate::format::Flaw;
+use crate::documents::offload;
+use crate::format::FileProblem;
 use crate::iceberg::manifests::BYTES_PER_BYTE;
 use crate::memory::Extension;
 use crate::{Error, Reservation, Result};
@@ -35,7 +35,7 @@ impl Batch {
         work: impl FnOnce(&Files) -> snapshot::Result<T> + Send + 'static,
     ) -> Verdict<T> {
         let Self { files, size, _extension } = self;
-        Ok(transform(size * AVRO_COST, move || Ok(work(&files))).await??)
+        Ok(offload(size * AVRO_COST, move || Ok(work(&files))).await??)
     }
 }
 
@@ -48,7 +48,7 @@ impl AppendMerger {
         }
         // No object has the empty key.
         let keys = paths.iter().map(|path| key_in(&location, path).unwrap_or_default().to_owned());
-        let held = self.manifests.held(table, keys.collect()).await?;
+        let held = self.manifests.find_objects(table, keys.collect()).await?;
         if size_of_all(held.iter().flat_map(|(_, object)| object)) > MAX_BYTES {
             refuse!("that would take reading more than {MAX_BYTES} bytes");
         }
@@ -73,7 +73,7 @@ impl AppendMerger {
         for (path, readable) in paths.into_iter().zip(readables.map_err(Error::from)?) {
             match self.objects.read_all(readable).await {
                 Ok(bytes) => drop(files.0.insert(path, bytes)),
-                Err(error) => drop(Flaw::of(error)?),
+                Err(error) => drop(FileProblem::of(error)?),
             }
         }
         Ok(Batch { files, size, _extension })
@@ -91,7 +91,7 @@ impl AppendMerger {
         for (path, object) in self.find_all(table, manifests).await? {
             match self.manifests.listed_in(reservation, table, object.as_ref()).await? {
                 Ok(names) => unseen.retain(|file| names.binary_search(file).is_err()),
-                Err(flaw) => refuse!("{path} {flaw}"),
+                Err(problem) => refuse!("{path} {problem}"),
             }
         }
         Ok(files.len() - unseen.len())

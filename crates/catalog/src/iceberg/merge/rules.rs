@@ -11,7 +11,7 @@ const MERGE_APPENDS: &str = "floeberg.commit.merge-appends";
 
 /// Whether the table asks for its appends to be merged.
 pub(super) fn is_opted_in(metadata: &TableMetadata) -> bool {
-    metadata.property(MERGE_APPENDS).is_some_and(|wish| wish.eq_ignore_ascii_case("true"))
+    metadata.property(MERGE_APPENDS).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 /// The race that `append` lost, if that is all that stands in its way.

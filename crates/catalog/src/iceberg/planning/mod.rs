@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 use self::token::Tokens;
 use crate::catalog::Services;
 use crate::documents::Documents;
-use crate::format::Flaw;
+use crate::format::FileProblem;
 use crate::iceberg::manifests::Manifests;
 use crate::swap::until_fresh;
 use crate::{Caller, Clock, Error, Kind, Memory, Reservation, Resolver, Result, TableName};
@@ -156,16 +156,17 @@ impl ScanPlans {
         let refusal =
             |why: &dyn std::fmt::Display| Error::Invalid(format!("Cannot plan the scan: {path} {why}"));
         let key = key_in(&table.location(), path).ok_or_else(|| refusal(&"lies outside the table"))?;
-        let object = self.manifests.held(table, vec![key.into()]).await?.pop().and_then(|(_, object)| object);
+        let object =
+            self.manifests.find_objects(table, vec![key.into()]).await?.pop().and_then(|(_, object)| object);
         match self
             .manifests
             .parse_file(reservation, object.as_ref(), move |bytes| planner.feed(bytes).map(|()| planner))
             .await?
         {
-            Ok(Err(scan::Error::Damaged(cause))) => Err(refusal(&Flaw::Unreadable(cause))),
+            Ok(Err(scan::Error::Damaged(cause))) => Err(refusal(&FileProblem::Unreadable(cause))),
             Ok(fed) => fed.map_err(invalid),
-            Err(flaw @ Flaw::Damaged(_)) => Err(Error::Internal(refusal(&flaw).to_string())),
-            Err(flaw) => Err(refusal(&flaw)),
+            Err(problem @ FileProblem::Damaged(_)) => Err(Error::Internal(refusal(&problem).to_string())),
+            Err(problem) => Err(refusal(&problem)),
         }
     }
 
