@@ -57,7 +57,7 @@ pub struct Grant {
 /// What a grant is on.
 enum Scope {
     Table { arn: String },
-    Namespace { bucket_arn: String, name: String },
+    Namespace { bucket_arn: String, namespace: Namespace },
 }
 
 pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
@@ -132,7 +132,7 @@ impl Grant {
                     )
                     .await?;
                 Ok((
-                    Scope::Namespace { bucket_arn, name: name.0.join(".") },
+                    Scope::Namespace { bucket_arn, namespace: Namespace(name.0.clone()) },
                     format!("namespace {name} in {bucket}"),
                 ))
             }
@@ -145,7 +145,7 @@ impl Scope {
     fn policy_name(&self) -> String {
         let identity = match self {
             Self::Table { arn } => arn.clone(),
-            Self::Namespace { bucket_arn, name } => format!("{bucket_arn} {name}"),
+            Self::Namespace { bucket_arn, namespace } => format!("{bucket_arn} {namespace}"),
         };
         format!("{NAME_PREFIX}{:.20}", sha256_hex(identity.as_bytes()))
     }
@@ -153,9 +153,14 @@ impl Scope {
     fn policy(&self, write: bool, description: &str) -> Value {
         let (mut statement, reading, writing) = match self {
             Self::Table { arn } => (json!({"Resource": arn}), &[][..], &[][..]),
-            Self::Namespace { bucket_arn, name } => {
+            Self::Namespace { bucket_arn, namespace } => {
                 let resources = [bucket_arn.clone(), format!("{bucket_arn}/table/*")];
-                let condition = json!({"StringEquals": {"s3tables:namespace": name}});
+                let name = namespace.to_string();
+                let mut condition = json!({"StringEquals": {"s3tables:namespace": name}});
+                // With dots alone, the namespace "a.b" cannot be told from `b` inside `a`.
+                if name.contains('.') {
+                    condition["StringEquals"]["floeberg:namespacePath"] = namespace.path().into();
+                }
                 (json!({"Resource": resources, "Condition": condition}), READ_NAMESPACE, WRITE_NAMESPACE)
             }
         };

@@ -254,6 +254,18 @@ def test_a_grant_on_a_namespace_stops_there(server, catalog, namespace):
     assert reported(server, "grant", "list", user) == []
 
 
+def test_a_grant_tells_a_dot_in_a_name_from_a_nested_namespace(server, catalog, namespace):
+    flat, nested = (f"{namespace}.b",), (namespace, "b")
+    for name in (flat, nested):
+        catalog.create_namespace(name)
+    for spelling, granted, other in ((f'"{namespace}.b"', flat, nested), (f"{namespace}.b", nested, flat)):
+        user, access = new_user(server)
+        server.run("grant", "read", user, "--namespace", spelling)
+        assert iceberg.catalog(access).list_tables(granted) == []
+        with pytest.raises(ForbiddenError):
+            iceberg.catalog(access).list_tables(other)
+
+
 def test_a_user_is_deleted_with_all_that_it_has(server):
     user, group = create_user(server.access, allow("s3tables:*")), unique("group")
     iam = aws.client(server.access, "iam")

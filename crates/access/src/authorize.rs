@@ -141,9 +141,11 @@ impl Authorizer {
             return Ok(Decision::Allowed);
         }
         let namespace = resource.namespace().map(Namespace::to_string);
+        let path = resource.namespace().map(Namespace::path);
         let facts = |key: &Key| {
             Some(Value::Text(match (key, resource) {
                 (Key::Namespace, _) => namespace.as_deref()?,
+                (Key::NamespacePath, _) => path.as_deref()?,
                 (Key::TableName, Resource::NewTable(.., name) | Resource::MissingTable(.., name)) => name,
                 (Key::TableName, Resource::Table(table)) => &table.name,
                 (Key::Owner, Resource::Table(table)) => &table.owner,

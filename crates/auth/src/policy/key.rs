@@ -19,6 +19,7 @@ pub enum Key {
     UserName,
     ResourceAccount,
     Namespace,
+    NamespacePath,
     TableName,
     SseAlgorithm,
     Owner,
@@ -35,7 +36,7 @@ pub enum Key {
     Claim(String),
 }
 
-const PLAIN: [(&str, Key); 19] = [
+const PLAIN: [(&str, Key); 20] = [
     ("aws:currenttime", Key::CurrentTime),
     ("aws:epochtime", Key::EpochTime),
     ("aws:tokenissuetime", Key::TokenIssueTime),
@@ -51,6 +52,7 @@ const PLAIN: [(&str, Key); 19] = [
     ("s3tables:namespace", Key::Namespace),
     ("s3tables:tablename", Key::TableName),
     ("s3tables:ssealgorithm", Key::SseAlgorithm),
+    ("floeberg:namespacepath", Key::NamespacePath),
     ("floeberg:owner", Key::Owner),
     ("sts:externalid", Key::ExternalId),
     ("sts:rolesessionname", Key::RoleSessionName),
