@@ -1,35 +1,32 @@
 //! What AWS's `s3tables` and Glue APIs add to the catalog: empty tables, tags, stored
 //! configuration, and Glue's way to rename.
 
+mod configuration;
+mod glue;
+mod maintenance;
+mod policy;
+mod subject;
+mod tables;
+mod tags;
+
 use std::sync::Arc;
 
 use access::Authorizer;
 use records::log::ChangeLog;
 use store::Store;
 
+pub use self::configuration::{Encryption, Options, StorageClass};
+pub use self::glue::Existing;
+pub(crate) use self::maintenance::switch_maintenance_off;
+pub use self::maintenance::{Job, JobState, JobStatus, Maintenance};
+pub use self::policy::{Policy, Strategy};
+pub(crate) use self::subject::Found;
+pub use self::subject::Subject;
+pub use self::tables::Described;
+pub use self::tags::Tags;
 use crate::catalog::Services;
 use crate::documents::Documents;
 use crate::{Clock, IcebergTables, Memory, Namespaces, Resolver, Tables};
-
-mod configuration;
-mod glue;
-mod maintenance;
-
-mod policy;
-mod subject;
-mod tables;
-mod tags;
-
-pub use configuration::{Encryption, Options, StorageClass};
-pub use glue::Existing;
-pub(crate) use maintenance::switch_maintenance_off;
-pub use maintenance::{Job, JobState, JobStatus, Maintenance};
-pub use policy::{Policy, Strategy};
-pub(crate) use subject::Found;
-pub use subject::Subject;
-pub use tables::Described;
-
-pub use tags::Tags;
 
 /// The tags, encryption, storage class and maintenance settings of buckets and tables.
 pub struct Configuration {

@@ -9,7 +9,10 @@ use access::{Action, Authorizer};
 use records::{namespace, table};
 use store::{Store, Tx};
 
+pub use self::search::{MAX_MATCHES, Match};
+pub use self::sizes::{FileSizes, SIZE_BOUNDS};
 use crate::catalog::Services;
+pub use crate::format::Document;
 use crate::format::Formats;
 use crate::iceberg::manifests::Manifests;
 use crate::swap::until_fresh;
@@ -17,10 +20,6 @@ use crate::{
     BucketName, Buckets, Caller, Kind, Memory, Namespace, Page, Paging, Reservation, Resolver, Result, Table,
     TableName,
 };
-
-pub use crate::format::Document;
-pub use search::{MAX_MATCHES, Match};
-pub use sizes::{FileSizes, SIZE_BOUNDS};
 
 /// A document, which counts against the memory budget until it is dropped.
 pub struct Opened {

@@ -14,11 +14,10 @@ use store::{Store, Tx};
 use uuid::Uuid;
 
 use self::cache::DocumentCache;
+pub(crate) use self::write::{NewDocument, next_key};
 use crate::catalog::Services;
 use crate::swap::{Pointer, Swap};
 use crate::{Error, Memory, Metrics, Reservation, Result, Settings, State, Table};
-
-pub(crate) use self::write::{NewDocument, next_key};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;

@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::records;
 use access::Permit;
 use records::{BriefTurn, Queues};
 use store::{Store, Tx};

@@ -10,29 +10,26 @@ mod write;
 
 use std::sync::Arc;
 
-use ::records;
 use access::{Action, Authorizer, Permit};
 use objects::Objects;
-use store::{Store, Tx};
-use uuid::Uuid;
-
-use crate::catalog::Services;
-use crate::files::guard::FileGuard;
-use crate::format::Formats;
-use crate::{Caller, Clock, Error, Metrics, Result, Table};
-
-pub use conditions::{ByteRange, Conditions};
-pub use delete::Deletion;
-pub use multipart::{NewUpload, PartTarget};
 pub use objects::index::{Entry, ListQuery, Page as Listing};
 pub use objects::multipart::{Completion, ListedPart, MAX_PARTS, Part, Upload};
 pub use objects::{
     Algorithm, ByteStream, Checksum, Error as StreamError, Expected, Headers, MAX_BODY_SIZE, Object, Piece,
     Refusal,
 };
-pub use read::{Download, Selection};
+use store::{Store, Tx};
+use uuid::Uuid;
 
-pub use write::{CopySource, NewFile};
+pub use self::conditions::{ByteRange, Conditions};
+pub use self::delete::Deletion;
+pub use self::multipart::{NewUpload, PartTarget};
+pub use self::read::{Download, Selection};
+pub use self::write::{CopySource, NewFile};
+use crate::catalog::Services;
+use crate::files::guard::FileGuard;
+use crate::format::Formats;
+use crate::{Caller, Clock, Error, Metrics, Result, Table};
 
 /// The longest key, in bytes, as on AWS.
 pub const MAX_KEY_BYTES: usize = 1024;

@@ -1,5 +1,18 @@
 //! Iceberg tables: creating and loading them, commits, and what their manifests say.
 
+pub(crate) mod commit;
+pub(crate) mod create;
+pub(crate) mod format;
+pub(crate) mod import;
+pub(crate) mod liveness;
+pub(crate) mod load;
+pub(crate) mod manifests;
+pub(crate) mod merge;
+pub(crate) mod planning;
+mod register;
+mod roots;
+pub(crate) mod verify;
+
 use std::sync::Arc;
 
 use access::Authorizer;
@@ -13,19 +26,6 @@ use crate::iceberg::verify::Verifier;
 use crate::loader::Loader;
 use crate::swap::TableWriter;
 use crate::{Clock, Commits, Memory, Resolver, Tables};
-
-pub(crate) mod commit;
-pub(crate) mod create;
-pub(crate) mod format;
-pub(crate) mod import;
-pub(crate) mod liveness;
-pub(crate) mod load;
-pub(crate) mod manifests;
-pub(crate) mod merge;
-pub(crate) mod planning;
-mod register;
-mod roots;
-pub(crate) mod verify;
 
 /// Creates, loads, registers and imports Iceberg tables.
 pub struct IcebergTables {

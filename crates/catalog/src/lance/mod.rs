@@ -9,9 +9,9 @@ mod namespaces;
 mod read;
 mod switch;
 
-pub use ::lance::{Column, Manifest};
 use std::sync::Arc;
 
+pub use ::lance::{Column, Manifest};
 use access::{Authorizer, Sessions};
 use auth::token::Credentials;
 use metadata::Properties;
@@ -21,12 +21,11 @@ use records::log::ChangeLog;
 use store::Store;
 use uuid::Uuid;
 
+pub use self::create::Mode;
+pub use self::read::Detail;
 use crate::catalog::Services;
 use crate::swap::TableWriter;
 use crate::{Buckets, Clock, Error, Memory, Namespaces, Resolver, Settings, Table, Tables};
-
-pub use create::Mode;
-pub use read::Detail;
 
 /// Every dataset that a record has pointed at, or may come to, lies directly under this.
 const DATASETS: &str = "datasets/";

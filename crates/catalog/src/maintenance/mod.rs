@@ -26,19 +26,17 @@ use serde::de::DeserializeOwned;
 use store::Store;
 use tokio::sync::Notify;
 
+pub use self::activity::Activity;
+pub use self::commit::{Head, Priority};
+pub use self::lease::{Lease, Source};
+pub use self::parking::{MAX_DEATHS, ParkedJob, Standing};
+pub use self::report::{Change, JobReport, LastRun, LeftFile, Outcome, Progress, Report, Tally, Wish};
+pub use self::sweep::Stored;
+pub use crate::aws::{Job, Policy, Strategy};
 use crate::catalog::Services;
 use crate::documents::Documents;
 use crate::files::guard::FileGuard;
 use crate::{Clock, Commits, Error, Memory, Metrics, Resolver, Result, Settings};
-
-pub use activity::Activity;
-pub use commit::{Head, Priority};
-pub use lease::{Lease, Source};
-pub use parking::{MAX_DEATHS, ParkedJob, Standing};
-pub use report::{Change, JobReport, LastRun, LeftFile, Outcome, Progress, Report, Tally, Wish};
-pub use sweep::Stored;
-
-pub use crate::aws::{Job, Policy, Strategy};
 
 /// When background jobs may commit.
 #[derive(Debug, Clone, Copy)]

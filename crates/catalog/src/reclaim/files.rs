@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use ::records;
 use access::Permit;
 use objects::index::{self, Due};
 use records::sweep_mark;

@@ -1,5 +1,9 @@
 //! What tables of every format, and views, have in common: a name, a drop that can be undone, and credentials.
 
+mod credentials;
+mod drop;
+mod rename;
+
 use std::sync::Arc;
 
 use access::{Action, Authorizer, Permit, Resource, Sessions};
@@ -7,6 +11,7 @@ use records::log::ChangeLog;
 use records::{namespace, table};
 use store::{Store, Tx};
 
+pub use self::credentials::TableRef;
 use crate::catalog::Services;
 use crate::format::Formats;
 use crate::swap::TableWriter;
@@ -14,12 +19,6 @@ use crate::{
     Bucket, BucketName, Caller, Clock, Kind, Namespace, Page, Paging, Resolver, Result, Settings, Table,
     TableName,
 };
-
-mod credentials;
-mod drop;
-mod rename;
-
-pub use credentials::TableRef;
 
 /// Lists, renames, drops and restores tables of any format, and views.
 pub struct Tables {

@@ -4,8 +4,6 @@ mod adopt;
 mod pointer;
 mod summary;
 
-pub(crate) use adopt::Adopted;
-pub use pointer::{Expected, Version};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -16,6 +14,8 @@ use records::log::{Answer, ChangeLog, Receipt};
 use records::{Queues, Turn, audit};
 use uuid::Uuid;
 
+pub(crate) use self::adopt::Adopted;
+pub use self::pointer::{Expected, Version};
 use crate::catalog::Services;
 use crate::documents::{Documents, offload};
 use crate::iceberg::create::new_document;

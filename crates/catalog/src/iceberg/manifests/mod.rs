@@ -3,7 +3,6 @@
 mod listed;
 mod totals;
 
-pub(crate) use self::listed::Names;
 use std::sync::Arc;
 
 use access::Permit;
@@ -13,6 +12,7 @@ use store::Store;
 use uuid::Uuid;
 
 use self::listed::Listed;
+pub(crate) use self::listed::Names;
 use crate::catalog::Services;
 use crate::format::FileProblem;
 use crate::{Reservation, Result};
