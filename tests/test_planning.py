@@ -105,7 +105,9 @@ def test_random_filters_give_the_files_of_pyicebergs_own_planning(varied, rest, 
     for _ in range(FILTERS):
         expression, snapshot = plans.random_filter(rng, VALUES), rng.choice(varied.snapshots()[-3:])
         # One step short of `plan_files`, whose residuals fail on a null partition value.
-        planner = ManifestGroupPlanner(varied.metadata, varied.io, expression)
+        planner = ManifestGroupPlanner(
+            varied.metadata, varied.io, plans.two_valued(expression, floating={"real"})
+        )
         entries = chain.from_iterable(planner.plan_manifest_entries(snapshot.manifests(varied.io)))
         own = {entry.data_file.file_path for entry in entries}
         served = plans.served(remote, {"filter": wire(expression), "snapshot-id": snapshot.snapshot_id})

@@ -1,7 +1,7 @@
 """Scan plans as plain values, from the server and from PyIceberg, and random filters to compare them by."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pyiceberg import expressions
@@ -40,6 +40,21 @@ def served(table: RestTable, request: Json) -> Plan:
 
 def of_tasks(tasks: Iterable[FileScanTask]) -> Plan:
     return {task.file.file_path: {file.file_path for file in task.delete_files} for task in tasks}
+
+
+def two_valued(filter_: Any, floating: Container[str], negated: bool = False) -> BooleanExpression:
+    """What `filter_` means in the spec, put for PyIceberg. In the spec, a null passes `not (x < 5)`."""
+    kind = type(filter_).__name__
+    if kind == "Not":
+        return two_valued(filter_.child, floating, not negated)
+    if kind in ("And", "Or"):
+        left, right = (two_valued(side, floating, negated) for side in (filter_.left, filter_.right))
+        return left & right if (kind == "And") != negated else left | right
+    result: BooleanExpression = ~filter_ if negated else filter_
+    if negated and kind.startswith(("Less", "Greater")):
+        for test in ("IsNull", "IsNaN") if filter_.term.name in floating else ("IsNull",):
+            result |= getattr(expressions, test)(filter_.term)
+    return result
 
 
 def random_filter(

@@ -64,6 +64,8 @@ fn constant(json: &RawValue, negated: bool) -> Result<Filter<Term>> {
 }
 
 fn leaf(node: &Node<'_>, scope: Scope<'_>, negated: bool) -> Result<Filter<Term>> {
+    // The spec's logic has two values: `x < 5` is false for a null or NaN, so `not (x < 5)` is true.
+    let selects_unordered = negated && matches!(node.kind.as_str(), "lt" | "lt-eq" | "gt" | "gt-eq");
     let (operator, negated) = match node.kind.as_str() {
         "true" => return Ok(Filter::constant(!negated)),
         "false" => return Ok(Filter::constant(negated)),
@@ -91,10 +93,15 @@ fn leaf(node: &Node<'_>, scope: Scope<'_>, negated: bool) -> Result<Filter<Term>
     if required && operator == Operator::IsNull {
         return Ok(Filter::constant(negated));
     }
-    Ok(match operator.test(&result_type(&term.transform, &term.source), &constants)? {
-        Some(test) => Filter::Test(term, if negated { test.negated() } else { test }),
-        None => Filter::constant(true),
-    })
+    let kind = result_type(&term.transform, &term.source);
+    let Some(test) = operator.test(&kind, &constants)? else { return Ok(Filter::constant(true)) };
+    let test = if negated { test.negated() } else { test };
+    if !selects_unordered {
+        return Ok(Filter::Test(term, test));
+    }
+    let is_floating = matches!(kind, PrimitiveType::Float | PrimitiveType::Double);
+    let tests = [Some(test), (!required).then_some(Test::IsNull), is_floating.then_some(Test::IsNan)];
+    Ok(Filter::Any(tests.into_iter().flatten().map(|test| Filter::Test(term.clone(), test)).collect()))
 }
 
 /// The predicates, but for negation.

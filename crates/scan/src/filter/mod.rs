@@ -39,7 +39,7 @@ impl Test {
         Self::In(values)
     }
 
-    /// As in SQL and in Iceberg's own libraries, a null passes neither a comparison nor its negation.
+    /// The opposite test. A null or NaN passes neither a comparison by order nor its opposite.
     fn negated(self) -> Self {
         match self {
             Self::IsNull => Self::NotNull,

@@ -26,9 +26,8 @@ pub(crate) fn keeps_order(transform: &Transform) -> bool {
 /// The transform of a value of type `source`. `None` if it is not known or leaves the type's range.
 pub fn apply(transform: &Transform, source: &PrimitiveType, value: &Value) -> Option<Value> {
     let periods = |units: i128, nanos| Some(units.checked_mul(nanos_per_unit(source)?)?.div_euclid(nanos));
-    let months = |units| {
-        civil(source, units).map(|at| (i128::from(at.year()) - 1970) * 12 + i128::from(at.month()) - 1)
-    };
+    let months =
+        |units| civil(source, units).map(|(year, alike)| (year - 1970) * 12 + i128::from(alike.month()) - 1);
     let result = match (transform, value) {
         (Transform::Identity, _) => return Some(value.clone()),
         (Transform::Truncate(width), _) => return truncate(*width, source, value),

@@ -1,10 +1,9 @@
 //! A filter's constants, read as the type that they are compared with.
 
-use jiff::civil::{Date, Time};
-use jiff::fmt::temporal::Pieces;
 use metadata::PrimitiveType;
 use serde_json::value::RawValue;
 
+use super::calendar::{epoch_nanos, nanos_of_day};
 use super::{Value, nanos_per_unit, uuid_bytes};
 use crate::Result;
 use crate::error::{excerpt, invalid};
@@ -75,16 +74,4 @@ fn scaled(text: &str, scale: u32) -> Option<Option<Value>> {
         .and_then(|shift| significant.parse::<i128>().ok()?.checked_mul(10_i128.checked_pow(shift)?))
         .filter(|magnitude| *magnitude < 10_i128.pow(38));
     Some(magnitude.map(|value| Value::Integer(if whole.starts_with('-') { -value } else { value })))
-}
-
-fn nanos_of_day(time: Time) -> i128 {
-    time.duration_since(Time::midnight()).as_nanos()
-}
-
-/// Read in pieces, because `jiff::Timestamp` ends before the popular 9999-12-31. No offset means UTC.
-fn epoch_nanos(text: &str) -> Option<i128> {
-    let pieces = Pieces::parse(text).ok()?;
-    let offset = pieces.to_numeric_offset().map_or(0, |offset| i128::from(offset.seconds()));
-    let day = pieces.date().duration_since(Date::constant(1970, 1, 1)).as_nanos();
-    Some(day + pieces.time().map_or(0, nanos_of_day) - offset * 1_000_000_000)
 }

@@ -1,13 +1,15 @@
 //! Single values, from filters, bounds and partition tuples, in a form that compares.
 
+mod calendar;
 mod literal;
 mod text;
 
 use manifest::PartitionValue;
 use metadata::PrimitiveType;
 
+pub(crate) use self::calendar::civil;
 pub use self::literal::read_literal;
-pub(crate) use self::text::{civil, to_json};
+pub(crate) use self::text::to_json;
 
 pub(crate) const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 

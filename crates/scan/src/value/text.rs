@@ -1,13 +1,12 @@
 //! Iceberg's JSON form of a single value.
 
-use jiff::SignedDuration;
-use jiff::civil::DateTime;
 use metadata::PrimitiveType;
 use serde_json::Value as Json;
 
-use super::{Value, nanos_per_unit};
+use super::Value;
+use super::calendar::{civil, date_text};
 
-/// `None` if the value has no such form, such as a date past the year 9999.
+/// `None` if the value has no such form, such as a string that is not UTF-8.
 pub(crate) fn to_json(kind: &PrimitiveType, value: &Value) -> Option<Json> {
     use PrimitiveType as P;
     Some(match (kind, value) {
@@ -31,21 +30,16 @@ fn decimal(unscaled: i128, scale: u32) -> Option<String> {
     Some(if scale == 0 { whole } else { format!("{whole}.{:01$}", magnitude % one, scale as usize) })
 }
 
-/// The date and time of a count of a type's units since 1970.
-pub(crate) fn civil(kind: &PrimitiveType, units: i128) -> Option<DateTime> {
-    let since = SignedDuration::try_from_nanos_i128(units.checked_mul(nanos_per_unit(kind)?)?)?;
-    DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(since).ok()
-}
-
 fn temporal(kind: &PrimitiveType, units: i128) -> Option<String> {
     use PrimitiveType as P;
-    let at = civil(kind, units)?;
+    let (year, alike) = civil(kind, units)?;
+    let (date, time) = (date_text(year, alike), alike.time());
     Some(match kind {
-        P::Date => at.date().to_string(),
-        P::Time => format!("{:.6}", at.time()),
-        P::Timestamp => format!("{at:.6}"),
-        P::Timestamptz => format!("{at:.6}+00:00"),
-        P::TimestampNs => format!("{at:.9}"),
-        _ => format!("{at:.9}+00:00"),
+        P::Date => date,
+        P::Time => format!("{time:.6}"),
+        P::Timestamp => format!("{date}T{time:.6}"),
+        P::Timestamptz => format!("{date}T{time:.6}+00:00"),
+        P::TimestampNs => format!("{date}T{time:.9}"),
+        _ => format!("{date}T{time:.9}+00:00"),
     })
 }

@@ -39,7 +39,9 @@ fn bounds_and_null_counts_prune_and_missing_ones_do_not() {
             (json!({"type": "in", "term": "id", "values": []}), ""),
             (unary("id", "is-null"), "nulls bare"),
             (unary("id", "not-null"), "low high bare"),
-            (not(json!({"type": "or", "left": is("id", "lt", 10), "right": false})), "high bare"),
+            (not(json!({"type": "or", "left": is("id", "lt", 10), "right": false})), "high nulls bare"),
+            (not(is("id", "gt-eq", 0)), "nulls bare"),
+            (not(not(is("id", "lt", 10))), "low bare"),
             (json!({"type": "false"}), ""),
         ],
     );
@@ -61,6 +63,7 @@ fn nan_passes_no_comparison_and_spoils_bounds() {
             (unary("real", "is-nan"), "some spoilt nans"),
             (unary("real", "not-nan"), "zero some spoilt"),
             (is("real", "gt", 5), "spoilt"),
+            (not(is("real", "lt-eq", 5)), "some spoilt nans"),
             (is("real", "eq", 0.0), "zero spoilt"),
         ],
     );
