@@ -13,6 +13,7 @@ mod properties;
 mod request;
 mod schema;
 mod sort;
+mod sources;
 mod table;
 mod transform;
 mod view;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::{ensure, invalid};
 use crate::json::{Decode, Json, Object, Unknown, deserialize_request};
 use crate::schema::Columns;
-use crate::{Result, Transform};
+use crate::{Result, Transform, sources};
 
 /// The id of a table's first partition field.
 pub(crate) const FIRST_FIELD_ID: i32 = 1000;
@@ -28,7 +28,11 @@ pub struct PartitionSpec {
 pub struct PartitionField {
     pub name: String,
     pub transform: Transform,
+    /// The source column, or the first of several.
     pub source_id: i32,
+    /// Empty unless the transform takes several columns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_ids: Vec<i32>,
     pub field_id: i32,
     #[serde(flatten)]
     unknown: Unknown,
@@ -43,10 +47,13 @@ impl PartitionSpec {
             let mut object: Object = json.read()?;
             let (given, by_position) = (object.optional("field-id")?, ids.next());
             with_id += usize::from(given.is_some());
+            let (name, transform) = (object.required("name")?, object.required("transform")?);
+            let (source_id, source_ids) = sources::read(&mut object, &transform)?;
             fields.push(PartitionField {
-                name: object.required("name")?,
-                transform: object.required("transform")?,
-                source_id: object.required("source-id")?,
+                name,
+                transform,
+                source_id,
+                source_ids,
                 field_id: given.or(by_position).unwrap_or_default(),
                 unknown: object.unknown(),
             });
@@ -70,8 +77,8 @@ impl PartitionSpec {
 
     /// Whether the two differ in nothing but ids.
     pub(crate) fn same_fields(&self, other: &Self) -> bool {
-        fn key(field: &PartitionField) -> (i32, &Transform, &str) {
-            (field.source_id, &field.transform, &field.name)
+        fn key(field: &PartitionField) -> (i32, &[i32], &Transform, &str) {
+            (field.source_id, &field.source_ids, &field.transform, &field.name)
         }
         self.fields.iter().map(key).eq(other.fields.iter().map(key))
     }

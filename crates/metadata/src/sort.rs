@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::error::{ensure, invalid};
 use crate::json::{Decode, Json, Object, Source, Unknown, deserialize_request};
 use crate::schema::Columns;
-use crate::{Result, Transform};
+use crate::{Result, Transform, sources};
 
 /// The order of rows within a file. The order without fields has id 0.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -22,7 +22,11 @@ pub struct SortOrder {
 #[serde(rename_all = "kebab-case")]
 pub struct SortField {
     pub transform: Transform,
+    /// The source column, or the first of several.
     pub source_id: i32,
+    /// Empty unless the transform takes several columns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_ids: Vec<i32>,
     pub direction: SortDirection,
     pub null_order: NullOrder,
     #[serde(flatten)]
@@ -92,8 +96,9 @@ impl Decode<'_> for SortField {
             "nulls-last" => NullOrder::NullsLast,
             other => return Err(invalid!("Unexpected null order: {other}")),
         };
-        let (transform, source_id) = (object.required("transform")?, object.required("source-id")?);
-        Ok(Self { transform, source_id, direction, null_order, unknown: object.unknown() })
+        let transform = object.required("transform")?;
+        let (source_id, source_ids) = sources::read(&mut object, &transform)?;
+        Ok(Self { transform, source_id, source_ids, direction, null_order, unknown: object.unknown() })
     }
 }
 

@@ -1,10 +1,11 @@
 //! Checks a field's default against its type. A default that Java cannot read makes the whole table unreadable.
+//! The one such default that is accepted is the spec's `{}`: a struct of its fields' own defaults.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::primitive::number;
-use super::{Field, PrimitiveType};
+use super::{Field, PrimitiveType, Type};
 use crate::Result;
 use crate::error::invalid;
 use crate::json::{Json, Source};
@@ -13,7 +14,11 @@ const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 pub(super) fn read(field: &Field, json: Json) -> Result<Value> {
     let Field { name, field_type, .. } = field;
-    let value = field_type.as_primitive().and_then(|primitive| checked(primitive, json));
+    let value = match field_type {
+        Type::Primitive(primitive) => checked(primitive, json),
+        Type::Struct(_) => serde_json::from_str(json.text()).ok().filter(Map::is_empty).map(Value::Object),
+        _ => None,
+    };
     value.ok_or_else(|| invalid!("Invalid default value for {name}: {}", json.expected(&expectation(field))))
 }
 
@@ -22,6 +27,7 @@ fn expectation(field: &Field) -> String {
         Some(primitive) if !primitive.is_spatial() && *primitive != PrimitiveType::Unknown => {
             format!("a {primitive} value")
         }
+        None if matches!(field.field_type, Type::Struct(_)) => "null or {} for a struct".into(),
         _ => format!("null for a {}", field.field_type),
     }
 }

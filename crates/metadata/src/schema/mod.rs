@@ -75,11 +75,17 @@ impl Schema {
 
     /// Refuses types and defaults that came with a later format version.
     pub(crate) fn check_format(&self, version: u8) -> Result<()> {
-        for Field { name, field_type, initial_default, .. } in self.all_fields().filter(|_| version < 3) {
+        for Field { name, field_type, initial_default, write_default, .. } in
+            self.all_fields().filter(|_| version < 3)
+        {
             ensure!(
                 *field_type != Type::Variant
                     && !field_type.as_primitive().is_some_and(PrimitiveType::needs_v3),
                 "Invalid schema for v{version}:\n- Invalid type for {name}: {field_type} is not supported until v3"
+            );
+            ensure!(
+                write_default.is_none() || field_type.as_primitive().is_some(),
+                "Invalid schema for v{version}:\n- Invalid write default for {name}: {{}} is not supported until v3"
             );
             if let Some(value) = initial_default {
                 return Err(invalid!(

@@ -75,10 +75,12 @@ impl TableMetadata {
         let mut spec = request.partition_spec.clone();
         for (field, field_id) in spec.fields.iter_mut().zip(FIRST_FIELD_ID..) {
             (field.source_id, field.field_id) = (new_id(&ids, field.source_id, "partition")?, field_id);
+            field.source_ids = new_ids(&ids, &field.source_ids, "partition")?;
         }
         let mut order = request.write_order.clone();
         for field in &mut order.fields {
             field.source_id = new_id(&ids, field.source_id, "sort")?;
+            field.source_ids = new_ids(&ids, &field.source_ids, "sort")?;
         }
         let properties = request.stored_properties(version.unwrap_or(DEFAULT_FORMAT_VERSION.into()))?;
         let updates = [
@@ -96,6 +98,10 @@ impl TableMetadata {
 
 fn new_id(ids: &HashMap<i32, i32>, old: i32, what: &str) -> Result<i32> {
     ids.get(&old).copied().ok_or_else(|| invalid!("Cannot find source column for {what} field: {old}"))
+}
+
+fn new_ids(ids: &HashMap<i32, i32>, old: &[i32], what: &str) -> Result<Vec<i32>> {
+    old.iter().map(|id| new_id(ids, *id, what)).collect()
 }
 
 impl NewTable {

@@ -8,7 +8,7 @@ use crate::json::Object;
 use crate::list::{Item, List};
 use crate::request::{check_unique_ids, next_id, resolve_id};
 use crate::schema::Columns;
-use crate::{PartitionSpec, Result, Schema, SortOrder};
+use crate::{PartitionSpec, Result, Schema, SortOrder, sources};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Layout {
@@ -150,7 +150,9 @@ impl Layout {
         Ok(match update {
             LayoutUpdate::AddSchema(schema) => added(&mut last.schema, self.add_schema(schema, version)?),
             LayoutUpdate::AddSpec(spec) => added(&mut last.spec, self.add_spec(spec, version)?),
-            LayoutUpdate::AddSortOrder(order) => added(&mut last.sort_order, self.add_sort_order(order)?),
+            LayoutUpdate::AddSortOrder(order) => {
+                added(&mut last.sort_order, self.add_sort_order(order, version)?)
+            }
             LayoutUpdate::SetCurrentSchema(id) => {
                 self.set_current_schema(resolve_id(*id, last.schema, "schema")?)?
             }
@@ -199,7 +201,9 @@ impl Layout {
     }
 
     fn add_spec(&mut self, spec: &PartitionSpec, version: u8) -> Result<(i32, bool)> {
-        spec.check_writable(&Columns::of(self.current_schema()?)?)?;
+        let columns = Columns::of(self.current_schema()?)?;
+        spec.check_writable(&columns)?;
+        spec.fields.iter().try_for_each(|field| sources::check(&field.source_ids, &columns, version))?;
         if let Some(same) = self.specs.values().find(|known| known.same_fields(spec)) {
             return Ok((same.spec_id, false));
         }
@@ -213,10 +217,12 @@ impl Layout {
         Ok((id, true))
     }
 
-    fn add_sort_order(&mut self, order: &SortOrder) -> Result<(i32, bool)> {
+    fn add_sort_order(&mut self, order: &SortOrder, version: u8) -> Result<(i32, bool)> {
         let sorted = !order.fields.is_empty();
         if sorted {
-            order.check_writable(&Columns::of(self.current_schema()?)?)?;
+            let columns = Columns::of(self.current_schema()?)?;
+            order.check_writable(&columns)?;
+            order.fields.iter().try_for_each(|field| sources::check(&field.source_ids, &columns, version))?;
         }
         if let Some(same) = self.sort_orders.values().find(|known| known.fields == order.fields) {
             return Ok((same.order_id, false));
