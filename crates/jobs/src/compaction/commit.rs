@@ -10,14 +10,15 @@ use rows::{Listing, Table, identity};
 use snapshot::{NewSnapshot, path_of, write_list};
 use uuid::Uuid;
 
+use super::branches;
 use super::plan::{self, Plan};
 use super::reconcile::reconcile;
 use super::relist::{self, Edit};
 use super::rewrite::Replacement;
 use super::survey::Survey;
 use super::totals::Totals;
-use crate::Result;
 use crate::task::Task;
+use crate::{Error, Result};
 
 /// How a pass ended.
 pub(super) struct Committed {
@@ -48,6 +49,10 @@ pub(super) fn commit(
 ) -> Result<Committed> {
     let mut draft: Option<Draft> = None;
     task.until_committed(|head| {
+        // The branch's commit has marked the table, so all jobs come round again.
+        if branches::held_until(task, &head.metadata).is_some() {
+            return Err(Error::Stopped);
+        }
         let (table, fits) = (task.large_table(&head.metadata), has_same_layout(start, &head.metadata));
         let reusable = match draft.take().filter(|_| fits) {
             Some(mut draft) => draft.take_in_appends(Listing::current(&table)?)?.then_some(draft),
@@ -161,6 +166,7 @@ impl<'a> Draft<'a> {
             let outputs = edit.add.iter().map(|output| &output.file.path);
             let paths = outputs.chain(written.iter().map(|manifest| &manifest.path)).chain([list_path]);
             let keys = paths.map(|path| table.key(path).map(str::to_owned)).collect::<rows::Result<_>>()?;
+            let updates: Vec<_> = updates.into_iter().chain(branches::taken_along(metadata, *id)).collect();
             task.commit(head, &updates, keys)?;
         }
         Ok(totals)

@@ -4,6 +4,7 @@
 //! meanwhile apply to them. A position delete that arrives meanwhile names an old file, so the group with
 //! that file is given up, and planned again in the next pass.
 
+mod branches;
 mod commit;
 mod plan;
 mod reconcile;
@@ -31,6 +32,9 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
     let (mut left_work, mut left) = (false, Left::default());
     for _ in 0..MAX_PASSES {
         let metadata = task.head()?.metadata;
+        if let due_at @ Some(_) = branches::held_until(task, &metadata) {
+            return Ok(Done { due_at, ..Done::default() });
+        }
         let (table, layout) = (task.large_table(&metadata), layout(&metadata, policy)?);
         let plan = Plan::new(task, &table, &layout, &mut left)?;
         before.get_or_insert(plan.totals);

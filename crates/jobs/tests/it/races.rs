@@ -1,18 +1,22 @@
 //! One thing happens between a job's plan and its commit.
 
-use catalog::maintenance::{Job, Outcome, Wish};
+use std::time::Duration;
+
+use catalog::maintenance::{Job, Outcome, Source, Wish};
 use metadata::Operation;
+use serde_json::json;
 use store::testing::{Backend, Fault};
 
 use crate::client::Client;
-use crate::fixture::{self, Node};
-use crate::{AT_ONCE, COMPACTION, assert_done, is_a_jobs_write, maintain};
+use crate::fixture::{self, DAY, Node};
+use crate::{AT_ONCE, COMPACTION, assert_done, is_a_jobs_write, maintain, work};
 
 store::on_both_stores!(
     appends_cost_a_compaction_nothing,
     a_row_that_is_deleted_meanwhile_stays_deleted,
     a_row_that_a_rollback_brings_back_stays,
     a_tag_that_is_set_meanwhile_keeps_its_snapshot,
+    a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days,
     an_unreadable_manifest_fails_each_job_by_name,
 );
 
@@ -78,6 +82,24 @@ async fn a_tag_that_is_set_meanwhile_keeps_its_snapshot(backend: Backend) {
     assert_done(&maintain(&client.0, &worker, Wish { only: Some(Job::SnapshotManagement), ..AT_ONCE }).await);
     assert_eq!(client.seen().await.snapshots(), [first, snapshots[5]]);
     client.0.assert_whole().await;
+}
+
+async fn a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days(backend: Backend) {
+    let (mut cluster, client, _) = start(backend).await;
+    cluster.settings.maintenance.quiet = Duration::ZERO;
+    let (worker, head) =
+        (cluster.node().await, async || client.seen().await.metadata.current_snapshot().unwrap().id);
+    let main = head().await;
+    client.append(&[12]).await.unwrap();
+    let branch = json!([{"action": "set-snapshot-ref", "ref-name": "audit", "type": "branch", "snapshot-id": head().await}]);
+    client.point("main", main).await.unwrap();
+    let writer = client.clone();
+    meanwhile(&worker, [async move { writer.0.send(&writer.seen().await.commit(branch)).await.map(drop) }]);
+    for (days, is_compacted) in [(0, false), (2, false), (1, true)] {
+        cluster.clock.advance(days * DAY);
+        assert!(work(&worker, Source::Background).await.unwrap());
+        assert_eq!(head().await != main, is_compacted);
+    }
 }
 
 async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
