@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import pyarrow as pa
+
 from support import unique
 from support.access import Access
 
@@ -38,6 +40,10 @@ class ClickHouse:
     def sql(self, statement: str) -> list[tuple[Any, ...]]:
         output = self._session.query(statement, "JSONCompactEachRow")
         return [tuple(json.loads(line)) for line in output.bytes().splitlines()]
+
+    def arrow(self, statement: str) -> pa.Table:
+        output = self._session.query(statement, "ArrowStream").bytes()
+        return pa.ipc.open_stream(output).read_all() if output else pa.table({})
 
     def close(self) -> None:
         self.sql(f"DROP DATABASE {self.database}")

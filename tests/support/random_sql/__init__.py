@@ -1,0 +1,1 @@
+"""Random statements in four engines, with maintenance between them. See docs/contributing.md."""
