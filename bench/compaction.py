@@ -22,6 +22,7 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
 from support import aws, duck, iceberg
+from support import files as parquet_files
 from support.maintenance import maintain
 from support.rest import Rest, RestTable
 from support.server import Server
@@ -121,6 +122,31 @@ def peak_megabytes(server: Server) -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
 
 
+def large_values(rows: int) -> pa.Table:
+    """Values of 1 MB that take next to no room in a file."""
+    values = pa.array([f"value {at} " * 125_000 for at in range(4)])
+    repeated = pa.DictionaryArray.from_arrays(pa.array(np.arange(rows) % 4, pa.int32()), values)
+    return pa.table([repeated], parquet_files.numbered(("text", repeated.type)))
+
+
+def many_columns(rows: int) -> pa.Table:
+    schema = parquet_files.numbered(*((f"c{at}", pa.int64()) for at in range(3000)))
+    return pa.table(list(np.random.default_rng(0).integers(0, 1000, (len(schema), rows))), schema)
+
+
+def peak_of(server: Server, name: str, rows: pa.Table) -> str:
+    """The peak memory of a compaction of four files of these rows."""
+    schema = pa.schema((it.name, getattr(it.type, "value_type", it.type)) for it in rows.schema)
+    table = iceberg.catalog(server.access).create_table(f"bench.{name}", schema)
+    body = parquet_files.parquet(
+        rows, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**24
+    )
+    for _ in range(4):
+        parquet_files.append_file(table, body, len(rows))
+    assert maintain(server.restart(), f"bench.{name}", "--only", "compaction")["data files"] == (4, 1)
+    return f"{4 * len(rows):,} rows; peak memory {peak_megabytes(server):.0f} MB"
+
+
 def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -> list[tuple[str, str]]:
     """The figures, by name. The server is restarted, so that its peak memory is the compaction's."""
     Rest(server.access).create_namespace("bench")
@@ -153,6 +179,8 @@ def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -
         ("p99 of commits", f"{idle:.1f} ms idle; {busy:.1f} ms while compacting; {busy / idle:.1f}x"),
         ("Commits while idle", idle_commits),
         ("Commits while compacting", busy_commits),
+        ("Values of 1 MB", peak_of(server, "large", large_values(max(1, rows // 40)))),
+        ("3,000 columns", peak_of(server, "wide", many_columns(rows // 2))),
     ]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from bench import users
 from bench.peers import Peer, Peers, one_line
 from support import CACHE, ROOT
-from support.server import Server
+from support.server import URGENT, Server
 
 CATALOG = ["load", "commit_one", "commit_many", "load_long", "commit_long"]
 OBJECTS = ["put_small", "get_small", "put_large", "get_large"]
@@ -24,6 +24,7 @@ GROUPS = {
     "features": ["long_policy", "lance"],
     "growth": ["history", "many_tables", "many_objects"],
     "spark": ["rewrite_path", "compaction"],
+    "streams": ["stream", "amplification", "first_delete"],
 }
 PARTS = [part for parts in GROUPS.values() for part in parts]
 # Each peer that installs from a registry, with the parts that it is measured in.
@@ -115,7 +116,7 @@ def start_peers(home: Path, cleanup: ExitStack, options: argparse.Namespace) -> 
 
 def time_users(parts: list[str], peers: list[Peer], home: Path, options: argparse.Namespace) -> bool:
     os.environ["FLOEBERG_BIN"] = str(options.server)
-    server = Server(home / "floeberg").start()
+    server = Server(home / "floeberg", env=URGENT).start()
     try:
         access = server.access
         properties = {"uri": access.uri, "warehouse": "warehouse", "credential": access.credential}
@@ -166,6 +167,10 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")
         outcomes.append(beside_spark(part, home, options))
         print()
+    if parts := chosen("streams"):
+        print("### Streams\n")
+        arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]
+        outcomes.append(run([sys.executable, ROOT / "bench" / "streams.py", *parts, *arguments]))
     return all(outcomes)
 
 

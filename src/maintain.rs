@@ -57,7 +57,7 @@ pub async fn run(Options { table, within, only, older_than, dry_run, format }: O
     }
 }
 
-fn name(job: Job) -> &'static str {
+pub fn name(job: Job) -> &'static str {
     match job {
         Job::Compaction => "compaction",
         Job::SnapshotManagement => "expiry",

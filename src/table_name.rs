@@ -41,12 +41,21 @@ pub struct TableName {
 impl TableName {
     /// The path of its namespace in the Iceberg API.
     pub fn namespace_route(&self, bucket: &str) -> String {
-        format!("{}/{}", crate::bucket::namespaces(bucket), NamespaceName(self.namespace.clone()).segment())
+        format!("{}/{}", crate::bucket::namespaces(bucket), self.namespace_segment())
+    }
+
+    pub fn namespace_segment(&self) -> String {
+        NamespaceName(self.namespace.clone()).segment()
+    }
+
+    /// Its path in the Iceberg API.
+    pub fn iceberg_route(&self, bucket: &str) -> String {
+        format!("{}/tables/{}", self.namespace_route(bucket), encoded(&self.name))
     }
 
     /// The route of something of the table's in Floeberg's own API.
     pub fn route(&self, bucket: &str, what: &str) -> String {
-        let namespace = NamespaceName(self.namespace.clone()).segment();
+        let namespace = self.namespace_segment();
         format!("{}/tables/{namespace}/{}/{what}", encoded(bucket), encoded(&self.name))
     }
 

@@ -3,10 +3,14 @@
 from contextlib import closing
 
 import pytest
+from pyiceberg.manifest import DataFileContent
 
 from support import iceberg
+from support.files import live_files
 from support.flink import Flink, UpsertJob
 from support.maintenance import maintain
+from support.rest import Rest
+from support.server import URGENT
 
 pytestmark = pytest.mark.xdist_group("flink")
 
@@ -58,3 +62,28 @@ def test_upserts_resume_after_compaction_and_expiry(
     found = catalog.load_table(name).scan().to_arrow().sort_by("id").to_pydict()
     assert found == {"id": [1, 2, 3, 4, 5, 9], "s": ["a", "B", "C", "d", "e", "from another writer"]}
     iceberg.assert_whole(server.access, name)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_pyiceberg_reads_a_table_of_upserts_soon_after_each_commit(start_server, tmp_path, version):
+    """It cannot read equality deletes, and nobody asks for maintenance."""
+    server = start_server(env=URGENT)
+    rest = Rest(server.access)
+    rest.create_namespace("n")
+    rest.create_table("n", properties={"format-version": str(version)})
+    table, expected = iceberg.catalog(server.access).load_table("n.t"), {}
+
+    def is_readable():
+        if not table.refresh().current_snapshot() or live_files(table, DataFileContent.EQUALITY_DELETES):
+            return False
+        found = table.scan().to_arrow().sort_by("id").to_pydict()
+        return list(zip(found["id"], found["s"], strict=True)) == sorted(expected.items())
+
+    with closing(Flink(server.access)) as flink:
+        job = UpsertJob(flink, "IcebergSink", "n.t", tmp_path)
+        job.start()
+        for rows in (dict.fromkeys(range(100), "a"), {2: "B", 400: "d"}, {2: "C", 3: "C"}):
+            expected |= rows
+            job.feed(rows)
+            job.run_until(is_readable)
+        job.cancel()

@@ -21,7 +21,7 @@ ALLOWED = {
     "objects": {"store", "blob", "etag"},
     "records": {"auth", "metadata", "store", "blob", "objects"},
     "access": {"auth", "store", "blob", "records"},
-    "catalog": PURE | {"store", "blob", "objects", "records", "access"},
+    "catalog": PURE | {"store", "blob", "objects", "records", "access", "rows"},
     "api": {"catalog", "auth", "metadata"},
     "rewrite": {"metadata", "manifest"},
     "rows": {"metadata", "manifest", "scan", "snapshot"},

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::Method;
 use metadata::{Snapshot, TableMetadata};
@@ -13,7 +13,7 @@ use rows::{File, Files, Table};
 use serde::{Deserialize, Serialize};
 
 use super::print;
-use crate::client::{Client, encoded};
+use crate::client::Client;
 use crate::output::{Format, cell, counted, printable, spinner};
 use crate::table_name::TableName;
 
@@ -102,10 +102,7 @@ async fn load(client: &Client, bucket: &str, name: &TableName) -> Result<Option<
     if record["metadata-location"].is_null() {
         return Ok(None);
     }
-    let route = format!("{}/tables/{}", name.namespace_route(bucket), encoded(&name.name));
-    let loaded = client.call_at(Method::GET, &route, None).await?;
-    let metadata =
-        TableMetadata::parse(loaded["metadata"].to_string().into()).context("its metadata is unusable")?;
+    let metadata = crate::table::document(client, bucket, name).await?;
     let place = Place::open(metadata.location(), &client.variables())?;
     Ok(Some((metadata, place)))
 }

@@ -5,7 +5,7 @@ use http::Method;
 use rewrite::{Place, Source};
 
 use crate::bucket::Within;
-use crate::client::{Client, encoded};
+use crate::client::Client;
 use crate::output::{Format, Output};
 use crate::table_name::TableName;
 
@@ -24,8 +24,7 @@ pub struct Options {
 pub async fn run(Options { table, url, within, format }: Options) -> Result<()> {
     let client = Client::from_env()?;
     super::check_reachable(&url)?;
-    let route =
-        format!("{}/tables/{}?snapshots=refs", table.namespace_route(&within.bucket), encoded(&table.name));
+    let route = format!("{}?snapshots=refs", table.iceberg_route(&within.bucket));
     let loaded = client.call_at(Method::GET, &route, None).await?;
     let metadata = loaded["metadata-location"].as_str().context("the table has no metadata yet")?;
     let exported = super::with_progress(|progress| {

@@ -86,7 +86,7 @@ pub struct Settings {
     #[arg(value_parser = values::size)]
     pub memory_budget: u64,
 
-    /// How long a table must go without a commit before background maintenance commits to it
+    /// How long a table must go without a commit before maintenance that is not urgent commits to it
     #[arg(long, env = "FLOEBERG_MAINTENANCE_QUIET", value_name = "TIME", default_value = "5m")]
     #[arg(value_parser = values::duration)]
     pub maintenance_quiet: Duration,
@@ -96,7 +96,12 @@ pub struct Settings {
     #[arg(value_parser = values::positive_duration)]
     pub maintenance_patience: Duration,
 
-    /// The threads that compaction may use, each with up to about 250 MB
+    /// How long after a commit maintenance looks whether the table needs work at once
+    #[arg(long, env = "FLOEBERG_MAINTENANCE_URGENT_DELAY", value_name = "TIME", default_value = "1s")]
+    #[arg(value_parser = values::duration)]
+    pub maintenance_urgent_delay: Duration,
+
+    /// The threads that compaction may use, each with up to about 200 MB
     #[arg(long, env = "FLOEBERG_MAINTENANCE_THREADS", value_name = "COUNT", default_value = "2")]
     pub maintenance_threads: NonZeroUsize,
 
@@ -136,6 +141,7 @@ impl Settings {
             maintenance: catalog::maintenance::Timing {
                 quiet: self.maintenance_quiet,
                 patience: self.maintenance_patience,
+                urgent_delay: self.maintenance_urgent_delay,
             },
             oidc: self.oidc.settings()?,
             sources: Some(std::sync::Arc::new(crate::sources::Folders::open(self)?)),

@@ -1,9 +1,11 @@
 //! `floeberg table`.
 
+mod set;
 mod show;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use http::Method;
+use metadata::TableMetadata;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -26,6 +28,11 @@ pub enum Command {
     /// List a table's snapshots, the newest first
     #[command(after_help = "Example:\n  floeberg table history sales.orders")]
     History(Named),
+    /// Change a table's properties, its key, or its upkeep
+    #[command(
+        after_help = "Examples:\n  floeberg table set logs.events --streaming\n  floeberg table set sales.orders owner=finance --key id"
+    )]
+    Set(set::Options),
     /// Give a table another name. Its files, ARN and policy stay
     #[command(after_help = "Example:\n  floeberg table rename sales.orders archive.orders")]
     Rename {
@@ -98,6 +105,7 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
         Command::List { dropped } => list(client, bucket, dropped).await?,
         Command::Show(Named { name }) => show::show(client, bucket, &name).await?,
         Command::History(Named { name }) => show::history(client, bucket, &name).await?,
+        Command::Set(options) => set::run(client, bucket, options).await?,
         Command::Rename { table: Named { name }, new_name } => {
             let to = name.sibling(&new_name).map_err(|cause| anyhow!(cause))?;
             client.call(Method::POST, &name.route(bucket, "rename"), Some(&json!(to))).await?;
@@ -135,6 +143,12 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
             Output { text: cell(&json["owner"]), json }
         }
     })
+}
+
+/// The current document of an Iceberg table.
+pub async fn document(client: &Client, bucket: &str, name: &TableName) -> Result<TableMetadata> {
+    let loaded = client.call_at(Method::GET, &name.iceberg_route(bucket), None).await?;
+    TableMetadata::parse(loaded["metadata"].to_string().into()).context("the table's metadata is unusable")
 }
 
 /// The tables and views of a table bucket, or its dropped ones.

@@ -32,21 +32,24 @@ def upload(table: Table, body: bytes, suffix: str = "parquet") -> str:
     return path
 
 
-def append_file(table: Table, body: bytes, count: int, *partition: object) -> str:
-    """Commits a Parquet file of `count` rows as it is, with no statistics, and returns its location."""
-    path = upload(table, body)
-    file = DataFile.from_args(
+def _uploaded(table: Table, body: bytes, count: int, *partition: object) -> DataFile:
+    return DataFile.from_args(
         2,
         content=DataFileContent.DATA,
-        file_path=path,
+        file_path=upload(table, body),
         file_format=FileFormat.PARQUET,
         partition=Record(*partition),
         record_count=count,
         file_size_in_bytes=len(body),
     )
+
+
+def append_file(table: Table, body: bytes, count: int, *partition: object) -> str:
+    """Commits a Parquet file of `count` rows as it is, with no statistics, and returns its location."""
+    file = _uploaded(table, body, count, *partition)
     with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
         append.append_data_file(file)
-    return path
+    return file.file_path
 
 
 def live_files(table: Table, content: DataFileContent = DataFileContent.DATA) -> list[DataFile]:
@@ -62,3 +65,12 @@ def live_files(table: Table, content: DataFileContent = DataFileContent.DATA) ->
 def open_parquet(table: Table, path: str) -> pq.ParquetFile:
     with table.io.new_input(path).open() as stream:
         return pq.ParquetFile(io.BytesIO(stream.read()))
+
+
+def append_small_files(table: Table, count: int, first_id: int = 0) -> None:
+    """Commits `count` files of one row each at once, to a table of `id` and `s`."""
+    schema = numbered(("id", pa.int64()), ("s", pa.string()))
+    bodies = [parquet(pa.table([[first_id + at], ["small"]], schema=schema)) for at in range(count)]
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+        for body in bodies:
+            append.append_data_file(_uploaded(table, body, 1))

@@ -18,6 +18,8 @@ PATIENCE_SECONDS = 60
 
 # A value of None removes the variable.
 Env = Mapping[str, str | None]
+# For a server that does urgent maintenance, as users' servers do.
+URGENT: Env = {"FLOEBERG_MAINTENANCE_URGENT_DELAY": None}
 
 
 def environment(changes: Env) -> dict[str, str]:
@@ -64,6 +66,8 @@ class Server:
         self.env: dict[str, str | None] = {
             "FLOEBERG_ROOT_ACCESS_KEY": ROOT_ACCESS_KEY,
             "FLOEBERG_ROOT_SECRET_KEY": ROOT_SECRET_KEY,
+            # Most tests count files and snapshots, so they say themselves when maintenance runs.
+            "FLOEBERG_MAINTENANCE_URGENT_DELAY": "1h",
             **(env or {}),
         }
         self.wrapper = list(wrapper)

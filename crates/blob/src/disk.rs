@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::storage::{IDENTITY, shard};
 use crate::write_behind::WriteBehind;
-use crate::{BlobIds, Error, Sink, Source, Storage};
+use crate::{BlobIds, Error, Sink, Source, Space, Storage};
 
 /// Blobs as files: `<dir>/<last byte of the id>/<id>`.
 ///
@@ -100,6 +100,14 @@ impl Storage for DiskStorage {
             .and_then(|()| unless(ErrorKind::AlreadyExists, fs::hard_link(&draft, self.root.join(IDENTITY))))
             .and_then(|_| sync_dir(&self.root))
             .map_err(|cause| Error::io("write its identity", cause))
+    }
+
+    fn space(&self) -> Result<Option<Space>, Error> {
+        let disk =
+            rustix::fs::statvfs(&self.root).map_err(|cause| Error::io("measure its space", cause.into()))?;
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        // Some network file systems report no size.
+        Ok((disk.f_blocks > 0).then(|| Space { total: bytes(disk.f_blocks), free: bytes(disk.f_bavail) }))
     }
 }
 

@@ -22,5 +22,5 @@ pub use frame::{FRAME_LEN, open_whole, plain_len, seal_whole, stored_len};
 pub use key::{BlobKey, KeyRing, MasterKey, fill_random};
 pub use reader::Reader;
 pub use s3::S3Storage;
-pub use storage::{BlobIds, Sink, Source, Storage};
+pub use storage::{BlobIds, Sink, Source, Space, Storage};
 pub use writer::Writer;

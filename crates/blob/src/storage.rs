@@ -38,6 +38,18 @@ pub trait Storage: Send + Sync {
 
     /// Durably sets the marker, unless there is one already.
     fn set_identity(&self, identity: &str) -> Result<(), Error>;
+
+    /// How full it is, if it has a size.
+    fn space(&self) -> Result<Option<Space>, Error> {
+        Ok(None)
+    }
+}
+
+/// The size of a storage, and the part of it that can still be written, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    pub total: u64,
+    pub free: u64,
 }
 
 /// A range of a blob that is being read.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::{BlobIds, Error, Sink, Source, Storage};
+use crate::{BlobIds, Error, Sink, Source, Space, Storage};
 
 /// What happens to one change: a create, a write, a drain, a finish or a delete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub struct Faults(Arc<Mutex<State>>);
 struct State {
     plan: Option<(u64, Fault)>,
     changes: u64,
+    space: Option<Space>,
 }
 
 impl Faults {
@@ -38,7 +39,12 @@ impl Faults {
 
     /// Applies `fault` to the `number`th change from now, counting from 0.
     pub fn once(&self, number: u64, fault: Fault) {
-        *self.0.lock() = State { plan: Some((number, fault)), changes: 0 };
+        *self.0.lock() = State { plan: Some((number, fault)), changes: 0, space: None };
+    }
+
+    /// Has the storage claim this size, until the next plan.
+    pub fn claim(&self, space: Space) {
+        self.0.lock().space = Some(space);
     }
 
     /// Ends the plan, and says whether its fault was still to come.
@@ -73,6 +79,10 @@ struct Faulty<T> {
 }
 
 impl Storage for Faulty<Arc<dyn Storage>> {
+    fn space(&self) -> Result<Option<Space>, Error> {
+        Ok(self.faults.0.lock().space)
+    }
+
     fn create(&self, id: Uuid) -> Result<Box<dyn Sink>, Error> {
         let inner = self.faults.run(|| self.inner.create(id))?;
         Ok(Box::new(Faulty { inner, faults: self.faults.clone() }))

@@ -18,13 +18,14 @@ use crate::format::Formats;
 use crate::iceberg::format::IcebergFormat;
 use crate::iceberg::liveness::Liveness;
 use crate::iceberg::manifests::Manifests;
-use crate::iceberg::merge::AppendMerger;
+use crate::iceberg::merge::Merger;
 use crate::iceberg::verify::Verifier;
 use crate::lance::{Datasets, LanceTables};
 use crate::loader::Loader;
 use crate::maintenance::MaintenanceQueue;
 use crate::swap::TableWriter;
 use crate::views::ViewFormat;
+use crate::writers::Writers;
 use crate::{
     Buckets, Checker, Clock, Commits, Grants, IcebergTables, Memory, Metrics, Namespaces, Operator,
     Reclaimer, Resolver, Result, ScanPlans, Settings, Tables, Views, first_start,
@@ -85,6 +86,7 @@ pub(crate) struct Services {
     pub queues: Queues,
     pub log: Arc<ChangeLog>,
     pub writer: Arc<TableWriter>,
+    pub writers: Arc<Writers>,
     pub authorizer: Arc<Authorizer>,
     pub sessions: Arc<Sessions>,
     pub resolver: Arc<Resolver>,
@@ -109,6 +111,7 @@ impl Catalog {
             oidc: settings.oidc.clone(),
         };
         let access = Access::open(config).await?;
+        let writers = Writers::new(clock.clone());
         let services = Services {
             resolver: Arc::new(Resolver::new(
                 store.clone(),
@@ -116,7 +119,8 @@ impl Catalog {
                 access.authorizer.clone(),
                 region.clone(),
             )),
-            writer: Arc::new(TableWriter::new(log.clone(), metrics.clone())),
+            writer: Arc::new(TableWriter::new(log.clone(), metrics.clone(), writers.clone())),
+            writers,
             memory: Arc::new(Memory::new(settings.memory_budget)),
             queues: Queues::default(),
             authorizer: access.authorizer.clone(),
@@ -162,7 +166,7 @@ impl Shared {
             Arc::new(Formats { iceberg: iceberg_format, view: view_format, lance: datasets.clone() });
         let guard = FileGuard::new(&services, &formats);
         let loader = Loader::new(&services, &formats);
-        let merger = AppendMerger::new(&services, &manifests);
+        let merger = Merger::new(&services, &manifests);
         let configuration = Configuration::new(&services);
         let buckets = Buckets::new(&services, &configuration);
         let namespaces = Namespaces::new(&services);

@@ -22,6 +22,7 @@ mod memory;
 mod metrics;
 mod namespaces;
 mod operate;
+pub mod properties;
 mod reclaim;
 mod request;
 mod resolver;
@@ -30,6 +31,7 @@ mod swap;
 mod tables;
 mod views;
 mod weighed;
+mod writers;
 
 pub use access::{self, AccessKey, Caller};
 pub use buckets::Buckets;

@@ -29,6 +29,8 @@ pub struct Metrics {
     pub(crate) foreground: Counter,
     conflicts: Counter,
     pub(crate) merges: Counter,
+    pub(crate) undone_compactions: Counter,
+    pub(crate) large_documents: Counter,
     pub(crate) duplicate_appends: Counter,
     pub(crate) changes: Counters,
     pub(crate) live_refusals: Counter,
@@ -93,7 +95,13 @@ impl Metrics {
         registry.register("request_duration_seconds", "Time to the head of a reply", self.latency.0.clone());
         for (name, help, counter) in [
             ("commit_conflicts", "Commits refused as out of date", &self.conflicts),
-            ("merged_appends", "Appends that lost their race and were rebased", &self.merges),
+            ("merged_appends", "Commits that lost their race and were rebased", &self.merges),
+            ("undone_compactions", "Times that compaction gave way to a writer", &self.undone_compactions),
+            (
+                "large_documents",
+                "Commits whose document is over half of the size limit",
+                &self.large_documents,
+            ),
             (
                 "duplicate_appends",
                 "Appends left out because their files were committed",

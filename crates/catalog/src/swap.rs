@@ -12,6 +12,7 @@ use store::Tx;
 use uuid::Uuid;
 
 use crate::maintenance::queue;
+use crate::writers::Writers;
 use crate::{Error, Metrics, Result, State, Table};
 
 /// How often a change is worked out anew after losing to another node.
@@ -25,7 +26,7 @@ pub(crate) struct Swap {
     /// With the token of a stored `base`, nothing is written and that only has to stand.
     pub new: Table,
     pub pointer: Pointer,
-    /// The files that the server wrote to merge an append, by key.
+    /// The files that the server wrote to merge a commit, by key.
     pub files: Vec<(String, Staged)>,
     /// Manifest lists that the new document names, which must exist.
     pub needs: Vec<String>,
@@ -37,6 +38,10 @@ pub(crate) struct Swap {
     pub superseded_until: Option<i64>,
     /// What the change log is to say of it, beyond what the two records show.
     pub details: Map<String, Value>,
+    /// Whether upkeep should look at the table now.
+    pub presses: bool,
+    /// Whether it adds a snapshot that is not an append.
+    pub changes_rows: bool,
 }
 
 /// Where the document of the new record comes from.
@@ -62,6 +67,8 @@ impl Swap {
             superseded,
             superseded_until: None,
             details: Map::new(),
+            presses: false,
+            changes_rows: false,
         }
     }
 
@@ -113,6 +120,11 @@ impl Swap {
         })
     }
 
+    /// Whether a client wrote the document. Then there is no telling what its commit did.
+    fn is_adopted(&self) -> bool {
+        matches!(self.pointer, Pointer::Found(_))
+    }
+
     fn takes_name(&self) -> bool {
         let new = &self.new;
         let had_it = |old: &Table| old.is_listed() && old.namespace == new.namespace && old.name == new.name;
@@ -158,7 +170,7 @@ impl Swap {
         }
         self.point(tx)?;
         if self.needs_upkeep() {
-            queue::mark(tx, new.id, new.modified_at)?;
+            queue::mark_commit(tx, new.id, new.modified_at, self.presses || self.is_adopted())?;
         }
         for key in &self.superseded {
             match self.superseded_until {
@@ -201,11 +213,12 @@ fn why_rejected(tx: &mut Tx, old: &Table) -> Result<Error> {
 pub(crate) struct TableWriter {
     log: Arc<ChangeLog>,
     metrics: Arc<Metrics>,
+    writers: Arc<Writers>,
 }
 
 impl TableWriter {
-    pub(crate) fn new(log: Arc<ChangeLog>, metrics: Arc<Metrics>) -> Self {
-        Self { log, metrics }
+    pub(crate) fn new(log: Arc<ChangeLog>, metrics: Arc<Metrics>, writers: Arc<Writers>) -> Self {
+        Self { log, metrics, writers }
     }
 
     /// Applies all of `swaps` or none, and records the ids of their tables.
@@ -214,11 +227,15 @@ impl TableWriter {
         if !receipt.is_kept() && swaps.len() == 1 && swaps.iter().all(Swap::changes_nothing) {
             return Ok(ids);
         }
-        let adopted = swaps.iter().filter(|swap| matches!(swap.pointer, Pointer::Found(_))).count();
+        let adopted = swaps.iter().filter(|swap| swap.is_adopted()).count();
+        let commits = swaps.iter().filter(|swap| !matches!(swap.pointer, Pointer::Unchanged));
+        let commits: Vec<_> =
+            commits.map(|swap| (swap.new.id, swap.changes_rows || swap.is_adopted())).collect();
         let changes: Vec<Change> = swaps.iter().filter_map(Swap::change).collect();
         let apply = move |tx: &mut Tx| swaps.iter().try_for_each(|swap| swap.apply(tx)).map(|()| ids.clone());
         let ids = self.log.apply(receipt, changes, apply).await?;
         self.metrics.metadata_adoptions.inc_by(adopted as u64);
+        commits.into_iter().for_each(|(table, changes_rows)| self.writers.note_commit(table, changes_rows));
         Ok(ids)
     }
 

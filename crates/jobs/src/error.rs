@@ -23,6 +23,9 @@ pub enum Error {
     /// The table was dropped.
     #[error("{0}")]
     Gone(String),
+    /// The table was looked at for urgent work, and this job has none.
+    #[error("The job is not urgent")]
+    NotUrgent,
     /// The lease was lost, or is wanted for a requested run.
     #[error("The job was interrupted")]
     Stopped,

@@ -12,6 +12,8 @@ const MAX_NAMED: usize = 10;
 pub(crate) struct Left {
     pub listed: Vec<LeftFile>,
     unlisted: u64,
+    /// The files whose rewrite was given up in the last pass.
+    pub discarded: u64,
 }
 
 impl Left {
@@ -34,11 +36,17 @@ impl Left {
     /// A job that left a file has not succeeded, whatever else it did: it failed if the file is damaged.
     pub fn report(mut self, job: Job, changes: Vec<Change>) -> JobReport {
         self.listed.sort_by_key(|it| !it.damaged);
-        let Some(worst) = self.listed.first() else { return JobReport::new(job, Outcome::Done(changes)) };
         let mut named: Vec<_> = self.listed.iter().take(MAX_NAMED).map(|it| it.reason.clone()).collect();
         let more = (self.listed.len() - named.len()) as u64 + self.unlisted;
         named.extend((more > 0).then(|| format!("and {more} more")));
-        let outcome = if worst.damaged { Outcome::Failed } else { Outcome::Skipped };
+        let discarded =
+            || format!("The rewrite of {} files was discarded, since a writer changed them", self.discarded);
+        named.extend((self.discarded > 0).then(discarded));
+        if named.is_empty() {
+            return JobReport::new(job, Outcome::Done(changes));
+        }
+        let outcome =
+            if self.listed.iter().any(|it| it.damaged) { Outcome::Failed } else { Outcome::Skipped };
         JobReport {
             job,
             outcome: outcome(named.join("; ")),

@@ -5,6 +5,7 @@
 //! that version, and whatever it cannot read or rewrite faithfully, it keeps.
 
 mod ages;
+mod committing;
 mod compaction;
 mod error;
 mod expiry;
@@ -14,7 +15,9 @@ mod orphans;
 mod parking;
 mod priority;
 mod properties;
+mod room;
 mod task;
+mod urgency;
 mod worker;
 
 pub use error::{Error, Result};

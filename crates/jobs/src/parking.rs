@@ -151,11 +151,10 @@ impl Task {
 
     /// Waits until the job may commit. It can do no harm meanwhile, so it gives up its start and its seats.
     pub fn wait_for_quiet(&self) -> Result<()> {
-        let may_commit = || self.call(|lease| async move { lease.may_commit().await });
-        while !may_commit()? {
+        while !self.may_commit()? {
             let paused = self.watch.start.lock().as_ref().map(|start| (start.job, start.is_suspect));
             self.close_start(false)?;
-            while !may_commit()? {
+            while !self.may_commit()? {
                 std::thread::sleep(POLL);
             }
             paused.map_or(Ok(()), |(job, is_suspect)| self.open_start(job, is_suspect))?;

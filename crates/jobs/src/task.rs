@@ -10,7 +10,6 @@ use catalog::maintenance::{Change, Head, Lease, Policy, Report, Wish};
 use metadata::TableMetadata;
 use parking_lot::Mutex;
 use rows::Table;
-use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -21,9 +20,6 @@ use crate::{Error, Result, Worker, priority};
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The footers, decompressed pages and deletes that one thread may hold as it reads.
 pub(crate) const READ_MEMORY: usize = 64 << 20;
-/// Tries at one commit. Those after the first few go ahead of this node's writers.
-const TRIES: usize = 32;
-const POLITE_TRIES: usize = 3;
 
 /// The work on one leased table. Clones share it.
 #[derive(Clone)]
@@ -128,27 +124,5 @@ impl Task {
         if let Err(error) = self.join(self.start(|lease| async move { lease.discard(unwanted).await })) {
             tracing::warn!(table = self.lease.table_name().to_string(), %error, "maintenance left files to reclaim");
         }
-    }
-
-    /// Waits until the job may commit, then gives `attempt` the current version until it is not stale.
-    pub fn until_committed<T>(&self, mut attempt: impl FnMut(Head) -> Result<T>) -> Result<T> {
-        for tried in 0..TRIES {
-            self.wait_for_quiet()?;
-            let hurry =
-                (tried >= POLITE_TRIES).then(|| self.call(|lease| async move { lease.priority().await }));
-            let _priority = hurry.transpose()?;
-            match attempt(self.head()?) {
-                Err(Error::Stale) => {}
-                result => return result,
-            }
-        }
-        Err(Error::Stale)
-    }
-
-    /// Applies `updates` if `head` is still the current version, and keeps the new `files`.
-    pub fn commit(&self, head: &Head, updates: &[Value], files: Vec<String>) -> Result<Head> {
-        let change = serde_json::from_str(&json!({"updates": updates}).to_string())?;
-        let head = head.clone();
-        self.call(|lease| async move { lease.commit(&head, change, &files).await })
     }
 }

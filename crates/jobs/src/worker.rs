@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use catalog::Catalog;
@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::parking::Parking;
 use crate::task::{Done, READ_MEMORY, Task};
-use crate::{Error, Result, compaction, expiry, orphans, priority};
+use crate::{Error, Result, compaction, expiry, orphans, priority, urgency};
 
 /// Tables in work at once, for each source. Most of a background job's time may go in waiting for quiet.
 const SLOTS: usize = 4;
@@ -36,6 +36,8 @@ pub struct Worker {
     pub(crate) rewriting: Arc<Semaphore>,
     pub(crate) targets: Arc<TargetCache>,
     pub(crate) parking: Arc<Parking>,
+    /// The bytes of storage that the rewrites in progress may take.
+    pub(crate) promised: Arc<AtomicU64>,
 }
 
 impl Worker {
@@ -49,12 +51,18 @@ impl Worker {
             rewriting: rewriting.into(),
             targets: targets.into(),
             parking,
+            promised: Arc::default(),
         }
     }
 
     /// Works for as long as it is polled.
     pub async fn run(self) {
-        tokio::join!(self.serve(Source::Requested), self.serve(Source::Background), self.parking.watch());
+        tokio::join!(
+            self.serve(Source::Requested),
+            self.serve(Source::Urgent),
+            self.serve(Source::Background),
+            self.parking.watch()
+        );
     }
 
     /// Records that the server is stopping in good order, so that no job in work is taken to have killed it.
@@ -139,7 +147,9 @@ fn run_jobs(task: &Task) -> Option<i64> {
     let (table_id, table, only) =
         (task.lease.table_id(), task.lease.table_name().to_string(), task.wish().only);
     let mut due = Vec::new();
-    for job in Job::ALL.into_iter().filter(|job| only.is_none_or(|only| only == *job)) {
+    // A table that cannot be read is reported when its turn comes in the background.
+    let jobs = if task.lease.is_urgent() { urgency::jobs(task).unwrap_or_default() } else { Job::ALL.into() };
+    for job in jobs.into_iter().filter(|job| only.is_none_or(|only| only == *job)) {
         task.watch.report.lock().progress = Some(Progress { job, done: 0, total: 0 });
         let result = task.policy().and_then(|policy| run_job(task, job, &policy));
         task.discard(|_| true);
@@ -156,6 +166,7 @@ fn run_jobs(task: &Task) -> Option<i64> {
                 due.extend(due_at);
                 left.report(job, changes)
             }
+            Err(Error::NotUrgent) => continue,
             Err(Error::Gone(_)) if task.lease.wish().is_none() => return None,
             Err(Error::Stopped) if task.lease.wish().is_none() => return Some(task.lease.now()),
             Err(Error::Disabled(reason)) => ended(Outcome::Disabled(reason)),

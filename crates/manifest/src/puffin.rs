@@ -1,12 +1,46 @@
 //! Puffin files, which hold deletion vectors.
 
-use serde_json::Value;
+use std::ops::Range;
+
+use crc_fast::CrcAlgorithm;
+use serde_json::{Value, json};
 
 use crate::Error;
 
 const MAGIC: &[u8; 4] = b"PFA1";
 const VECTOR_MAGIC: &[u8] = &[0xd1, 0xd3, 0x39, 0x64];
 const FOOTER_COMPRESSED: u8 = 1;
+
+/// The Roaring bitmap in a deletion vector, which is its length, the magic bytes, the bitmap, and a checksum of
+/// those two. `None` if it is damaged.
+pub fn bitmap_of(vector: &[u8]) -> Option<&[u8]> {
+    let (length, rest) = vector.split_first_chunk()?;
+    let (body, found) = rest.split_last_chunk()?;
+    let is_whole = u32::from_be_bytes(*length) as usize == body.len() && *found == checksum(body);
+    body.strip_prefix(VECTOR_MAGIC).filter(|_| is_whole)
+}
+
+/// A Puffin file with one deletion vector, of `cardinality` rows of the data file at `target`, and where in the file
+/// that lies.
+pub fn with_vector(bitmap: &[u8], target: &str, cardinality: u64) -> (Vec<u8>, Range<usize>) {
+    /// The field id of a row's position.
+    const POSITION: i32 = 2_147_483_645;
+    let body = [VECTOR_MAGIC, bitmap].concat();
+    let vector = [&(body.len() as u32).to_be_bytes(), &body[..], &checksum(&body)].concat();
+    let blob = json!({
+        "type": "deletion-vector-v1", "fields": [POSITION], "snapshot-id": -1, "sequence-number": -1,
+        "offset": MAGIC.len(), "length": vector.len(),
+        "properties": {"referenced-data-file": target, "cardinality": cardinality.to_string()},
+    });
+    let footer = json!({"blobs": [blob]}).to_string();
+    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
+    let file = [MAGIC, &vector[..], MAGIC, footer.as_bytes(), &length, &flags, MAGIC].concat();
+    (file, MAGIC.len()..MAGIC.len() + vector.len())
+}
+
+fn checksum(body: &[u8]) -> [u8; 4] {
+    (crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, body) as u32).to_be_bytes()
+}
 
 /// Rewrites the footer's `referenced-data-file` properties. Every blob keeps its offset and its bytes.
 pub fn relocate<E: From<Error>>(

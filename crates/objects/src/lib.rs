@@ -33,7 +33,7 @@ pub use link::{Link, Sources, count_links};
 pub use object::{Headers, Object, Staged};
 pub use open::Objects;
 pub use read::{ByteStream, Readable};
-pub use reclaim::Freed;
+pub use reclaim::{Freed, UNREAD};
 pub use rotate::switch_master_key;
 pub use stage::{MAX_BODY_SIZE, Piece};
 

@@ -16,6 +16,9 @@ const BATCH: usize = 128;
 /// How long a claim stays after its blob has gone, to refuse an upload that was still running.
 const CLAIM_LIFETIME_MS: i64 = 7 * MAX_STAGING_TIME.as_millis() as i64;
 
+/// The time at which to release a blob that no request can be reading, so that it needs no grace.
+pub const UNREAD: i64 = 0;
+
 /// What one pass over the blobs freed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Freed {
@@ -33,6 +36,16 @@ impl Objects {
         let stray = self.free_stray(cutoff, now).await?;
         while self.store.write(move |tx| forget_claims(tx, now)).await? > 0 {}
         Ok(Freed { released, stray })
+    }
+
+    /// Frees the blobs that were released as [`UNREAD`].
+    pub async fn reclaim_unread(&self, now: i64) -> Result<(), Error> {
+        self.free_released(UNREAD, now).await.map(drop)
+    }
+
+    /// How full the storage is, if it has a size.
+    pub async fn space(&self) -> Result<Option<blob::Space>, Error> {
+        self.on_storage(|storage| storage.space()).await
     }
 
     async fn free_released(&self, cutoff: i64, now: i64) -> Result<u64, Error> {

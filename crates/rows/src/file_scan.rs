@@ -38,7 +38,6 @@ pub(crate) struct FileScan<'a> {
 
 impl<'a> FileScan<'a> {
     pub fn open(table: &'a Table<'a>, layout: &'a Layout, data: &'a LiveFile) -> Result<Self> {
-        data.check_format(table)?;
         let (file, constants) = (ParquetFile::open(table, &data.file)?, constants(table.metadata, data));
         let projection =
             Projection::new(&layout.columns, file.fields(), layout.names.as_ref(), Some(&constants));

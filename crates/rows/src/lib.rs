@@ -17,6 +17,7 @@ pub mod proof;
 pub mod properties;
 mod read;
 mod rewrite;
+mod row_map;
 mod sort;
 mod table;
 #[cfg(test)]
@@ -24,10 +25,11 @@ mod tests;
 mod variant;
 mod write;
 
-pub use deletes::{DeleteIndex, TargetCache};
+pub use deletes::{DeleteIndex, TargetCache, paths_in};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use file_scan::Input;
 pub use layout::{Layout, Order};
 pub use listing::{Identity, Listing, LiveFile, PartitionKey, identity};
 pub use rewrite::{Rewriter, Rewritten};
 pub use table::{File, Files, NewFile, NewFiles, Table};
+pub use write::DeleteWriter;

@@ -60,19 +60,6 @@ impl LiveFile {
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.file.heap_size() + 3 * self.partition.1.len()
     }
-
-    /// Refuses, without opening it, a file that could not be read.
-    pub fn check_format(&self, table: &Table) -> Result<()> {
-        let DataFile { path, format, key_metadata, .. } = &self.file;
-        table.key(path)?;
-        if !format.eq_ignore_ascii_case("parquet") && !self.file.is_vector() {
-            Err(unfit!("The format is {format}, and only Parquet is rewritten").in_file(path))
-        } else if key_metadata.is_some() {
-            Err(unfit!("The file is encrypted by its writer").in_file(path))
-        } else {
-            Ok(())
-        }
-    }
 }
 
 /// The manifests of one snapshot.

@@ -6,6 +6,7 @@ use manifest::DataFile;
 use crate::deletes::Deleted;
 use crate::file_scan::FileScan;
 use crate::proof::{GroupProof, Ledger, Receipt};
+use crate::row_map::OrderFile;
 use crate::sort::Sorter;
 use crate::write::Writer;
 use crate::{Fault, Input, Layout, NewFiles, Result, Table};
@@ -21,10 +22,10 @@ pub struct Rewriter<'a> {
     pub sort_memory: usize,
 }
 
-/// New files, which have passed their proof.
+/// Work on a group that has passed its proof.
 pub struct Rewritten {
-    /// Without their partition, which is that of the files that they replace.
-    pub outputs: Vec<DataFile>,
+    /// The new data files, without their partition, which is the group's. `None` if the group's own files stay.
+    pub outputs: Option<Vec<DataFile>>,
     pub receipt: Receipt,
 }
 
@@ -43,8 +44,7 @@ impl Rewriter<'_> {
     ) -> Result<Rewritten> {
         let Self { table, new_files, layout, ledger, sort_memory } = *self;
         let deleted = Deleted::load(table, layout.names.as_ref(), inputs)?;
-        let mut proof =
-            GroupProof::new(table, layout, ledger, inputs.iter().map(|input| &input.data).collect())?;
+        let mut proof = GroupProof::new(table, layout, ledger, inputs)?;
         let mut writer = Writer::new(table.metadata, new_files, layout);
         let mut sorter = Sorter::new(table, new_files, layout, sort_memory)?;
         for (at, (input, deleted)) in inputs.iter().zip(&deleted.positions).enumerate() {
@@ -61,13 +61,28 @@ impl Rewriter<'_> {
             file_done();
         }
         drop(deleted);
-        sorter.map_or(Ok(()), |sorter| {
-            sorter.finish(|batch| table.files.checkpoint().and(writer.write(&batch)))
-        })?;
-        let outputs = writer.finish()?;
-        let receipt = proof.conclude(&outputs)?;
+        let sorted = |sorter: Sorter| {
+            let mut order = OrderFile::new(new_files)?;
+            sorter.finish(|batch, numbers| {
+                table.files.checkpoint()?;
+                order.write(numbers).and_then(|()| writer.write(&batch))
+            })?;
+            order.finish()
+        };
+        let (order, outputs) = (sorter.map(sorted).transpose()?, writer.finish()?);
+        let receipt = proof.conclude_rewrite(&outputs, order)?;
         writer.keep();
-        Ok(Rewritten { outputs, receipt })
+        Ok(Rewritten { outputs: Some(outputs), receipt })
+    }
+
+    /// Works out which rows of `inputs` are deleted, so that one position delete file or vector for each can take the
+    /// place of all its deletes. It writes nothing.
+    pub fn resolve_deletes(&self, inputs: &[Input]) -> Result<Rewritten> {
+        let deleted = Deleted::load(self.table, self.layout.names.as_ref(), inputs)?;
+        let deleted = deleted.into_positions(inputs.iter().map(|input| &input.data));
+        let receipt =
+            GroupProof::new(self.table, self.layout, self.ledger, inputs)?.conclude_deletes(&deleted)?;
+        Ok(Rewritten { outputs: None, receipt })
     }
 
     /// Reads every input and writes nothing, to find all that cannot be rewritten at once. It stops at the first

@@ -1,11 +1,12 @@
 //! What the engine is given: a table's document, its files, and a memory allowance.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use manifest::Walk;
+use manifest::{DataFile, Walk};
 use metadata::{TableMetadata, key_in};
 
 use crate::error::unfit;
@@ -33,6 +34,31 @@ pub trait File: Send + Sync {
 
     /// The bytes of a range that lies within the file.
     fn read(&self, range: Range<u64>) -> Result<Bytes>;
+}
+
+impl File for Bytes {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn version(&self) -> Option<u128> {
+        None
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.slice(range.start as usize..range.end as usize))
+    }
+}
+
+/// Files that are in memory, by key.
+impl Files for HashMap<String, Bytes> {
+    fn open(&self, key: &str) -> Result<Arc<dyn File>> {
+        Ok(Arc::new(self.get(key).cloned().ok_or_else(|| Error::damaged("the file is missing"))?))
+    }
+
+    fn checkpoint(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Where new files go. [`Files::open`] finds one once it is finished.
@@ -66,6 +92,19 @@ impl<'a> Table<'a> {
     pub fn key<'p>(&self, path: &'p str) -> Result<&'p str> {
         key_in(self.metadata.location(), path)
             .ok_or_else(|| unfit!("A file lies outside the table's location").in_file(path))
+    }
+
+    /// Refuses, without opening it, a data file, delete file or vector that could not be read.
+    pub fn check_format(&self, file: &DataFile) -> Result<()> {
+        let DataFile { path, format, key_metadata, .. } = file;
+        self.key(path)?;
+        if !format.eq_ignore_ascii_case("parquet") && !file.is_vector() {
+            Err(unfit!("The format is {format}, and only Parquet is rewritten").in_file(path))
+        } else if key_metadata.is_some() {
+            Err(unfit!("The file is encrypted by its writer").in_file(path))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn open(&self, path: &str) -> Result<Arc<dyn File>> {

@@ -4,6 +4,7 @@ use manifest::avro::{Codec, Writer};
 use manifest::{FieldSummary, ManifestContent, ManifestFile};
 use metadata::{MAIN_BRANCH, TableMetadata};
 use serde_json::{Value as Json, json};
+use uuid::Uuid;
 
 use super::record::Record;
 use crate::{Error, Result};
@@ -32,6 +33,24 @@ pub fn has_counts(it: &ManifestFile) -> bool {
         .all(Option::is_some)
 }
 
+/// A random id for a snapshot.
+pub fn new_snapshot_id() -> i64 {
+    (Uuid::new_v4().as_u64_pair().1 >> 2).cast_signed()
+}
+
+/// The numbers that a table's snapshots have taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Counters {
+    last_sequence_number: i64,
+    next_row_id: i64,
+}
+
+impl Counters {
+    pub fn of(metadata: &TableMetadata) -> Self {
+        Self { last_sequence_number: metadata.last_sequence_number(), next_row_id: metadata.next_row_id() }
+    }
+}
+
 /// The manifest list of a table's next snapshot, and the numbers that it takes.
 pub(crate) struct List {
     pub bytes: Vec<u8>,
@@ -39,23 +58,25 @@ pub(crate) struct List {
     pub sequence_number: Option<i64>,
     /// The first, and how many; from format v3 on.
     pub row_ids: Option<(i64, i64)>,
+    /// The table's, once it has the snapshot.
+    pub counters: Counters,
 }
 
 impl List {
     /// `written` and `kept` are as in [`NewSnapshot`].
     pub fn new(
-        metadata: &TableMetadata,
+        version: u8,
+        counters: Counters,
         id: i64,
         parent: Option<i64>,
         written: &[ManifestFile],
         kept: &[ManifestFile],
     ) -> Result<Self> {
-        let version = metadata.format_version();
         let overflow = || Error::Failed("The table's sequence numbers or row ids are used up".into());
         let number = if version == 1 {
             0
         } else {
-            metadata.last_sequence_number().checked_add(1).ok_or_else(overflow)?
+            counters.last_sequence_number.checked_add(1).ok_or_else(overflow)?
         };
         let written = written.iter().map(|manifest| ManifestFile {
             sequence_number: number,
@@ -64,7 +85,7 @@ impl List {
             ..manifest.clone()
         });
         let mut rows: Vec<ManifestFile> = written.chain(kept.iter().cloned()).collect();
-        let (first_row_id, mut next_row_id) = (metadata.next_row_id(), metadata.next_row_id());
+        let (first_row_id, mut next_row_id) = (counters.next_row_id, counters.next_row_id);
         for row in rows
             .iter_mut()
             .filter(|row| version > 2 && row.content == ManifestContent::Data && row.first_row_id.is_none())
@@ -77,6 +98,7 @@ impl List {
             bytes: Vec::new(),
             sequence_number: (version > 1).then_some(number),
             row_ids: (version > 2).then_some((first_row_id, next_row_id - first_row_id)),
+            counters: Counters { last_sequence_number: number, next_row_id },
         };
         let header =
             [("snapshot-id", id), ("format-version", version.into())].into_iter().chain(list.numbers(parent));
@@ -100,7 +122,8 @@ impl List {
 /// The snapshot's manifest list, and the updates that commit it to this version of the table.
 pub fn write_list(metadata: &TableMetadata, new: &NewSnapshot) -> Result<(Vec<u8>, [Json; 2])> {
     let (id, parent) = (new.id, metadata.current_snapshot().map(|parent| parent.id));
-    let list = List::new(metadata, id, parent, new.written, new.kept)?;
+    let list =
+        List::new(metadata.format_version(), Counters::of(metadata), id, parent, new.written, new.kept)?;
     let mut snapshot = json!({
         "snapshot-id": id,
         "timestamp-ms": new.timestamp_ms,

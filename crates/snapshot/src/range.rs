@@ -1,5 +1,6 @@
 //! The least and the greatest of some values, as bounds that hold for every engine.
 
+use manifest::FieldSummary;
 use metadata::PrimitiveType;
 use scan::Value;
 
@@ -12,8 +13,8 @@ const LOW_HALF: u128 = u64::MAX as u128;
 /// The values that a column or a partition field has taken.
 #[derive(Clone, Default)]
 pub struct Range {
-    pub(crate) has_null: bool,
-    pub(crate) has_nan: bool,
+    has_null: bool,
+    has_nan: bool,
     /// The least and the greatest that are neither null nor NaN.
     ends: Option<(Value, Value)>,
 }
@@ -35,9 +36,22 @@ impl Range {
         }
     }
 
-    /// Whether it has a value that is neither null nor NaN.
-    pub fn has_ends(&self) -> bool {
-        self.ends.is_some()
+    /// What a manifest list says of a partition field, unless no bounds hold for every engine. It cannot leave
+    /// them out, which means that there are no values, so here NaN is an upper bound, as DuckDB writes it.
+    pub(crate) fn summary(&self, kind: &PrimitiveType) -> Option<FieldSummary> {
+        let [lower_bound, upper_bound] = match &self.ends {
+            None => [None, None],
+            Some((lower, _)) if self.has_nan => {
+                [lower, &Value::Float(f64::NAN)].map(|it| Some(bound(kind, it)))
+            }
+            Some(_) => self.bounds(kind)?.map(Some),
+        };
+        Some(FieldSummary {
+            contains_null: self.has_null,
+            contains_nan: Some(self.has_nan),
+            lower_bound,
+            upper_bound,
+        })
     }
 
     /// The lower and upper bound in Iceberg's single-value encoding, unless some engine would wrongly pass over

@@ -1,7 +1,7 @@
 //! Writes a manifest.
 
 use manifest::avro::{Codec, Writer};
-use manifest::{DataFile, Entry, FieldSummary, FileContent, ManifestContent, ManifestFile, Status};
+use manifest::{DataFile, Entry, FileContent, ManifestContent, ManifestFile, Status};
 
 use super::record::Record;
 use super::{Partitioning, Range, Tuple};
@@ -85,16 +85,9 @@ impl<'a> ManifestWriter<'a> {
     /// The file, and its row for [`write_list`](super::write_list), which gives it its sequence number.
     pub fn finish(mut self, path: String) -> Result<(Vec<u8>, ManifestFile)> {
         self.flush()?;
-        let summary = |(range, kind): (&Range, _)| {
-            let [lower_bound, upper_bound] = match range.has_ends() {
-                true => range.bounds(kind)?.map(Some),
-                false => [None, None],
-            };
-            let (contains_null, contains_nan) = (range.has_null, Some(range.has_nan));
-            Some(FieldSummary { contains_null, contains_nan, lower_bound, upper_bound })
-        };
-        // Readers take a summary without bounds to mean that the field has no values, so all must go with one.
-        let partitions: Option<_> = self.ranges.iter().zip(&self.partitioning.kinds).map(summary).collect();
+        // Either every field has a summary or none has.
+        let fields = self.ranges.iter().zip(&self.partitioning.kinds);
+        let partitions: Option<_> = fields.map(|(range, kind)| range.summary(kind)).collect();
         let partitions = partitions.unwrap_or_default();
         let bytes = self.file.finish();
         let length = bytes.len() as i64;

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0006_patches.sql"),
     include_str!("../migrations/0007_job_starts.sql"),
     include_str!("../migrations/0008_changes.sql"),
+    include_str!("../migrations/0009_urgency.sql"),
 ];
 
 /// The schema version that this release writes.

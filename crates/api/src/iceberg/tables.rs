@@ -35,6 +35,8 @@ struct Transaction {
 struct Report {
     report_type: String,
     snapshot_id: Option<i64>,
+    #[serde(default)]
+    projected_field_names: Vec<String>,
 }
 
 pub(super) async fn list(scope: &Scope<'_>, namespace: &Namespace, kind: Kind) -> Result<Response> {
@@ -128,8 +130,11 @@ pub(super) async fn unregister(scope: &Scope<'_>, name: &TableName) -> Result<Re
 
 /// A report is logged at the debug level, and not kept.
 pub(super) async fn report_metrics(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
-    let Report { report_type, snapshot_id } = scope.call.json().await?;
+    let Report { report_type, snapshot_id, projected_field_names } = scope.call.json().await?;
     let table = scope.catalog.tables.describe(&scope.call.caller, name, Kind::Iceberg).await?;
     tracing::debug!(table = %table.id, kind = ?report_type, snapshot_id, "a client reported metrics");
+    if projected_field_names.iter().any(|name| name == "_file") {
+        scope.catalog.iceberg.note_row_scan(&scope.call.caller, name).await;
+    }
     no_content()
 }

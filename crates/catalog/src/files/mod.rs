@@ -29,6 +29,7 @@ pub use self::write::{CopySource, NewFile};
 use crate::catalog::Services;
 use crate::files::guard::FileGuard;
 use crate::format::Formats;
+use crate::writers::Writers;
 use crate::{Caller, Clock, Error, Metrics, Result, Table};
 
 /// The longest key, in bytes, as on AWS.
@@ -52,6 +53,7 @@ pub struct Files {
     authorizer: Arc<Authorizer>,
     guard: Arc<FileGuard>,
     formats: Arc<Formats>,
+    writers: Arc<Writers>,
 }
 
 impl Files {
@@ -64,6 +66,7 @@ impl Files {
             authorizer: services.authorizer.clone(),
             guard: guard.clone(),
             formats: formats.clone(),
+            writers: services.writers.clone(),
         })
     }
 

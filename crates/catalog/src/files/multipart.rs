@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::read::ExistingObject;
 use super::write::Install;
 use super::{ByteRange, CopySource, FileName, Files, MAX_ENTRIES, NewFile, StreamError, guard};
-use crate::{Caller, Error, Result};
+use crate::{Caller, Error, Result, Table};
 
 /// A request to start a multipart upload.
 #[derive(Debug, Clone, Default)]
@@ -160,7 +160,9 @@ impl Files {
         if !(1..=MAX_PARTS).contains(&target.number) {
             return Err(Error::Invalid(format!("A part number must be from 1 to {MAX_PARTS}")));
         }
-        Ok(self.open_upload(caller, &target.file, target.upload).await?.kept_algorithm())
+        let upload = self.open_upload(caller, &target.file, target.upload).await?;
+        Table::id_of_s3_bucket(&target.file.bucket).inspect(|table| self.writers.note_upload(*table));
+        Ok(upload.kept_algorithm())
     }
 
     async fn name_part(&self, PartTarget { upload, number, .. }: PartTarget, staged: Staged) -> Result<Part> {

@@ -111,6 +111,7 @@ impl Files {
                 if install.file.name.key.contains(".metadata.json") {
                     self.metrics.metadata_uploads.inc();
                 }
+                self.writers.note_upload(retries.table.id);
                 return Ok(object);
             }
             let (id, key) = (retries.table.id, install.file.name.key.clone());

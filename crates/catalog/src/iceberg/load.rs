@@ -2,6 +2,7 @@
 
 use access::Permit;
 use bytes::Bytes;
+use records::audit;
 
 use crate::documents::offload;
 use crate::swap::until_fresh;
@@ -20,7 +21,10 @@ impl IcebergTables {
     /// Loads an Iceberg table. If the caller holds it already, [`Loaded::json`] is empty.
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
-            let table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
+            let mut table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
+            if self.writers.wait_for_pause(table.id).await {
+                table = Box::pin(self.resolver.table_to_read(caller, name, Kind::Iceberg)).await?;
+            }
             let mut loaded = self.loader.loaded(caller, table.clone(), Bytes::new())?;
             if how.referenced_only {
                 loaded.tag.push_str("-refs");
@@ -35,6 +39,14 @@ impl IcebergTables {
             Ok(loaded)
         })
         .await
+    }
+
+    /// Notes that an engine has begun to look for the places of rows, as it does to delete or update them. Compaction
+    /// waits for its commit, so only a caller who may commit counts.
+    pub async fn note_row_scan(&self, caller: &Caller, name: &TableName) {
+        if let Ok(table) = audit::as_read(self.resolver.table_to_write(caller, name, Kind::Iceberg)).await {
+            self.writers.note_row_scan(table.id);
+        }
     }
 
     /// The document without the snapshots that no branch or tag points at.

@@ -25,6 +25,7 @@ use crate::documents::Documents;
 use crate::iceberg::verify::Verifier;
 use crate::loader::Loader;
 use crate::swap::TableWriter;
+use crate::writers::Writers;
 use crate::{Clock, Commits, Memory, Resolver, Tables};
 
 /// Creates, loads, registers and imports Iceberg tables.
@@ -35,6 +36,7 @@ pub struct IcebergTables {
     memory: Arc<Memory>,
     log: Arc<ChangeLog>,
     writer: Arc<TableWriter>,
+    writers: Arc<Writers>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
     documents: Arc<Documents>,
@@ -60,6 +62,7 @@ impl IcebergTables {
             memory: services.memory.clone(),
             log: services.log.clone(),
             writer: services.writer.clone(),
+            writers: services.writers.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
             documents: documents.clone(),

@@ -1,18 +1,22 @@
 //! A job commits against the exact version that it planned from.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use access::Permit;
 use metadata::{TableChange, TableMetadata};
 use objects::index::{self, Due};
-use records::Turn;
+use records::BriefTurn;
 use records::log::Receipt;
 use store::Tx;
 
-use super::{Lease, runs};
+use super::{Lease, Pause, runs};
 use crate::iceberg::commit::COPIES_IN_A_COMMIT;
 use crate::swap::until_fresh;
 use crate::{Error, Result};
+
+/// The longest that commits wait for a job. A writer is refused when it has waited much longer.
+const MAX_PRIORITY: Duration = Duration::from_secs(5);
 
 /// One version of the leased table.
 #[derive(Debug, Clone)]
@@ -21,9 +25,9 @@ pub struct Head {
     pub metadata: Arc<TableMetadata>,
 }
 
-/// Keeps this node's commits to the table waiting, until it is dropped.
+/// Keeps this node's commits to the table waiting, until it is dropped, or for a few seconds.
 pub struct Priority {
-    _turn: Turn,
+    _turn: BriefTurn,
 }
 
 impl Lease {
@@ -40,7 +44,17 @@ impl Lease {
 
     /// Takes a turn in the table's queue, for a job that keeps losing to writers.
     pub async fn priority(&self) -> Result<Priority> {
-        Ok(Priority { _turn: self.maintenance.queues.wait(self.table).await? })
+        Ok(Priority { _turn: self.maintenance.queues.wait_for_brief_turn(self.table, MAX_PRIORITY).await? })
+    }
+
+    /// Whether a writer is visibly at work on a delete or an update. `changed_rows` is when the last one was committed.
+    pub fn expects_commit(&self, changed_rows: Option<i64>) -> bool {
+        self.watch.expects_commit(changed_rows)
+    }
+
+    /// Waits up to `limit` for a writer to commit more than an append, and has the table's loads wait from then on.
+    pub async fn pause_after_commit(&self, limit: Duration) -> Option<Pause> {
+        self.watch.pause_after_commit(limit).await
     }
 
     /// Applies `change`, and keeps `files`, which were written under this lease. Fails with
@@ -52,8 +66,9 @@ impl Lease {
         let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
         let files: Vec<Due> = files.collect::<Result<_>>()?;
         let reservation = maintenance.memory.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
-        let (swap, metadata) =
-            maintenance.commits.prepare_own(&reservation, table, &Arc::new(change)).await?;
+        let (mut swap, metadata) =
+            maintenance.commits.prepare_own(&reservation, table, &Arc::new(change.into_upkeep())).await?;
+        swap.presses = false;
         let (table, run) = (swap.result(), self.run_id());
         let mut change = swap.change();
         if let Some((change, run)) = change.as_mut().zip(run) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
-use objects::Object;
 use objects::index::{self, Due};
+use objects::{Object, UNREAD};
 use store::Tx;
 
 use super::Lease;
@@ -14,6 +14,7 @@ use crate::{Error, Result};
 
 /// How long a job's file may go uncommitted. Reclaim then takes it, so a killed job leaves nothing behind.
 const SCRATCH_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const MAX_MARGIN: u64 = 1 << 30;
 
 impl Lease {
     /// The object under a key. One in the trash counts: a delete may have raced the commit that named it.
@@ -55,16 +56,23 @@ impl Lease {
         self.maintenance.store.write(name).await
     }
 
-    /// Deletes those of the files written under this lease that `unwanted` picks. A commit takes the expiry
-    /// off its files, so they stay even if its outcome is not known here.
+    /// Deletes those of the files written under this lease that `unwanted` picks, and frees their space.
+    /// A commit takes the expiry off its files, so they stay even if its outcome is not known here.
     pub async fn discard(&self, unwanted: impl Fn(&str) -> bool) -> Result<()> {
         let files: Vec<Due> = self.scratch.lock().extract_if(|key, _| unwanted(key)).map(|it| it.1).collect();
         if files.is_empty() {
             return Ok(());
         }
-        let now = self.now();
-        let remove =
-            move |tx: &mut Tx| files.iter().try_for_each(|due| index::remove_expired(tx, due, now).map(drop));
-        Ok(self.maintenance.store.write(remove).await?)
+        let remove = move |tx: &mut Tx| {
+            files.iter().try_for_each(|due| index::remove_expired(tx, due, UNREAD).map(drop))
+        };
+        self.maintenance.store.write(remove).await?;
+        Ok(self.maintenance.objects.reclaim_unread(self.now()).await?)
+    }
+
+    /// The bytes that jobs may still write, if the storage can tell. They leave a tenth of it to writers, up to a GiB.
+    pub async fn room(&self) -> Result<Option<u64>> {
+        let space = self.maintenance.objects.space().await?;
+        Ok(space.map(|space| space.free.saturating_sub((space.total / 10).min(MAX_MARGIN))))
     }
 }

@@ -12,8 +12,10 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::queue::{self, Cutoffs};
-use super::{LastRun, MaintenanceQueue, Outcome, Policy, Report, Timing, Wish, runs};
-use crate::{Error, Result, State, TableName};
+use super::{LastRun, MaintenanceQueue, Outcome, Policy, Report, Timing, Wish, runs, urgent};
+use crate::properties::Defaults;
+use crate::writers::Watch;
+use crate::{Error, Result, Settings, State, TableName};
 
 /// How long a lease lasts unless it is renewed.
 const TERM: Duration = Duration::from_secs(15);
@@ -23,6 +25,8 @@ const TERM: Duration = Duration::from_secs(15);
 pub enum Source {
     /// Runs that someone asked for.
     Requested,
+    /// Tables whose latest commits may have made work urgent.
+    Urgent,
     /// Tables that changed, or whose time has come.
     Background,
 }
@@ -35,6 +39,7 @@ pub struct Lease {
     name: Arc<TableName>,
     id: Uuid,
     work: Work,
+    pub(super) watch: Arc<Watch>,
     /// The files that were written and are not committed.
     pub(super) scratch: Arc<Mutex<HashMap<String, Due>>>,
     /// The token that the last commit under this lease made.
@@ -44,6 +49,7 @@ pub struct Lease {
 #[derive(Clone, Copy)]
 enum Work {
     Run { id: Uuid, wish: Wish, starts: u32 },
+    Urgent { since: i64 },
     Background { waiting_since: i64 },
 }
 
@@ -51,12 +57,14 @@ impl MaintenanceQueue {
     /// Leases the next table that has work, if there is one.
     pub async fn lease(self: &Arc<Self>, source: Source) -> Result<Option<Lease>> {
         loop {
-            let Timing { quiet, patience } = self.settings.maintenance;
+            let Timing { quiet, patience, urgent_delay } = self.settings.maintenance;
+            let pressed_by = self.clock.before(urgent_delay);
             let (now, until, retry_at) = (self.clock.now(), self.clock.after(TERM), self.clock.after(quiet));
             let cutoffs =
                 Cutoffs { now, quiet: self.clock.before(quiet), overdue: self.clock.before(patience) };
             let find = move |tx: &mut Tx| match source {
                 Source::Requested => runs::next(tx, now),
+                Source::Urgent => urgent::next(tx, now, pressed_by),
                 Source::Background => queue::next(tx, cutoffs),
             };
             let Some(table) = self.store.scan(find).await? else { return Ok(None) };
@@ -68,6 +76,9 @@ impl MaintenanceQueue {
                 }
                 let work = match runs::start(tx, table)? {
                     Some((id, wish, starts)) => Work::Run { id, wish, starts },
+                    None if source == Source::Urgent => {
+                        urgent::relieve(tx, table).map(|()| Work::Urgent { since: now })?
+                    }
                     None => {
                         Work::Background { waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now) }
                     }
@@ -77,7 +88,8 @@ impl MaintenanceQueue {
             if let Some((work, name)) = self.store.write(take).await? {
                 let (maintenance, name, (scratch, own_token)) =
                     (self.clone(), name.into(), Default::default());
-                return Ok(Some(Lease { maintenance, table, name, id, work, scratch, own_token }));
+                let watch = Arc::new(self.writers.watch(table));
+                return Ok(Some(Lease { maintenance, table, name, id, work, watch, scratch, own_token }));
             }
         }
     }
@@ -98,15 +110,38 @@ impl Lease {
     pub fn wish(&self) -> Option<Wish> {
         match self.work {
             Work::Run { wish, .. } => Some(wish),
-            Work::Background { .. } => None,
+            Work::Urgent { .. } | Work::Background { .. } => None,
         }
+    }
+
+    /// Whether only work that cannot wait is to be done.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self.work, Work::Urgent { .. })
+    }
+
+    /// Whether an urgent lease would be taken, but for this one.
+    pub async fn is_pressed(&self) -> Result<bool> {
+        let (table, by) =
+            (self.table, self.maintenance.clock.before(self.settings().maintenance.urgent_delay));
+        self.maintenance.store.read(move |tx| urgent::is_pressed(tx, table, by)).await
+    }
+
+    /// The catalog's settings.
+    pub fn settings(&self) -> &Settings {
+        &self.maintenance.settings
+    }
+
+    /// What the namespaces above the table set for it.
+    pub async fn defaults(&self) -> Result<Defaults> {
+        let table = self.record().await?;
+        self.maintenance.store.read(move |tx| Defaults::of(tx, &table)).await
     }
 
     /// The id of the requested run, if this is one.
     pub(super) fn run_id(&self) -> Option<Uuid> {
         match self.work {
             Work::Run { id, .. } => Some(id),
-            Work::Background { .. } => None,
+            Work::Urgent { .. } | Work::Background { .. } => None,
         }
     }
 
@@ -114,7 +149,7 @@ impl Lease {
     pub fn earlier_starts(&self) -> u32 {
         match self.work {
             Work::Run { starts, .. } => starts.saturating_sub(1),
-            Work::Background { .. } => 0,
+            Work::Urgent { .. } | Work::Background { .. } => 0,
         }
     }
 
@@ -138,7 +173,7 @@ impl Lease {
     pub async fn may_commit(&self) -> Result<bool> {
         let Work::Background { waiting_since } = self.work else { return Ok(true) };
         let (table, clock) = (self.record().await?, &self.maintenance.clock);
-        let Timing { quiet, patience } = self.maintenance.settings.maintenance;
+        let Timing { quiet, patience, .. } = self.maintenance.settings.maintenance;
         Ok(table.modified_at <= clock.before(quiet)
             || waiting_since <= clock.before(patience)
             || *self.own_token.lock() == Some(table.token))
@@ -152,7 +187,7 @@ impl Lease {
         let renew = move |tx: &mut Tx| match work {
             _ if !queue::extend(tx, table, id, until)? => Ok(false),
             Work::Run { id, .. } => runs::update(tx, id, &report, now).map(|()| true),
-            Work::Background { .. } => Ok(runs::waiting(tx, table)? == 0),
+            Work::Urgent { .. } | Work::Background { .. } => Ok(runs::waiting(tx, table)? == 0),
         };
         self.maintenance.store.write(renew).await
     }
@@ -182,6 +217,12 @@ impl Lease {
             queue::set_last_runs(tx, table, &last)?;
             match work {
                 Work::Run { id, .. } => runs::update(tx, id, &report, now),
+                Work::Urgent { since } => urgent::rest(
+                    tx,
+                    table,
+                    now + urgent::rest_ms(&report, now - since),
+                    due_at.filter(|at| *at <= now),
+                ),
                 Work::Background { .. } => queue::set_due(tx, table, due_at.map(|at| at.max(soonest))),
             }
         };

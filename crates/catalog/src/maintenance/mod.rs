@@ -13,6 +13,7 @@ pub(crate) mod queue;
 mod report;
 mod runs;
 mod sweep;
+pub(crate) mod urgent;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,20 +37,28 @@ pub use crate::aws::{Job, Policy, Strategy};
 use crate::catalog::Services;
 use crate::documents::Documents;
 use crate::files::guard::FileGuard;
+pub use crate::writers::Pause;
+use crate::writers::Writers;
 use crate::{Clock, Commits, Error, Memory, Metrics, Resolver, Result, Settings};
 
 /// When background jobs may commit.
 #[derive(Debug, Clone, Copy)]
 pub struct Timing {
-    /// How long a table must go without a commit. A job's commit can cost a racing writer its own.
+    /// How long a table must go without a commit before work that is not urgent commits.
     pub quiet: Duration,
     /// How long a job waits for that.
     pub patience: Duration,
+    /// How long after a commit a worker looks whether it has made work urgent.
+    pub urgent_delay: Duration,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        Self { quiet: Duration::from_secs(300), patience: Duration::from_secs(3600) }
+        Self {
+            quiet: Duration::from_secs(300),
+            patience: Duration::from_secs(3600),
+            urgent_delay: Duration::from_secs(1),
+        }
     }
 }
 
@@ -80,6 +89,7 @@ pub struct MaintenanceQueue {
     documents: Arc<Documents>,
     guard: Arc<FileGuard>,
     commits: Arc<Commits>,
+    writers: Arc<Writers>,
     run_requested: Notify,
 }
 
@@ -104,6 +114,7 @@ impl MaintenanceQueue {
             documents: documents.clone(),
             guard: guard.clone(),
             commits: commits.clone(),
+            writers: services.writers.clone(),
             run_requested: Notify::new(),
         })
     }

@@ -12,9 +12,16 @@ pub(crate) type LastRuns = BTreeMap<Job, LastRun>;
 
 /// Notes a change to a table. Until a worker has seen that, further ones write nothing.
 pub(crate) fn mark(tx: &mut Tx, table: Uuid, now: i64) -> Result<()> {
-    let sql = "INSERT INTO upkeep (table_id, changed_at) VALUES (?1, ?2) ON CONFLICT (table_id) \
-               DO UPDATE SET changed_at = excluded.changed_at WHERE upkeep.changed_at IS NULL";
-    tx.execute(sql, params![table, now])?;
+    mark_commit(tx, table, now, false)
+}
+
+/// The same for a commit, which may also [press](super::urgent) the table.
+pub(crate) fn mark_commit(tx: &mut Tx, table: Uuid, now: i64, presses: bool) -> Result<()> {
+    let sql = "INSERT INTO upkeep (table_id, changed_at, pressed_at) VALUES (?1, ?2, ?3) ON CONFLICT (table_id) \
+               DO UPDATE SET changed_at = COALESCE(upkeep.changed_at, excluded.changed_at), \
+               pressed_at = COALESCE(upkeep.pressed_at, excluded.pressed_at) \
+               WHERE upkeep.changed_at IS NULL OR (upkeep.pressed_at IS NULL AND excluded.pressed_at IS NOT NULL)";
+    tx.execute(sql, params![table, now, presses.then_some(now)])?;
     Ok(())
 }
 

@@ -2,19 +2,19 @@
 
 use std::collections::HashSet;
 
-use catalog::maintenance::Head;
+use catalog::maintenance::{Head, Tally};
 use manifest::{DataFile, ManifestContent, ManifestFile};
 use metadata::TableMetadata;
 use rows::proof::{Opened, Receipt, prove_commit};
-use rows::{Listing, Table, identity};
-use snapshot::{NewSnapshot, path_of, write_list};
-use uuid::Uuid;
+use rows::{DeleteWriter, Input, Listing, Rewritten, Table, identity};
+use snapshot::{NewSnapshot, new_snapshot_id, path_of, write_list};
 
 use super::branches;
 use super::plan::{self, Plan};
-use super::reconcile::reconcile;
+use super::reconcile::{Deletes, Outcome, reconcile};
 use super::relist::{self, Edit};
 use super::rewrite::Replacement;
+use super::rules::by_position;
 use super::survey::Survey;
 use super::totals::Totals;
 use crate::task::Task;
@@ -23,8 +23,8 @@ use crate::{Error, Result};
 /// How a pass ended.
 pub(super) struct Committed {
     pub totals: Totals,
-    /// Whether any group had to be given up.
-    pub lost_groups: bool,
+    /// The files of the groups that had to be given up.
+    pub discarded: Tally,
 }
 
 /// Manifests that were written against one snapshot. Appends to that snapshot leave them valid, and their proof.
@@ -47,8 +47,9 @@ pub(super) fn commit(
     replacements: &[Replacement],
     opened: &Opened,
 ) -> Result<Committed> {
-    let mut draft: Option<Draft> = None;
-    task.until_committed(|head| {
+    let (mut draft, mut writer, read_at) =
+        (None::<Draft>, DeleteWriter::new(start, task), sequence_of(start));
+    task.between_writes(|head| {
         // The branch's commit has marked the table, so all jobs come round again.
         if branches::held_until(task, &head.metadata).is_some() {
             return Err(Error::Stopped);
@@ -60,27 +61,58 @@ pub(super) fn commit(
         };
         let current = draft.insert(match reusable {
             Some(draft) => draft,
-            None => Draft::new(task, &table, sequence_of(start), if fits { replacements } else { &[] })?,
+            None => Draft::new(task, &table, read_at, if fits { replacements } else { &[] }, &mut writer)?,
         });
-        let prove = |list: &str, receipts: &[&Receipt]| {
-            prove_commit(&table, opened, list, sequence_of(start), receipts)
-        };
-        let totals = current.commit(task, &table, &head, prove)?;
-        Ok(Committed { totals, lost_groups: current.receipts.len() < replacements.len() })
+        let prove = |list: &str, receipts: &[&Receipt]| prove_commit(&table, opened, list, read_at, receipts);
+        let (totals, mut discarded) = (current.commit(task, &table, &head, prove)?, Tally::default());
+        let is_lost =
+            |it: &&Replacement| !current.receipts.iter().any(|held| std::ptr::eq(*held, &it.new.receipt));
+        let lost = replacements.iter().filter(is_lost).flat_map(|it| &it.inputs);
+        lost.for_each(|input| discarded.add(input.data.file.size.unsigned_abs()));
+        Ok(Committed { totals, discarded })
     })
 }
 
 /// What the table would hold after the plan, if each group kept its size.
 pub(super) fn estimate(task: &Task, table: &Table, plan: &Plan) -> Result<Totals> {
-    let size = |group| i64::try_from(plan.rules.bytes(group)).unwrap_or(i64::MAX);
-    let merged: Vec<_> =
-        plan.groups.iter().map(|group| [DataFile { size: size(group), ..DataFile::default() }]).collect();
-    let groups: Vec<_> =
-        plan.groups.iter().zip(&merged).map(|(inputs, outputs)| (&inputs[..], &outputs[..])).collect();
+    let outcome = |at: usize, inputs: &[Input]| {
+        let size = i64::try_from(plan.rules.bytes(inputs)).unwrap_or(i64::MAX);
+        let outputs = plan.groups[at].rewrites.then(|| vec![DataFile { size, ..DataFile::default() }]);
+        Ok(Some(Outcome { outputs, deletes: inputs.iter().map(|_| Deletes::Unchanged).collect() }))
+    };
+    let groups: Vec<_> = plan.groups.iter().map(|group| &group.inputs[..]).collect();
     let mut survey = Survey::new(task, table)?;
-    let mut totals = reconcile(&mut survey, sequence_of(table.metadata), &groups)?.0.after;
+    let mut totals = reconcile(&mut survey, sequence_of(table.metadata), &groups, outcome)?.0.after;
     totals.manifests = relist::estimate(table.metadata, &survey, plan.has_work)?;
     Ok(totals)
+}
+
+/// Brings a group up to its inputs as they are `now`: rows that were deleted since follow it.
+fn outcome(
+    table: &Table,
+    new: &Rewritten,
+    now: &[Input],
+    read_at: i64,
+    writer: &mut DeleteWriter,
+) -> Result<Option<Outcome>> {
+    // A delete that has just arrived and cannot be read is named by the next pass.
+    let positions =
+        new.receipt.positions(table, now, read_at).or_else(|error| error.into_fault().map(|_| None))?;
+    let Some(positions) = positions else { return Ok(None) };
+    let mut deletes = Vec::new();
+    for (at, wanted) in positions.iter().enumerate() {
+        let has_one = |input: &Input| match Vec::from_iter(by_position(input))[..] {
+            [only] => only.partition == input.data.partition,
+            _ => false,
+        };
+        let is_done = wanted.is_empty() || (wanted.is_listed && now.get(at).is_some_and(has_one));
+        deletes.push(if is_done {
+            Deletes::Unchanged
+        } else {
+            Deletes::Replaced(writer.write(wanted)?.into())
+        });
+    }
+    Ok(Some(Outcome { outputs: new.outputs.clone(), deletes }))
 }
 
 fn sequence_of(metadata: &TableMetadata) -> i64 {
@@ -94,13 +126,20 @@ fn has_same_layout(a: &TableMetadata, b: &TableMetadata) -> bool {
 
 impl<'a> Draft<'a> {
     /// `read_at` is the sequence number of the snapshot from which `replacements` were made.
-    fn new(task: &Task, table: &Table, read_at: i64, replacements: &'a [Replacement]) -> Result<Self> {
-        let groups: Vec<_> = replacements.iter().map(|it| (&it.inputs[..], &it.new.outputs[..])).collect();
+    fn new(
+        task: &Task,
+        table: &Table,
+        read_at: i64,
+        replacements: &'a [Replacement],
+        writer: &mut DeleteWriter,
+    ) -> Result<Self> {
+        let groups: Vec<_> = replacements.iter().map(|it| &it.inputs[..]).collect();
         let mut survey = Survey::new(task, table)?;
-        let (mut edit, holding) = reconcile(&mut survey, read_at, &groups)?;
+        let outcome = |at: usize, now: &[Input]| outcome(table, &replacements[at].new, now, read_at, writer);
+        let (mut edit, holding) = reconcile(&mut survey, read_at, &groups, outcome)?;
         let held = replacements.iter().zip(holding).filter(|(_, holds)| *holds);
-        edit.rewrite.extend(relist::worth_merging(table.metadata, &survey, plan::min_manifests(task))?);
-        let snapshot_id = (Uuid::new_v4().as_u64_pair().1 >> 2).cast_signed();
+        edit.rewrite.extend(relist::worth_merging(table.metadata, &survey, plan::thresholds(task).files)?);
+        let snapshot_id = new_snapshot_id();
         Ok(Self {
             snapshot_id,
             sequence: sequence_of(table.metadata),
@@ -148,7 +187,7 @@ impl<'a> Draft<'a> {
             self.manifests.iter().enumerate().filter(stays).map(|(_, it)| it.clone()).collect();
         let mut totals = edit.after;
         totals.manifests = Totals::of_manifests(written.iter().chain(&kept)).manifests;
-        if !edit.rewrite.is_empty() {
+        if !edit.is_empty() {
             let metadata = &head.metadata;
             let key = snapshot::list_key(metadata, *id);
             let list_path = &path_of(metadata, &key);

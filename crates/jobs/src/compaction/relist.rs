@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use catalog::maintenance::Tally;
-use manifest::{Columns, Entry, ManifestContent, ManifestFile, Status, Walk};
+use manifest::{Columns, Entry, FileContent, ManifestContent, ManifestFile, Status, Walk};
 use metadata::TableMetadata;
 use rows::{Identity, LiveFile, Table, identity, properties};
 use snapshot::{ManifestWriter, Partitioning, has_counts, manifest_key, path_of};
@@ -33,6 +33,15 @@ pub(super) struct Edit {
 }
 
 impl Edit {
+    pub fn is_empty(&self) -> bool {
+        self.add.is_empty() && self.rewrite.is_empty()
+    }
+
+    pub fn add_file(&mut self, file: LiveFile) {
+        self.added.add(&file.file);
+        self.add.push(file);
+    }
+
     pub fn drop_file(&mut self, file: &LiveFile) {
         self.remove.insert(identity(&file.file));
         self.rewrite.insert(file.manifest);
@@ -100,7 +109,7 @@ pub(super) fn write(
     edit: &mut Edit,
     snapshot_id: i64,
 ) -> Result<Vec<ManifestFile>> {
-    if edit.rewrite.is_empty() {
+    if edit.is_empty() {
         return Ok(Vec::new());
     }
     let (metadata, manifests) = (table.metadata, survey.manifests());
@@ -110,8 +119,9 @@ pub(super) fn write(
     let is_spent = |it: &ManifestFile| (it.added_files, it.existing_files) == (Some(0), Some(0));
     let unfit = manifests.iter().enumerate().filter(|(_, it)| !has_counts(it) || is_spent(it));
     edit.rewrite.extend(unfit.map(|(at, _)| at).filter(|at| !survey.frozen.contains(at)));
-    let families: BTreeSet<Family> =
-        edit.rewrite.iter().filter_map(|&at| manifests.get(at)).map(family).collect();
+    let family_of = |added: &LiveFile| (added.partition.0, added.file.content == FileContent::Data);
+    let sources = edit.rewrite.iter().filter_map(|&at| manifests.get(at));
+    let families: BTreeSet<Family> = sources.map(family).chain(edit.add.iter().map(family_of)).collect();
     let small = small(metadata, survey)?.into_iter().filter(|(family, _)| families.contains(family));
     edit.rewrite.extend(small.flat_map(|(_, positions)| positions));
 
@@ -129,7 +139,7 @@ pub(super) fn write(
             open: None,
             written: &mut written,
         };
-        for added in edit.add.iter().filter(|added| is_data && added.partition.0 == spec_id) {
+        for added in edit.add.iter().filter(|added| family_of(added) == (spec_id, is_data)) {
             let (snapshot_id, sequence_number) = (Some(snapshot_id), Some(added.sequence));
             sink.add(&Entry { snapshot_id, sequence_number, file: added.file.clone(), ..Entry::default() })?;
         }

@@ -5,20 +5,24 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use metadata::TableMetadata;
 use parking_lot::Mutex;
 use rows::proof::{Ledger, Opened};
-use rows::{Fault, FaultKind, Layout, Rewriter, Rewritten, Table};
+use rows::{Fault, FaultKind, Input, Layout, Rewriter, Rewritten, Table};
 use tokio::sync::SemaphorePermit;
 
-use super::plan::{Group, Plan, Rules};
+use super::packer::Group;
+use super::plan::Plan;
+use super::rules::Rules;
 use crate::left::Left;
 use crate::task::Task;
 use crate::{Error, Result, priority};
 
+/// The room that a sort takes on the disk, for each byte of its inputs: its runs, and then its outputs.
+const SORT_ROOM: u64 = 3;
 /// A smaller rewrite is over before requests feel it, and is not made to wait for an idle core.
 const LONG_WORK_BYTES: u64 = 16 << 20;
 
-/// A group, and the files that hold its rows now.
+/// A group, and what is to take its place.
 pub(super) struct Replacement {
-    pub inputs: Group,
+    pub inputs: Vec<Input>,
     pub new: Rewritten,
 }
 
@@ -42,16 +46,16 @@ pub(super) fn all(
 ) -> Result<Vec<Replacement>> {
     let Plan { groups, rules, deletes, .. } = plan;
     let ledger = Ledger::new(table, if groups.is_empty() { &[] } else { &deletes }, opened)?;
-    task.advance(0, groups.iter().map(|group| group.len() as u64).sum());
+    task.advance(0, groups.iter().map(|group| group.inputs.len() as u64).sum());
     let is_long =
-        groups.iter().map(|group| rules.bytes(group)).fold(0, u64::saturating_add) >= LONG_WORK_BYTES;
+        groups.iter().map(|group| rules.bytes(&group.inputs)).fold(0, u64::saturating_add) >= LONG_WORK_BYTES;
     let (use_idle_time, left, next) = (AtomicBool::new(is_long), Mutex::new(left), AtomicUsize::new(0));
     let pass = Pass { task, metadata: table.metadata, rules: &rules, ledger, use_idle_time, left };
     let work = || {
         let mut done = Vec::new();
-        while let Some(inputs) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
+        while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
             done.extend(
-                pass.rewrite(inputs.clone()).inspect_err(|_| next.store(groups.len(), Ordering::Relaxed))?,
+                pass.work_on(group.clone()).inspect_err(|_| next.store(groups.len(), Ordering::Relaxed))?,
             );
         }
         Ok(done)
@@ -67,15 +71,28 @@ pub(super) fn all(
 
 impl Pass<'_> {
     /// A group that meets a fault is tried again with the memory of all threads, and without its faulty files.
-    fn rewrite(&self, mut inputs: Group) -> Result<Option<Replacement>> {
+    fn work_on(&self, mut group: Group) -> Result<Option<Replacement>> {
         let shared = self.threads(1)?;
-        if let Ok(new) = self.attempt(&inputs, &self.task.table(self.metadata))? {
-            return Ok(Some(Replacement { inputs, new }));
+        let room = self.rules.bytes(&group.inputs).saturating_mul(if self.rules.layout.is_sorted() {
+            SORT_ROOM
+        } else {
+            1
+        });
+        let Some(_room) = self.task.room_for(if group.rewrites { room } else { 0 })? else {
+            self.leave_group(
+                &group,
+                unfit(format!("The disk lacks room for {} MiB more", room.div_ceil(1 << 20))),
+            );
+            return Ok(None);
+        };
+        if let Ok(new) = self.attempt(&group, &self.task.table(self.metadata))? {
+            return Ok(self.if_gained(group, new));
         }
         drop(shared);
         let (_alone, table) = (self.threads(self.task.worker.threads)?, self.task.large_table(self.metadata));
-        while self.rules.gains(&inputs) {
-            let (faults, before) = (self.rewriter(&table).faults(&inputs)?, inputs.len());
+        while if group.rewrites { self.rules.gains(&group.inputs) } else { !group.inputs.is_empty() } {
+            let inputs = &mut group.inputs;
+            let (faults, before) = (self.rewriter(&table).faults(inputs)?, inputs.len());
             inputs.retain(|input| {
                 !faults.iter().any(|it| it.file.as_ref().is_some_and(|path| input.needs(path)))
             });
@@ -83,29 +100,39 @@ impl Pass<'_> {
                 faults.into_iter().for_each(|fault| self.leave(fault));
                 continue;
             }
-            match self.attempt(&inputs, &table)? {
-                Ok(new) => return Ok(Some(Replacement { inputs, new })),
-                Err(fault) => {
-                    let first = inputs.first().map(|input| input.data.file.path.clone());
-                    let reason = format!("{} (a group of {before} files is left alone)", fault.reason);
-                    self.leave(Fault { file: fault.file.or(first), reason, ..fault });
-                    break;
-                }
+            match self.attempt(&group, &table)? {
+                Ok(new) => return Ok(self.if_gained(group, new)),
+                Err(fault) => self.leave_group(&group, fault),
             }
+            break;
         }
         Ok(None)
     }
 
-    fn attempt(&self, inputs: &Group, table: &Table) -> Result<Result<Rewritten, Fault>> {
+    fn if_gained(&self, group: Group, new: Rewritten) -> Option<Replacement> {
+        if new.outputs.as_ref().is_some_and(|outputs| !self.rules.has_gained(&group.inputs, outputs)) {
+            self.leave_group(&group, unfit("A rewrite gave no better files, and was discarded".into()));
+            return None;
+        }
+        Some(Replacement { inputs: group.inputs, new })
+    }
+
+    fn attempt(&self, Group { inputs, rewrites }: &Group, table: &Table) -> Result<Result<Rewritten, Fault>> {
         let once = || {
-            let mut files_read = 0;
-            let rewritten = self.rewriter(table).rewrite(inputs, || {
+            let (rewriter, mut files_read) = (self.rewriter(table), 0);
+            let mut file_done = || {
                 self.task.advance(1, 0);
                 files_read += 1;
-            });
+            };
+            let done = match rewrites {
+                true => rewriter.rewrite(inputs, file_done),
+                false => {
+                    rewriter.resolve_deletes(inputs).inspect(|_| inputs.iter().for_each(|_| file_done()))
+                }
+            };
             // They may be read again.
-            self.task.advance(0, if rewritten.is_ok() { 0 } else { files_read });
-            Ok(rewritten.map(Ok).or_else(|error| error.into_fault().map(Err))?)
+            self.task.advance(0, if done.is_ok() { 0 } else { files_read });
+            Ok(done.map(Ok).or_else(|error| error.into_fault().map(Err))?)
         };
         if self.use_idle_time.load(Ordering::Relaxed) {
             match priority::in_idle_time(once) {
@@ -127,10 +154,20 @@ impl Pass<'_> {
         self.task.runtime.block_on(permits).map_err(|_| Error::Stopped)
     }
 
+    fn leave_group(&self, Group { inputs, .. }: &Group, fault: Fault) {
+        let first = inputs.first().map(|input| input.data.file.path.clone());
+        let reason = format!("{} (a group of {} files is left alone)", fault.reason, inputs.len());
+        self.leave(Fault { file: fault.file.or(first), reason, ..fault });
+    }
+
     fn leave(&self, mut fault: Fault) {
         if fault.kind == FaultKind::TooLarge {
             fault.reason += " (see --memory-budget)";
         }
         self.left.lock().add(fault);
     }
+}
+
+fn unfit(reason: String) -> Fault {
+    Fault { kind: FaultKind::Unfit, reason, file: None }
 }

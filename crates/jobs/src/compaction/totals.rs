@@ -4,7 +4,7 @@ use catalog::maintenance::{Change, Tally};
 use manifest::{DataFile, FileContent, ManifestFile};
 use serde_json::{Map, Value as Json};
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Totals {
     pub data: Tally,
     pub deletes: Tally,
@@ -47,9 +47,11 @@ impl Totals {
     /// parent: engines answer `count(*)` from them.
     pub fn summary(&self, added: &Self, removed: &Self) -> Json {
         let bytes = |totals: &Self| i128::from(totals.data.with(totals.deletes).bytes);
-        let numbers: [(&str, i128); 15] = [
+        let numbers: [(&str, i128); 17] = [
             ("added-data-files", added.data.count.into()),
             ("added-records", added.records.into()),
+            ("added-delete-files", added.deletes.count.into()),
+            ("added-position-deletes", added.position_deletes.into()),
             ("added-files-size", bytes(added)),
             ("deleted-data-files", removed.data.count.into()),
             ("deleted-records", removed.records.into()),

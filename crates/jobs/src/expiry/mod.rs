@@ -1,5 +1,6 @@
 //! Snapshot expiry: commit first, then trash what only the expired snapshots reached.
 
+mod cap;
 mod freed;
 mod retention;
 mod statistics;
@@ -15,14 +16,38 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::freed::Freed;
-use self::retention::Expired;
+use self::retention::{Expired, Terms};
 use crate::task::{Done, Task};
 use crate::{Error, Result, orphans, properties};
+
+/// Whether a tenth more snapshots than the cap are there to be expired, or the document is nearly full.
+pub(crate) fn is_urgent(task: &Task, metadata: &TableMetadata, policy: &Policy) -> Result<bool> {
+    let terms = terms(task)?;
+    let (Ok(()), Ok(cap)) = (properties::check_gc(metadata), terms.cap(metadata)) else { return Ok(false) };
+    let least = match cap {
+        _ if cap::surplus(metadata, policy, terms.size_limit) > 0 => 1,
+        Some(cap) if metadata.snapshots().len() > cap => cap.div_ceil(10),
+        _ => return Ok(false),
+    };
+    Ok(retention::expired(metadata, policy, &terms).is_ok_and(|expired| expired.snapshots.len() >= least))
+}
+
+fn terms(task: &Task) -> Result<Terms> {
+    let settings = task.lease.settings();
+    let grace = if task.lease.wish().is_some() { 0 } else { settings.maintenance.quiet.as_millis() };
+    Ok(Terms {
+        now: task.lease.now(),
+        older_than_ms: task.wish().older_than_ms,
+        defaults: task.call(|lease| async move { lease.defaults().await })?,
+        size_limit: settings.max_metadata_size,
+        grace_ms: i64::try_from(grace).unwrap_or(i64::MAX),
+    })
+}
 
 pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
     let plan = |metadata: &TableMetadata, policy: &Policy| {
         properties::check_gc(metadata)?;
-        retention::expired(metadata, policy, task.wish().older_than_ms, task.lease.now())
+        retention::expired(metadata, policy, &terms(task)?)
     };
     let first = task.head()?.metadata;
     let expired = plan(&first, policy)?;

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use catalog::maintenance::Policy;
-use metadata::{MAIN_BRANCH, RefKind, SnapshotRef, TableMetadata};
+use catalog::properties::{Defaults, MAX_SNAPSHOTS, MAX_WRITER_AGE};
+use metadata::{MAIN_BRANCH, RefKind, Snapshot, SnapshotRef, TableMetadata};
 
-use super::writers;
+use super::{cap, writers};
 use crate::Result;
 use crate::ages::Ages;
 use crate::error::skipped;
@@ -19,6 +20,37 @@ pub(super) struct Expired {
     pub snapshots: Vec<i64>,
     /// When the first of those that are kept for their youth comes of age.
     pub next_at: Option<i64>,
+}
+
+/// What bears on an expiry, besides the table and its policy.
+#[derive(Debug, Default)]
+pub(super) struct Terms {
+    pub now: i64,
+    /// Replaces the table's snapshot age, but not a branch's own.
+    pub older_than_ms: Option<u64>,
+    pub defaults: Defaults,
+    /// Of the table's document.
+    pub size_limit: u64,
+    /// How long the snapshot before a compaction stays, for a writer that began from it.
+    pub grace_ms: i64,
+}
+
+impl Terms {
+    /// One of Floeberg's own properties.
+    fn number(&self, metadata: &TableMetadata, name: &str, least: i64) -> Result<Option<i64>> {
+        let parse = |text: &str| {
+            let number = text.trim().parse().ok().filter(|number| *number >= least);
+            number.ok_or_else(|| {
+                skipped!("The property {name} is {text:?}, and not a whole number of at least {least}")
+            })
+        };
+        self.defaults.get(metadata, name).map(parse).transpose()
+    }
+
+    /// How many snapshots of a branch are kept in a row, at most.
+    pub fn cap(&self, metadata: &TableMetadata) -> Result<Option<usize>> {
+        Ok(self.number(metadata, MAX_SNAPSHOTS, 1)?.map(|cap| usize::try_from(cap).unwrap_or(usize::MAX)))
+    }
 }
 
 /// One limit of retention, from wherever it can be set.
@@ -35,18 +67,12 @@ impl Limit {
     }
 }
 
-/// What has expired at `now`. `older_than_ms` replaces the table's snapshot age, but not a branch's own.
-pub(super) fn expired(
-    metadata: &TableMetadata,
-    policy: &Policy,
-    older_than_ms: Option<u64>,
-    now: i64,
-) -> Result<Expired> {
+pub(super) fn expired(metadata: &TableMetadata, policy: &Policy, terms: &Terms) -> Result<Expired> {
     let property = |name: &str| match number::<i64>(metadata, name)? {
         Some(value) if value < 0 => Err(skipped!("The property {name} is negative")),
         value => Ok(value),
     };
-    let age = match older_than_ms {
+    let age = match terms.older_than_ms {
         Some(age) => {
             Limit { property: None, configured: None, default: i64::try_from(age).unwrap_or(i64::MAX) }
         }
@@ -62,9 +88,11 @@ pub(super) fn expired(
         default: Policy::MIN_SNAPSHOTS.into(),
     };
     let ref_age = property("history.expire.max-ref-age-ms")?;
-    let writer_age = property(writers::AGE_PROPERTY)?;
+    let writer_age = terms.number(metadata, MAX_WRITER_AGE, 0)?;
+    let cap = terms.cap(metadata)?;
+    let restore_points = cap.map(|_| cap::restore_points(metadata)).unwrap_or_default();
 
-    let mut clock = Ages::at(now);
+    let mut clock = Ages::at(terms.now);
     let (mut refs, mut reached) = (Vec::new(), HashSet::new());
     let mut kept: HashSet<i64> = metadata.current_snapshot().map(|current| current.id).into_iter().collect();
     for (name, reference) in metadata.refs() {
@@ -84,15 +112,34 @@ pub(super) fn expired(
             let count = count.max(1);
             let count =
                 count.max(writers::chain_length(metadata, snapshot_id, count, writer_age, &mut clock));
+            let is_new_compaction = |it: &&Snapshot| {
+                terms.grace_ms > 0
+                    && metadata.is_own_compaction(it)
+                    && clock.is_young(it.timestamp_ms, terms.grace_ms)
+            };
+            let compactions = metadata.ancestors(snapshot_id).take_while(is_new_compaction).count();
+            let count = usize::try_from(count).unwrap_or(usize::MAX).max(compactions + 1);
             reached.extend(metadata.ancestors(snapshot_id).map(|snapshot| snapshot.id));
-            let recent = (0..).zip(metadata.ancestors(snapshot_id));
+            let recent = metadata.ancestors(snapshot_id).enumerate();
             let recent = recent.take_while(|(at, it)| *at < count || clock.is_young(it.timestamp_ms, age));
-            kept.extend(recent.map(|(_, snapshot)| snapshot.id));
+            let in_a_row = cap.unwrap_or(usize::MAX).max(count);
+            kept.extend(
+                recent
+                    .filter(|(at, it)| *at < in_a_row || restore_points.contains(&it.id))
+                    .map(|(_, it)| it.id),
+            );
         }
     }
     // A young snapshot on no branch may be a staged write, or the way back from a rollback.
-    let snapshots = metadata.snapshots().filter(|it| {
+    let (mut gone, mut staying): (Vec<_>, Vec<_>) = metadata.snapshots().partition(|it| {
         !kept.contains(&it.id) && (reached.contains(&it.id) || !clock.is_young(it.timestamp_ms, age.of(None)))
     });
-    Ok(Expired { refs, snapshots: snapshots.map(|snapshot| snapshot.id).collect(), next_at: clock.next_at })
+    let surplus = cap::surplus(metadata, policy, terms.size_limit).saturating_sub(gone.len());
+    if surplus > 0 {
+        let named: HashSet<_> = metadata.refs().values().map(|reference| reference.snapshot_id).collect();
+        staying.retain(|snapshot| !named.contains(&snapshot.id));
+        staying.sort_by_key(|snapshot| (snapshot.sequence_number, snapshot.timestamp_ms));
+        gone.extend(staying.into_iter().take(surplus));
+    }
+    Ok(Expired { refs, snapshots: gone.iter().map(|snapshot| snapshot.id).collect(), next_at: clock.next_at })
 }

@@ -2,7 +2,7 @@ use catalog::maintenance::Policy;
 use metadata::TableMetadata;
 use serde_json::{Value, json};
 
-use super::retention::{Expired, expired};
+use super::retention::{Expired, Terms, expired};
 use crate::Error;
 
 const DAY: i64 = 86_400_000;
@@ -27,6 +27,10 @@ fn table(properties: Value, mut refs: Value) -> TableMetadata {
     TableMetadata::parse(document.to_string().into()).unwrap()
 }
 
+fn terms(older_than_ms: Option<u64>) -> Terms {
+    Terms { now: NOW, older_than_ms, size_limit: u64::MAX, ..Terms::default() }
+}
+
 fn age(days: i64) -> Value {
     json!({"history.expire.max-snapshot-age-ms": (days * DAY).to_string()})
 }
@@ -34,12 +38,12 @@ fn age(days: i64) -> Value {
 fn gone(properties: Value, refs: Value, configured_days: Option<u32>, older_than: Option<u64>) -> Vec<i64> {
     let mut policy = Policy::default();
     policy.snapshot_age_hours = configured_days.map(|days| days * 24);
-    expired(&table(properties, refs), &policy, older_than, NOW).unwrap().snapshots
+    expired(&table(properties, refs), &policy, &terms(older_than)).unwrap().snapshots
 }
 
 #[test]
 fn five_days_are_kept_on_a_branch_or_off_it() {
-    let found = expired(&table(json!({}), json!({})), &Policy::default(), None, NOW).unwrap();
+    let found = expired(&table(json!({}), json!({})), &Policy::default(), &terms(None)).unwrap();
     assert_eq!(found, Expired { refs: vec![], snapshots: vec![1, 2, 3, 7], next_at: Some(NOW + DAY) });
 }
 
@@ -77,7 +81,7 @@ fn refs_lapse_but_never_main() {
         "own": {"snapshot-id": 1, "type": "tag", "max-ref-age-ms": 11 * DAY},
     });
     let table = table(json!({"history.expire.max-ref-age-ms": "0"}), refs);
-    let found = expired(&table, &Policy::default(), None, NOW).unwrap();
+    let found = expired(&table, &Policy::default(), &terms(None)).unwrap();
     assert_eq!((found.refs, found.snapshots), (vec!["old".to_owned()], vec![2, 3, 7]));
 }
 
@@ -85,7 +89,10 @@ fn refs_lapse_but_never_main() {
 fn a_limit_that_is_no_number_expires_nothing() {
     for text in ["30d", "-1", ""] {
         let table = table(json!({"history.expire.max-snapshot-age-ms": text}), json!({}));
-        assert!(matches!(expired(&table, &Policy::default(), None, NOW), Err(Error::Skipped(_))), "{text}");
+        assert!(
+            matches!(expired(&table, &Policy::default(), &terms(None)), Err(Error::Skipped(_))),
+            "{text}"
+        );
     }
 }
 
@@ -103,7 +110,7 @@ fn chain(properties: Value, snapshots: &[(Value, i64)]) -> TableMetadata {
 }
 
 fn gone_of_chain(properties: Value, snapshots: &[(Value, i64)]) -> Vec<i64> {
-    expired(&chain(properties, snapshots), &Policy::default(), Some(0), NOW).unwrap().snapshots
+    expired(&chain(properties, snapshots), &Policy::default(), &terms(Some(0))).unwrap().snapshots
 }
 
 fn flink(job: &str, operator: &str) -> Value {
@@ -142,4 +149,50 @@ fn a_writer_holds_at_most_10_000_snapshots() {
         history.resize(1 + later, (json!({}), 1));
         assert_eq!(gone_of_chain(json!({}), &history).len(), gone);
     }
+}
+
+fn capped(cap: u32) -> Value {
+    json!({"floeberg.history.max-snapshots": cap.to_string()})
+}
+
+#[test]
+fn beyond_the_cap_the_first_snapshot_of_each_hour_is_kept_for_the_retention() {
+    let history = [9, 9, 2, 2, 2, 1, 1, 0, 0, 0, 0].map(|days| (json!({}), days));
+    let gone = |properties| {
+        expired(&chain(properties, &history), &Policy::default(), &terms(None)).unwrap().snapshots
+    };
+    assert_eq!(gone(json!({})), [1, 2]);
+    assert_eq!(gone(capped(2)), [1, 2, 4, 5, 7, 9]);
+}
+
+#[test]
+fn the_cap_does_not_break_the_chain_to_a_writer() {
+    let mut history = vec![(json!({}), 0); 6];
+    history[2].0 = flink("j", "a");
+    assert_eq!(
+        expired(&chain(capped(1), &history), &Policy::default(), &terms(None)).unwrap().snapshots,
+        [2]
+    );
+}
+
+#[test]
+fn a_document_that_is_nearly_full_loses_its_oldest_snapshots_unless_it_has_a_retention() {
+    let gone = |properties, percent: u64| {
+        let table = chain(properties, &vec![(json!({}), 0); 1000]);
+        let terms = Terms { size_limit: table.json().len() as u64 * 100 / percent, ..terms(None) };
+        expired(&table, &Policy::default(), &terms).unwrap().snapshots
+    };
+    assert_eq!((gone(json!({}), 89), gone(age(30), 99)), (vec![], vec![]));
+    let oldest = gone(json!({}), 100);
+    assert!((200..210).contains(&oldest.len()) && oldest.iter().copied().eq(1..=oldest.len() as i64));
+}
+
+#[test]
+fn the_snapshot_before_a_new_compaction_stays_for_a_writer_that_began_from_it() {
+    let compaction = json!({"operation": "replace", metadata::COMPACTION_MARK: "3"});
+    let table = chain(json!({}), &[(json!({}), 9), (json!({}), 9), (compaction, 0)]);
+    let gone = |now| {
+        expired(&table, &Policy::default(), &Terms { now, grace_ms: 10, ..terms(None) }).unwrap().snapshots
+    };
+    assert_eq!((gone(NOW + 9), gone(NOW + 10)), (vec![1], vec![1, 2]));
 }

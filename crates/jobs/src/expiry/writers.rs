@@ -10,8 +10,7 @@ use metadata::{Properties, TableMetadata};
 
 use crate::ages::Ages;
 
-/// The property that says how long a writer's last snapshot is kept.
-pub(super) const AGE_PROPERTY: &str = "floeberg.history.max-writer-age-ms";
+/// How long a writer's last snapshot is kept, unless the table says.
 const DEFAULT_AGE_MS: i64 = 30 * 86_400_000;
 /// Flink takes a new job id at each restart, so on a busy table the age alone would hold too many snapshots.
 const MAX_CHAIN: usize = 10_000;

@@ -5,22 +5,16 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use arrow_schema::{Field, Schema};
 use bytes::Bytes;
 use catalog::Result;
-use manifest::{
-    Columns, DataFile, Entry, FileContent, Inheritance, Manifest, ManifestContent, ManifestFile,
-    PartitionValue,
-};
+use manifest::{Columns, DataFile, Entry, FileContent, Inheritance, Manifest, ManifestFile, puffin};
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
+use roaring::RoaringTreemap;
 use serde_json::json;
-use snapshot::{ManifestWriter, NewSnapshot, Partitioning, write_list};
-use uuid::Uuid;
 
 use crate::fixture::{Node, Seen, name, plain};
+use crate::writes::partition;
 
 #[derive(Clone)]
 pub struct Client(pub Node, Arc<Mutex<HashMap<String, Bytes>>>);
@@ -31,8 +25,8 @@ pub struct Row {
     pub x: i64,
     /// Its row id and the sequence number of its last update, in format v3.
     pub lineage: Option<(i64, i64)>,
-    path: String,
-    position: i64,
+    pub path: String,
+    pub position: i64,
 }
 
 impl Client {
@@ -63,28 +57,6 @@ impl Client {
         self.0.load("t").await.unwrap()
     }
 
-    /// Adds a file of rows of one parity. That column is left to the partition value.
-    pub async fn append(&self, rows: &[i64]) -> Result<()> {
-        let file = parquet(vec![(1, "x", Arc::new(Int64Array::from(rows.to_vec())))]);
-        self.add(&self.0.load("t").await?, FileContent::Data, rows[0], rows.len(), file).await
-    }
-
-    pub async fn delete_by_value(&self, x: i64) -> Result<()> {
-        let file = parquet(vec![(1, "x", Arc::new(Int64Array::from(vec![x])))]);
-        self.add(&self.0.load("t").await?, FileContent::EqualityDeletes, x, 1, file).await
-    }
-
-    pub async fn delete_by_position(&self, x: i64) -> Result<()> {
-        let seen = self.0.load("t").await?;
-        let rows = self.rows(&seen, seen.metadata.current_snapshot().unwrap().id).await?;
-        let Row { path, position, .. } = rows.into_iter().find(|row| row.x == x).unwrap();
-        let file = parquet(vec![
-            (2_147_483_546, "file_path", Arc::new(StringArray::from(vec![path]))),
-            (2_147_483_545, "pos", Arc::new(Int64Array::from(vec![position]))),
-        ]);
-        self.add(&seen, FileContent::PositionDeletes, x, 1, file).await
-    }
-
     /// Points a tag, or the branch `main`, at a snapshot.
     pub async fn point(&self, name: &str, snapshot: i64) -> Result<()> {
         let kind = if name == "main" { "branch" } else { "tag" };
@@ -111,7 +83,13 @@ impl Client {
     /// The rows of a snapshot, in order.
     pub async fn rows(&self, seen: &Seen, snapshot: i64) -> Result<Vec<Row>> {
         let (mut rows, mut positions, mut keys) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut with_vector = HashSet::new();
         for Entry { file, sequence_number, .. } in self.entries(seen, snapshot).await? {
+            if let Some(path) = file.referenced_data_file.as_ref().filter(|_| file.is_vector()) {
+                assert!(with_vector.insert(path.clone()), "{path} has two vectors");
+                positions.extend(self.vector(seen, &file).await?.iter().map(|at| (path.clone(), at as i64)));
+                continue;
+            }
             let bytes = self.read(seen, &file.path).await?;
             let batch = ParquetRecordBatchReader::try_new(bytes, 1 << 16).unwrap().next().unwrap().unwrap();
             let sequence = sequence_number.unwrap();
@@ -155,88 +133,33 @@ impl Client {
         Ok(bytes)
     }
 
-    async fn manifests(&self, seen: &Seen, snapshot: i64) -> Result<Vec<ManifestFile>> {
+    pub async fn manifests(&self, seen: &Seen, snapshot: i64) -> Result<Vec<ManifestFile>> {
         let list = seen.metadata.snapshot(snapshot).unwrap().manifest_list.as_ref().unwrap();
         Ok(manifest::read_list(&self.read(seen, list).await?).unwrap())
     }
 
-    async fn entries(&self, seen: &Seen, snapshot: i64) -> Result<Vec<Entry>> {
+    pub async fn entries(&self, seen: &Seen, snapshot: i64) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for manifest in self.manifests(seen, snapshot).await? {
-            let bytes = self.read(seen, &manifest.path).await?;
-            let mut inheritance = Inheritance::new(&manifest);
-            for mut entry in Manifest::parse(&bytes).unwrap().entries(Columns::All).map(|it| it.unwrap()) {
-                inheritance.apply(&mut entry).unwrap();
-                entries.extend(entry.status.is_live().then_some(entry));
-            }
+            entries.extend(self.entries_of(seen, &manifest).await?);
         }
         Ok(entries)
     }
 
-    /// Commits one file to the partition of `x`, unless `main` has moved since it was `seen`.
-    async fn add(
-        &self,
-        seen: &Seen,
-        content: FileContent,
-        x: i64,
-        rows: usize,
-        bytes: Vec<u8>,
-    ) -> Result<()> {
-        let (metadata, id) = (&seen.metadata, (Uuid::new_v4().as_u64_pair().1 >> 2) as i64);
-        let [data, manifest, list] = ["parquet", "avro", "list.avro"].map(|suffix| format!("{id}.{suffix}"));
-        let file = DataFile {
-            content,
-            path: seen.path(&data),
-            format: "PARQUET".into(),
-            partition: partition(x),
-            record_count: rows as i64,
-            size: bytes.len() as i64,
-            equality_ids: (content == FileContent::EqualityDeletes).then(|| vec![1]),
-            ..DataFile::default()
-        };
-        let kind =
-            if content == FileContent::Data { ManifestContent::Data } else { ManifestContent::Deletes };
-        let partitioning = Partitioning::new(metadata, 0).unwrap();
-        let mut writer = ManifestWriter::new(metadata.format_version(), &partitioning, kind).unwrap();
-        writer.add(&Entry { snapshot_id: Some(id), file, ..Entry::default() }).unwrap();
-        let (entries, row) = writer.finish(seen.path(&manifest)).unwrap();
-        let parent = metadata.current_snapshot().map(|parent| parent.id);
-        let kept = match parent {
-            Some(parent) => self.manifests(seen, parent).await?,
-            None => Vec::new(),
-        };
-        let (timestamp_ms, summary) = (self.0.now(), json!({"operation": "overwrite"}));
-        let new = NewSnapshot {
-            id,
-            timestamp_ms,
-            list_path: &seen.path(&list),
-            summary,
-            written: &[row],
-            kept: &kept,
-        };
-        let (rows, updates) = write_list(metadata, &new).unwrap();
-        for (key, body) in [(data, bytes), (manifest, entries), (list, rows)] {
-            self.0.put(&seen.table, &key, &body).await?;
+    /// The live ones.
+    pub async fn entries_of(&self, seen: &Seen, manifest: &ManifestFile) -> Result<Vec<Entry>> {
+        let (bytes, mut inheritance) = (self.read(seen, &manifest.path).await?, Inheritance::new(manifest));
+        let mut entries = Vec::new();
+        for mut entry in Manifest::parse(&bytes).unwrap().entries(Columns::All).map(|it| it.unwrap()) {
+            inheritance.apply(&mut entry).unwrap();
+            entries.extend(entry.status.is_live().then_some(entry));
         }
-        let mut commit = seen.commit(json!(updates));
-        commit.body["requirements"] =
-            json!([{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent}]);
-        self.0.send(&commit).await.map(drop)
+        Ok(entries)
     }
-}
 
-fn partition(x: i64) -> Vec<(Option<i32>, PartitionValue)> {
-    vec![(Some(1000), PartitionValue::Long(x % 2))]
-}
-
-fn parquet(columns: Vec<(i32, &str, ArrayRef)>) -> Vec<u8> {
-    let fields = columns.iter().map(|(id, name, array)| {
-        let id = [(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())];
-        Field::new(*name, array.data_type().clone(), true).with_metadata(id.into())
-    });
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let batch = RecordBatch::try_new(schema.clone(), columns.into_iter().map(|it| it.2).collect()).unwrap();
-    let mut writer = ArrowWriter::try_new(Vec::new(), schema, None).unwrap();
-    writer.write(&batch).unwrap();
-    writer.into_inner().unwrap()
+    pub async fn vector(&self, seen: &Seen, file: &DataFile) -> Result<RoaringTreemap> {
+        let (bytes, start) = (self.read(seen, &file.path).await?, file.content_offset.unwrap() as usize);
+        let bitmap = puffin::bitmap_of(&bytes[start..][..file.content_size.unwrap() as usize]).unwrap();
+        Ok(RoaringTreemap::deserialize_from(bitmap).unwrap())
+    }
 }

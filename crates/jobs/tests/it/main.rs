@@ -9,6 +9,7 @@ mod model;
 mod parking;
 mod queue;
 mod races;
+mod writes;
 
 use std::num::NonZeroUsize;
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use catalog::aws::Subject;
-use catalog::maintenance::Source::{Background, Requested};
+use catalog::maintenance::Source::{Background, Requested, Urgent};
 use catalog::maintenance::{Job, Outcome, Report};
+use catalog::properties::MAX_SNAPSHOTS;
 use catalog::{BucketName, Caller, Kind};
 use store::testing::Backend;
 
@@ -17,6 +18,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 store::on_both_stores!(
     a_table_is_maintained_as_things_come_of_age_and_then_costs_nothing,
     a_job_waits_for_quiet_but_not_for_ever,
+    a_table_that_is_never_quiet_is_kept_small,
     a_run_outlives_its_worker,
     a_bucket_sets_the_age_of_orphans_and_their_time_in_the_trash,
     dropped_and_staged_tables_keep_their_files,
@@ -79,6 +81,24 @@ async fn a_job_waits_for_quiet_but_not_for_ever(backend: Backend) {
     busy_for(12).await;
     assert!(lease.may_commit().await.unwrap());
     assert!(node.maintenance.lease(Background).await.unwrap().is_some());
+}
+
+async fn a_table_that_is_never_quiet_is_kept_small(backend: Backend) {
+    let (cluster, node) = fixture::start(backend).await;
+    let client = Client::create(&node, 2).await;
+    node.send(&client.seen().await.set_property(MAX_SNAPSHOTS, "50")).await.unwrap();
+    let mut most = (0, 0);
+    for x in 0..140 {
+        client.append(&[x]).await.unwrap();
+        cluster.clock.advance(Duration::from_secs(1));
+        assert!(!work(&node, Background).await.unwrap());
+        if work(&node, Urgent).await.unwrap() {
+            most =
+                (most.0.max(client.file_counts().await.0), most.1.max(client.seen().await.snapshots().len()));
+        }
+    }
+    assert!((40..50).contains(&most.0) && (50..60).contains(&most.1), "{most:?}");
+    assert_eq!(client.values().await, Vec::from_iter(0..140));
 }
 
 async fn a_run_outlives_its_worker(backend: Backend) {

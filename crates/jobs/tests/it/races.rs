@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use blob::Space;
 use catalog::maintenance::{Job, Outcome, Source, Wish};
 use metadata::Operation;
 use serde_json::json;
@@ -9,15 +10,20 @@ use store::testing::{Backend, Fault};
 
 use crate::client::Client;
 use crate::fixture::{self, DAY, Node};
+use crate::writes::{How, Write};
 use crate::{AT_ONCE, COMPACTION, assert_done, is_a_jobs_write, maintain, work};
 
 store::on_both_stores!(
     appends_cost_a_compaction_nothing,
     a_row_that_is_deleted_meanwhile_stays_deleted,
+    a_delete_that_arrives_meanwhile_follows_its_row,
+    compaction_gives_way_only_to_a_writer_that_names_its_files,
     a_row_that_a_rollback_brings_back_stays,
     a_tag_that_is_set_meanwhile_keeps_its_snapshot,
     a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days,
     an_unreadable_manifest_fails_each_job_by_name,
+    the_last_tenth_of_the_disk_is_left_to_writers,
+    work_that_is_discarded_is_reported_and_its_space_freed_at_once,
 );
 
 /// A filled table, and another node to maintain it.
@@ -57,18 +63,55 @@ async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
     let writer = client.clone();
     meanwhile(
         &worker,
-        [async move { writer.delete_by_position(0).await.and(writer.delete_by_value(1).await) }],
+        [async move { writer.delete(0, How::ByPosition).await.and(writer.delete(1, How::ByValue).await) }],
     );
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(2..12));
     assert_eq!(client.file_counts().await, (2, 0));
 }
 
+async fn a_delete_that_arrives_meanwhile_follows_its_row(backend: Backend) {
+    for version in [2, 3] {
+        let (cluster, node) = fixture::start(backend).await;
+        let (client, worker) = (Client::filled(&node, version).await, cluster.node().await);
+        let writer = client.clone();
+        meanwhile(&worker, [async move { writer.delete(6, How::ByPosition).await }]);
+        assert_done(&maintain(&node, &worker, COMPACTION).await);
+        assert_eq!(client.values().await, Vec::from_iter((0..12).filter(|x| *x != 6)));
+        let seen = client.seen().await;
+        let first = seen.metadata.snapshots().find(|it| it.operation == Some(Operation::Replace)).unwrap();
+        assert_eq!(client.entries(&seen, first.id).await.unwrap().len(), 2 + 1);
+    }
+}
+
+async fn compaction_gives_way_only_to_a_writer_that_names_its_files(backend: Backend) {
+    for (version, how, undone) in [
+        (2, How::ByValue, 0),
+        (2, How::ByPosition, 1),
+        (2, How::ByCopy, 1),
+        (3, How::ByPosition, 1),
+        (3, How::ByCopy, 1),
+    ] {
+        let (_cluster, node) = fixture::start(backend).await;
+        let client = Client::filled(&node, version).await;
+        let slow = client.prepare(&Write { insert: vec![12], delete: Some((6, how)) }).await.unwrap();
+        assert_done(&maintain(&node, &node, COMPACTION).await);
+        let compaction = client.seen().await.metadata.current_snapshot().unwrap().id;
+        client.send(&slow).await.unwrap();
+        assert_eq!(client.values().await, Vec::from_iter((0..13).filter(|x| *x != 6)));
+        let metadata = client.seen().await.metadata;
+        let history = Vec::from_iter(metadata.ancestors(metadata.current_snapshot().unwrap().id));
+        assert_eq!(history.iter().filter(|it| metadata.is_own_undo(it)).count(), undone, "{how:?}");
+        assert!(history.iter().any(|it| it.id == compaction));
+        node.assert_whole().await;
+    }
+}
+
 async fn a_row_that_a_rollback_brings_back_stays(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
     let (writer, whole) = (client.clone(), client.seen().await.metadata.current_snapshot().unwrap().id);
-    client.delete_by_position(0).await.unwrap();
-    client.delete_by_value(1).await.unwrap();
+    client.delete(0, How::ByPosition).await.unwrap();
+    client.delete(1, How::ByValue).await.unwrap();
     meanwhile(&worker, [async move { writer.point("main", whole).await }]);
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(0..12));
@@ -116,4 +159,25 @@ async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
         |outcome: &&Outcome| matches!(outcome, Outcome::Failed(cause) if cause.contains("damaged.avro"));
     assert_eq!(outcomes.iter().filter(named).count(), 3, "{outcomes:?}");
     assert_eq!((client.seen().await.table.token, cluster.count("trash").await), (token, 0));
+}
+
+async fn the_last_tenth_of_the_disk_is_left_to_writers(backend: Backend) {
+    let (_cluster, client, worker) = start(backend).await;
+    worker.blob_faults.claim(Space { total: 1_000_000, free: 100_100 });
+    let outcomes = maintain(&client.0, &worker, COMPACTION).await;
+    assert!(matches!(&outcomes[..], [Outcome::Skipped(why)] if why.contains("lacks room")), "{outcomes:?}");
+    assert_eq!(client.file_counts().await, (6, 0));
+    worker.blob_faults.claim(Space { total: 1_000_000, free: 110_000 });
+    assert_done(&maintain(&client.0, &worker, COMPACTION).await);
+    assert_eq!(client.file_counts().await, (2, 0));
+}
+
+async fn work_that_is_discarded_is_reported_and_its_space_freed_at_once(backend: Backend) {
+    let (cluster, client, worker) = start(backend).await;
+    let writer = client.clone();
+    meanwhile(&worker, [async move { writer.delete(0, How::ByCopy).await }]);
+    let outcomes = maintain(&client.0, &worker, COMPACTION).await;
+    let [Outcome::Done(changes)] = &outcomes[..] else { panic!("{outcomes:?}") };
+    assert_eq!(changes.iter().find(|it| it.what.contains("discarded")).map(|it| it.after.count), Some(3));
+    assert_eq!((client.file_counts().await, cluster.count("blobs WHERE refs = 0").await), ((2, 0), 0));
 }

@@ -1,13 +1,27 @@
-//! A commit that does nothing but append, and the same commit on another parent.
+//! A commit that extends a branch, and the same commit on another parent.
+
+use serde_json::{Value, json};
 
 use super::change::{HistoryUpdate, Update};
 use super::requirement::Requirement;
 use super::{Operation, RefKind, Snapshot, TableChange, TableMetadata};
 use crate::Result;
+use crate::error::invalid;
 
 /// The summary field that marks a snapshot as the server's own compaction. Its value is the snapshot's id, so
 /// a client that copies its parent's summary does not pass for one.
 pub const COMPACTION_MARK: &str = "floeberg.compaction";
+
+/// The summary field of such a snapshot that takes compactions back, for a writer that named the files which they
+/// replaced. It lists their ids.
+pub const UNDO_MARK: &str = "floeberg.undoes";
+
+/// Snapshots that one commit puts on a branch, from the oldest.
+#[derive(Debug, Clone)]
+pub struct Chain<'a> {
+    pub snapshots: Vec<&'a Snapshot>,
+    pub branch: &'a str,
+}
 
 /// What a commit that only appends consists of.
 #[derive(Debug, Clone, Copy)]
@@ -16,7 +30,7 @@ pub struct LoneAppend<'a> {
     pub branch: &'a str,
 }
 
-/// The fields of an append's snapshot that depend on its parent.
+/// The fields of a snapshot that depend on its parent.
 #[derive(Debug, Clone)]
 pub struct Rebase {
     pub parent_id: i64,
@@ -44,35 +58,73 @@ impl TableChange {
     /// The snapshot and the branch, if all that this does is to add one snapshot that calls itself an append,
     /// and to move a branch to it from its parent.
     pub fn lone_append(&self) -> Option<LoneAppend<'_>> {
-        use {HistoryUpdate::*, Update::History};
-        let [History(AddSnapshot(item)), History(SetRef(branch, reference))] = &self.updates[..] else {
-            return None;
-        };
-        let snapshot = &*item.value;
+        let Chain { snapshots, branch } = (self.updates.len() == 2).then(|| self.chain())??;
+        let snapshot = snapshots.into_iter().next().filter(|it| it.operation == Some(Operation::Append))?;
+        Some(LoneAppend { snapshot, branch })
+    }
+
+    /// The snapshots and the branch, if all that this does to the table's history is to add snapshots, each the parent
+    /// of the next, and to move one branch along them from the parent of the first.
+    pub fn chain(&self) -> Option<Chain<'_>> {
+        let (mut snapshots, mut moved) = (Vec::<&Snapshot>::new(), None);
+        for update in &self.updates {
+            match (update, snapshots.last()) {
+                (Update::History(HistoryUpdate::AddSnapshot(item)), last)
+                    if last.is_none_or(|last| item.value.parent_id == Some(last.id)) =>
+                {
+                    snapshots.push(&item.value);
+                }
+                (Update::History(HistoryUpdate::SetRef(branch, to)), Some(_))
+                    if to.kind == RefKind::Branch && moved.is_none_or(|(only, _)| only == branch) =>
+                {
+                    moved = Some((branch, to.snapshot_id));
+                }
+                (Update::History(_), _) => return None,
+                _ => {}
+            }
+        }
+        let (first, (branch, to)) = (*snapshots.first()?, moved?);
         let mut expected = self.requirements.iter().filter_map(|it| it.on_branch(branch)).peekable();
         // ClickHouse requires nothing of an empty table. A replace requires something, but not of the branch.
         let is_from_parent = match expected.peek() {
-            Some(_) => expected.all(|id| id == snapshot.parent_id),
-            None => self.requirements.is_empty() && snapshot.parent_id.is_none(),
+            Some(_) => expected.all(|id| id == first.parent_id),
+            None => self.requirements.is_empty() && first.parent_id.is_none(),
         };
-        let appends = snapshot.operation == Some(Operation::Append)
-            && (reference.kind, reference.snapshot_id) == (RefKind::Branch, snapshot.id);
-        (appends && is_from_parent).then_some(LoneAppend { snapshot, branch })
+        (is_from_parent && snapshots.last()?.id == to).then_some(Chain { snapshots, branch })
     }
 
-    /// This [lone append](Self::lone_append) to `branch`, as if it had been made from another parent.
-    pub fn rebased(&self, branch: &str, rebase: &Rebase) -> Result<Self> {
-        let mut change = self.clone();
+    /// This [chain](Self::chain) on `branch`, as if it had been made from its `head`. Each snapshot takes one of
+    /// `fields`, and the snapshot `first` goes before them.
+    pub fn rebased(&self, branch: &str, head: i64, first: Option<&Value>, fields: &[Rebase]) -> Result<Self> {
+        let (mut change, mut fields) = (self.clone(), fields.iter());
         change.requirements.retain(|requirement| requirement.on_branch(branch).is_none());
-        change
-            .requirements
-            .push(Requirement::Ref { name: branch.into(), snapshot_id: Some(rebase.parent_id) });
+        change.requirements.push(Requirement::Ref { name: branch.into(), snapshot_id: Some(head) });
         for update in &mut change.updates {
-            if let Update::History(HistoryUpdate::AddSnapshot(item)) = update {
+            if let Update::History(HistoryUpdate::AddSnapshot(item)) = update
+                && let Some(rebase) = fields.next()
+            {
                 *item = super::SnapshotJson::of_request(item)?.rebased(rebase).to_item()?;
             }
         }
+        if let Some(snapshot) = first {
+            let request = json!({"updates": [{"action": "add-snapshot", "snapshot": snapshot}]}).to_string();
+            let first: Self = serde_json::from_str(&request).map_err(|cause| invalid!("{cause}"))?;
+            change.updates.splice(..0, first.updates);
+        }
         Ok(change)
+    }
+
+    /// Those of its updates that change the schema, the partitioning, the order or the format version, if it has any.
+    pub fn layout_change(&self) -> Option<Self> {
+        let is_layout =
+            |update: &&Update| matches!(update, Update::Layout(_) | Update::UpgradeFormatVersion(_));
+        let updates: Vec<_> = self.updates.iter().filter(is_layout).cloned().collect();
+        (!updates.is_empty()).then(|| Self {
+            identifier: None,
+            requirements: Vec::new(),
+            updates,
+            is_upkeep: false,
+        })
     }
 }
 
@@ -81,6 +133,12 @@ impl TableMetadata {
     pub fn check_requirements(&self, change: &TableChange, except: Option<&str>) -> Result<()> {
         let applies = |it: &&Requirement| except.is_none_or(|branch| it.on_branch(branch).is_none());
         change.requirements.iter().filter(applies).try_for_each(|requirement| requirement.check(&self.state))
+    }
+
+    /// Whether a snapshot of this table bears the [`UNDO_MARK`].
+    pub fn is_own_undo(&self, snapshot: &Snapshot) -> bool {
+        self.is_own_compaction(snapshot)
+            && self.summary(snapshot.id).is_some_and(|it| it.contains_key(UNDO_MARK))
     }
 
     /// Whether a snapshot of this table bears the [`COMPACTION_MARK`].

@@ -26,9 +26,16 @@ pub struct TableChange {
     pub identifier: Option<Identifier>,
     pub(super) requirements: Vec<Requirement>,
     pub(super) updates: Vec<Update>,
+    pub(super) is_upkeep: bool,
 }
 
 impl TableChange {
+    /// Marks it as the server's own upkeep, which leaves `last-updated-ms` as it is, as far as it can. If that time is
+    /// later than the start of its transaction, DuckDB reads the document before, for which it may have no credentials.
+    pub fn into_upkeep(self) -> Self {
+        Self { is_upkeep: true, ..self }
+    }
+
     /// Whether this commit creates the table, as the end of a staged create does.
     pub fn is_create(&self) -> bool {
         self.requirements.iter().any(|requirement| matches!(requirement, Requirement::Create))
@@ -58,6 +65,7 @@ impl Decode<'_> for TableChange {
             identifier: object.optional("identifier")?,
             requirements: object.or_default("requirements")?,
             updates: object.or_default("updates")?,
+            is_upkeep: false,
         };
         check_layout_update_count(
             change.updates.iter().filter(|update| matches!(update, Update::Layout(_))).count(),

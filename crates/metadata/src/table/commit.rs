@@ -17,6 +17,9 @@ use crate::list::{Edits, Output};
 use crate::location::check_placement;
 use crate::{CommitContext, Result};
 
+/// Java refuses a document whose time is a minute or more before that of its last snapshot.
+const MAX_LAG_MS: i64 = 59_000;
+
 impl TableMetadata {
     /// Checks the requirements of `change` and applies its updates. Returns `None` if they change nothing.
     ///
@@ -48,6 +51,7 @@ impl TableMetadata {
                 Draft::empty(change.assigned_uuid().unwrap_or_else(Uuid::new_v4), version, context)?
             }
         };
+        draft.is_upkeep = change.is_upkeep;
         change.updates.iter().try_for_each(|update| draft.apply(update))?;
         draft.finish(context)
     }
@@ -61,6 +65,7 @@ pub(super) struct Draft<'a> {
     encryption_keys: Edits<String, Arc<EncryptionKey>>,
     changed: bool,
     layout_changed: bool,
+    is_upkeep: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -73,6 +78,7 @@ impl<'a> Draft<'a> {
             encryption_keys: Edits::default(),
             changed: base.is_none(),
             layout_changed: false,
+            is_upkeep: false,
         }
     }
 
@@ -138,7 +144,11 @@ impl<'a> Draft<'a> {
             let entry = MetadataLogEntry { timestamp_ms: state.last_updated_ms, metadata_file: path.into() };
             log_document(&mut state.metadata_log, entry, limit)?;
         }
-        state.last_updated_ms = now_ms;
+        let logged_at = state.history.log.values().next_back().map_or(i64::MIN, |entry| entry.timestamp_ms);
+        state.last_updated_ms = match self.is_upkeep {
+            true => state.last_updated_ms.max(logged_at.saturating_sub(MAX_LAG_MS)),
+            false => now_ms,
+        };
         let Output { bytes, copied, .. } = state.write(&current, base.map_or(&[], |base| &base.json))?;
         Ok(Some(TableMetadata { copied, ..TableMetadata::new(bytes.into(), state, current) }))
     }

@@ -41,7 +41,6 @@ pub(super) fn apply(
         // The sequence number of the last delete of each key.
         let mut keys = HashMap::<Key, i64>::default();
         for delete in deletes {
-            delete.check_format(table)?;
             reader.read(delete, None, |_, batch| {
                 for key in batch {
                     keys.entry(key)

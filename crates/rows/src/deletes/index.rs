@@ -14,7 +14,7 @@ use scan::matcher::{Bucket, Reach, is_replaced};
 use super::positions;
 use crate::error::unfit;
 use crate::memory::too_large;
-use crate::{Fault, LiveFile, Result, Table};
+use crate::{Fault, Input, LiveFile, Result, Table};
 
 /// The most data files that the position delete files of one snapshot may name, counting each for each of those.
 pub(crate) const MAX_TARGETS: usize = 1 << 20;
@@ -53,7 +53,7 @@ impl TargetCache {
 
 fn find_reach(table: &Table, delete: &LiveFile) -> Result<Reach> {
     let (mut paths, mut first) = (BTreeSet::new(), None);
-    positions::for_each_run(table, delete, |path, _| {
+    positions::for_each_run(table, &delete.file, |path, _| {
         first.get_or_insert_with(|| Arc::from(path));
         paths.insert(Bucket::of_path(path));
         check_targets(paths.len())
@@ -112,6 +112,11 @@ impl DeleteIndex {
             found.retain(|&at| !is_replaced(&self.all[at].file));
         }
         found
+    }
+
+    /// `data` with the deletes at these positions.
+    pub fn input(&self, data: LiveFile, deletes: &[usize]) -> Input {
+        Input { data, deletes: deletes.iter().map(|at| self.all[*at].clone()).collect() }
     }
 
     /// The one data file from which a delete takes rows by position, if there is only one.

@@ -11,6 +11,7 @@ use roaring::RoaringBitmap;
 
 pub(crate) use self::index::check_targets;
 pub use self::index::{DeleteIndex, TargetCache};
+pub use self::positions::paths_in;
 use crate::memory::Charge;
 use crate::project::NameMapping;
 use crate::{Input, LiveFile, Result, Table};
@@ -52,7 +53,7 @@ impl<'a> Deleted<'a> {
                 let vector = positions::read_vector(table, &delete.file)?;
                 targets.into_values().try_for_each(|at| deleted.add_all(at, &vector))?;
             } else {
-                positions::for_each_run(table, delete, |path, positions| {
+                positions::for_each_run(table, &delete.file, |path, positions| {
                     let positions = positions.iter().filter_map(|&position| position.try_into().ok());
                     targets.get(path).map_or(Ok(()), |at| deleted.add(*at, positions))
                 })?;
@@ -60,6 +61,15 @@ impl<'a> Deleted<'a> {
         }
         equality::apply(table, names, &by_equality, inputs, &mut deleted)?;
         Ok(deleted)
+    }
+
+    /// The positions in each of `files`, without any that a delete gave past the end of its file.
+    pub fn into_positions<'f>(self, files: impl Iterator<Item = &'f LiveFile>) -> Vec<RoaringBitmap> {
+        let within = |(mut positions, data): (RoaringBitmap, &LiveFile)| {
+            positions.remove_range(u32::try_from(data.file.record_count).unwrap_or(u32::MAX)..);
+            positions
+        };
+        self.positions.into_iter().zip(files).map(within).collect()
     }
 
     /// Marks rows of the file at position `at`.

@@ -1,33 +1,42 @@
 //! Decodes position delete files and deletion vectors.
 
+use std::collections::HashSet;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_cast::cast;
 use arrow_schema::DataType;
-use crc_fast::CrcAlgorithm;
-use manifest::{DataFile, PATH_COLUMNS};
+use manifest::{DataFile, PATH_COLUMNS, puffin};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
+use super::check_targets;
 use crate::read::{ParquetFile, Wanted, id_of};
 use crate::table::MAX_WHOLE_BYTES;
-use crate::{Error, LiveFile, Result, Table};
+use crate::{Error, Result, Table};
 
-const POSITION_COLUMN: i32 = 2_147_483_545;
-const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
+pub(crate) const POSITION_COLUMN: i32 = 2_147_483_545;
+
+/// The paths of the data files that a position delete file names.
+pub fn paths_in(table: &Table, delete: &DataFile) -> Result<HashSet<String>> {
+    let mut paths = HashSet::new();
+    for_each_run(table, delete, |path, _| {
+        paths.insert(path.to_owned());
+        check_targets(paths.len())
+    })?;
+    Ok(paths)
+}
 
 /// Gives `each` a path and its positions, for every run of rows of a position delete file that name one path.
 pub(crate) fn for_each_run(
     table: &Table,
-    delete: &LiveFile,
+    delete: &DataFile,
     mut each: impl FnMut(&str, &[i64]) -> Result<()>,
 ) -> Result<()> {
-    delete.check_format(table)?;
-    let file = ParquetFile::open(table, &delete.file)?;
+    let file = ParquetFile::open(table, delete)?;
     let column = |id, name: &str| {
         let found = file.fields().iter().position(|field| id_of(field) == Some(id));
         let found = found.or_else(|| Some(file.fields().find(name)?.0));
-        found
-            .ok_or_else(|| Error::damaged(format_args!("it has no column {name}")).in_file(&delete.file.path))
+        found.ok_or_else(|| Error::damaged(format_args!("it has no column {name}")).in_file(&delete.path))
     };
     let columns = [column(PATH_COLUMNS[0], "file_path")?, column(POSITION_COLUMN, "pos")?];
     file.read(&Wanted { columns: Some(columns.into()), ..Wanted::default() }, |stored| {
@@ -48,8 +57,7 @@ pub(crate) fn for_each_run(
     })
 }
 
-/// The positions in a deletion vector, which is its length, the magic bytes, a bitmap, and a checksum of those two.
-/// No file has a row past 32 bits.
+/// The positions in a deletion vector. No file has a row past 32 bits.
 pub(crate) fn read_vector(table: &Table, vector: &DataFile) -> Result<RoaringBitmap> {
     let damaged = || Error::damaged("a deletion vector is damaged");
     let place = |value: Option<i64>| value.and_then(|value| u64::try_from(value).ok()).ok_or_else(damaged);
@@ -61,12 +69,7 @@ pub(crate) fn read_vector(table: &Table, vector: &DataFile) -> Result<RoaringBit
             .ok_or_else(damaged)?;
         let _room = table.meter.charge(2 * length as usize, "A deletion vector")?;
         let blob = file.read(start..start + length)?;
-        let (size, rest) = blob.split_first_chunk().ok_or_else(damaged)?;
-        let (body, checksum) = rest.split_last_chunk().ok_or_else(damaged)?;
-        let is_whole = u32::from_be_bytes(*size) as usize == body.len()
-            && u64::from(u32::from_be_bytes(*checksum))
-                == crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, body);
-        let bitmap = body.strip_prefix(&VECTOR_MAGIC).filter(|_| is_whole).ok_or_else(damaged)?;
+        let bitmap = puffin::bitmap_of(&blob).ok_or_else(damaged)?;
         let all = Some(RoaringTreemap::deserialize_from(bitmap)?);
         let all =
             all.filter(|all| u64::try_from(vector.record_count) == Ok(all.len())).ok_or_else(damaged)?;

@@ -1,16 +1,17 @@
-//! The proof of a commit, from the manifests as they were written.
+//! The proof of a commit, from the manifests and delete files as they were written.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use manifest::{FileContent, ManifestContent, ManifestFile, Walk};
 
 use super::ledger::{fingerprint, hash};
+use super::receipt::{by_position, is_by_equality};
 use super::{Ledger, Opened, Receipt, unproven};
-use crate::{Listing, LiveFile, Result, Table};
+use crate::{Input, Listing, LiveFile, Result, Table};
 
-/// Proves that the manifest list at `list` gives the rows of the table's current snapshot, since it differs only by
-/// the groups of `receipts`, which were read at the sequence number `read_at`, and by deletes that apply to nothing
-/// any more.
+/// Proves that the manifest list at `list` gives the rows of the table's current snapshot. It may differ only by the
+/// groups of `receipts`, which were read at the sequence number `read_at`, and by deletes that apply to nothing.
 pub fn prove_commit(
     table: &Table,
     opened: &Opened,
@@ -19,85 +20,120 @@ pub fn prove_commit(
     receipts: &[&Receipt],
 ) -> Result<()> {
     let (before, after) = (Listing::current(table)?, Listing::new(table, table.manifests(Some(list), &[])?)?);
-    let ledger = Ledger::new(table, &before.deletes()?, opened)?;
-    let mut change = Change::between(table, &before.manifests, &after.manifests, receipts)?;
+    let (old, new) =
+        (Ledger::new(table, &before.deletes()?, opened)?, Ledger::new(table, &after.deletes()?, opened)?);
+    let Change { mut listings, changes_deletes } =
+        Change::between(table, &before.manifests, &after.manifests, receipts)?;
 
-    let dropped = |delete: &LiveFile| change.dropped.contains(&fingerprint(delete, []));
-    if let Some((delete, _)) = ledger.unread.iter().find(|(delete, _)| dropped(delete)) {
-        return Err(unproven(format_args!("it drops {}, which could not be opened", delete.file.path)));
+    let unread = |ledger: &Ledger| ledger.unread.iter().map(|(it, _)| Arc::clone(it)).collect::<Vec<_>>();
+    if let Some(delete) = differing(&unread(&old), &unread(&new)) {
+        return Err(unproven(format_args!("it drops or adds {delete}, which could not be opened")));
     }
-    if !change.dropped.is_empty() {
+    let kept = receipts.iter().filter(|it| it.map.is_none()).flat_map(|it| &it.inputs);
+    let kept: HashSet<_> = kept.map(|it| &it.path).collect();
+    if changes_deletes || !kept.is_empty() {
         after.for_each_data_file(|data| {
-            match ledger.known_deletes_of(&data).into_iter().find(|it| dropped(it)) {
-                None => Ok(()),
-                Some(delete) => Err(unproven(format_args!(
-                    "it drops {}, which applies to {}",
-                    delete.file.path, data.file.path
-                ))),
+            let path = data.file.path.clone();
+            if kept.contains(&path) {
+                let twice = listings.insert(path.clone(), data);
+                return twice.map_or(Ok(()), |_| Err(unproven(format_args!("it lists {path} twice"))));
+            }
+            match differing(&old.known_deletes_of(&data), &new.known_deletes_of(&data)) {
+                Some(delete) if !listings.contains_key(&path) => {
+                    Err(unproven(format_args!("it drops or adds {delete}, which applies to {path}")))
+                }
+                _ => Ok(()),
             }
         })?;
     }
-    receipts.iter().try_for_each(|receipt| check_group(&ledger, receipt, read_at, &mut change.replaced))
+    receipts.iter().try_for_each(|receipt| check_group(table, [&old, &new], receipt, read_at, &listings))
 }
 
-/// The rows of a group's inputs must still be the ones that were proved, but for equality deletes that have arrived
-/// since. Those must apply to its outputs.
+/// The path of a delete that only one of two lists has.
+fn differing(a: &[Arc<LiveFile>], b: &[Arc<LiveFile>]) -> Option<String> {
+    missing(a.iter(), b).or_else(|| missing(b.iter(), a))
+}
+
+/// The path of one of `deletes` that `others` lacks.
+fn missing<'d>(
+    mut deletes: impl Iterator<Item = &'d Arc<LiveFile>>,
+    others: &[Arc<LiveFile>],
+) -> Option<String> {
+    let others: HashSet<_> = others.iter().map(|it| fingerprint(it, [])).collect();
+    deletes.find(|it| !others.contains(&fingerprint(it, []))).map(|it| it.file.path.clone())
+}
+
+/// The files that result from a group must lose just the rows that its inputs have lost since they were read: by
+/// position deletes of their own, and by the same later equality deletes.
 fn check_group(
-    ledger: &Ledger,
+    table: &Table,
+    [old, new]: [&Ledger; 2],
     receipt: &Receipt,
-    sequence: i64,
-    replaced: &mut HashMap<String, LiveFile>,
+    read_at: i64,
+    listings: &HashMap<String, LiveFile>,
 ) -> Result<()> {
-    let mut take = |path: &String| {
-        replaced.remove(path).ok_or_else(|| unproven(format_args!("it does not add or remove {path}")))
+    let listed = |ledger: &Ledger, path: &String| {
+        let data =
+            listings.get(path).ok_or_else(|| unproven(format_args!("it does not add or remove {path}")))?;
+        Ok(Input { deletes: ledger.deletes_of(data)?, data: data.clone() })
     };
-    let outputs = receipt.outputs.iter().map(|(path, _)| take(path)).collect::<Result<Vec<_>>>()?;
-    for (path, proved) in &receipt.inputs {
-        let input = take(path)?;
-        let (deletes, is_later) = (ledger.deletes_of(&input)?, |it: &LiveFile| it.sequence > sequence);
-        let applied =
-            deletes.into_iter().filter(|it| it.file.content != FileContent::EqualityDeletes || !is_later(it));
-        let is_beside =
-            |output: &LiveFile| (&output.partition, output.sequence) == (&input.partition, sequence);
-        if fingerprint(&input, applied) != *proved
-            || input.sequence > sequence
-            || !outputs.iter().all(is_beside)
+    let inputs = receipt.inputs.iter().map(|it| listed(old, &it.path)).collect::<Result<Vec<_>>>()?;
+    let Some(first) = inputs.first() else { return Ok(()) };
+    let moved = |path: &str| {
+        unproven(format_args!("{path} has other deletes or another place than when it was read"))
+    };
+    let is_beside = |it: &Input| it.data.partition == first.data.partition && it.data.sequence <= read_at;
+    let expected = receipt.positions(table, &inputs, read_at)?.filter(|_| inputs.iter().all(is_beside));
+    let expected = expected.ok_or_else(|| moved(&first.data.file.path))?;
+    let results = expected.iter().map(|it| listed(new, &it.path)).collect::<Result<Vec<_>>>()?;
+    for (Input { data, .. }, (path, rows)) in
+        results.iter().zip(receipt.map.iter().flat_map(|map| &map.outputs))
+    {
+        if (&data.partition, data.sequence, data.file.record_count)
+            != (&first.data.partition, read_at, *rows as i64)
         {
-            return Err(unproven(format_args!(
-                "{path} has other deletes or another place than when it was read"
-            )));
+            return Err(moved(path));
         }
     }
-    match outputs.iter().zip(&receipt.outputs).find(|(listed, (_, rows))| listed.file.record_count != *rows) {
-        Some((_, (path, _))) => Err(unproven(format_args!("it miscounts the rows of {path}"))),
-        None => Ok(()),
+    for ((result, found), expected) in results.iter().zip(by_position(table, results.iter())?).zip(&expected)
+    {
+        let (later, path) =
+            (first.deletes.iter().filter(|it| is_by_equality(it) && it.sequence > read_at), &expected.path);
+        if let Some(delete) = missing(later, &result.deletes) {
+            return Err(unproven(format_args!("it drops {delete}, which applies to {path}")));
+        } else if found != expected.rows || result.deletes.iter().filter(|it| it.file.is_vector()).count() > 1
+        {
+            return Err(unproven(format_args!("it deletes other rows of {path} than the writers did")));
+        }
     }
+    Ok(())
 }
 
 /// How the files of two snapshots differ.
 struct Change {
-    /// The listings of the groups' inputs and outputs, by path.
-    replaced: HashMap<String, LiveFile>,
-    /// The fingerprints of the deletes that only the first has.
-    dropped: HashSet<u64>,
+    /// Those of the rewrites' inputs and outputs, by path.
+    listings: HashMap<String, LiveFile>,
+    changes_deletes: bool,
 }
 
 impl Change {
-    /// Fails if they differ in any other way.
+    /// Fails if their other data files differ, or if the second has a new equality delete.
     fn between(
         table: &Table,
         before: &[ManifestFile],
         after: &[ManifestFile],
         receipts: &[&Receipt],
     ) -> Result<Self> {
-        let inputs: HashSet<_> = receipts.iter().flat_map(|it| &it.inputs).map(|(path, _)| path).collect();
-        let outputs: HashSet<_> = receipts.iter().flat_map(|it| &it.outputs).map(|(path, _)| path).collect();
-        let mut replaced = HashMap::new();
+        let rewrites = || receipts.iter().filter_map(|it| Some((&it.inputs, it.map.as_ref()?)));
+        let inputs: HashSet<_> = rewrites().flat_map(|(inputs, _)| inputs).map(|it| &it.path).collect();
+        let outputs: HashSet<_> =
+            rewrites().flat_map(|(_, map)| &map.outputs).map(|(path, _)| path).collect();
+        let (mut listings, mut adds_deletes) = (HashMap::new(), false);
         // For each listing that is to be carried over: how often, its first row id, and whether it is a delete.
         let mut owed = HashMap::<u64, (usize, Option<i64>, bool)>::new();
         for_each_own(table, before, after, |old| {
-            if inputs.contains(&old.file.path) && !replaced.contains_key(&old.file.path) {
-                replaced.insert(old.file.path.clone(), old);
+            if inputs.contains(&old.file.path) && !listings.contains_key(&old.file.path) {
+                listings.insert(old.file.path.clone(), old);
             } else {
                 let is_delete = old.file.content != FileContent::Data;
                 owed.entry(fingerprint(&old, [])).or_insert((0, old.file.first_row_id, is_delete)).0 += 1;
@@ -111,8 +147,9 @@ impl Change {
                     let expected = first_row_id.take();
                     *count -= usize::from(expected.is_none() || expected == new.file.first_row_id);
                 }
-                _ if outputs.contains(&new.file.path) && !replaced.contains_key(&new.file.path) => {
-                    replaced.insert(new.file.path.clone(), new);
+                _ if new.file.content == FileContent::PositionDeletes => adds_deletes = true,
+                _ if outputs.contains(&new.file.path) && !listings.contains_key(&new.file.path) => {
+                    listings.insert(new.file.path.clone(), new);
                 }
                 _ => return Err(unproven(format_args!("it lists {} as no snapshot did", new.file.path))),
             }
@@ -122,7 +159,7 @@ impl Change {
         if owed.values().any(|(_, _, is_delete)| !is_delete) {
             return Err(unproven("it loses a data file, or the row ids of one"));
         }
-        Ok(Self { replaced, dropped: owed.into_keys().collect() })
+        Ok(Self { listings, changes_deletes: adds_deletes || !owed.is_empty() })
     }
 }
 

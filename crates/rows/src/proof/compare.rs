@@ -59,7 +59,10 @@ impl Side {
         let (ledger, mut files) =
             (Ledger::new(table, &listing.deletes()?, opened)?, HashMap::<_, Vec<_>>::new());
         listing.for_each_data_file(|data| {
-            files.entry(fingerprint(&data, ledger.known_deletes_of(&data))).or_default().push(data);
+            files
+                .entry(fingerprint(&data, ledger.known_deletes_of(&data).iter().map(AsRef::as_ref)))
+                .or_default()
+                .push(data);
             Ok(())
         })?;
         Ok(Self { ledger, files })

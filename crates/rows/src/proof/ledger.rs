@@ -28,7 +28,7 @@ impl Opened {
             return Ok(known.clone());
         }
         let mut paths = BTreeSet::new();
-        positions::for_each_run(table, delete, |named, _| {
+        positions::for_each_run(table, &delete.file, |named, _| {
             paths.insert(hash(named));
             check_targets(paths.len())
         })?;
@@ -66,23 +66,19 @@ impl Ledger {
     }
 
     /// The deletes that could be opened, and that apply to `data`.
-    pub(super) fn known_deletes_of(&self, data: &LiveFile) -> Vec<&LiveFile> {
+    pub(super) fn known_deletes_of(&self, data: &LiveFile) -> Vec<Arc<LiveFile>> {
         let naming = self.by_position.get(&hash(data.file.path.as_str())).into_iter().flatten();
         let (vectors, files): (Vec<_>, Vec<_>) =
             naming.filter(|it| it.sequence >= data.sequence).partition(|it| it.file.is_vector());
         let scopes = [None, Some(data.partition.clone())];
         let by_equality = scopes.iter().filter_map(|scope| self.by_equality.get(scope)).flatten();
         let by_position = if vectors.is_empty() { files } else { vectors };
-        by_position
-            .into_iter()
-            .chain(by_equality.filter(|it| it.sequence > data.sequence))
-            .map(|it| &**it)
-            .collect()
+        by_position.into_iter().chain(by_equality.filter(|it| it.sequence > data.sequence)).cloned().collect()
     }
 
     /// All deletes that apply to `data`. Fails if one could not be opened, unless it lies in another partition of
     /// the same spec, is older, or has given way to a vector.
-    pub(super) fn deletes_of(&self, data: &LiveFile) -> Result<Vec<&LiveFile>> {
+    pub(super) fn deletes_of(&self, data: &LiveFile) -> Result<Vec<Arc<LiveFile>>> {
         let known = self.known_deletes_of(data);
         let has_vector = known.iter().any(|delete| delete.file.is_vector());
         let may_apply = |delete: &LiveFile| {

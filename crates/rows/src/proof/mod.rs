@@ -12,33 +12,28 @@ mod commit;
 mod compare;
 mod digest;
 mod ledger;
+mod receipt;
 mod rows;
 
 use std::fmt::Display;
 
 use arrow_schema::Fields;
 use manifest::DataFile;
+use roaring::RoaringBitmap;
 
 pub use self::commit::prove_commit;
 pub use self::compare::{Comparison, compare};
 use self::digest::Digest;
 pub use self::ledger::{Ledger, Opened};
+pub use self::receipt::{Positions, Receipt};
 use self::rows::{Checksum, LiveRows};
 use crate::read::Stored;
-use crate::{Error, FaultKind, Layout, LiveFile, Result, Table};
-
-/// What a group's proof showed, for the proof of the commit to hold against the snapshot that it replaces.
-#[derive(Debug, Default)]
-pub struct Receipt {
-    /// The path of each input, and a fingerprint of its listing and of the deletes that were applied to it.
-    inputs: Vec<(String, u64)>,
-    /// The path and the rows of each output.
-    outputs: Vec<(String, i64)>,
-}
+use crate::row_map::{Numbers, RowMap};
+use crate::{Error, FaultKind, Input, Layout, Result, Table};
 
 /// The proof of one group, while its inputs are read.
 pub(crate) struct GroupProof<'a> {
-    ledger: &'a Ledger,
+    table: &'a Table<'a>,
     inputs: LiveRows<'a>,
     expected: Checksum,
 }
@@ -47,12 +42,13 @@ impl<'a> GroupProof<'a> {
     pub fn new(
         table: &'a Table<'a>,
         layout: &'a Layout,
-        ledger: &'a Ledger,
-        inputs: Vec<&'a LiveFile>,
+        ledger: &Ledger,
+        inputs: &'a [Input],
     ) -> Result<Self> {
-        let digest = Digest::new(table.metadata, layout.names.as_ref());
-        let inputs = LiveRows::load(table, digest, &layout.columns, ledger, inputs)?;
-        Ok(Self { ledger, inputs, expected: Checksum::default() })
+        let (digest, files) =
+            (Digest::new(table.metadata, layout.names.as_ref()), inputs.iter().map(|it| &it.data));
+        let inputs = LiveRows::load(table, digest, &layout.columns, ledger, files.collect())?;
+        Ok(Self { table, inputs, expected: Checksum::numbered(Numbers::in_order()) })
     }
 
     /// What takes in each batch of the input at `at`, which has these `fields`.
@@ -60,17 +56,18 @@ impl<'a> GroupProof<'a> {
         self.inputs.tally(at, fields, &mut self.expected)
     }
 
-    /// Reads `outputs` back. A fault in one of them is a failure of the proof.
-    pub fn conclude(self, outputs: &[DataFile]) -> Result<Receipt> {
-        let mut found = Checksum::default();
+    /// Reads `outputs` back. A fault in one of them is a failure of the proof. `order` is a sort's.
+    pub fn conclude_rewrite(self, outputs: &[DataFile], order: Option<String>) -> Result<Receipt> {
+        let sizes = outputs.iter().map(|file| (file.path.clone(), file.record_count.unsigned_abs()));
+        let map = RowMap { outputs: sizes.collect(), order };
+        let (expected, mut found) = (self.expected, Checksum::numbered(map.numbers(self.table)?));
         for (output, like) in outputs.iter().zip(self.inputs.files.first().into_iter().cycle()) {
             let read = self.inputs.add_undeleted(&like.beside(output.clone(), like.sequence), &mut found);
             read.or_else(|error| {
                 Err(unproven(format_args!("its output is unusable: {}", error.into_fault()?)))
             })?;
         }
-        let (expected, files) = (self.expected, self.inputs.files);
-        let listed: i64 = files.iter().map(|data| data.file.record_count).sum();
+        let listed: i64 = self.inputs.files.iter().map(|data| data.file.record_count).sum();
         let (read, deleted, written) = (expected.rows + expected.deleted, expected.deleted, found.rows);
         if (read, expected.rows) != (listed.cast_unsigned(), written) {
             return Err(unproven(format_args!(
@@ -81,11 +78,16 @@ impl<'a> GroupProof<'a> {
                 "the {written} rows that were written have other values than those that were read"
             )));
         }
-        let input = |data: &&LiveFile| {
-            Ok((data.file.path.clone(), ledger::fingerprint(data, self.ledger.deletes_of(data)?)))
-        };
-        let outputs = outputs.iter().map(|file| (file.path.clone(), file.record_count)).collect();
-        Ok(Receipt { inputs: files.iter().map(input).collect::<Result<_>>()?, outputs })
+        Ok(Receipt { inputs: self.inputs.into_proved(), map: Some(map) })
+    }
+
+    /// For inputs that stay, and whose rows at these positions were found to be `deleted`.
+    pub fn conclude_deletes(self, deleted: &[RoaringBitmap]) -> Result<Receipt> {
+        let inputs = self.inputs.into_proved();
+        match inputs.iter().zip(deleted).find(|(proved, found)| proved.deleted != **found) {
+            Some((proved, _)) => Err(unproven(format_args!("other rows of {} are deleted", proved.path))),
+            None => Ok(Receipt { inputs, map: None }),
+        }
     }
 }
 

@@ -1,26 +1,30 @@
 //! The checksum of the rows that some data files hold once their deletes are applied.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use arrow_schema::Fields;
-use manifest::FileContent;
 use roaring::RoaringBitmap;
 
 use super::Ledger;
 use super::digest::Digest;
+use super::receipt::{Proved, is_by_equality, prints};
 use crate::column::Column;
 use crate::deletes::equality::{by_fields, key_columns, room_for_keys};
 use crate::deletes::{Deleted, positions};
 use crate::read::{ParquetFile, Stored, Wanted};
+use crate::row_map::Numbers;
 use crate::{LiveFile, Result, Table};
 
 /// Stands for a bag of rows, in whatever order.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Checksum {
     pub rows: u64,
     /// The rows that were passed over.
     pub deleted: u64,
     pub sum: u64,
+    /// With these, each row counts together with its number, which proves a rewrite's map of its rows too.
+    numbers: Option<Numbers>,
 }
 
 /// Data files of one partition, and their deleted rows as the proof finds them.
@@ -29,6 +33,9 @@ pub(super) struct LiveRows<'a> {
     digest: Digest<'a>,
     columns: &'a [Column],
     pub files: Vec<&'a LiveFile>,
+    /// For each file: its deletes, and the rows that those of them delete that go by position.
+    deletes: Vec<Vec<Arc<LiveFile>>>,
+    by_position: Vec<RoaringBitmap>,
     deleted: Deleted<'a>,
 }
 
@@ -37,38 +44,54 @@ impl<'a> LiveRows<'a> {
         table: &'a Table<'a>,
         digest: Digest<'a>,
         columns: &'a [Column],
-        ledger: &'a Ledger,
+        ledger: &Ledger,
         files: Vec<&'a LiveFile>,
     ) -> Result<Self> {
-        let (mut deleted, mut deletes) =
-            (Deleted::none(table, files.len()), BTreeMap::<_, (_, HashMap<_, Vec<_>>)>::new());
-        for (at, data) in files.iter().enumerate() {
-            for delete in ledger.deletes_of(data)? {
-                let listing = (&delete.file.path, delete.file.content_offset, delete.sequence);
-                let (_, targets) = deletes.entry(listing).or_insert_with(|| (delete, HashMap::new()));
-                if delete.file.content == FileContent::PositionDeletes {
-                    targets.entry(data.file.path.as_str()).or_default().push(at);
-                }
+        let deletes = files.iter().map(|data| ledger.deletes_of(data)).collect::<Result<Vec<_>>>()?;
+        let mut distinct = BTreeMap::<_, (&LiveFile, HashMap<_, Vec<_>>)>::new();
+        for (at, delete) in
+            deletes.iter().enumerate().flat_map(|(at, own)| own.iter().map(move |it| (at, it)))
+        {
+            let listing = (&delete.file.path, delete.file.content_offset, delete.sequence);
+            let (_, targets) = distinct.entry(listing).or_insert_with(|| (delete, HashMap::new()));
+            if !is_by_equality(delete) {
+                targets.entry(files[at].file.path.as_str()).or_default().push(at);
             }
         }
-        for (delete, targets) in deletes.values().filter(|(_, targets)| !targets.is_empty()) {
+        let (by_equality, others): (Vec<_>, Vec<_>) =
+            distinct.into_values().partition(|(it, _)| is_by_equality(it));
+        let mut deleted = Deleted::none(table, files.len());
+        for (delete, targets) in others {
             if delete.file.is_vector() {
                 let vector = positions::read_vector(table, &delete.file)?;
                 targets.values().flatten().try_for_each(|at| deleted.add_all(*at, &vector))?;
                 continue;
             }
-            positions::for_each_run(table, delete, |path, rows| {
+            positions::for_each_run(table, &delete.file, |path, rows| {
                 let rows = rows.iter().filter_map(|row| u32::try_from(*row).ok());
                 targets.get(path).into_iter().flatten().try_for_each(|at| deleted.add(*at, rows.clone()))
             })?;
         }
-        let by_equality =
-            deletes.into_values().filter(|(_, targets)| targets.is_empty()).map(|(delete, _)| delete);
-        for (ids, deletes) in by_fields(by_equality) {
+        let by_position = deleted.positions.clone();
+        for (ids, deletes) in by_fields(by_equality.into_iter().map(|(delete, _)| delete)) {
             let keys = Keys { table, digest: &digest, columns: key_columns(table, &ids)? };
             keys.mark(&deletes, &files, &mut deleted)?;
         }
-        Ok(Self { table, digest, columns, files, deleted })
+        Ok(Self { table, digest, columns, files, deletes, by_position, deleted })
+    }
+
+    /// What a receipt holds of each file.
+    pub fn into_proved(self) -> Vec<Proved> {
+        let deleted = self.deleted.into_positions(self.files.iter().copied());
+        let each = self.files.iter().zip(&self.deletes).zip(deleted.into_iter().zip(self.by_position));
+        let proved =
+            |((data, deletes), (deleted, by_position)): ((&&LiveFile, &Vec<_>), (_, RoaringBitmap))| Proved {
+                path: data.file.path.clone(),
+                prints: prints(data, deletes, i64::MAX),
+                by_position: by_position & &deleted,
+                deleted,
+            };
+        each.map(proved).collect()
     }
 
     /// What adds each batch of the file at `at`, which has these `fields`, to `checksum`.
@@ -84,8 +107,7 @@ impl<'a> LiveRows<'a> {
                 self.digest.rows(&found, file, stored, false)?,
                 stored.position,
                 &self.deleted.positions[at],
-            );
-            Ok(())
+            )
         }
     }
 
@@ -104,18 +126,30 @@ impl<'a> LiveRows<'a> {
 
     fn add(&self, listed: &LiveFile, deleted: &RoaringBitmap, checksum: &mut Checksum) -> Result<()> {
         read(self.table, &self.digest, self.columns, listed, false, |first, rows| {
-            checksum.add(rows, first, deleted);
-            Ok(())
+            checksum.add(rows, first, deleted)
         })
     }
 }
 
 impl Checksum {
-    fn add(&mut self, rows: Vec<u64>, first: u32, deleted: &RoaringBitmap) {
-        let gone = deleted.range(first..first + rows.len() as u32).map(|row| rows[(row - first) as usize]);
-        let (count, sum) = gone.fold((0, 0_u64), |(count, sum), row| (count + 1, sum.wrapping_add(row)));
-        (self.rows, self.deleted) = (self.rows + rows.len() as u64 - count, self.deleted + count);
-        self.sum = rows.into_iter().fold(self.sum, u64::wrapping_add).wrapping_sub(sum);
+    pub fn numbered(numbers: Numbers) -> Self {
+        Self { numbers: Some(numbers), ..Self::default() }
+    }
+
+    fn add(&mut self, mut rows: Vec<u64>, first: u32, deleted: &RoaringBitmap) -> Result<()> {
+        let (count, mut positions) = (rows.len(), first..);
+        let mut gone = deleted.range(first..first + count as u32).peekable();
+        if gone.peek().is_some() {
+            rows.retain(|_| positions.next().and_then(|row| gone.next_if_eq(&row)).is_none());
+        }
+        (self.rows, self.deleted) =
+            (self.rows + rows.len() as u64, self.deleted + (count - rows.len()) as u64);
+        if let Some(numbers) = &mut self.numbers {
+            let numbers = numbers.take(rows.len())?;
+            rows.iter_mut().zip(numbers).for_each(|(row, number)| *row = row.wrapping_mul(number << 1 | 1));
+        }
+        self.sum = rows.into_iter().fold(self.sum, u64::wrapping_add);
+        Ok(())
     }
 }
 
@@ -160,7 +194,6 @@ fn read(
     of_keys: bool,
     mut each: impl FnMut(u32, Vec<u64>) -> Result<()>,
 ) -> Result<()> {
-    listed.check_format(table)?;
     let file = ParquetFile::open(table, &listed.file)?;
     let found = digest.find(columns, listed, file.fields());
     let wanted = Wanted { columns: Some(found.iter().filter_map(|it| it.at).collect()), ..Wanted::default() };

@@ -9,6 +9,7 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
+use super::outline;
 use super::window::Source;
 use crate::error::unfit;
 use crate::memory::{Charge, Meter};
@@ -39,7 +40,9 @@ impl Footer {
         }
         let start = before(end, tail.metadata_length())?;
         let footer = meter.charge(tail.metadata_length() * BYTES_PER_BYTE, "The footer")?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&source.read(start..end)?)?;
+        let bytes = source.read(start..end)?;
+        outline::check(&bytes)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&bytes)?;
         let stored = metadata.file_metadata().schema_descr();
         let columns = meter.charge(stored.num_columns() * BYTES_PER_COLUMN, "The columns")?;
         let mut counts = metadata.row_groups().iter().map(|group| u32::try_from(group.num_rows()).ok());

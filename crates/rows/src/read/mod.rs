@@ -6,6 +6,7 @@
 
 mod codec;
 mod footer;
+mod outline;
 mod pages;
 mod widths;
 mod window;
@@ -61,6 +62,7 @@ pub(crate) struct ParquetFile<'a> {
 impl<'a> ParquetFile<'a> {
     pub fn open(table: &'a Table<'a>, file: &'a DataFile) -> Result<Self> {
         let open = || {
+            table.check_format(file)?;
             let source = Source::new(table.open(&file.path)?)?;
             let footer = guarded(|| Footer::read(&source, &table.meter))?;
             match footer.rows() {

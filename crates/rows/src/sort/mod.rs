@@ -9,7 +9,8 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{BinaryArray, RecordBatch};
+use arrow_array::types::UInt64Type;
+use arrow_array::{ArrayRef, BinaryArray, RecordBatch, UInt64Array};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
@@ -37,13 +38,14 @@ pub(crate) struct Sorter<'a> {
     table: &'a Table<'a>,
     new_files: &'a dyn NewFiles,
     key: SortKey<'a>,
-    /// The key, then the table's columns.
+    /// The key, the row's number, and then the table's columns.
     schema: SchemaRef,
     /// The bytes of rows that are held before they spill, and that a merge holds.
     memory: usize,
     batch_bytes: usize,
     held: Vec<RecordBatch>,
     held_bytes: usize,
+    rows: u64,
     runs: VecDeque<Run>,
 }
 
@@ -63,26 +65,32 @@ impl<'a> Sorter<'a> {
     ) -> Result<Option<Self>> {
         let Some(order) = &layout.order else { return Ok(None) };
         let key = Arc::new(Field::new("key", DataType::Binary, false));
-        let fields: Vec<_> = [key].into_iter().chain(layout.arrow.fields().iter().cloned()).collect();
+        let number = Arc::new(Field::new("number", DataType::UInt64, false));
+        let fields: Vec<_> = [key, number].into_iter().chain(layout.arrow.fields().iter().cloned()).collect();
         let (key, schema) = (SortKey::new(layout, order)?, Arc::new(Schema::new(fields)));
         let batch_bytes = BATCH_BYTES.max(COLUMN_BYTES * layout.leaves.len());
-        let (held, held_bytes, runs) = Default::default();
-        Ok(Some(Self { table, new_files, key, schema, memory, batch_bytes, held, held_bytes, runs }))
+        let (held, held_bytes, rows, runs) = Default::default();
+        Ok(Some(Self { table, new_files, key, schema, memory, batch_bytes, held, held_bytes, rows, runs }))
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut columns = batch.columns().to_vec();
-        columns.insert(0, Arc::new(self.key.of(batch)?));
+        let first = self.rows;
+        self.rows = first + batch.num_rows() as u64;
+        let own: [ArrayRef; 2] =
+            [Arc::new(self.key.of(batch)?), Arc::new(UInt64Array::from_iter_values(first..self.rows))];
+        let columns = own.into_iter().chain(batch.columns().iter().cloned()).collect();
         let keyed = RecordBatch::try_new(self.schema.clone(), columns)?;
         self.held_bytes += keyed.get_array_memory_size() + ROW_OVERHEAD * keyed.num_rows();
         self.held.push(keyed);
         if self.held_bytes >= self.memory { self.spill() } else { Ok(()) }
     }
 
-    /// Gives all rows to `each`, in order.
-    pub fn finish(mut self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let columns: Vec<usize> = (1..self.schema.fields().len()).collect();
-        let without_key = &mut |batch: RecordBatch| each(batch.project(&columns)?);
+    /// Gives all rows to `each`, in order, with the place of each among the rows that were added.
+    pub fn finish(mut self, mut each: impl FnMut(RecordBatch, &[u64]) -> Result<()>) -> Result<()> {
+        let columns: Vec<usize> = (2..self.schema.fields().len()).collect();
+        let without_key = &mut |batch: RecordBatch| {
+            each(batch.project(&columns)?, batch.column(1).as_primitive::<UInt64Type>().values())
+        };
         if self.runs.is_empty() {
             return sort(&self.held, self.batch_bytes, without_key);
         }

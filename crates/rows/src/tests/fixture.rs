@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
@@ -20,8 +19,8 @@ use uuid::Uuid;
 
 use crate::proof::{Ledger, Opened};
 use crate::{
-    DeleteIndex, Error, File, Files, Input, Layout, Listing, NewFile, NewFiles, Order, Result, Rewriter,
-    Table, TargetCache,
+    DeleteIndex, File, Files, Input, Layout, Listing, NewFile, NewFiles, Order, Result, Rewriter, Table,
+    TargetCache,
 };
 
 pub const MEMORY: usize = 8 << 20;
@@ -31,25 +30,11 @@ pub struct Memory(pub Arc<Mutex<HashMap<String, Bytes>>>);
 
 impl Files for Memory {
     fn open(&self, key: &str) -> Result<Arc<dyn File>> {
-        Ok(Arc::new(self.0.lock().get(key).cloned().ok_or_else(|| Error::damaged("it is missing"))?))
+        self.0.lock().open(key)
     }
 
     fn checkpoint(&self) -> Result<()> {
         Ok(())
-    }
-}
-
-impl File for Bytes {
-    fn size(&self) -> u64 {
-        self.len() as u64
-    }
-
-    fn version(&self) -> Option<u128> {
-        None
-    }
-
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        Ok(self.slice(range.start as usize..range.end as usize))
     }
 }
 
@@ -201,8 +186,8 @@ impl Lake {
         let (listing, mut inputs) = (Listing::current(&table).unwrap(), Vec::new());
         let index = DeleteIndex::new(&table, listing.deletes().unwrap(), &TargetCache::new(1 << 20)).unwrap();
         let collect = |data| {
-            let deletes = index.matching(&data).into_iter().map(|at| index.all[at].clone()).collect();
-            inputs.push(Input { data, deletes });
+            let matching = index.matching(&data);
+            inputs.push(index.input(data, &matching));
             Ok(())
         };
         listing.for_each_data_file(collect).unwrap();

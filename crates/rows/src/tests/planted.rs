@@ -68,7 +68,7 @@ fn in_column(at: usize, change: impl Fn(&ArrayRef) -> ArrayRef) -> impl FnMut(Re
 #[test]
 fn a_rewrite_without_a_bug_passes() {
     let (lake, _) = lake();
-    let [output] = &rewrite(&lake, |_| (), |batch| batch).unwrap().outputs[..] else { panic!() };
+    let [output] = &rewrite(&lake, |_| (), |batch| batch).unwrap().outputs.unwrap()[..] else { panic!() };
     assert_eq!(lake.read(output).column(0), &longs(2..9));
 }
 
@@ -152,7 +152,7 @@ fn a_commit_that_only_drops_deletes_may_drop_only_those_that_apply_to_nothing() 
 fn a_commit_of_a_group_needs_the_deletes_that_it_was_proved_with() {
     let (mut lake, files) = lake();
     let Rewritten { outputs, receipt } = rewrite(&lake, |_| (), |batch| batch).unwrap();
-    let output = (in_partition(0, outputs[0].clone()), READ_AT);
+    let output = (in_partition(0, outputs.unwrap().remove(0)), READ_AT);
     let only = std::slice::from_ref(&output);
     prove(&lake, only, &[&receipt]).unwrap();
     assert_refused(prove(&lake, &[], &[&receipt]), "does not add");
@@ -167,17 +167,46 @@ fn a_commit_of_a_group_needs_the_deletes_that_it_was_proved_with() {
     assert_refused(prove(&lake, only, &[&receipt]), "which applies to");
     assert_refused(prove(&lake, &[(output.0.clone(), READ_AT + 1), by_key], &[&receipt]), "another place");
 
-    let by_position = (lake.positions(&files[1].0, &[0]), READ_AT + 1);
-    for changed in [[files.clone(), vec![by_position]].concat(), files[..3].to_vec()] {
-        lake.commit(&changed);
+    for fewer in [files[..3].to_vec(), [&files[..2], &files[3..]].concat()] {
+        lake.commit(&fewer);
         assert_refused(prove(&lake, only, &[&receipt]), "other deletes");
     }
 }
 
 #[test]
+fn a_position_delete_that_arrives_meanwhile_must_follow_its_row() {
+    let (mut lake, files) = lake();
+    let Rewritten { outputs, receipt } = rewrite(&lake, |_| (), |batch| batch).unwrap();
+    let output = in_partition(0, outputs.unwrap().remove(0));
+    lake.commit(&[files.clone(), vec![(lake.positions(&files[1].0, &[1, 4, 99]), READ_AT + 1)]].concat());
+    let with = |rows: &[i64]| [(output.clone(), READ_AT), (lake.positions(&output, rows), READ_AT)];
+    prove(&lake, &with(&[4]), &[&receipt]).unwrap();
+    for wrong in [&with(&[4])[..1], &with(&[1]), &with(&[4, 5])] {
+        assert_refused(prove(&lake, wrong, &[&receipt]), "deletes other rows");
+    }
+}
+
+#[test]
+fn deletes_that_are_resolved_must_all_be_written() {
+    let (lake, files) = lake();
+    let resolve = |dropped: usize| {
+        lake.with_rewriter(|rewriter, mut inputs| {
+            inputs[1].deletes.drain(..dropped);
+            rewriter.resolve_deletes(&inputs)
+        })
+    };
+    assert_refused(resolve(1), "other rows of");
+    let receipt = resolve(0).unwrap().receipt;
+    let with = |rows: &[i64]| [&files[..3], &[(lake.positions(&files[1].0, rows), READ_AT)]].concat();
+    prove(&lake, &with(&[4]), &[&receipt]).unwrap();
+    assert_refused(prove(&lake, &with(&[3]), &[&receipt]), "deletes other rows");
+    assert_refused(prove(&lake, &files[..3], &[&receipt]), "deletes other rows");
+}
+
+#[test]
 fn a_comparison_counts_the_rows_of_snapshots_that_differ() {
     let (mut lake, files) = lake();
-    let output = rewrite(&lake, |_| (), |batch| batch).unwrap().outputs.remove(0);
+    let output = rewrite(&lake, |_| (), |batch| batch).unwrap().outputs.unwrap().remove(0);
     lake.commit(&[(in_partition(0, output), READ_AT)]);
     lake.commit(&[&files[..2], &files[3..]].concat());
     let metadata = lake.metadata();

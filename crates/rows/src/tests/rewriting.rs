@@ -8,11 +8,11 @@ use manifest::DataFile;
 use serde_json::json;
 
 use super::fixture::{Lake, longs};
-use crate::FaultKind;
+use crate::{FaultKind, Rewritten};
 
 fn only_output(lake: &Lake) -> DataFile {
     let mut outputs =
-        lake.with_rewriter(|rewriter, inputs| rewriter.rewrite(&inputs, || ())).unwrap().outputs;
+        lake.with_rewriter(|rewriter, inputs| rewriter.rewrite(&inputs, || ())).unwrap().outputs.unwrap();
     assert_eq!(outputs.len(), 1);
     outputs.remove(0)
 }
@@ -27,7 +27,7 @@ fn more_equality_deletes_than_fit_are_applied_in_rounds_and_only_to_older_rows()
 }
 
 #[test]
-fn a_sort_merges_its_runs_in_several_steps_and_leaves_none() {
+fn a_sort_merges_its_runs_in_several_steps_and_knows_where_each_row_went() {
     let mut lake = Lake::new(&[json!("string")]);
     let field =
         json!({"transform": "identity", "source-id": 1, "direction": "asc", "null-order": "nulls-first"});
@@ -36,11 +36,21 @@ fn a_sort_merges_its_runs_in_several_steps_and_leaves_none() {
     let text = |key: i64| "x".repeat(if key % 1000 == 0 { 300_000 } else { key as usize % 7 });
     let keys = (0..10_007).map(|at| at * 7919 % 10_007);
     let texts: ArrayRef = Arc::new(StringArray::from_iter_values(keys.clone().map(text)));
-    lake.commit(&[(lake.data(vec![(1, longs(keys)), (2, texts)], None), 1)]);
-    let rows = lake.read(&only_output(&lake));
+    let data = lake.data(vec![(1, longs(keys)), (2, texts)], None);
+    lake.commit(&[(data.clone(), 1)]);
+    let Rewritten { outputs, receipt } = lake.with_rewriter(|it, inputs| it.rewrite(&inputs, || ())).unwrap();
+    let rows = lake.read(&outputs.unwrap()[0]);
     assert_eq!(rows.column(0), &longs(0..10_007));
     assert!(rows.column(1).as_string::<i32>().iter().flatten().eq((0..10_007).map(text)));
-    assert!(lake.files.0.lock().keys().all(|key| !key.starts_with("spill/")));
+    assert_eq!(
+        lake.files.0.lock().keys().filter(|key| key.starts_with("spill/")).count(),
+        1,
+        "only the order is left"
+    );
+
+    lake.commit(&[(data.clone(), 1), (lake.positions(&data, &[1, 2]), 200)]);
+    let moved = lake.with_rewriter(|it, now| receipt.positions(it.table, &now, 101)).unwrap().unwrap();
+    assert_eq!(Vec::from_iter(&moved[0].rows), [2 * 7919 % 10_007, 7919]);
 }
 
 #[test]

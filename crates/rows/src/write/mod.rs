@@ -1,5 +1,6 @@
 //! Writes rows to Parquet files of the target size.
 
+mod deletes;
 mod dictionary;
 mod metrics;
 mod row_group;
@@ -13,8 +14,10 @@ use parquet::file::writer::SerializedFileWriter;
 use snapshot::{new_key, path_of};
 use uuid::Uuid;
 
+pub use self::deletes::DeleteWriter;
 pub(crate) use self::metrics::Leaf;
 use self::row_group::RowGroup;
+use crate::memory::{cut, row_bytes};
 use crate::{Layout, NewFile, NewFiles, Result};
 
 /// A footer is held in memory until its file ends, and is read whole. So a file ends early once it has this many
@@ -46,14 +49,22 @@ impl<'a> Writer<'a> {
         Self { metadata, new_files, layout, open: None, done: Vec::new(), keys: Vec::new() }
     }
 
+    /// A file can only end between two parts, so each is small beside the target.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
-            return Ok(());
+        let part_bytes = usize::try_from(self.layout.target_size / 4).unwrap_or(usize::MAX);
+        let (sizes, mut first) = (row_bytes(batch.columns(), batch.num_rows()), 0);
+        for rows in cut(sizes.iter().copied(), part_bytes) {
+            self.write_part(&batch.slice(first, rows), sizes[first..first + rows].iter().sum())?;
+            first += rows;
         }
+        Ok(())
+    }
+
+    fn write_part(&mut self, batch: &RecordBatch, decoded_bytes: usize) -> Result<()> {
         let mut open = self.open.take().map_or_else(|| self.start(batch), Ok)?;
         let mut group =
             open.group.take().map_or_else(|| RowGroup::new(self.layout, open.file.properties()), Ok)?;
-        group.write(batch)?;
+        group.write(batch, decoded_bytes)?;
         // Rows in memory are not compressed yet, so the size is only known once they are flushed. A little
         // over the target is better than a file for the few rows that are left.
         let target = self.layout.target_size;

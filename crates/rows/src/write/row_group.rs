@@ -19,7 +19,6 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
 use crate::layout::root;
-use crate::memory::row_bytes;
 use crate::{Layout, Result};
 
 /// The primitive columns that are encoded at a time.
@@ -64,13 +63,13 @@ impl<'a> RowGroup<'a> {
         })
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub fn write(&mut self, batch: &RecordBatch, decoded_bytes: usize) -> Result<()> {
         for (leaf, count) in
             self.layout.leaves.iter().zip(&mut self.nans).filter(|(leaf, _)| leaf.may_be_nan())
         {
             *count += count_nans(&self.layout.values(batch, leaf)?);
         }
-        self.decoded_bytes += row_bytes(batch.columns(), batch.num_rows()).iter().sum::<usize>();
+        self.decoded_bytes += decoded_bytes;
         encode(&mut self.writers, batch, 0..self.streamed)?;
         if self.streamed < batch.num_columns() {
             self.hold(batch.project(&Vec::from_iter(self.streamed..batch.num_columns()))?)?;

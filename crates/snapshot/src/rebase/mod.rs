@@ -1,8 +1,10 @@
 //! Puts an append that lost its race on top of the snapshots that won it.
 //!
 //! The caller reads the files that a [`Race`] names, then those that its [`Plan`] names, and gets the new
-//! files and the fields of the snapshot. Whatever cannot be proved is an error.
+//! files and the fields of the snapshot. Whatever cannot be proved is an error. Any other change is a [`Contest`].
 
+mod change;
+mod edit;
 mod fold;
 mod proof;
 mod summary;
@@ -13,9 +15,10 @@ use bytes::Bytes;
 use manifest::{Columns, Entry, ManifestContent, ManifestFile, Walk};
 use metadata::{Operation, Rebase, Snapshot, TableMetadata, key_in};
 
+pub use self::change::{Contest, Edits, Lists, RebasedChange};
 use self::proof::Source;
 use crate::error::unfit;
-use crate::list::List;
+use crate::list::{Counters, List};
 use crate::{Error, ManifestWriter, Partitioning, Result, has_counts, list_key, manifest_key, path_of};
 
 /// How far a snapshot's time may be put ahead of the server's, to follow that of its parent.
@@ -181,20 +184,30 @@ impl Plan {
 
         let Self { append, head, kept, .. } = &self;
         let Output { mut files, rows, .. } = output;
-        let List { bytes, sequence_number, row_ids } =
-            List::new(metadata, append.id, Some(head.id), &rows, kept)?;
+        let List { bytes, sequence_number, row_ids, .. } = List::new(
+            metadata.format_version(),
+            Counters::of(metadata),
+            append.id,
+            Some(head.id),
+            &rows,
+            kept,
+        )?;
         let key = list_key(metadata, append.id);
         let fields = Rebase {
             parent_id: head.id,
             sequence_number,
-            timestamp_ms: head.timestamp_ms.clamp(now_ms, now_ms.saturating_add(MAX_LEAD_MS)),
+            timestamp_ms: timestamp_after(head, now_ms),
             manifest_list: path_of(metadata, &key),
             row_ids,
-            summary: summary::corrections(&metadata.summary(head.id).unwrap_or_default(), &added),
+            summary: added.totals.on_top_of(&metadata.summary(head.id).unwrap_or_default()),
         };
         files.push((key, bytes));
         Ok(Rebased { fields, files, added: added.names })
     }
+}
+
+fn timestamp_after(parent: &Snapshot, now_ms: i64) -> i64 {
+    parent.timestamp_ms.clamp(now_ms, now_ms.saturating_add(MAX_LEAD_MS))
 }
 
 /// What is equal for the spellings of one file's path.

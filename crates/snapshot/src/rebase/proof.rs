@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use manifest::{Columns, Entry, FileContent, Manifest, ManifestContent, ManifestFile, Status, Walk};
 use metadata::{Snapshot, TableMetadata};
 
+use super::summary::Totals;
 use super::{Files, name_of};
 use crate::Result;
 use crate::error::unfit;
@@ -16,8 +17,7 @@ use crate::error::unfit;
 #[derive(Default)]
 pub(super) struct Added<'a> {
     pub names: HashSet<String>,
-    pub records: i64,
-    pub bytes: i64,
+    pub totals: Totals,
     pub sources: Vec<Source<'a>>,
 }
 
@@ -65,7 +65,7 @@ pub(super) fn added_files<'a>(
     }
     let mut added = Added::default();
     for row in fresh {
-        let (mut is_new, records_before) = (Vec::new(), added.records);
+        let (mut is_new, records_before) = (Vec::new(), added.totals.records);
         each_live(row, &mut |entry| {
             let carried = owed.get_mut(&identity(metadata, row, &entry)).filter(|count| **count > 0);
             is_new.push(carried.is_none());
@@ -78,7 +78,9 @@ pub(super) fn added_files<'a>(
         if is_new.contains(&true) {
             let reusable = manifests.parse(&row.path, |bytes| {
                 let fits = !is_new.contains(&false) && inherits_all(bytes, append)?;
-                Ok(fits.then(|| recounted(row, bytes.len(), is_new.len(), added.records - records_before)))
+                Ok(fits.then(|| {
+                    recounted(row, bytes.len(), is_new.len(), added.totals.records - records_before)
+                }))
             })?;
             added.sources.push(Source { row, is_new, reusable });
         }
@@ -118,12 +120,7 @@ impl Added<'_> {
         if !self.names.insert(name.into()) {
             return Err(unfit!("it adds {name} twice"));
         }
-        let plus = |total: i64, more: i64| {
-            let sum = total.checked_add(more).filter(|_| more >= 0);
-            sum.ok_or_else(|| unfit!("the counts of {name} are out of range"))
-        };
-        (self.records, self.bytes) = (plus(self.records, file.record_count)?, plus(self.bytes, file.size)?);
-        Ok(())
+        self.totals.count(file, 1)
     }
 }
 

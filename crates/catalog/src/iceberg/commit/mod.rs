@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use access::Permit;
 use bytes::Bytes;
-use metadata::{CommitContext, Snapshot, TableChange, TableMetadata, key_in};
+use metadata::{CommitContext, Operation, Snapshot, TableChange, TableMetadata, key_in};
 use records::log::{Answer, ChangeLog, Receipt};
 use records::{Queues, Turn, audit};
 use uuid::Uuid;
@@ -20,8 +20,10 @@ use crate::catalog::Services;
 use crate::documents::{Documents, offload};
 use crate::iceberg::create::new_document;
 use crate::iceberg::manifests::Manifests;
-use crate::iceberg::merge::{AppendMerger, Merged};
+use crate::iceberg::merge::{Merged, Merger};
 use crate::loader::Loader;
+use crate::maintenance::urgent;
+use crate::properties::MAX_SNAPSHOTS;
 use crate::resolver::taken;
 use crate::swap::{Swap, TableWriter, until_fresh};
 use crate::{
@@ -30,9 +32,9 @@ use crate::{
 };
 
 const MAX_TRANSACTION_TABLES: usize = 1000;
-/// How many times the usual number of tries an append gets. Other commits that keep losing to another node soon
-/// fail a requirement, but a merged append would only be refused for its bad luck.
-const APPEND_ROUNDS: usize = 32;
+/// How many times the usual number of tries a commit of snapshots gets. Others that keep losing to another node soon
+/// fail a requirement, but one that is merged would only be refused for its bad luck.
+const MERGE_ROUNDS: usize = 32;
 /// A commit holds the old document, the new one, and the new one's compressed and encrypted form.
 pub(crate) const COPIES_IN_A_COMMIT: u64 = 3;
 
@@ -69,7 +71,7 @@ pub struct Commits {
     documents: Arc<Documents>,
     manifests: Arc<Manifests>,
     loader: Arc<Loader>,
-    merger: Arc<AppendMerger>,
+    merger: Arc<Merger>,
 }
 
 impl Commits {
@@ -78,7 +80,7 @@ impl Commits {
         documents: &Arc<Documents>,
         manifests: &Arc<Manifests>,
         loader: &Arc<Loader>,
-        merger: &Arc<AppendMerger>,
+        merger: &Arc<Merger>,
     ) -> Arc<Self> {
         Arc::new(Self {
             clock: services.clock.clone(),
@@ -176,8 +178,8 @@ impl Commits {
                 self.try_commit(caller, receipt, bases, changes).await
             }
         };
-        let only_appends = changes.iter().all(|(_, change)| change.lone_append().is_some());
-        for _ in 1..if only_appends { APPEND_ROUNDS } else { 1 } {
+        let may_merge = changes.iter().all(|(_, change)| change.chain().is_some());
+        for _ in 1..if may_merge { MERGE_ROUNDS } else { 1 } {
             match until_fresh(&mut attempt).await {
                 Err(Error::Stale(_)) => {}
                 result => return result,
@@ -300,17 +302,46 @@ impl Commits {
         let (namespace, name) = (name.namespace.clone(), name.name.clone());
         let new = Table { namespace, name, ..table.successor(principal, now_ms) };
         let draft = new_document(&table, &after);
+        let presses = urgent::presses(before.as_deref(), &after);
+        let changes_rows = change.added_snapshots().any(|it| it.operation != Some(Operation::Append));
+        self.warn_of_size(&table, after.json().len() as u64);
         let swap = self
             .documents
             .stage_document(
-                Swap { inserts: !stored, files, needs, details, ..Swap::update(table, new) },
+                Swap {
+                    inserts: !stored,
+                    files,
+                    needs,
+                    details,
+                    presses,
+                    changes_rows,
+                    ..Swap::update(table, new)
+                },
                 draft,
             )
             .await?;
         Ok((self.with_superseded(swap, before.as_deref(), &after), Arc::new(after)))
     }
 
-    /// Applies `change` to `before`, the table's document. An append that conflicts is merged, if it may be.
+    /// A document at its limit takes no commit. The log tells of each tenth of the way there, from the middle on.
+    fn warn_of_size(&self, table: &Table, size: u64) {
+        let limit = self.settings.max_metadata_size;
+        let tenths = |size: u64| size / (limit / 10).max(1);
+        if tenths(size) >= 5 {
+            self.metrics.large_documents.inc();
+            if tenths(size) > tenths(table.document_size) {
+                let table = table.full_name().to_string();
+                tracing::warn!(
+                    table,
+                    size,
+                    limit,
+                    "a table's document nears its size limit; set {MAX_SNAPSHOTS} on it"
+                );
+            }
+        }
+    }
+
+    /// Applies `change` to `before`, the table's document. One that conflicts is merged, if it may be.
     async fn apply_change(
         &self,
         reservation: &Reservation,

@@ -13,7 +13,7 @@ use records::{attributes, table};
 use store::Tx;
 use uuid::Uuid;
 
-use super::AppendMerger;
+use super::Merger;
 use crate::iceberg::manifests::Names;
 use crate::{Caller, Reservation, Result};
 
@@ -26,7 +26,7 @@ const SKEW_MS: i64 = 60_000;
 /// How many of the new manifests, and how many of the newest old ones, are compared.
 const MAX_MANIFESTS: usize = 256;
 
-impl AppendMerger {
+impl Merger {
     /// Notes that `caller` missed a reply from these tables. The resend is answered even if this fails.
     pub(crate) async fn watch_appends(&self, caller: &Caller, ids: Vec<Uuid>) {
         let (principal, now) = (caller.principal().to_owned(), self.clock.now());

@@ -1,6 +1,7 @@
 //! Reads the files of one merge, within its limits.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use access::Permit;
 use metadata::key_in;
@@ -8,14 +9,14 @@ use objects::{Object, Readable, index};
 use snapshot::rebase::Files;
 use store::Tx;
 
-use super::{AppendMerger, Verdict, refuse};
+use super::{Merger, Verdict, refuse};
 use crate::documents::offload;
 use crate::format::FileProblem;
 use crate::iceberg::manifests::BYTES_PER_BYTE;
 use crate::memory::Extension;
 use crate::{Error, Reservation, Result};
 
-/// The most that one merge reads of each kind: lists, the append's manifests, and its rivals'.
+/// The most that one merge reads of each kind: lists, the commit's manifests, and its rivals'.
 const MAX_FILES: usize = 4096;
 const MAX_BYTES: u64 = 64 << 20;
 /// Avro costs this many times what a document of its size does: it is compressed, and is decoded in full.
@@ -23,23 +24,23 @@ const AVRO_COST: u64 = 16;
 
 /// Files in memory.
 pub(super) struct Batch {
-    files: Files,
+    files: Arc<Files>,
     size: u64,
     _extension: Extension,
 }
 
 impl Batch {
-    /// Runs `work` on the files, where it holds up no other request, and then frees them.
+    /// Runs `work` on the files, where it holds up no other request.
     pub async fn give_to<T: Send + 'static>(
-        self,
+        &self,
         work: impl FnOnce(&Files) -> snapshot::Result<T> + Send + 'static,
     ) -> Verdict<T> {
-        let Self { files, size, _extension } = self;
-        Ok(offload(size * AVRO_COST, move || Ok(work(&files))).await??)
+        let files = self.files.clone();
+        Ok(offload(self.size * AVRO_COST, move || Ok(work(&files))).await??)
     }
 }
 
-impl AppendMerger {
+impl Merger {
     /// Each path with its object, which a path outside the table never has.
     async fn find_all(&self, table: &Permit, paths: Vec<&str>) -> Verdict<Vec<(String, Option<Object>)>> {
         let (location, paths) = (table.location(), BTreeSet::from_iter(paths));
@@ -76,7 +77,7 @@ impl AppendMerger {
                 Err(error) => drop(FileProblem::of(error)?),
             }
         }
-        Ok(Batch { files, size, _extension })
+        Ok(Batch { files: Arc::new(files), size, _extension })
     }
 
     /// How many of `files` are live in any of `manifests`.

@@ -2,24 +2,61 @@
 
 use std::collections::HashSet;
 
-use metadata::{LoneAppend, MAIN_BRANCH, Operation, RefKind, Snapshot, TableChange, TableMetadata};
-use snapshot::rebase::Race;
+use metadata::{Chain, LoneAppend, MAIN_BRANCH, Operation, RefKind, Snapshot, TableChange, TableMetadata};
+use snapshot::rebase::{Contest, Race};
 
 use super::{Verdict, refuse};
+use crate::properties::{Defaults, ISOLATION_LEVELS, MERGE_APPENDS};
 
-const MERGE_APPENDS: &str = "floeberg.commit.merge-appends";
-
-/// Whether the table asks for its appends to be merged.
-pub(super) fn is_opted_in(metadata: &TableMetadata) -> bool {
-    metadata.property(MERGE_APPENDS).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+/// Which commits a table lets follow the appends of other writers. All may follow the server's compactions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Merges {
+    Nothing,
+    Appends,
+    Everything,
 }
 
-/// The race that `append` lost, if that is all that stands in its way.
-pub(super) fn race<'a>(
+impl Merges {
+    pub fn of(metadata: &TableMetadata, defaults: &Defaults) -> Self {
+        let is = |value: Option<&str>, word| value.is_some_and(|value| value.eq_ignore_ascii_case(word));
+        if !is(defaults.get(metadata, MERGE_APPENDS), "true") {
+            Self::Nothing
+        } else if ISOLATION_LEVELS.iter().all(|level| is(metadata.property(level), "snapshot")) {
+            Self::Everything
+        } else {
+            Self::Appends
+        }
+    }
+
+    /// The settings that would have let `change` through, as far as the document can tell.
+    pub fn advice(self, metadata: &TableMetadata, change: &TableChange) -> Option<String> {
+        if let Some(append) = change.lone_append() {
+            let helps = self == Self::Nothing && race(metadata, change, append, Self::Appends).is_ok();
+            return helps
+                .then(|| format!("set the table property {MERGE_APPENDS}=true to have such appends merged"));
+        }
+        let passes =
+            |merges| change.chain().is_some_and(|chain| contest(metadata, change, &chain, merges).is_ok());
+        (!passes(self) && passes(Self::Everything)).then(|| {
+            let merge =
+                if self == Self::Nothing { format!("{MERGE_APPENDS}=true and ") } else { String::new() };
+            format!(
+                "it lost only to appends; set {merge}{} to snapshot to have it follow them \
+                 (`floeberg table set --streaming` does)",
+                ISOLATION_LEVELS.join(", ")
+            )
+        })
+    }
+}
+
+/// The head of `branch`, and the snapshots from there back to the parent of `first`, if all those `may_precede` it and
+/// nothing else stands in the way of `change`.
+fn rivals<'a>(
     metadata: &'a TableMetadata,
     change: &TableChange,
-    LoneAppend { snapshot: append, branch }: LoneAppend,
-) -> Verdict<(Race, &'a Snapshot)> {
+    (branch, first): (&str, &Snapshot),
+    may_precede: impl Fn(&Snapshot) -> bool,
+) -> Verdict<(&'a Snapshot, Vec<&'a Snapshot>)> {
     if let Err(failed) = metadata.check_requirements(change, Some(branch)) {
         refuse!("{failed}");
     }
@@ -27,39 +64,85 @@ pub(super) fn race<'a>(
     let Some(head) = reference.and_then(|reference| metadata.snapshot(reference.snapshot_id)) else {
         refuse!("{branch} is not a branch");
     };
-    let is_rival = |snapshot: &&Snapshot| Some(snapshot.id) != append.parent_id;
-    let opted_in = is_opted_in(metadata);
-    let may_precede = |rival: &&Snapshot| opted_in || metadata.is_own_compaction(rival);
-    let rivals: Vec<_> = metadata.ancestors(head.id).take_while(is_rival).take_while(may_precede).collect();
-    if rivals.last().map_or(Some(head.id), |oldest| oldest.parent_id) != append.parent_id {
+    let mut rivals = Vec::new();
+    for rival in metadata.ancestors(head.id).take_while(|it| Some(it.id) != first.parent_id) {
+        if !metadata.is_own_compaction(rival) && !may_precede(rival) {
+            refuse!("another writer's snapshot {} came first", rival.id);
+        }
+        rivals.push(rival);
+    }
+    if rivals.last().map_or(Some(head.id), |oldest| oldest.parent_id) != first.parent_id {
         refuse!("{branch} does not descend from its parent");
     }
-    if !opted_in && !lost_only_to_compaction(metadata, append, &rivals) {
+    if let Some(known) = change.added_snapshots().find(|it| metadata.snapshot(it.id).is_some()) {
+        refuse!("the table has a snapshot {} already", known.id);
+    }
+    Ok((head, rivals))
+}
+
+/// The race that `append` lost, if that is all that stands in its way.
+pub(super) fn race<'a>(
+    metadata: &'a TableMetadata,
+    change: &TableChange,
+    LoneAppend { snapshot: append, branch }: LoneAppend,
+    merges: Merges,
+) -> Verdict<(Race, &'a Snapshot)> {
+    let (head, rivals) = rivals(metadata, change, (branch, append), |_| merges != Merges::Nothing)?;
+    if merges == Merges::Nothing && !lost_only_to_compaction(metadata, append, &rivals) {
         refuse!("it did not lose to compaction alone");
     }
     if append.parent_id.is_none() && !has_only_grown(metadata, append, branch, &rivals) {
         refuse!("it is a first append, and {branch} has seen more than appends and compactions");
     }
-    if metadata.snapshot(append.id).is_some() {
-        refuse!("the table has a snapshot {} already", append.id);
+    let current = metadata.current_schema().schema_id;
+    // Only the writer knows whether its files suit another schema.
+    if append.schema_id.map_or(metadata.schemas().len() > 1, |id| id != current) {
+        refuse!("it was not written for the current schema, {current}");
     }
-    check_layout(metadata, append)?;
+    check_version(metadata, append)?;
     Ok((Race::new(metadata, append, head, &rivals), head))
 }
 
-/// The snapshots, on any branch, that took the append's sequence number or a later one. In format v1 there is
-/// no telling, so these are all.
-fn since<'a>(metadata: &'a TableMetadata, append: &'a Snapshot) -> impl Iterator<Item = &'a Snapshot> {
-    metadata.snapshots().rev().filter(|snapshot| snapshot.sequence_number >= append.sequence_number)
+/// What overtook `chain`, if that is only compactions, and appends where the table allows it.
+pub(super) fn contest(
+    metadata: &TableMetadata,
+    change: &TableChange,
+    chain: &Chain,
+    merges: Merges,
+) -> Verdict<Contest> {
+    let parent =
+        chain.snapshots.first().and_then(|first| Some((*first, metadata.snapshot(first.parent_id?)?)));
+    let Some((first, parent)) = parent else { refuse!("the table does not have its parent") };
+    let is_passable = |it: &Snapshot| merges == Merges::Everything && it.operation == Some(Operation::Append);
+    let (head, rivals) = rivals(metadata, change, (chain.branch, first), is_passable)?;
+    if merges != Merges::Everything && !lost_only_to_compaction(metadata, first, &rivals) {
+        refuse!("it did not lose to compaction alone");
+    }
+    // A commit that brings its own layout says by its requirements what that was made from.
+    if change.layout_change().is_none() {
+        let current = metadata.current_schema().schema_id;
+        if chain.snapshots.iter().any(|it| it.schema_id.is_some_and(|id| id != current)) {
+            refuse!("it was not written for the current schema, {current}");
+        }
+        chain.snapshots.iter().try_for_each(|snapshot| check_version(metadata, snapshot))?;
+    }
+    let compactions = rivals.into_iter().filter(|it| metadata.is_own_compaction(it)).cloned().collect();
+    let snapshots = chain.snapshots.iter().copied().cloned().collect();
+    Ok(Contest { snapshots, parent: parent.clone(), head: head.clone(), compactions })
 }
 
-/// `rivals` are compactions. One of `main` also takes the sequence number of an append to another branch.
-fn lost_only_to_compaction(metadata: &TableMetadata, append: &Snapshot, rivals: &[&Snapshot]) -> bool {
+/// The snapshots, on any branch, that took the sequence number of `loser` or a later one. In format v1 there is
+/// no telling, so these are all.
+fn since<'a>(metadata: &'a TableMetadata, loser: &'a Snapshot) -> impl Iterator<Item = &'a Snapshot> {
+    metadata.snapshots().rev().filter(|snapshot| snapshot.sequence_number >= loser.sequence_number)
+}
+
+/// `rivals` are compactions. One of `main` also takes the sequence number of a commit to another branch.
+fn lost_only_to_compaction(metadata: &TableMetadata, loser: &Snapshot, rivals: &[&Snapshot]) -> bool {
     if metadata.format_version() == 1 {
         return !rivals.is_empty();
     }
-    since(metadata, append).next().is_some()
-        && since(metadata, append).all(|it| metadata.is_own_compaction(it))
+    since(metadata, loser).next().is_some() && since(metadata, loser).all(|it| metadata.is_own_compaction(it))
 }
 
 /// Whether `history` is all that the branch has seen, and no row has left it. A replace of the table or a
@@ -72,14 +155,9 @@ fn has_only_grown(metadata: &TableMetadata, append: &Snapshot, branch: &str, his
         && (branch != MAIN_BRANCH || metadata.snapshot_log().all(|entry| ids.contains(&entry.snapshot_id)))
 }
 
-/// Only the writer knows whether its files suit another schema or format version.
-fn check_layout(metadata: &TableMetadata, append: &Snapshot) -> Verdict<()> {
-    let current = metadata.current_schema().schema_id;
-    if append.schema_id.map_or(metadata.schemas().len() > 1, |id| id != current) {
-        refuse!("it was not written for the current schema, {current}");
-    }
+fn check_version(metadata: &TableMetadata, snapshot: &Snapshot) -> Verdict<()> {
     let version = metadata.format_version();
-    if (version > 1) != (append.sequence_number > 0) || (version > 2 && append.first_row_id.is_none()) {
+    if (version > 1) != (snapshot.sequence_number > 0) || (version > 2 && snapshot.first_row_id.is_none()) {
         refuse!("it was not written for format v{version}");
     }
     Ok(())

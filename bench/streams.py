@@ -1,0 +1,193 @@
+"""A table that is written without a pause. `docs/performance.md` gives the method."""
+
+import argparse
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection
+from pyiceberg.table import Table
+
+from support import aws, duck, iceberg
+from support.clickhouse import ClickHouse
+from support.cluster import metrics
+from support.server import URGENT, Server
+from support.spark import Spark
+
+Figures = list[tuple[str, str]]
+ROWS_PER_MB = 47_000
+TOTALS = "SELECT count(*), sum(id), sum(version) FROM {}"
+QUERY = "SELECT kind, count(*), sum(version) FROM lake.bench.stream GROUP BY kind"
+
+
+def insert(db: DuckDBPyConnection, name: str, first: int, count: int) -> None:
+    db.execute(
+        f"""INSERT INTO lake.bench.{name} SELECT i, 'kind ' || i % 20, 0, random(), md5(i::text)[:24]
+        FROM range({first}, {first + count}) ids(i)"""
+    )
+
+
+def create(server: Server, db: DuckDBPyConnection, name: str, rows: int) -> Table:
+    db.execute("CREATE SCHEMA IF NOT EXISTS lake.bench")
+    columns = "id bigint, kind text, version bigint, amount double, note text"
+    db.execute(f"CREATE TABLE lake.bench.{name} ({columns})")
+    insert(db, name, 0, rows)
+    return iceberg.catalog(server.access).load_table(f"bench.{name}")
+
+
+def live_files(table: Table) -> int:
+    head = table.refresh().current_snapshot()
+    manifests = head.manifests(table.io) if head else []
+    return sum((it.added_files_count or 0) + (it.existing_files_count or 0) for it in manifests)
+
+
+def size_of(table: Table) -> str:
+    return f"{sum(task.file.file_size_in_bytes for task in table.scan().plan_files()) / 1e6:.0f} MB"
+
+
+def assert_engines_agree(server: Server, spark: Spark, table: Table, expected: tuple[int, ...]) -> None:
+    scanned = table.refresh().scan(selected_fields=("id", "version")).to_arrow()
+    with duck.connect(server.access) as db, closing(ClickHouse(server.access)) as clickhouse:
+        answers = {
+            "DuckDB": db.execute(TOTALS.format("lake.bench.stream")).fetchall()[0],
+            "Spark": spark.sql(TOTALS.format(f"{spark.add_catalog(server.access)}.bench.stream"))[0],
+            "ClickHouse": clickhouse.sql(TOTALS.format(clickhouse.table("bench", "stream")))[0],
+            "PyIceberg": (len(scanned), *(pc.sum(column).as_py() for column in scanned.columns)),
+        }
+    assert all(tuple(map(int, it)) == expected for it in answers.values()), (expected, answers)
+
+
+def stream(server: Server, spark: Callable[[], Spark], seconds: int, rows: int) -> Figures:
+    """Three inserts and one update a second, in one DuckDB that has no storage secret and never retries."""
+    db, source, most_files = duck.connect(server.access), random.Random(0), 0
+    table, period = create(server, db, "stream", rows), max(1, seconds // 20)
+    size, times = size_of(table), defaultdict[tuple[str, int], list[float]](list)
+    server.run("table", "set", "bench.stream", "--streaming")
+
+    def timed(kind: str, second: int, work: Callable[..., object], *arguments: object) -> None:
+        start = time.perf_counter()
+        work(*arguments)
+        times[kind, second // period].append(time.perf_counter() - start)
+
+    began = time.monotonic()
+    for second in range(seconds):
+        for quarter in range(4):
+            time.sleep(max(0, began + second + quarter / 4 - time.monotonic()))
+            if quarter < 3:
+                timed("insert", second, insert, db, "stream", rows, 1)
+                rows += 1
+            else:
+                # Every other update is of a recent row, whose file is about to be compacted.
+                key = source.randrange(max(0, rows - 100) if second % 2 else 0, rows)
+                update = f"UPDATE lake.bench.stream SET version = version + 1 WHERE id = {key}"
+                timed("update", second, db.execute, update)
+        if second % min(period, 3) == 0:
+            timed("query", second, db.execute, QUERY)
+            most_files = max(most_files, live_files(table))
+    took = time.monotonic() - began
+    assert_engines_agree(server, spark(), table, (rows, rows * (rows - 1) // 2, seconds))
+
+    def change(kind: str) -> str:
+        early, late = (1000 * statistics.median(times[kind, at]) for at in (1, (seconds - 1) // period))
+        return f"{early:.0f} ms, then {late:.0f} ms; {late / early:.2f}x"
+
+    slowest = max(it for (kind, _), all_times in times.items() if kind != "query" for it in all_times)
+    return [
+        ("Stream", f"{4 * seconds:,} commits in {took:.0f} s to {size}; none failed; four engines agree"),
+        ("Most live files", str(most_files)),
+        ("Snapshots at the end", f"{len(table.snapshots()):,}"),
+        ("Compactions that gave way", f"{metrics(server)['undone_compactions_total']:.0f}"),
+        *((f"Median {kind}, early and at the end", change(kind)) for kind in ("insert", "update", "query")),
+        ("Slowest write", f"{slowest:.2f} s"),
+    ]
+
+
+def amplification(server: Server, appends: int, rows: int) -> Figures:
+    """All that compaction wrote, manifests included, beside the data files that were appended."""
+    db = duck.connect(server.access)
+    table = create(server, db, "tiers", rows)
+    size, appended, written = size_of(table), 0, 0
+    for at in range(appends):
+        insert(db, "tiers", rows + 1000 * at, 1000)
+        time.sleep(0.05)
+    for snapshot in sorted(table.refresh().snapshots(), key=lambda it: it.sequence_number or 0)[1:]:
+        own = [it for it in snapshot.manifests(table.io) if it.added_snapshot_id == snapshot.snapshot_id]
+        entries = (entry for manifest in own for entry in manifest.fetch_manifest_entry(table.io))
+        data = sum(
+            it.data_file.file_size_in_bytes for it in entries if it.snapshot_id == snapshot.snapshot_id
+        )
+        if snapshot.summary and snapshot.summary.operation.value == "replace":
+            manifest_list = len(table.io.new_input(snapshot.manifest_list))
+            written += data + manifest_list + sum(it.manifest_length for it in own)
+        else:
+            appended += data
+    result = f"{written / 1e6:.1f} MB for {appended / 1e6:.1f} MB; {written / appended:.1f}x"
+    return [(f"Written by upkeep during {appends:,} appends to {size}", result)]
+
+
+def cpu_seconds(server: Server) -> float:
+    """Of all the threads that the server has."""
+    threads = Path(f"/proc/{server.process.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def first_delete(server: Server, snapshots: int) -> Figures:
+    """A delete has to know the table's live files, and after a start nothing is known."""
+    bucket, _ = aws.split(create(server, duck.connect(server.access), "long", 1).location())
+    costs, made = [], 1
+    for count in (snapshots // 10, snapshots):
+        with duck.connect(server.access) as db:
+            for at in range(made, count):
+                insert(db, "long", at, 1)
+        made, s3 = count, aws.client(server.restart().access)
+        s3.put_object(Bucket=bucket, Key="unused", Body=b"")
+        time.sleep(3)
+        before = cpu_seconds(server)
+        s3.delete_object(Bucket=bucket, Key="unused")
+        costs.append(cpu_seconds(server) - before)
+    result = f"{costs[0]:.2f} s and {costs[1]:.2f} s of CPU; {costs[1] / costs[0]:.1f}x"
+    return [(f"First S3 delete after {snapshots // 10:,} and {snapshots:,} commits", result)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["stream", "amplification", "first_delete"])
+    parser.add_argument("--server", default="target/release/floeberg", help="the binary to measure")
+    parser.add_argument("--dir", default="target", help="where the server keeps its files")
+    parser.add_argument("--shrink", type=int, default=1, help="divides every size and time")
+    options = parser.parse_args()
+    os.environ.update(
+        FLOEBERG_BIN=options.server, AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1"
+    )
+
+    def small(size: int) -> int:
+        return max(20, size // int(options.shrink))
+
+    print("| Case | Result |\n|---|---|")
+    with tempfile.TemporaryDirectory(dir=options.dir) as directory:
+        home = Path(directory).resolve()
+        parts: dict[str, Callable[[Server], Figures]] = {
+            "stream": lambda it: stream(it, lambda: Spark(home), small(1200), small(150 * ROWS_PER_MB)),
+            "amplification": lambda it: amplification(it, small(1000), small(300 * ROWS_PER_MB)),
+            "first_delete": lambda it: first_delete(it, small(4000)),
+        }
+        for part in options.parts:
+            server = Server(home / part, env=URGENT).start()
+            try:
+                print(*(f"| {name} | {value} |" for name, value in parts[part](server)), sep="\n", flush=True)
+            finally:
+                server.stop()
+
+
+if __name__ == "__main__":
+    main()

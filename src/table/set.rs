@@ -1,0 +1,225 @@
+//! `floeberg table set`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use catalog::maintenance::Job;
+use catalog::properties::{self, ISOLATION_LEVELS, MAX_SNAPSHOTS, MERGE_APPENDS};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use http::Method;
+use metadata::{Schema, TableMetadata, Type};
+use serde_json::{Value, json};
+
+use crate::client::{Client, encoded};
+use crate::output::{Output, printable};
+use crate::table_name::TableName;
+
+const STREAMING_SNAPSHOTS: &str = "1000";
+/// How alike a name must be to one of Floeberg's to be taken for a slip.
+const SIMILARITY: f64 = 0.85;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct Options {
+    #[arg(value_name = "NAMESPACE.TABLE")]
+    name: TableName,
+    /// Properties to set
+    #[arg(value_name = "KEY=VALUE", value_parser = property, group = "what")]
+    set: Vec<(String, String)>,
+    /// A property to remove
+    #[arg(long, value_name = "KEY", group = "what")]
+    unset: Vec<String>,
+    /// A column of the key that identifies a row. Those given replace the table's
+    #[arg(long, value_name = "COLUMN", group = "what")]
+    key: Vec<String>,
+    /// Leave the table without a key
+    #[arg(long, conflicts_with = "key", group = "what")]
+    no_key: bool,
+    /// Merge appends, let deletes pass them, and keep the last 1,000 snapshots and one an hour
+    #[arg(long, group = "what")]
+    streaming: bool,
+    /// A job of upkeep to switch on
+    #[arg(long, value_name = "JOB", value_parser = job(), group = "what")]
+    enable: Vec<Job>,
+    /// A job of upkeep to switch off
+    #[arg(long, value_name = "JOB", value_parser = job(), group = "what")]
+    disable: Vec<Job>,
+}
+
+/// Orphan removal is set on the table bucket.
+fn job() -> impl TypedValueParser<Value = Job> {
+    PossibleValuesParser::new([Job::Compaction, Job::SnapshotManagement].map(crate::maintain::name))
+        .try_map(|text| serde_json::from_value::<Job>(text.into()))
+}
+
+fn property(text: &str) -> Result<(String, String), String> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as KEY=VALUE")?;
+    let wanted = match properties::ALL.iter().find(|(known, _)| *known == name) {
+        Some((_, values)) => values.check(value),
+        None if ISOLATION_LEVELS.contains(&name)
+            && !["snapshot", "serializable"].contains(&&*value.to_lowercase()) =>
+        {
+            Err("snapshot or serializable".into())
+        }
+        None => return check_name(name).map(|()| (name.into(), value.into())),
+    };
+    wanted.map(|()| (name.into(), value.into())).map_err(|wanted| format!("{name} must be {wanted}"))
+}
+
+/// Refuses a name that Floeberg does not have, if it is meant to be one of its own.
+fn check_name(name: &str) -> Result<(), String> {
+    let likeness = |known: &&str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), known);
+    let names = properties::ALL.map(|(known, _)| known);
+    match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if name.starts_with(properties::PREFIX) || likeness(nearest) >= SIMILARITY => {
+            Err(format!("Floeberg has no property {name}; did you mean {nearest}?"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Output> {
+    let Options { name, set, unset, key, no_key, streaming, enable, disable } = options;
+    let metadata = super::document(client, bucket, &name).await?;
+    let wanted = wanted(&metadata, set, unset, streaming)?;
+    if let Some(job) = enable.iter().find(|job| disable.contains(job)) {
+        bail!("{} cannot be both enabled and disabled", crate::maintain::name(*job));
+    }
+    let changed: BTreeMap<_, _> =
+        wanted.into_iter().filter(|(key, new)| metadata.property(key) != new.as_deref()).collect();
+    let (mut updates, mut requirements) =
+        (Vec::new(), vec![json!({"type": "assert-table-uuid", "uuid": metadata.uuid()})]);
+    let (set, unset): (BTreeMap<_, _>, BTreeMap<_, _>) = changed.iter().partition(|(_, new)| new.is_some());
+    updates.extend((!set.is_empty()).then(|| json!({"action": "set-properties", "updates": set})));
+    updates.extend(
+        (!unset.is_empty())
+            .then(|| json!({"action": "remove-properties", "removals": Vec::from_iter(unset.keys())})),
+    );
+    let mut lines: Vec<_> =
+        changed.iter().map(|(key, new)| describe(key, metadata.property(key), new.as_deref())).collect();
+
+    let (current, has_key) = (metadata.current_schema(), no_key || !key.is_empty());
+    let schema = has_key.then(|| with_key(current, &key)).transpose()?;
+    if let Some(schema) = schema.filter(|it| it.identifier_field_ids != current.identifier_field_ids) {
+        requirements
+            .push(json!({"type": "assert-current-schema-id", "current-schema-id": current.schema_id}));
+        updates.extend([
+            json!({"action": "add-schema", "schema": schema}),
+            json!({"action": "set-current-schema", "schema-id": -1}),
+        ]);
+        lines.push(if no_key {
+            "Removed the key".into()
+        } else {
+            format!("Set the key to {}", key.join(", "))
+        });
+    }
+    if !updates.is_empty() {
+        client
+            .call_at(
+                Method::POST,
+                &name.iceberg_route(bucket),
+                Some(&json!({"requirements": requirements, "updates": updates})),
+            )
+            .await?;
+    }
+    let jobs = enable
+        .into_iter()
+        .map(|job| (job, "enabled"))
+        .chain(disable.into_iter().map(|job| (job, "disabled")));
+    let mut upkeep = serde_json::Map::new();
+    for (job, status) in jobs {
+        switch(client, bucket, &name, job, status).await?;
+        lines.push(format!("{} is {status}", crate::maintain::name(job)));
+        upkeep.insert(crate::maintain::name(job).into(), status.into());
+    }
+    lines.extend(lines.is_empty().then(|| format!("Nothing was changed: {name} is set so already")));
+    lines.extend(
+        streaming
+            .then(|| {
+                cost_of_streaming(
+                    changed.get(MAX_SNAPSHOTS).map_or(metadata.property(MAX_SNAPSHOTS), Option::as_deref),
+                )
+            })
+            .into_iter()
+            .flatten(),
+    );
+    let json = json!({"properties": changed, "key": has_key.then_some(key), "upkeep": upkeep});
+    Ok(Output { text: lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"), json })
+}
+
+/// The value that each property is to have, if any. What was typed goes before what `streaming` stands for.
+fn wanted(
+    metadata: &TableMetadata,
+    set: Vec<(String, String)>,
+    unset: Vec<String>,
+    streaming: bool,
+) -> Result<BTreeMap<String, Option<String>>> {
+    let mut wanted = BTreeMap::new();
+    for (key, value) in
+        set.into_iter().map(|(key, value)| (key, Some(value))).chain(unset.into_iter().map(|key| (key, None)))
+    {
+        if metadata.property(&key).is_none() && !properties::ALL.iter().any(|(known, _)| *known == key) {
+            check_name(&key).map_err(|slip| anyhow!(slip))?;
+        }
+        ensure!(
+            wanted.insert(key.clone(), value.clone()).is_none_or(|other| other == value),
+            "{key} is given twice"
+        );
+    }
+    let own = [(MERGE_APPENDS, "true"), (MAX_SNAPSHOTS, STREAMING_SNAPSHOTS)];
+    for (key, value) in
+        own.into_iter().chain(ISOLATION_LEVELS.map(|level| (level, "snapshot"))).filter(|_| streaming)
+    {
+        wanted.entry(key.into()).or_insert(Some(value.into()));
+    }
+    Ok(wanted)
+}
+
+fn describe(key: &str, old: Option<&str>, new: Option<&str>) -> String {
+    let was = old.map(|old| format!(" (it was {old})")).unwrap_or_default();
+    new.map_or_else(|| format!("Removed {key}{was}"), |new| format!("Set {key} to {new}{was}"))
+}
+
+fn cost_of_streaming(cap: Option<&str>) -> Vec<String> {
+    let mut lines = vec![
+        String::new(),
+        "This gives up:".into(),
+        "- Writers no longer notice each other's appends. Two that insert the same missing row both succeed, and a".into(),
+        "  delete or an update does not touch the rows that arrive while it runs.".into(),
+    ];
+    if let Some(cap) = cap.and_then(|cap| cap.trim().parse::<u64>().ok()) {
+        let lag = if cap < 480 { format!("{} seconds", cap / 4) } else { format!("{} minutes", cap / 240) };
+        lines.push(format!("- Only the last {cap} snapshots are kept, and one an hour before those, which are reached by their ids."));
+        lines.push(format!("  At four commits a second, a streaming reader may lag by only {lag}."));
+    }
+    lines
+}
+
+/// `schema` with these columns as its identifier fields. The server checks the rest of what the spec asks of those.
+fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
+    let id = |column: &String| {
+        let field = schema.field_by_name(column, true).or_else(|| schema.field_by_name(column, false));
+        let field = field.with_context(|| format!("the table has no column {column}"))?;
+        ensure!(
+            matches!(field.field_type, Type::Primitive(_)),
+            "the column {column} is of type {}, which cannot be in a key",
+            field.field_type
+        );
+        ensure!(
+            field.required,
+            "the column {column} may be null, so it cannot be in a key: make it NOT NULL first"
+        );
+        Ok(field.id)
+    };
+    let mut keyed = schema.clone();
+    keyed.identifier_field_ids = columns.iter().map(id).collect::<Result<_>>()?;
+    Ok(keyed)
+}
+
+async fn switch(client: &Client, bucket: &str, name: &TableName, job: Job, status: &str) -> Result<Value> {
+    let (arn, namespace) = (crate::bucket::arn(client, bucket).await?, name.namespace_segment());
+    let route =
+        format!("/tables/{}/{namespace}/{}/maintenance/{}", encoded(&arn), encoded(&name.name), job.name());
+    client.call_at(Method::PUT, &route, Some(&json!({"value": {"status": status}}))).await
+}
