@@ -23,6 +23,7 @@ GROUPS = {
     "memory": ["idle", "big_commit", "big_commits", "huge_object"],
     "features": ["long_policy", "lance"],
     "growth": ["history", "many_tables", "many_objects"],
+    "copies": ["backup"],
     "spark": ["rewrite_path", "compaction"],
     "streams": ["stream", "amplification", "first_delete"],
 }
@@ -142,6 +143,17 @@ def beside_spark(part: str, home: Path, options: argparse.Namespace) -> bool:
     return run([sys.executable, ROOT / "bench" / f"{part}.py", "--dir", home, *arguments[part]])
 
 
+def with_backup(home: Path, options: argparse.Namespace) -> bool:
+    command = [sys.executable, "-P", "-m", "bench.backup", "--dir", home]
+    command += ["--generator", options.generator or options.server.with_name("floeberg-bench")]
+    return run(
+        [
+            *command,
+            *(f"--{name}={getattr(options, name)}" for name in ("server", "seconds", "rounds", "shrink")),
+        ]
+    )
+
+
 def measure(home: Path, options: argparse.Namespace) -> bool:
     """Runs every chosen part, whatever became of the earlier ones."""
 
@@ -162,6 +174,10 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
     if parts := chosen("memory", "features", "growth"):
         print("### Memory and growth\n")
         outcomes.append(generate(parts, [], home, options))
+        print()
+    if chosen("copies"):
+        print("### With a backup\n")
+        outcomes.append(with_backup(home, options))
         print()
     for part in chosen("spark"):
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")

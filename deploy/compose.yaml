@@ -1,6 +1,7 @@
 # One node with a volume, reachable from this machine only.
 #   docker compose --file deploy/compose.yaml up --detach
 #   eval "$(docker compose --file deploy/compose.yaml exec floeberg floeberg env)"
+# For a continuous backup, add `--file deploy/compose.backup.yaml`.
 name: floeberg
 
 services:
@@ -16,7 +17,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
-    stop_grace_period: 30s
+    stop_grace_period: 50s
 
 volumes:
   # Holds the master key too. `docker compose down --volumes` destroys both.

@@ -1,73 +1,97 @@
-//! `floeberg backup` and `floeberg restore`.
+//! `floeberg backup`.
 
 use std::convert::Infallible;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use anyhow::{Result, ensure};
+use backup::one_off::{self, Report};
+use backup::{Chunks, Fault, Problems};
+use futures_util::{StreamExt, TryStreamExt};
 use http::Method;
-use objects::backup::{self, Archive, Draft};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::client::Client;
-use crate::output::{Format, Output, counted, spinner};
-use crate::settings::{Location, local_path};
+use crate::data_dir::read_master_key;
+use crate::output::{Format, Output, counted, printable, spinner};
+use crate::settings::backup_location;
 
-/// Blobs that are fetched at once.
-const COPIES: usize = 8;
 /// Several times within the life of a hold, so that one renewal may fail.
 const RENEWAL: Duration = Duration::from_secs(60);
-/// A node behind a load balancer may stop at any time.
-const TRIES: usize = 3;
 
 #[derive(clap::Args)]
-pub struct Backup {
-    /// A directory. One that holds earlier backups gets only the blobs that it lacks
-    #[arg(value_parser = local_path())]
-    dest: PathBuf,
+pub struct Options {
+    /// A folder, or an s3://bucket/prefix that BACKUP_AWS_* say how to reach. It gets only what it lacks
+    #[arg(value_name = "URL")]
+    dest: String,
+
+    /// Also read the whole backup back, and write again whatever is damaged there
+    #[arg(long)]
+    verify: bool,
+
+    /// With --verify: make no backup and ask no server, but rehearse a restore of the newest one with this key
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    master_key_file: Option<PathBuf>,
 
     #[command(flatten)]
     format: Format,
 }
 
-#[derive(clap::Args)]
-pub struct Restore {
-    /// A backup directory, for its newest backup, or one of the `records-*` files in it
-    #[arg(value_parser = local_path())]
-    source: PathBuf,
-
-    #[command(flatten)]
-    target: Location,
-
-    #[command(flatten)]
-    format: Format,
-}
-
-pub async fn backup(options: &Backup) -> Result<()> {
-    let (client, hold) = (Client::from_env()?, format!("backup/holds/{}", Uuid::new_v4()));
-    let draft = Draft::begin(&options.dest)?;
-    client.call(Method::PUT, &hold, None).await?;
-    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
-    let copied = tokio::select! {
-        copied = copy(&client, &draft) => copied,
-        never = renew(&client, &hold) => match never {},
+pub async fn run(options: &Options) -> Result<()> {
+    if let Some(file) = &options.master_key_file {
+        return crate::restore::rehearse(&options.dest, read_master_key(file)?, &options.format).await;
+    }
+    let location = backup_location(&options.dest)?;
+    let (server, hold) = (Server(Client::from_env()?), format!("backup/v2/holds/{}", Uuid::new_v4()));
+    server.0.call(Method::PUT, &hold, None).await?;
+    let progress = spinner("Copying the records");
+    let show = |done| progress.set_message(format!("Copying blobs: {done} done"));
+    let report = tokio::select! {
+        report = one_off::back_up(&server, &location, options.verify, show) => report,
+        never = renew(&server.0, &hold) => match never {},
     };
     // A hold lapses by itself.
-    let _ = client.call(Method::DELETE, &hold, None).await;
-    let (new, all) = copied?;
-    let records = draft.finish(&time)?.display().to_string();
-    let text = format!(
-        "Backed up to {records}: all records, and {} of which {new} had to be copied.\n\
-         The master key is not in the backup. Keep it too, somewhere else: without it nothing can be restored.",
-        counted(all, "blob")
+    let _ = server.0.call(Method::DELETE, &hold, None).await;
+    drop(progress);
+    let Report { records, blobs, copied, faults, replaced } = report?;
+    let mut text = lines(&faults);
+    text.extend(
+        replaced.iter().map(|fault| printable(&format!("{fault}, and has been copied again")) + "\n"),
     );
-    options.format.print(Output { text, json: json!({"records": records, "blobs": all, "copied": new}) })
+    text += &format!(
+        "Backed up to {records}: all records, and {} of which {copied} had to be copied.{}\n\
+         The master key is not in the backup. Keep it too, somewhere else: without it nothing can be restored.",
+        counted(blobs, "blob"),
+        if options.verify { " Every file was read back." } else { "" }
+    );
+    let mut json = json!({"records": records, "blobs": blobs, "copied": copied});
+    for (name, found) in
+        [("faults", &faults), ("replaced", &replaced)].into_iter().filter(|(_, found)| !found.is_empty())
+    {
+        json[name] = json!(found);
+    }
+    options.format.print(Output { text, json })?;
+    ensure!(
+        faults.is_empty(),
+        "the server has {}; all else is backed up",
+        counted(faults.len() as u64, "damaged file")
+    );
+    ensure!(
+        replaced.is_empty(),
+        "{} had {}; the new backup is whole",
+        location.url(),
+        counted(replaced.len() as u64, "damaged file")
+    );
+    Ok(())
 }
 
-/// A hold that does lapse can only fail the backup, on a blob that is missing.
+/// A line for each fault.
+pub fn lines(faults: &[Fault]) -> String {
+    faults.iter().map(|fault| printable(&fault.to_string()) + "\n").collect()
+}
+
+/// A hold that does lapse can only fail the backup, on a blob that was freed.
 async fn renew(client: &Client, hold: &str) -> Infallible {
     loop {
         tokio::time::sleep(RENEWAL).await;
@@ -77,51 +101,29 @@ async fn renew(client: &Client, hold: &str) -> Infallible {
     }
 }
 
-/// Returns how many blobs were copied, and how many the backup has.
-async fn copy(client: &Client, draft: &Draft) -> Result<(u64, u64)> {
-    let progress = spinner("Copying the records");
-    let mut file = draft.create_records()?;
-    let fetched = client.download(Method::POST, "backup/records", |bytes| Ok(file.write_all(bytes)?)).await;
-    fetched.context("cannot copy the records")?;
-    let copies = stream::iter(draft.accept_records()?.blobs()?).map(async |blob| {
-        let (id, _) = blob?;
-        if draft.has_blob(id) {
-            return Ok(0);
-        }
-        for _ in 1..TRIES {
-            if copy_blob(client, draft, id).await.is_ok() {
-                return Ok(1);
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-        copy_blob(client, draft, id).await.map(|()| 1).with_context(|| format!("cannot copy blob {id}"))
-    });
-    copies
-        .buffer_unordered(COPIES)
-        .try_fold((0, 0), async |(new, all), copied| {
-            progress.set_message(format!("Copying blobs: {} done", all + 1));
-            Ok((new + copied, all + 1))
-        })
-        .await
+struct Server(Client);
+
+impl Server {
+    async fn download(&self, method: Method, route: &str) -> backup::Result<Chunks> {
+        Ok(self.0.download(method, route).await.map_err(failed)?.map_err(failed).boxed())
+    }
 }
 
-async fn copy_blob(client: &Client, draft: &Draft, id: Uuid) -> Result<()> {
-    let mut copy = draft.create_blob(id)?;
-    client.download(Method::GET, &format!("backup/blobs/{id}"), |bytes| Ok(copy.write(bytes)?)).await?;
-    Ok(draft.accept_blob(id, copy)?)
+impl one_off::Server for Server {
+    async fn snapshot(&self) -> backup::Result<Chunks> {
+        self.download(Method::POST, "backup/v2/snapshot").await
+    }
+
+    async fn blob(&self, id: Uuid) -> backup::Result<Chunks> {
+        self.download(Method::GET, &format!("backup/v2/blobs/{id}")).await
+    }
+
+    async fn name(&self, problems: &Problems) -> backup::Result<Vec<Fault>> {
+        let reply = self.0.call(Method::POST, "backup/v2/faults", Some(&json!(problems))).await;
+        reply.and_then(|reply| Ok(serde_json::from_value(reply)?)).map_err(failed)
+    }
 }
 
-pub async fn restore(Restore { source, target, format }: &Restore) -> Result<()> {
-    let archive = Archive::open(source)?;
-    let (data, shown) = (target.data_dir()?, archive.records.path().display().to_string());
-    let master_key = data.existing_master_key(target.master_key_file.as_deref())?;
-    let _lock = data.lock()?;
-    let progress = spinner("Restoring");
-    let blobs = backup::restore(archive, &master_key, &target.connect()?, target.open_storage()?).await?;
-    drop(progress);
-    let text = format!(
-        "Restored {shown}: all records and {}. Start `floeberg serve` with these same settings.",
-        counted(blobs, "blob")
-    );
-    format.print(Output { text, json: json!({"records": shown, "blobs": blobs}) })
+fn failed(error: anyhow::Error) -> backup::Error {
+    backup::Error::Server(format!("{error:#}"))
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use auth::Secret;
 use auth::sigv4::{Signer, sha256_hex};
+use bytes::Bytes;
 use catalog::{AccessKey, Clock};
+use futures_util::{Stream, stream};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -55,6 +57,11 @@ impl Client {
             region: region.or(local_region).unwrap_or_else(|| catalog::DEFAULT_REGION.into()),
             service: String::new(),
         };
+        Self::new(endpoint, signer)
+    }
+
+    /// A client of the server at `endpoint`.
+    pub fn new(endpoint: String, signer: Signer) -> Result<Self> {
         let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
         if !endpoint.starts_with("https:") {
             // Plain HTTP needs no certificates, and a small container has none.
@@ -94,20 +101,17 @@ impl Client {
         &self.signer.region
     }
 
-    /// Makes one of Floeberg's own calls, and hands the bytes of its reply to `take` as they arrive.
+    /// Makes one of Floeberg's own calls, and gives the bytes of its reply as they arrive.
     pub async fn download(
         &self,
         method: Method,
         route: &str,
-        mut take: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut reply = self.json_call(method, &own(route), String::new()).await?;
-        while let Some(chunk) =
-            timeout(STALL, reply.chunk()).await.context("the server stopped sending")??
-        {
-            take(&chunk)?;
-        }
-        Ok(())
+    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        let next = |mut reply: Response| async move {
+            let chunk = timeout(STALL, reply.chunk()).await.context("the server stopped sending")??;
+            Ok(chunk.map(|chunk| (chunk, reply)))
+        };
+        Ok(stream::try_unfold(self.json_call(method, &own(route), String::new()).await?, next))
     }
 
     async fn json_call(&self, method: Method, target: &str, body: String) -> Result<Response> {

@@ -18,6 +18,8 @@ const MASTER_KEY: &str = "master.key";
 const ROOT_KEY: &str = "root.key";
 /// The server's URL and its region, a line each.
 const ADDRESS: &str = "address";
+/// The identity of a restored database, from the start of the restore until its server first starts.
+const RESTORED: &str = "restored";
 
 pub struct DataDir(pub PathBuf);
 
@@ -62,11 +64,60 @@ impl DataDir {
 
     /// The key in `file`, or else the directory's own.
     pub fn existing_master_key(&self, file: Option<&Path>) -> Result<MasterKey> {
-        let own = self.0.join(MASTER_KEY);
-        let file = file.unwrap_or(&own);
-        let text = fs::read_to_string(file).map(Zeroizing::new).map_err(anyhow::Error::from);
-        let key = text.and_then(|text| Ok(MasterKey::from_hex(&text)?));
-        key.with_context(|| format!("cannot read the master key in {}", file.display()))
+        read_master_key(file.unwrap_or(&self.0.join(MASTER_KEY)))
+    }
+
+    /// Whether SQLite's file is here, and has anything in it.
+    pub fn has_database(&self) -> bool {
+        self.database().metadata().is_ok_and(|file| file.len() > 0)
+    }
+
+    /// Where a restore puts the records together.
+    pub fn restoring(&self) -> PathBuf {
+        self.0.join("restoring.db")
+    }
+
+    /// The identity of the database that is being restored here. It is the same for every try.
+    pub fn restored_identity(&self) -> Result<String> {
+        if let Some((identity, _)) = self.read_pair(RESTORED)? {
+            return Ok(identity);
+        }
+        let identity = uuid::Uuid::new_v4().to_string();
+        self.write(RESTORED, &identity).map(|()| identity)
+    }
+
+    /// Whether a restore has begun here that no server has yet started on.
+    pub fn is_restored(&self) -> bool {
+        self.0.join(RESTORED).exists()
+    }
+
+    /// Makes the restored records the directory's database in one step, or if they were loaded elsewhere, deletes them.
+    pub fn end_restore(&self, keep: bool) -> Result<()> {
+        if !keep {
+            // Another restore through this directory must not get the same identity.
+            self.write(RESTORED, &uuid::Uuid::new_v4().to_string())?;
+            return Ok(fs::remove_file(self.restoring())?);
+        }
+        // SQLite would apply the log of a database that was deleted to this one.
+        for name in ["catalog.db-wal", "catalog.db-shm"].map(|name| self.0.join(name)) {
+            if name.try_exists()? {
+                fs::remove_file(name)?;
+            }
+        }
+        sync_folder_of(&self.restoring())?;
+        fs::rename(self.restoring(), self.database())?;
+        Ok(sync_folder_of(&self.database())?)
+    }
+
+    /// At the first start after a restore, writes the root key down again, unless the variables give one.
+    pub async fn recover_root_key(&self, catalog: &Catalog) -> Result<()> {
+        if self.is_restored() {
+            if let (None, Some(key)) = (root_key_from_variables()?, catalog.accounts.root_key().await?) {
+                self.write(ROOT_KEY, &Zeroizing::new(format!("{}\n{}", key.id, key.secret.expose())))?;
+            }
+            fs::remove_file(self.0.join(RESTORED))?;
+        }
+        Ok(())
     }
 
     /// Makes the key in the variables the root key. Without them, the first start makes one and keeps it
@@ -133,6 +184,12 @@ impl DataDir {
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+pub fn read_master_key(file: &Path) -> Result<MasterKey> {
+    let text = fs::read_to_string(file).map(Zeroizing::new).map_err(anyhow::Error::from);
+    let key = text.and_then(|text| Ok(MasterKey::from_hex(&text)?));
+    key.with_context(|| format!("cannot read the master key in {}", file.display()))
 }
 
 fn sync_folder_of(path: &Path) -> io::Result<()> {

@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result, bail};
 use auth::sigv4::sha256_hex;
+use catalog::Namespace;
 use http::Method;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;

@@ -16,6 +16,8 @@ mod meter;
 mod moving;
 mod namespace;
 mod output;
+mod promote;
+mod restore;
 mod rotate;
 mod serve;
 mod settings;
@@ -88,14 +90,17 @@ enum Command {
     /// Prove that every snapshot's files exist and that every stored object is whole
     #[command(after_help = "Examples:\n  floeberg check --deep\n  floeberg check --rows sales.orders")]
     Check(check::Options),
-    /// Copy everything but the master key to a directory, while the server runs
+    /// Copy everything but the master key to a folder or to S3, while the server runs
     #[command(after_help = "Example:\n  floeberg backup /mnt/backups/floeberg")]
-    Backup(backup::Backup),
+    Backup(backup::Options),
     /// Fill an empty database and storage from a backup, without a server
     #[command(
         after_help = "Example:\n  floeberg restore /mnt/backups/floeberg --data restored --master-key-file master.key"
     )]
-    Restore(backup::Restore),
+    Restore(restore::Options),
+    /// Make a standby, or a restored server, the one that takes writes and keeps the backup
+    #[command(after_help = "Example:\n  floeberg promote --yes")]
+    Promote(promote::Options),
     /// Change the master key of a stopped server, without rewriting its data
     #[command(
         after_help = "Example:\n  floeberg rotate-key --new-master-key-file new.key --data /var/lib/floeberg"
@@ -126,8 +131,9 @@ async fn run() -> Result<()> {
         Command::Serve(settings) => serve::run(*settings).await,
         Command::Env(options) => env::run(&options),
         Command::Check(options) => check::run(&options).await,
-        Command::Backup(options) => backup::backup(&options).await,
-        Command::Restore(options) => backup::restore(&options).await,
+        Command::Backup(options) => backup::run(&options).await,
+        Command::Restore(options) => restore::run(&options).await,
+        Command::Promote(options) => promote::run(&options).await,
         Command::RotateKey(options) => rotate::run(&options).await,
         Command::Bucket(group) => group.run(bucket::run).await,
         Command::Namespace(group) => group.run(namespace::run).await,

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from pyiceberg.catalog.rest import RestCatalog
 
 from support import aws, duck, iceberg, postgres, unique
+from support.backups import Backup
 from support.clickhouse import ClickHouse
 from support.cluster import Cluster, new_key
 from support.java import Reference
@@ -73,7 +74,7 @@ def _servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[...,
             server.kill()
         assert "panicked at" not in server.log(), server.log()[-LOG_TAIL:]
 
-    def start(*flags: str, backend: str = "sqlite", **options: Any) -> Server:
+    def start(*flags: str, backend: str = "sqlite", started: bool = True, **options: Any) -> Server:
         if backend != "sqlite":
             assert backend == "postgres", f"no backend {backend}"
             options["database"] = postgres.create_database()
@@ -81,7 +82,7 @@ def _servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[...,
         server = Server(tmp_path_factory.mktemp("server"), flags, **options)
         _log_offsets[server] = 0
         cleanup.callback(finish, server)
-        return server.start()
+        return server.start() if started else server
 
     with ExitStack() as cleanup:
         yield start
@@ -111,6 +112,12 @@ def cluster(start_server: Callable[..., Server], tmp_path: Path) -> Iterator[Clu
     database = postgres.create_database()
     yield Cluster(database, new_key(tmp_path / "master.key"), start_server)
     postgres.drop_database(database)
+
+
+@pytest.fixture(params=["folder", "s3"])
+def backup(request: pytest.FixtureRequest, start_server: Callable[..., Server], tmp_path: Path) -> Backup:
+    """An empty backup location, once of each kind: `backup.serve(*flags)` starts a server on it."""
+    return Backup(request.param, tmp_path, new_key(tmp_path / "backup.key"), start_server)
 
 
 @pytest.fixture(scope="session")

@@ -62,6 +62,12 @@ def test_the_command_measures_minio_and_a_catalog_at_a_url(start_server, tmp_pat
     assert "Idle memory" in column(output, "Measured")
 
 
+def test_the_backup_part_runs(tmp_path):
+    output = benchmark(tmp_path, "backup", "--peers", "none")
+    assert output.count("at p99") == 4 and "A second backup of an unchanged database" in output, output
+    assert all(FIGURE.fullmatch(cell) for cell in column(output, "With --backup").values()), output
+
+
 class Forgetful(BaseHTTPRequestHandler):
     """A catalog that acknowledges every commit and keeps none."""
 

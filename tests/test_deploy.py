@@ -10,6 +10,7 @@ import requests
 import yaml
 
 from support import ROOT, required_env
+from support.backups import caught_up, on_s3
 from support.certificates import Authority
 from support.cluster import new_key, upstream
 from support.rest import Rest
@@ -102,6 +103,35 @@ def test_the_chart_runs_replicas_on_postgres_and_s3(cluster, serve, tmp_path):
     )
     assert_probes_pass(objects, server, verify=authority.certificate)
     assert "https://lake.example.com/iceberg" in server.log() and not (server.data / "catalog.db").exists()
+
+
+@on_s3
+def test_the_chart_runs_a_node_with_a_backup_and_its_standby(backup, serve, tmp_path):
+    s3 = upstream()
+    secret = {"backup-access-key-id": s3.access_key, "backup-secret-access-key": s3.secret_key}
+    for standby in (False, True):
+        objects = render(tmp_path, {"backup": {"url": backup.url, "endpoint": s3.url, "standby": standby}})
+        if not standby:
+            new_key(mount(objects, "keys", tmp_path) / "master-key")
+        server = serve(container(objects)["args"], variables(objects, secret))
+        caught_up(server)
+        assert_probes_pass(objects, server)
+        assert ("this server is a standby" in server.log()) == standby
+
+
+@on_s3
+def test_the_compose_file_for_a_backup_starts_one(backup, serve):
+    compose = yaml.safe_load((DEPLOY / "compose.backup.yaml").read_text())
+    given, env = (
+        backup.env() | {"FLOEBERG_BACKUP": backup.url},
+        compose["services"]["floeberg"]["environment"],
+    )
+    assert env.pop("FLOEBERG_MASTER_KEY_FILE") == f"/run/secrets/{next(iter(compose['secrets']))}"
+    env = {
+        name: re.sub(r"\$\{(\w+):.(.*)\}", lambda it: given.get(it[1], it[2]), text)
+        for name, text in env.items()
+    }
+    caught_up(serve(["serve", backup.key], env))
 
 
 def test_the_image_and_the_compose_file_start_a_server(serve):

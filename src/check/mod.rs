@@ -19,6 +19,9 @@ pub struct Options {
     /// Also read and authenticate every byte
     #[arg(long)]
     deep: bool,
+    /// First mend what is damaged from the continuous backup, and the backup from the server
+    #[arg(long, requires = "deep")]
+    repair: bool,
     /// Instead, compare each retained compaction with its parent, in one table or in all of your account
     #[arg(long, value_name = "NAMESPACE.TABLE", num_args = 0..=1, conflicts_with = "deep")]
     rows: Option<Option<TableName>>,
@@ -37,6 +40,19 @@ pub async fn run(options: &Options) -> Result<()> {
     let (mut tables, mut objects, mut bytes) = (0, 0, 0);
     let (mut faulty, mut found, mut next) = (HashSet::new(), Vec::new(), Some(CheckCursor::default()));
     let progress = spinner("Checking");
+    let mended = if options.repair { repair(&client).await? } else { Vec::new() };
+    let in_database: Vec<backup::Fault> =
+        serde_json::from_value(client.call(Method::POST, "backup/integrity", None).await?)?;
+    for fault in &in_database {
+        faulty.insert(fault.to_string());
+        found.push(json!({"table": "", "location": fault.location, "problem": fault.problem}));
+    }
+    if !options.format.json {
+        let mended = mended.iter().map(|fault| format!("{fault} (mended)"));
+        for line in mended.chain(in_database.iter().map(ToString::to_string)) {
+            progress.suspend(|| print(&printable(&line)))?;
+        }
+    }
     while let Some(cursor) = next {
         let reply = client.call(Method::POST, &route, Some(&json!(cursor))).await?;
         let report: CheckReport = serde_json::from_value(reply)?;
@@ -56,7 +72,10 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     drop(progress);
     let faults = if faulty.is_empty() { "no faults".into() } else { counted(faulty.len() as u64, "fault") };
-    let whole = json!({"tables": tables, "objects": objects, "bytes": bytes, "faults": found});
+    let mut whole = json!({"tables": tables, "objects": objects, "bytes": bytes, "faults": found});
+    if options.repair {
+        whole["mended"] = json!(mended);
+    }
     print(&if options.format.json {
         whole.to_string()
     } else {
@@ -64,6 +83,18 @@ pub async fn run(options: &Options) -> Result<()> {
     })?;
     ensure!(faulty.is_empty(), "the check found {faults}");
     Ok(())
+}
+
+/// Scrubs every blob now, and returns what was mended. The check that follows names what was not.
+async fn repair(client: &Client) -> Result<Vec<backup::Fault>> {
+    let (mut mended, mut next) = (Vec::new(), Some(uuid::Uuid::nil()));
+    while let Some(after) = next {
+        let reply = client.call(Method::POST, &format!("backup/repair/{after}"), None).await?;
+        let report: backup::ScrubReport = serde_json::from_value(reply)?;
+        mended.extend(report.mended);
+        next = report.next;
+    }
+    Ok(mended)
 }
 
 fn totals(tables: u64, objects: u64, bytes: u64) -> String {

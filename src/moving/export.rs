@@ -24,15 +24,20 @@ pub struct Options {
 pub async fn run(Options { table, url, within, format }: Options) -> Result<()> {
     let client = Client::from_env()?;
     super::check_reachable(&url)?;
-    let route = format!("{}?snapshots=refs", table.iceberg_route(&within.bucket));
+    format.print(export(&client, &within.bucket, &table, &url).await?)
+}
+
+/// Writes a table of the client's server to the folder `url`.
+pub async fn export(client: &Client, bucket: &str, table: &TableName, url: &str) -> Result<Output> {
+    let route = format!("{}?snapshots=refs", table.iceberg_route(bucket));
     let loaded = client.call_at(Method::GET, &route, None).await?;
     let metadata = loaded["metadata-location"].as_str().context("the table has no metadata yet")?;
     let exported = super::with_progress(|progress| {
         let (source, document) = Source::around(metadata, None, &client.variables())?;
-        let target = Place::open(&url, &super::remote_variables())?;
+        let target = Place::open(url, &super::remote_variables())?;
         Ok(rewrite::export(&source, &document, &target, progress)?)
     })?;
     let text =
         format!("Exported {table} as {}\n{}", exported.metadata_location, super::describe(exported.sent));
-    format.print(Output { text, json: serde_json::to_value(exported)? })
+    Ok(Output { text, json: serde_json::to_value(exported)? })
 }

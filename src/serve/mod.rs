@@ -2,6 +2,7 @@
 
 mod connections;
 mod logs;
+mod private;
 mod repoll;
 mod tls;
 
@@ -10,13 +11,15 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use api::App;
+use backup::{Guards, Service, Source};
 use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::connections::MAX_CONNECTIONS;
+pub use self::private::serve_view;
 use crate::data_dir::DataDir;
 use crate::env::shell_word;
 use crate::settings::{DEFAULT_DATA, Settings};
@@ -28,22 +31,25 @@ pub async fn run(settings: Settings) -> Result<()> {
     logs::start(&settings);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.location.data_dir()?;
+    let copy = settings.copy.settings(&settings.location)?;
     let _lock = data.lock()?;
     let (tls, audit) = (tls::start(&settings)?, logs::audit(&settings)?);
     let listener = TcpListener::bind(&settings.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
-    let catalog = open(&settings, &data).await?;
+    let (catalog, backup) = open(&settings, &data, copy).await?;
     let url = settings.public_url.clone().unwrap_or(local_url(&settings, listener.local_addr()?));
     // A server on a full disk still serves reads.
     if let Err(error) = data.note_address(&url, catalog.region()) {
         tracing::warn!("`floeberg env` may be out of date: {error:#}");
     }
-    announce(&settings, listener.local_addr()?, &url);
-    tokio::spawn(reclaim_forever(catalog.clone(), settings.reclaim_interval));
-    let worker = jobs::Worker::new(catalog.clone(), settings.maintenance_threads);
-    tokio::spawn(worker.clone().run());
-    let app =
-        App { catalog: catalog.clone(), public_url: settings.public_url.as_deref().map(Into::into), audit };
+    announce(&settings, listener.local_addr()?, &url, &backup);
+    let worker = start_upkeep(&settings, &catalog, &backup);
+    let app = App {
+        catalog: catalog.clone(),
+        backup: backup.clone(),
+        public_url: settings.public_url.as_deref().map(Into::into),
+        audit,
+    };
     let stop = async {
         let reason = tokio::select! {
             _ = terminate.recv() => Ok(()),
@@ -55,7 +61,20 @@ pub async fn run(settings: Settings) -> Result<()> {
         worker.shut_down().await;
         reason
     };
-    connections::serve(listener, tls, app, stop).await
+    let ended = connections::serve(listener, tls, app, stop).await;
+    backup.stop().await;
+    ended
+}
+
+/// Work in the background writes, so it runs only while this server is the primary.
+fn start_upkeep(settings: &Settings, catalog: &Catalog, backup: &Service) -> jobs::Worker {
+    let (pause, worker) =
+        (settings.reclaim_interval, jobs::Worker::new(catalog.clone(), settings.maintenance_threads));
+    let (reclaimed, working, scrubbed) = (catalog.clone(), worker.clone(), backup.clone());
+    tokio::spawn(backup.clone().while_primary(move || reclaim_forever(reclaimed.clone(), pause)));
+    tokio::spawn(backup.clone().while_primary(move || working.clone().run()));
+    tokio::spawn(backup.clone().while_primary(move || scrubbed.scrub_forever()));
+    worker
 }
 
 /// With SQLite, the data directory's lock keeps a rotation from running under a server.
@@ -65,14 +84,44 @@ async fn key_rotated(catalog: &Catalog) {
     }
 }
 
-async fn open(settings: &Settings, data: &DataDir) -> Result<Catalog> {
+async fn open(settings: &Settings, data: &DataDir, copy: backup::Settings) -> Result<(Catalog, Service)> {
     let location = &settings.location;
+    let is_new = location.database.is_none() && !data.has_database();
+    ensure!(
+        !(is_new && data.is_restored() && copy.standby.is_none()),
+        "a restore to {} did not finish: run it again, or empty that directory",
+        location.data.display()
+    );
     let master_key = data.master_key(location.master_key_file.as_deref())?;
-    let (store, storage) = (location.open_store().await?, location.open_storage()?);
-    let parts = Parts { store, storage, master_key, settings: settings.catalog()?, clock: Clock::default() };
+    if let Some(followed) = copy.location.clone().filter(|_| is_new && copy.standby.is_some()) {
+        tracing::info!("copying the backup at {}", followed.url());
+        let source = Source {
+            location: followed,
+            master_key: master_key.clone(),
+            records: None,
+            at: None,
+            follow: true,
+        };
+        for fault in crate::restore::into(&source, location, data).await?.faults {
+            tracing::error!(fault = ?fault.to_string(), "the backup is damaged");
+        }
+    }
+    let guards = Guards::new(location.open_store().await?, location.open_storage()?);
+    let (store, storage) = guards.views(copy.location.is_some());
+    let parts = Parts {
+        store,
+        storage,
+        master_key: master_key.clone(),
+        settings: settings.catalog()?,
+        clock: Clock::default(),
+    };
     let catalog = Catalog::open(parts).await?;
-    data.settle_root_key(&catalog).await?;
-    Ok(catalog)
+    data.recover_root_key(&catalog).await?;
+    // A standby's keys are the primary's.
+    if copy.standby.is_none() {
+        data.settle_root_key(&catalog).await?;
+    }
+    Ok((catalog, Service::start(guards, master_key, copy).await?))
 }
 
 async fn reclaim_forever(catalog: Catalog, pause: Duration) {
@@ -95,7 +144,7 @@ fn local_url(settings: &Settings, mut address: SocketAddr) -> String {
 }
 
 /// Says how to connect, without the key: the output of a server ends up in logs.
-fn announce(settings: &Settings, address: SocketAddr, url: &str) {
+fn announce(settings: &Settings, address: SocketAddr, url: &str, backup: &Service) {
     if !address.ip().is_loopback() && settings.tls_cert.is_none() {
         tracing::warn!(
             "listening on {address} without TLS: give --tls-cert and --tls-key, or put a proxy in front"
@@ -106,6 +155,11 @@ fn announce(settings: &Settings, address: SocketAddr, url: &str) {
         env = format!("{env} --data {}", shell_word(&settings.location.data.to_string_lossy()));
     }
     let local = local_url(settings, address);
+    let copy = match (settings.copy.backup.as_ref().or(settings.copy.standby.as_ref()), backup.refusal()) {
+        (None, _) => "none: if this disk is lost, so are the tables. Give --backup URL to keep one".into(),
+        (Some(url), None) => url.clone(),
+        (Some(url), Some(refusal)) => format!("{url} ({refusal})"),
+    };
     // Nobody may be reading.
     let _ = writeln!(
         stdout(),
@@ -113,6 +167,7 @@ fn announce(settings: &Settings, address: SocketAddr, url: &str) {
          Iceberg REST catalog   {url}/iceberg (warehouse: {DEFAULT_BUCKET})\n  \
          S3 and the AWS APIs    {url}\n  \
          The console            {url}/console\n  \
+         Continuous backup      {copy}\n  \
          The key, for a shell   eval \"$({env})\"\n\
          Tables keep 5 days of history. For more, set history.expire.max-snapshot-age-ms on a table, or use \
          `aws s3tables put-table-maintenance-configuration`."

@@ -48,7 +48,7 @@ impl Location {
     pub fn connect(&self) -> Result<Store> {
         let file = self.data_dir()?.database();
         let address = match self.database.as_deref() {
-            None => Address::Sqlite(&file),
+            None => store::check_log(&file).map(|()| Address::Sqlite(&file))?,
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 Address::Postgres(url)
             }
@@ -65,8 +65,11 @@ impl Location {
         let Some(url) = &self.storage else {
             return Ok(Arc::new(DiskStorage::open(self.data_dir()?.blobs())?));
         };
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Ok(Arc::new(S3Storage::open(url, variables, Handle::current()).context("cannot use --storage")?))
+        Ok(Arc::new(S3Storage::open(url, variables(), Handle::current()).context("cannot use --storage")?))
     }
+}
+
+/// The variables of this process that are text.
+pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }

@@ -1,5 +1,6 @@
 //! The server's settings. Each is a flag, a `FLOEBERG_*` variable and a TOML key, in that order of rank.
 
+mod backup;
 mod location;
 mod oidc;
 mod sources;
@@ -9,10 +10,11 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::backup::backup_location;
 pub use location::Location;
 pub use sources::parse;
 use tracing::Level;
-pub use values::{duration, local_path};
+pub use values::{duration, instant, local_path};
 
 pub const DEFAULT_DATA: &str = "./floeberg-data";
 
@@ -20,6 +22,9 @@ pub const DEFAULT_DATA: &str = "./floeberg-data";
 pub struct Settings {
     #[command(flatten)]
     pub location: Location,
+
+    #[command(flatten)]
+    pub copy: backup::Backup,
 
     /// The address to listen on
     #[arg(long, env = "FLOEBERG_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8181")]

@@ -41,16 +41,19 @@ fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
 
 /// A file or folder of this machine. A URL would otherwise become a folder with a name such as `s3:`.
 pub fn local_path() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| match scheme(&path.to_string_lossy()) {
+    PathBufValueParser::new().try_map(|path| match backup::scheme(&path.to_string_lossy()) {
         Some(scheme) => Err(format!("expected a path on this machine, and not a URL of {scheme}:")),
         None => Ok(path),
     })
 }
 
-/// The scheme of a URL, also of one that has lost a slash on its way through a path library.
-fn scheme(text: &str) -> Option<&str> {
-    let legal = |c: char| c.is_ascii_alphanumeric() || "+-".contains(c);
-    text.split_once(":/").map(|(scheme, _)| scheme).filter(|it| !it.is_empty() && it.chars().all(legal))
+/// A timestamp, or an age, in milliseconds since the epoch.
+pub fn instant(text: &str) -> Result<i64> {
+    let now = jiff::Timestamp::now();
+    let time = text.trim().parse().ok().or_else(|| now.checked_sub(duration(text).ok()?).ok());
+    let time =
+        time.ok_or("expected a time with its zone, such as 2026-03-02T09:30:00Z, or an age such as 2h")?;
+    Ok(time.as_millisecond())
 }
 
 pub fn address(text: &str) -> Result<String> {

@@ -52,6 +52,16 @@ impl Authorizer {
         verdict
     }
 
+    /// Succeeds if the caller may back up the whole server, which only the first account can grant.
+    pub fn authorize_backup(&self, caller: &Caller) -> Result<()> {
+        caller.refuse_vended()?;
+        let target = Target { arn: "*", account: records::FIRST_ACCOUNT, protections: &[], facts: &|_| None };
+        let decision = self.decide(caller, Action::Backup, &target);
+        let verdict = enforce(decision, caller, Action::Backup, caller.account() == target.account);
+        audit::note_check(caller.arn(), Action::Backup, verdict.is_ok(), || ("*".into(), None));
+        verdict
+    }
+
     /// Whether the caller may, for leaving out what it may not see. That refuses no request, so it is not noted.
     pub async fn may(&self, caller: &Caller, action: Action, resource: Resource<'_>) -> Result<bool> {
         Ok(Error::unless_denied(self.verdict(caller, action, resource).await)?.is_some())

@@ -61,6 +61,21 @@ impl Accounts {
         self.put_root_key(root, true).await.map(drop)
     }
 
+    /// The key that was last set so, unless it has been revoked. A restored server has no other record of it.
+    pub async fn root_key(&self) -> Result<Option<AccessKey>> {
+        let read = |tx: &mut Tx| {
+            let mark: String = tx.value(READ_ROOT_KEY, &[])?.unwrap_or_default();
+            let id = mark.split(' ').next().unwrap_or_default().to_owned();
+            Ok::<_, Error>(
+                key::active(tx, &id)?
+                    .filter(|(owner, _)| owner == FIRST_ACCOUNT)
+                    .map(|(_, sealed)| (id, sealed)),
+            )
+        };
+        let Some((id, sealed)) = self.store.read(read).await? else { return Ok(None) };
+        Ok(Some(AccessKey { secret: self.vault.open(&id, FIRST_ACCOUNT, sealed)?, id }))
+    }
+
     /// Sets the root key unless another node was first, and says whether it did.
     pub async fn offer_root_key(&self, root: &AccessKey) -> Result<bool> {
         self.put_root_key(root, false).await

@@ -41,6 +41,7 @@ pub struct Secure;
 #[derive(Clone)]
 pub struct App {
     pub catalog: Catalog,
+    pub backup: backup::Service,
     /// The address by which clients reach the server, without a slash at its end.
     pub public_url: Option<Arc<str>>,
     pub audit: Option<AuditLog>,

@@ -101,10 +101,15 @@ async fn status(app: &App, path: &str) -> Response {
             Ok(()) => "ready\n".into_response(),
             Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")).into_response(),
         },
-        "/metrics" => match app.catalog.metrics.render(&app.catalog.memory) {
+        "/metrics" => match metrics(app) {
             Ok(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
         },
         _ => "ok\n".into_response(),
     }
+}
+
+fn metrics(app: &App) -> catalog::Result<String> {
+    let of_backup = app.backup.metrics().map_err(|error| catalog::Error::Internal(error.to_string()))?;
+    Ok(of_backup + &app.catalog.metrics.render(&app.catalog.memory)?)
 }

@@ -8,6 +8,9 @@ pub enum Error {
     /// The storage has no room. Nothing was kept, and writes work again once there is room.
     #[error("the storage is full")]
     Full,
+    /// This server takes no writes, for this reason.
+    #[error("{0}")]
+    ReadOnly(&'static str),
     /// The storage holds no blob of this id.
     #[error("blob {0} is missing from the storage")]
     Missing(Uuid),
@@ -31,7 +34,24 @@ pub enum Error {
     Io { action: &'static str, cause: io::Error },
 }
 
+/// Whether the device could not read these bytes, which says nothing about others.
+pub fn is_bad_sector(cause: &io::Error) -> bool {
+    cause.raw_os_error() == Some(rustix::io::Errno::IO.raw_os_error())
+}
+
 impl Error {
+    /// Whether the fault is in one blob's bytes, so that another copy of them would cure it. A flipped bit can make a
+    /// header look like that of a newer format.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            Self::Missing(_) | Self::Damaged { .. } | Self::NewerFormat { .. } => true,
+            Self::Io { action, cause } => {
+                matches!(*action, "read a blob" | "open a blob") && is_bad_sector(cause)
+            }
+            _ => false,
+        }
+    }
+
     /// Classifies a failure to do `action`, a phrase such as "sync a blob".
     pub fn io(action: &'static str, cause: io::Error) -> Self {
         match cause.kind() {

@@ -43,6 +43,12 @@ pub trait Storage: Send + Sync {
     fn space(&self) -> Result<Option<Space>, Error> {
         Ok(None)
     }
+
+    /// Puts a damaged blob right from a second copy, if there is one, and says whether it is whole now. The blob may
+    /// also be one that the database holds.
+    fn repair(&self, _id: Uuid) -> bool {
+        false
+    }
 }
 
 /// The size of a storage, and the part of it that can still be written, in bytes.

@@ -49,6 +49,7 @@ pub struct Shared {
     pub sessions: Arc<Sessions>,
     pub iam: Iam,
     pub accounts: Arc<Accounts>,
+    pub authorizer: Arc<Authorizer>,
     pub resolver: Arc<Resolver>,
     pub buckets: Arc<Buckets>,
     pub namespaces: Arc<Namespaces>,
@@ -185,11 +186,12 @@ impl Shared {
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
-        let Services { resolver, log, memory, metrics, settings, clock, .. } = services;
+        let Services { authorizer, resolver, log, memory, metrics, settings, clock, .. } = services;
         Ok(Self {
             sessions,
             iam,
             accounts,
+            authorizer,
             resolver,
             buckets,
             namespaces,

@@ -1,22 +1,19 @@
-//! What the operator of a server needs: readiness, backups, and rotation of the master key.
+//! What the operator of a server needs: readiness, and rotation of the master key.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use access::{Accounts, authorize_operator, authorize_operator_read};
-use objects::{ByteStream, Objects};
+use access::Accounts;
+use objects::Objects;
 use tokio::sync::Mutex;
-use uuid::Uuid;
 
+use crate::Result;
 use crate::catalog::Services;
-use crate::{Caller, Clock, Error, Result};
 
 /// How long the database and the storage get to answer a probe.
 const PROBE_TIME: Duration = Duration::from_secs(3);
 /// How long a probe's result stands. Anyone may ask, and must not be able to load the upstream so.
 const PROBE_LIFETIME: Duration = Duration::from_secs(1);
-/// How long reclaim waits for a backup that has stopped renewing its hold.
-const HOLD_TIME: Duration = Duration::from_secs(600);
 
 /// Why a node cannot serve. The text is fit for strangers; the cause is logged.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -38,10 +35,9 @@ pub struct Rewrapped {
     pub secret_keys: u64,
 }
 
-/// Readiness, backups and key rotation.
+/// Readiness and key rotation.
 pub struct Operator {
     objects: Objects,
-    clock: Clock,
     accounts: Arc<Accounts>,
     readiness: Readiness,
 }
@@ -50,7 +46,6 @@ impl Operator {
     pub(crate) fn new(services: &Services, accounts: &Arc<Accounts>) -> Arc<Self> {
         Arc::new(Self {
             objects: services.objects.clone(),
-            clock: services.clock.clone(),
             accounts: accounts.clone(),
             readiness: Readiness::default(),
         })
@@ -85,33 +80,6 @@ impl Operator {
         Ok(Rewrapped {
             secret_keys: self.accounts.reseal_secrets().await?,
             blob_keys: self.objects.rewrap_keys().await?,
-        })
-    }
-
-    /// Suspends the freeing of blobs for the backup `id`, or renews that.
-    pub async fn hold_for_backup(&self, caller: &Caller, id: Uuid) -> Result<()> {
-        authorize_operator(caller)?;
-        Ok(self.objects.hold_blobs(id, self.clock.after(HOLD_TIME), self.clock.now()).await?)
-    }
-
-    /// Ends what [`Operator::hold_for_backup`] began.
-    pub async fn end_backup(&self, caller: &Caller, id: Uuid) -> Result<()> {
-        authorize_operator(caller)?;
-        Ok(self.objects.hold_blobs(id, 0, self.clock.now()).await?)
-    }
-
-    /// A snapshot of every record of every account.
-    pub fn backup_records(&self, caller: &Caller) -> Result<ByteStream> {
-        authorize_operator_read(caller)?;
-        Ok(self.objects.dump_records())
-    }
-
-    /// The length and the encrypted bytes of a blob that such a snapshot names.
-    pub async fn backup_blob(&self, caller: &Caller, id: Uuid) -> Result<(u64, ByteStream)> {
-        authorize_operator_read(caller)?;
-        self.objects.dump_blob(id).await.map_err(|error| match error {
-            objects::Error::Blob(missing @ blob::Error::Missing(_)) => Error::NotFound(missing.to_string()),
-            other => other.into(),
         })
     }
 }

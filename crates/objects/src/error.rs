@@ -32,9 +32,6 @@ pub enum Error {
     Unused,
     #[error("the new master key is one that this database has had before")]
     RetiredKey,
-    /// A backup cannot be written or restored.
-    #[error("{0}")]
-    Backup(String),
 }
 
 /// What is wrong with a request for an object.

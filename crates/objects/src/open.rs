@@ -23,6 +23,8 @@ pub struct Objects {
     pub(crate) pins: Pins,
     pub(crate) lanes: Arc<Lanes>,
     pub(crate) recent: Arc<Recent>,
+    /// Whether a read that meets damage has it repaired. A check must see things as they are.
+    pub(crate) repairs: bool,
     pub(crate) sources: Option<Arc<dyn crate::Sources>>,
 }
 
@@ -49,6 +51,7 @@ impl Objects {
             pins: Pins::default(),
             lanes: Arc::new(Lanes::new()),
             recent: Arc::new(Recent::new()),
+            repairs: true,
             sources: None,
         };
         if !marked {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use blob::Reader;
 use bytes::{Buf, Bytes};
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use store::Tx;
@@ -134,6 +135,44 @@ impl Objects {
     }
 
     async fn read_blob(self, extent: Extent, known: Known, range: Range<u64>) -> Result<ByteStream, Error> {
+        let chunks = match self.open_blob(extent, known, range.clone()).await {
+            Ok(chunks) => chunks,
+            Err(error) => return self.repair_and_resume(extent, range, error).await,
+        };
+        // A stream that knows its length is in memory, and has been authenticated.
+        if chunks.size_hint().1.is_some() {
+            return Ok(chunks);
+        }
+        let mut next = range.start;
+        let go_on = move |chunk: Result<Bytes, Error>| match chunk {
+            Ok(bytes) => {
+                next += bytes.len() as u64;
+                stream::iter([Ok(bytes)]).left_stream()
+            }
+            Err(error) => stream::once(self.clone().repair_and_resume(extent, next..range.end, error))
+                .try_flatten()
+                .right_stream(),
+        };
+        Ok(chunks.flat_map(go_on).boxed())
+    }
+
+    /// Reads the rest of a range again if `error` is damage that the storage can repair.
+    fn repair_and_resume(
+        self,
+        extent: Extent,
+        rest: Range<u64>,
+        error: Error,
+    ) -> BoxFuture<'static, Result<ByteStream, Error>> {
+        Box::pin(async move {
+            let repairable = self.repairs && matches!(&error, Error::Blob(cause) if cause.is_damage());
+            if repairable && self.on_storage(move |storage| Ok(storage.repair(extent.blob))).await? {
+                return self.open_blob(extent, Known::Nothing, rest).await;
+            }
+            Err(error)
+        })
+    }
+
+    async fn open_blob(&self, extent: Extent, known: Known, range: Range<u64>) -> Result<ByteStream, Error> {
         let keeps = matches!(known, Known::ToKeep(_));
         let located = match known {
             Known::Place(located) | Known::ToKeep(located) if located.id == extent.blob => located,

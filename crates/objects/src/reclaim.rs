@@ -3,6 +3,7 @@
 //! A blob in the storage is claimed in the store first, and deleted only once the claim is known to
 //! be durable. Naming a claimed blob fails, so no row ever names bytes that are gone.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use store::{Row, Tx, params};
@@ -13,6 +14,8 @@ use crate::{Error, Objects, backup, blocking};
 
 /// Blobs per transaction.
 const BATCH: usize = 128;
+/// Files without a row for which every object's row is read once.
+const STRAYS: usize = 100_000;
 /// How long a claim stays after its blob has gone, to refuse an upload that was still running.
 const CLAIM_LIFETIME_MS: i64 = 7 * MAX_STAGING_TIME.as_millis() as i64;
 
@@ -61,25 +64,43 @@ impl Objects {
     }
 
     async fn free_stray(&self, cutoff: i64, now: i64) -> Result<u64, Error> {
-        let mut freed = 0;
+        let (mut freed, mut strays) = (0, HashSet::new());
         let mut listing = self.on_storage(|storage| storage.list()).await?;
         loop {
             let mut ids: Vec<Uuid>;
             (ids, listing) =
                 blocking(move || Ok((listing.by_ref().take(BATCH).collect::<Result<_, _>>()?, listing)))
                     .await?;
-            if ids.is_empty() {
+            let is_done = ids.is_empty();
+            ids.retain(|id| created_at(*id).is_some_and(|at| at <= cutoff) && !self.pins.holds(*id));
+            strays.extend(self.store.scan(move |tx| keep_if(&ids, |id| is_stray(tx, id))).await?);
+            if !strays.is_empty() && (is_done || strays.len() >= STRAYS) {
+                freed += self.free_unless_named(std::mem::take(&mut strays), now).await?;
+            }
+            if is_done {
                 return Ok(freed);
             }
-            ids.retain(|id| created_at(*id).is_some_and(|at| at <= cutoff) && !self.pins.holds(*id));
-            let strays = self.store.scan(move |tx| keep_if(&ids, |id| is_stray(tx, id))).await?;
-            if !strays.is_empty() {
-                let claimed =
-                    self.store.write(move |tx| keep_if(&strays, |id| claim_stray(tx, id, now))).await?;
-                freed += claimed.len() as u64;
-                self.delete_claimed(claimed).await?;
+        }
+    }
+
+    /// A file without a row is garbage, unless the row is what was damaged. Then the file may be the only good copy.
+    async fn free_unless_named(&self, mut strays: HashSet<Uuid>, now: i64) -> Result<u64, Error> {
+        let (asked, mut freed) = (strays.clone(), 0);
+        let named = move |tx: &mut Tx| {
+            let held: Vec<Uuid> = backup::holders(tx, &asked)?.iter().map(|holder| holder.blob).collect();
+            keep_if(&held, |id| is_stray(tx, id))
+        };
+        for id in self.store.scan(named).await? {
+            if strays.remove(&id) {
+                tracing::error!(%id, "a blob that an object names has lost its row, and is kept: run `floeberg check`");
             }
         }
+        for batch in Vec::from_iter(strays).chunks(BATCH).map(<[Uuid]>::to_vec) {
+            let claimed = self.store.write(move |tx| keep_if(&batch, |id| claim_stray(tx, id, now))).await?;
+            freed += claimed.len() as u64;
+            self.delete_claimed(claimed).await?;
+        }
+        Ok(freed)
     }
 
     async fn delete_claimed(&self, ids: Vec<Uuid>) -> Result<(), Error> {

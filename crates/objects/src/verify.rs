@@ -29,7 +29,7 @@ impl Objects {
     async fn verify_bytes(&self, object: &Object) -> Result<(), Error> {
         let whole = object.checksum.as_ref().filter(|checksum| checksum.parts.is_none());
         let mut hasher = whole.map(|checksum| Hasher::new(checksum.algorithm));
-        let mut chunks = self.read(object, 0..object.size);
+        let mut chunks = Self { repairs: false, ..self.clone() }.read(object, 0..object.size);
         while let Some(chunk) = chunks.try_next().await? {
             hasher.iter_mut().for_each(|hasher| hasher.update(&chunk));
         }

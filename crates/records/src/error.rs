@@ -159,6 +159,7 @@ impl From<store::Error> for Error {
         use store::Error as Store;
         match error {
             Store::Full => Self::Full,
+            Store::ReadOnly(why) => Self::Denied(why.into()),
             Store::Unknown(cause) => Self::Unknown(cause),
             Store::Busy(_) => Self::Overloaded(error.to_string()),
             Store::Unavailable(_) => Self::Unavailable(error.to_string()),
@@ -179,12 +180,12 @@ impl From<objects::Error> for Error {
             Objects::Refused(refusal) => refusal.into(),
             Objects::Store(error) => error.into(),
             Objects::Blob(blob::Error::Full) => Self::Full,
+            Objects::Blob(blob::Error::ReadOnly(why)) => Self::Denied(why.into()),
             Objects::Blob(blob::Error::Io { .. }) | Objects::Reclaimed(_) | Objects::Interrupted => {
                 Self::Unavailable(error.to_string())
             }
             Objects::Blob(_)
             | Objects::Damaged(_)
-            | Objects::Backup(_)
             | Objects::Unused
             | Objects::RetiredKey
             | Objects::Link(_)

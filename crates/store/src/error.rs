@@ -10,6 +10,9 @@ pub enum Error {
     /// The database has no room.
     #[error("the database's disk is full")]
     Full,
+    /// This server takes no writes, for this reason.
+    #[error("{0}")]
+    ReadOnly(&'static str),
     /// Too many writes are waiting, or a lock was not granted in time.
     #[error("the database is busy: {0}")]
     Busy(String),

@@ -28,6 +28,7 @@ mod value;
 pub use driver::{Connection, Driver, Lane, Verdict, Work, Written};
 pub use error::Error;
 pub use migrate::SCHEMA_VERSION;
+pub use sqlite::{Capture, Change, Cut, Mark, Replica, Snapshot, check_log};
 pub use store::{Address, Outcome, Store};
 pub use tx::Tx;
 pub use value::{Cell, Column, Param, Row, Value};

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 
 use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
-use crate::{Driver, Error, Lane, Tx, Verdict, Work, Written, migrate};
+use crate::{Capture, Driver, Error, Lane, Row, Tx, Verdict, Work, Written, migrate};
 
 /// The three ends of a write.
 #[derive(Debug)]
@@ -32,6 +32,8 @@ pub enum Address<'a> {
 #[derive(Clone)]
 pub struct Store {
     driver: Arc<dyn Driver>,
+    /// The same database without any wrapper, if it is a file.
+    sqlite: Option<Arc<Sqlite>>,
 }
 
 impl Store {
@@ -47,11 +49,13 @@ impl Store {
 
     /// A database as it is, which may be without a schema.
     pub fn connect(address: Address) -> Result<Self, Error> {
-        let driver: Arc<dyn Driver> = match address {
-            Address::Sqlite(path) => Arc::new(Sqlite::open(path)?),
-            Address::Postgres(url) => Arc::new(Postgres::connect(url)?),
-        };
-        Ok(Self { driver })
+        Ok(match address {
+            Address::Sqlite(path) => {
+                let sqlite = Arc::new(Sqlite::open(path)?);
+                Self { driver: sqlite.clone(), sqlite: Some(sqlite) }
+            }
+            Address::Postgres(url) => Self { driver: Arc::new(Postgres::connect(url)?), sqlite: None },
+        })
     }
 
     /// Brings the schema up to this release's. Of nodes that start together, one does it.
@@ -62,7 +66,7 @@ impl Store {
 
     /// The same database, seen through a wrapper around its driver.
     pub fn wrap(&self, wrap: impl FnOnce(Arc<dyn Driver>) -> Arc<dyn Driver>) -> Self {
-        Self { driver: wrap(self.driver.clone()) }
+        Self { driver: wrap(self.driver.clone()), sqlite: self.sqlite.clone() }
     }
 
     /// Reads a few rows by key, from one snapshot. On SQLite this runs on the caller's thread.
@@ -117,6 +121,35 @@ impl Store {
     /// Gives the space of deleted records back to the file system.
     pub async fn compact(&self) -> Result<(), Error> {
         self.driver.compact().await
+    }
+
+    /// Whether other nodes may be using the database too.
+    pub fn is_shared(&self) -> bool {
+        self.sqlite.is_none()
+    }
+
+    /// Starts to note which rows change, unless the database is shared. It can be called once.
+    pub async fn capture(&self) -> Result<Option<Capture>, Error> {
+        let Some(sqlite) = self.sqlite.clone() else { return Ok(None) };
+        Capture::start(sqlite).await.map(Some)
+    }
+
+    /// Whether a long read has made SQLite's log outgrow its limit.
+    pub fn log_is_overdue(&self) -> bool {
+        self.sqlite.as_ref().is_some_and(|sqlite| sqlite.log_is_overdue())
+    }
+
+    /// Reads every page and index of SQLite's file, and returns the first few faults. PostgreSQL has its own tools.
+    pub async fn check_integrity(&self) -> Result<Vec<String>, Error> {
+        if self.is_shared() {
+            return Ok(Vec::new());
+        }
+        match self.scan(|tx| tx.all("PRAGMA integrity_check(10)", &[], Row::take::<String>)).await {
+            Ok(found) => Ok(found.into_iter().filter(|line| line != "ok").collect()),
+            // Some damage stops the check itself.
+            Err(Error::Unavailable(cause)) => Ok(vec![cause]),
+            Err(error) => Err(error),
+        }
     }
 
     async fn run<T, E, F>(&self, lane: Lane, body: F) -> Outcome<T, E>

@@ -80,11 +80,17 @@ impl<T: Param> Param for Option<T> {
 }
 
 /// One column of a result. Text arrives as its bytes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {
     Null,
     Int(i64),
     Bytes(Vec<u8>),
+}
+
+impl From<Uuid> for Cell {
+    fn from(id: Uuid) -> Self {
+        Self::Bytes(id.into())
+    }
 }
 
 /// Something that can be read from a column.
@@ -128,11 +134,13 @@ impl<T: Column> Column for Option<T> {
 pub struct Row(std::vec::IntoIter<Cell>);
 
 impl Row {
-    pub(crate) fn new(cells: Vec<Cell>) -> Self {
+    /// A row of these cells.
+    pub fn new(cells: Vec<Cell>) -> Self {
         Self(cells.into_iter())
     }
 
-    pub(crate) fn rest(&mut self) -> Vec<Cell> {
+    /// Takes all columns that are left.
+    pub fn rest(&mut self) -> Vec<Cell> {
         self.0.by_ref().collect()
     }
 

@@ -11,7 +11,19 @@ image:
 #   root-access-key, root-secret-key
 #   database-url                                  with cluster.enabled
 #   aws-access-key-id, aws-secret-access-key      with cluster.enabled, unless the service account has a role
+#   backup-access-key-id, backup-secret-access-key    with an s3:// backup.url, on the same condition
 secretName: floeberg
+
+# The continuous backup. Keep a copy of the master key outside the cluster. See docs/backups.md.
+backup:
+  # s3://bucket/prefix, or a folder among extraVolumeMounts. Without it there is no backup.
+  url: ""
+  # The store's URL, if it is not AWS.
+  endpoint: ""
+  region: us-east-1
+  retention: 7d
+  # Follow the backup until `floeberg promote --yes`. On an empty volume this is also how to restore.
+  standby: false
 
 # Replicas on PostgreSQL and S3, in place of one node with a volume.
 cluster:

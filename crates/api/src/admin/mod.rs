@@ -10,18 +10,19 @@ mod tables;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use catalog::{BucketName, Catalog, Namespace, TableName};
+use catalog::{BucketName, Namespace, TableName};
 
 use crate::App;
 use crate::call::Call;
 use crate::iceberg::{Failure, Result, segments};
 
 pub(crate) async fn handle(app: &App, request: Request) -> Response {
-    let answer = async { dispatch(&app.catalog, &Call::receive(&app.catalog, request).await?).await };
+    let answer = async { dispatch(app, &Call::receive(&app.catalog, request).await?).await };
     answer.await.unwrap_or_else(IntoResponse::into_response)
 }
 
-async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
+async fn dispatch(app: &App, call: &Call) -> Result<Response> {
+    let catalog = &app.catalog;
     let segments = segments(call.parts.uri.path())?;
     let route: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
     let bucket = BucketName::parse;
@@ -58,7 +59,7 @@ async fn dispatch(catalog: &Catalog, call: &Call) -> Result<Response> {
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,
         ("POST", ["accounts", account, "key"]) => access::reset_key(catalog, call, account).await,
         ("DELETE", ["accounts", account]) => access::delete_account(catalog, call, account).await,
-        (_, ["backup", rest @ ..]) => backup::dispatch(catalog, call, rest).await,
+        (_, ["backup", rest @ ..]) => backup::dispatch(app, call, rest).await,
         _ => Err(Failure::no_route(&call.parts)),
     }
 }

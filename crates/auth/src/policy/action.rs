@@ -30,7 +30,7 @@ actions! {
         GetTableMaintenanceConfiguration PutTableMaintenanceConfiguration GetTableMaintenanceJobStatus
         ListTagsForResource TagResource UntagResource;
     "floeberg":
-        SetTableOwner UseSource;
+        SetTableOwner UseSource Backup;
     "sts":
         AssumeRole AssumeRoleWithWebIdentity;
     "iam":

@@ -12,10 +12,11 @@ const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// Few, since a client is waiting and has retries of its own.
 const RETRIES: usize = 3;
 const RETRY_WINDOW: Duration = Duration::from_secs(10);
-const NO_METADATA_SERVICE: &str = "AWS_EC2_METADATA_DISABLED";
+/// The variable that keeps a client from asking the instance for credentials.
+pub const NO_METADATA_SERVICE: &str = "AWS_EC2_METADATA_DISABLED";
 
 /// The bucket and the prefix of `url`. Nothing is sent yet.
-pub(super) fn connect(
+pub fn connect(
     url: &str,
     variables: impl IntoIterator<Item = (String, String)>,
 ) -> Result<(AmazonS3, Path), String> {

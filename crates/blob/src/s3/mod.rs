@@ -17,6 +17,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
+pub use self::client::{NO_METADATA_SERVICE, connect};
 use crate::storage::{IDENTITY, shard};
 use crate::{BlobIds, Error, Sink, Source, Storage};
 
@@ -36,7 +37,7 @@ impl S3Storage {
         variables: impl IntoIterator<Item = (String, String)>,
         runtime: Handle,
     ) -> Result<Self, Error> {
-        let (bucket, prefix) = client::connect(url, variables).map_err(Error::InvalidStorage)?;
+        let (bucket, prefix) = connect(url, variables).map_err(Error::InvalidStorage)?;
         Ok(Self { bucket, prefix, runtime, large_uploads: Arc::new(Semaphore::new(sink::LARGE_UPLOADS)) })
     }
 

@@ -4,3 +4,4 @@
 mod format;
 mod keys;
 mod storage;
+mod verifier;

@@ -92,7 +92,8 @@ impl<R: Read> Reader<R> {
         Ok(reader)
     }
 
-    pub(super) fn version(&self) -> i64 {
+    /// The schema version of its rows.
+    pub fn version(&self) -> i64 {
         self.version
     }
 

@@ -6,7 +6,7 @@ mod schema;
 use std::io::{Read, Write};
 
 pub use self::format::{Reader, Writer};
-use self::schema::Table;
+pub use self::schema::{Schema, Table};
 use crate::{Cell, Error, Row, Tx, migrate};
 
 /// Rows per statement. A row may hold a megabyte.
@@ -14,16 +14,9 @@ const PAGE_ROWS: usize = 64;
 
 /// Writes each table as a section of its name, those that others refer to first.
 pub fn save(tx: &mut Tx, out: &mut Writer<impl Write>) -> Result<(), Error> {
-    // Another node may have upgraded the database since this one started.
-    migrate::known(migrate::version(tx)?)?;
-    for table in schema::tables(crate::SCHEMA_VERSION)? {
-        out.section(&table.name)?;
-        let mut page = tx.all(&table.select(false, PAGE_ROWS), &[], |row| Ok(row.rest()))?;
-        while let Some(last) = page.last() {
-            page.iter().try_for_each(|cells| out.row(cells))?;
-            let next = tx.all(&table.select(true, PAGE_ROWS), &table.key_of(last)?, |row| Ok(row.rest()))?;
-            page = next;
-        }
+    for table in Schema::read(tx)?.tables() {
+        out.section(table.name())?;
+        table.for_each(tx, |cells| out.row(&cells))?;
     }
     Ok(())
 }
@@ -40,9 +33,9 @@ pub fn load(tx: &mut Tx, mut input: Reader<impl Read>) -> Result<(), Error> {
         return Err(Error::Dump("the database is not empty".into()));
     }
     migrate::up_to(tx, input.version())?;
-    let tables = schema::tables(input.version())?;
+    let schema = Schema::of(input.version())?;
     while let Some(section) = input.section()? {
-        let Some(table) = tables.iter().find(|table| table.name == section) else { continue };
+        let Some(table) = schema.tables().iter().find(|table| table.name() == section) else { continue };
         let mut page = Vec::new();
         while let Some(mut row) = input.row()? {
             page.push(Row::rest(&mut row));

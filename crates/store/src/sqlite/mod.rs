@@ -1,6 +1,9 @@
 //! SQLite in WAL mode: one group-committing writer thread, and a pool of readers.
 
+mod capture;
 mod checkpoint;
+mod log_check;
+mod replica;
 mod session;
 mod writer;
 
@@ -11,7 +14,10 @@ use std::thread::{self, ThreadId};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+pub use self::capture::{Capture, Change, Cut, Mark, Snapshot};
 use self::checkpoint::Checkpoints;
+pub use self::log_check::check_log;
+pub use self::replica::Replica;
 use self::session::Session;
 use self::writer::Writer;
 use crate::{Connection, Driver, Error, Lane, Work, Written};
@@ -35,6 +41,13 @@ impl Sqlite {
         let writer = Writer::start(Session::writer(path)?, Checkpoints::new(path)?)?;
         let readers = Arc::new(Readers { path: path.to_owned(), idle: Mutex::default() });
         Ok(Self { readers, scans: tokio::sync::Semaphore::new(SCANS), writer })
+    }
+
+    /// The log's file is cut back to its limit whenever it starts afresh, so a longer one is being held up by a reader.
+    pub(crate) fn log_is_overdue(&self) -> bool {
+        let mut log = self.readers.path.clone().into_os_string();
+        log.push("-wal");
+        std::fs::metadata(log).is_ok_and(|log| log.len() > session::LOG_BYTES)
     }
 }
 

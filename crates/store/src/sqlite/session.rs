@@ -13,6 +13,8 @@ use crate::{Cell, Connection, Error, Row, Value};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// More than the number of distinct statements in the product.
 const CACHED_STATEMENTS: usize = 256;
+/// What the log's file may keep of its length.
+pub(super) const LOG_BYTES: u64 = 32 << 20;
 
 pub(super) struct Session {
     connection: rusqlite::Connection,
@@ -28,7 +30,7 @@ impl Session {
         let pragmas = format!(
             "{vacuum} PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA foreign_keys = ON; PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY;
-             PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432"
+             PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {LOG_BYTES}"
         );
         Self::open(path, &pragmas)
     }
@@ -40,7 +42,7 @@ impl Session {
         Self::open(path, pragmas)
     }
 
-    fn open(path: &Path, pragmas: &str) -> Result<Self, Error> {
+    pub(super) fn open(path: &Path, pragmas: &str) -> Result<Self, Error> {
         let connection = rusqlite::Connection::open(path)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);

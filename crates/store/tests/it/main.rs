@@ -4,6 +4,7 @@
 
 extern crate floeberg_store as store;
 
+mod capture;
 mod contract;
 mod dump;
 mod log;

@@ -26,7 +26,7 @@ spec:
       automountServiceAccountToken: false
       # The links of a service named floeberg would look like settings.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 35
+      terminationGracePeriodSeconds: 55
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
@@ -50,6 +50,10 @@ spec:
             - --master-key-file=/etc/floeberg/keys/master-key
             {{- if .Values.cluster.enabled }}
             - {{ printf "--storage=%s" (required "cluster.storage is needed" .Values.cluster.storage) | quote }}
+            {{- end }}
+            {{- with .Values.backup.url }}
+            - {{ printf "--%s=%s" (ternary "standby" "backup" $.Values.backup.standby) . | quote }}
+            - {{ printf "--backup-retention=%v" $.Values.backup.retention | quote }}
             {{- end }}
             {{- if .Values.tlsSecretName }}
             - --tls-cert=/etc/floeberg/tls/tls.crt
@@ -75,17 +79,27 @@ spec:
               value: {{ quote . }}
             {{- end }}
             {{- end }}
+            {{- if hasPrefix "s3://" .Values.backup.url }}
+            {{- include "floeberg.secretVariable" (list .Values "BACKUP_AWS_ACCESS_KEY_ID" "backup-access-key-id" true) | nindent 12 }}
+            {{- include "floeberg.secretVariable" (list .Values "BACKUP_AWS_SECRET_ACCESS_KEY" "backup-secret-access-key" true) | nindent 12 }}
+            - name: BACKUP_AWS_REGION
+              value: {{ quote .Values.backup.region }}
+            {{- with .Values.backup.endpoint }}
+            - name: BACKUP_AWS_ENDPOINT_URL
+              value: {{ quote . }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
           ports:
             - name: api
               containerPort: 8181
-          # A migration may take a while, and the port answers only after it.
+          # A migration may take a while, and a standby's first copy a day. The port answers only after them.
           startupProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             periodSeconds: 2
-            failureThreshold: 150
+            failureThreshold: {{ ternary 43200 150 .Values.backup.standby }}
           livenessProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             timeoutSeconds: 5
