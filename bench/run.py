@@ -15,7 +15,15 @@ from bench.peers import Peer, Peers, one_line
 from support import CACHE, ROOT
 from support.server import URGENT, Server
 
-CATALOG = ["load", "commit_one", "commit_many", "load_long", "commit_long"]
+CATALOG = [
+    "load",
+    "commit_one",
+    "commit_many",
+    "commit_one_duckdb",
+    "commit_many_duckdb",
+    "load_long",
+    "commit_long",
+]
 OBJECTS = ["put_small", "get_small", "put_large", "get_large"]
 GROUPS = {
     "speed": CATALOG + OBJECTS,
@@ -23,6 +31,7 @@ GROUPS = {
     "memory": ["idle", "big_commit", "big_commits", "huge_object"],
     "features": ["long_policy", "lance"],
     "growth": ["history", "many_tables", "many_objects"],
+    "fairness": ["neighbours", "purge"],
     "copies": ["backup"],
     "spark": ["rewrite_path", "compaction"],
     "streams": ["stream", "amplification", "first_delete"],
@@ -174,6 +183,13 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
     if parts := chosen("memory", "features", "growth"):
         print("### Memory and growth\n")
         outcomes.append(generate(parts, [], home, options))
+        print()
+    if parts := chosen("fairness"):
+        print("### Beside a noisy neighbour\n")
+        command = [sys.executable, "-P", "-m", "bench.fairness", *parts, f"--dir={home}"]
+        outcomes.append(
+            run([*command, *(f"--{it}={getattr(options, it)}" for it in ("server", "seconds", "shrink"))])
+        )
         print()
     if chosen("copies"):
         print("### With a backup\n")

@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package floeberg
+RUN cargo build --profile dist --locked --package floeberg
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -10,7 +10,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home floeberg \
     && install -d -o floeberg -g floeberg -m 0700 /var/lib/floeberg
-COPY --from=build /source/target/release/floeberg /usr/local/bin/floeberg
+COPY --from=build /source/target/dist/floeberg /usr/local/bin/floeberg
 USER 10001:10001
 ENV FLOEBERG_DATA=/var/lib/floeberg FLOEBERG_LISTEN=0.0.0.0:8181
 VOLUME /var/lib/floeberg

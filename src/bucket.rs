@@ -3,10 +3,12 @@
 use anyhow::Result;
 use catalog::BucketName;
 use http::Method;
+use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
 use crate::output::{Output, cell};
+use crate::settings::any_size;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,6 +24,27 @@ pub enum Command {
         /// Its name or ARN
         name: String,
     },
+    /// Show or set how much a table bucket may store, with its history and trash
+    #[command(after_help = "Example:\n  floeberg bucket quota analytics 500GiB")]
+    Quota {
+        /// Its name or ARN
+        name: String,
+        /// A size such as 500GiB, or `none` [default: only show]
+        #[arg(value_parser = limit)]
+        size: Option<Limit>,
+    },
+}
+
+/// A quota in bytes, or none.
+#[derive(Clone)]
+pub struct Limit(Option<u64>);
+
+fn limit(text: &str) -> Result<Limit, String> {
+    if text.trim().eq_ignore_ascii_case("none") {
+        Ok(Limit(None))
+    } else {
+        any_size(text).map(Some).map(Limit)
+    }
 }
 
 /// The table bucket that another command works in.
@@ -46,7 +69,30 @@ pub async fn run(client: &Client, command: Command) -> Result<Output> {
             client.call_at(Method::DELETE, &format!("/buckets/{}", encoded(&arn)), None).await?;
             Output::done(format!("Deleted {arn}"))
         }
+        Command::Quota { name, size } => quota(client, &name, size).await?,
     })
+}
+
+async fn quota(client: &Client, name: &str, size: Option<Limit>) -> Result<Output> {
+    let (method, body) = match size {
+        None => (Method::GET, None),
+        Some(Limit(None)) => (Method::DELETE, None),
+        Some(Limit(Some(bytes))) => (Method::PUT, Some(json!({"quota-bytes": bytes}))),
+    };
+    let route = format!("/floeberg/v1/{}/quota", encoded(&arn(client, name).await?));
+    let json = client.call_at(method, &route, body.as_ref()).await?;
+    let [limit, stored, trash] = ["quota-bytes", "stored-bytes", "trash-bytes"].map(|key| json[key].as_u64());
+    let shown = |bytes: Option<u64>| HumanBytes(bytes.unwrap_or(0));
+    let quota = limit.map_or("no quota".into(), |_| format!("a quota of {}", shown(limit)));
+    let mut text = format!(
+        "{name} has {quota}, and stores {}, of which {} is in the trash",
+        shown(stored),
+        shown(trash)
+    );
+    if limit.is_some() && stored >= limit {
+        text += "\nIt takes no writes until it stores less.";
+    }
+    Ok(Output { text, json })
 }
 
 /// The table buckets of the caller's account.

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import eventually
 from support.cluster import metrics
 from support.commits import set_properties
+from support.hogs import reserved
 from support.rest import Rest, error, ok
 
 MIB = 2**20
@@ -103,6 +105,8 @@ def test_without_room_a_commit_gets_429_and_a_resend_its_first_answer(start_serv
     new = large_append()
     with begin_commit(server, table, MIB) as hog, ThreadPoolExecutor(2) as pool:
         assert hog.recv(1000).split()[1] == b"100"
+        hog.sendall(b" " * 100_000)
+        eventually(lambda: reserved(server, "bodies") > 0)
         shed, resent = pool.map(lambda body: Rest(server.access).post(table.path, body), (new, applied))
         ok(table.commit([], [set_properties({"small": "commits need no room"})]))
     error(shed, 429)

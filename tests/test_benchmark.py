@@ -14,7 +14,15 @@ from support import ROOT, required_env
 from support.cluster import upstream
 from support.server import environment
 
-WORKLOADS = ["load", "commit_one", "commit_many", "load_long", "commit_long"]
+WORKLOADS = [
+    "load",
+    "commit_one",
+    "commit_many",
+    "commit_one_duckdb",
+    "commit_many_duckdb",
+    "load_long",
+    "commit_long",
+]
 WORKLOADS += ["put_small", "get_small", "put_large", "get_large"]
 FIGURE = re.compile(r"[\d,.]+(/s| MB/s| ms| s) \([\d.]+x\)")
 
@@ -55,11 +63,16 @@ def test_the_command_measures_minio_and_a_catalog_at_a_url(start_server, tmp_pat
     parts = ["speed", "users", "idle"]
     output = benchmark(tmp_path, *parts, "--peers", "minio", "--peer", other, "--patience", "100")
     catalog, plain, sealed = (column(output, name) for name in ("Other", "MinIO", "MinIO with SSE-S3"))
-    assert list(catalog)[:5] == WORKLOADS[:5] and list(plain) == list(sealed) == WORKLOADS[5:], output
-    work = [" ".join(title.split()[:2]) for title in list(catalog)[5:]]
+    assert list(catalog)[:7] == WORKLOADS[:7] and list(plain) == list(sealed) == WORKLOADS[7:], output
+    work = [" ".join(title.split()[:2]) for title in list(catalog)[7:]]
     assert work == ["PyIceberg appends", "DuckDB inserts", "DuckDB scans"]
     assert all(FIGURE.fullmatch(cell) for peer in (catalog, plain, sealed) for cell in peer.values()), output
     assert "Idle memory" in column(output, "Measured")
+
+
+def test_the_fairness_parts_run(tmp_path):
+    cells = column(benchmark(tmp_path, "fairness", "--peers", "none"), "p99 of a commit")
+    assert len(cells) == 7 and all(FIGURE.fullmatch(cell) for cell in cells.values()), cells
 
 
 def test_the_backup_part_runs(tmp_path):

@@ -1,5 +1,6 @@
 """Tokens of an OpenID Connect issuer: as bearer tokens, and for AssumeRoleWithWebIdentity."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -149,3 +150,29 @@ def test_without_an_issuer_no_token_is_accepted(start_server, issuer):
 def test_an_issuer_needs_an_audience(issuer, tmp_path):
     flags = ("--data", tmp_path, "--listen", "127.0.0.1:0", "--oidc-issuer", issuer.url)
     assert "needs --oidc-audience" in floeberg("serve", *flags, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        {"StringEquals": {"sts:RoleSessionName": "${NAME:sub}"}},
+        {"ForAnyValue:StringEquals": {"NAME:realm_access.roles": "banned"}},
+        {"StringEquals": {"http://NAME:sub": "web"}},
+    ],
+    ids=["variable", "nested", "scheme"],
+)
+def test_a_deny_on_a_claim_applies(server, issuer, condition):
+    named = json.loads(json.dumps(condition).replace("NAME", issuer.name))
+    document = policy(trusting(issuer), trusting(issuer, Condition=named) | {"Effect": "Deny"})
+    role = aws.client(server.access, "iam").create_role(RoleName="r", AssumeRolePolicyDocument=document)[
+        "Role"
+    ]["Arn"]
+    assume(server, role, issuer.token(realm_access={"roles": ["staff"]}))
+    with refused("AccessDenied"):
+        assume(server, role, issuer.token(sub="web", realm_access={"roles": ["staff", "banned"]}))
+
+
+def test_a_deny_on_another_issuers_claim_is_refused(server, issuer):
+    stray = trusting(issuer, Condition={"StringEquals": {"idp.example.com:sub": "ada"}}) | {"Effect": "Deny"}
+    with refused("MalformedPolicyDocument", f"claims are named {issuer.name}:<claim>"):
+        create_role(server.access, stray)

@@ -39,18 +39,34 @@ enum Data {
 pub enum History {
     /// 100.
     Short,
+    /// 100, with DuckDB's summaries.
+    DuckDb,
     /// 10,000.
     Long,
 }
 
 /// Every timed workload.
-pub const WORKLOADS: [Workload; 9] = [
+pub const WORKLOADS: [Workload; 11] = [
     Workload { name: "load", clients: 16, data: Data::Table(History::Short), writes: false, target: 25 },
     Workload { name: "commit_one", clients: 1, data: Data::Table(History::Short), writes: true, target: 25 },
     Workload {
         name: "commit_many",
         clients: 16,
         data: Data::Table(History::Short),
+        writes: true,
+        target: 25,
+    },
+    Workload {
+        name: "commit_one_duckdb",
+        clients: 1,
+        data: Data::Table(History::DuckDb),
+        writes: true,
+        target: 25,
+    },
+    Workload {
+        name: "commit_many_duckdb",
+        clients: 16,
+        data: Data::Table(History::DuckDb),
         writes: true,
         target: 25,
     },
@@ -95,6 +111,7 @@ impl History {
     pub fn create(self, api: &Api, options: &Options) -> Result<Table> {
         match self {
             Self::Short => Table::with_snapshots(api, options.sized(100), Summary::Bare),
+            Self::DuckDb => Table::with_snapshots(api, options.sized(100), Summary::DuckDb),
             Self::Long => Table::with_snapshots(api, options.sized(10_000), Summary::Counters),
         }
     }

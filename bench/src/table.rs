@@ -29,6 +29,8 @@ pub enum Summary {
     Bare,
     /// Counters too, as engines write them. A snapshot takes about 400 bytes.
     Counters,
+    /// As DuckDB writes it: without `total-files-size`, which the server supplies from the manifests.
+    DuckDb,
 }
 
 /// A table that nobody else writes to.
@@ -162,6 +164,7 @@ impl Table {
         let parent = parent.map(|id| format!(r#""parent-snapshot-id":{id},"#)).unwrap_or_default();
         let counters = match self.summary {
             Summary::Bare => String::new(),
+            Summary::DuckDb => r#","total-data-files":"0","total-records":"0""#.into(),
             Summary::Counters => format!(
                 concat!(
                     r#","added-data-files":"1","added-records":"{}","added-files-size":"{}","#,

@@ -26,6 +26,8 @@ use crate::settings::{DEFAULT_DATA, Settings};
 
 /// How often a node that shares its database looks whether the master key was rotated.
 const KEY_WATCH: Duration = Duration::from_secs(2);
+/// A server that is restarted often must reclaim too.
+const FIRST_RECLAIM: Duration = Duration::from_secs(5);
 
 pub async fn run(settings: Settings) -> Result<()> {
     logs::start(&settings);
@@ -125,13 +127,14 @@ async fn open(settings: &Settings, data: &DataDir, copy: backup::Settings) -> Re
 }
 
 async fn reclaim_forever(catalog: Catalog, pause: Duration) {
+    tokio::time::sleep(pause.min(FIRST_RECLAIM)).await;
     loop {
-        tokio::time::sleep(pause).await;
         match catalog.reclaimer.reclaim().await {
             Ok(freed) if freed == Reclaimed::default() => {}
             Ok(freed) => tracing::info!(?freed, "reclaimed"),
-            Err(error) => tracing::warn!(cause = ?error.to_string(), "reclaim stopped early"),
+            Err(error) => tracing::warn!(cause = ?error.to_string(), "a step of reclaim failed"),
         }
+        tokio::time::sleep(pause).await;
     }
 }
 

@@ -14,7 +14,7 @@ pub use self::backup::backup_location;
 pub use location::Location;
 pub use sources::parse;
 use tracing::Level;
-pub use values::{duration, instant, local_path};
+pub use values::{any_size, duration, instant, local_path};
 
 pub const DEFAULT_DATA: &str = "./floeberg-data";
 
@@ -91,6 +91,10 @@ pub struct Settings {
     #[arg(value_parser = values::size)]
     pub memory_budget: u64,
 
+    /// The free space below which uploads are refused [default: a twentieth of the disk, from 40MiB to 1GiB]
+    #[arg(long, env = "FLOEBERG_DISK_RESERVE", value_name = "SIZE", value_parser = values::any_size)]
+    pub disk_reserve: Option<u64>,
+
     /// How long a table must go without a commit before maintenance that is not urgent commits to it
     #[arg(long, env = "FLOEBERG_MAINTENANCE_QUIET", value_name = "TIME", default_value = "5m")]
     #[arg(value_parser = values::duration)]
@@ -106,7 +110,7 @@ pub struct Settings {
     #[arg(value_parser = values::duration)]
     pub maintenance_urgent_delay: Duration,
 
-    /// The threads that compaction may use, each with up to about 200 MB
+    /// The threads that compaction may use, each with up to about 250 MB
     #[arg(long, env = "FLOEBERG_MAINTENANCE_THREADS", value_name = "COUNT", default_value = "2")]
     pub maintenance_threads: NonZeroUsize,
 
@@ -143,6 +147,7 @@ impl Settings {
             body_timeout: self.body_timeout,
             max_metadata_size: self.max_metadata_size,
             memory_budget: self.memory_budget,
+            disk_reserve: self.disk_reserve,
             maintenance: catalog::maintenance::Timing {
                 quiet: self.maintenance_quiet,
                 patience: self.maintenance_patience,

@@ -24,11 +24,23 @@ pub fn positive_duration(text: &str) -> Result<Duration> {
 }
 
 pub fn size(text: &str) -> Result<u64> {
-    let binary = [("kib", 1 << 10), ("mib", 1 << 20), ("gib", 1 << 30)];
-    let decimal = [("", 1), ("b", 1), ("kb", 1000), ("mb", 1_000_000), ("gb", 1_000_000_000)];
-    let bytes = quantity(text, &binary).or_else(|| quantity(text, &decimal));
-    let bytes = bytes.filter(|bytes| (1 << 10..=1 << 40).contains(bytes));
+    let bytes = any_size(text).ok().filter(|bytes| (1 << 10..=1 << 40).contains(bytes));
     bytes.ok_or_else(|| "expected a size such as 64KiB, 128MiB or 2GB, from 1KiB to 1024GiB".into())
+}
+
+/// A size of a disk's order.
+pub fn any_size(text: &str) -> Result<u64> {
+    let binary = [("kib", 1 << 10), ("mib", 1 << 20), ("gib", 1 << 30), ("tib", 1 << 40)];
+    let decimal = [
+        ("", 1),
+        ("b", 1),
+        ("kb", 1000),
+        ("mb", 1_000_000),
+        ("gb", 1_000_000_000),
+        ("tb", 1_000_000_000_000),
+    ];
+    let bytes = quantity(text, &binary).or_else(|| quantity(text, &decimal));
+    bytes.ok_or_else(|| "expected a whole number and a unit, such as 500MB, 20GiB or 2TB".into())
 }
 
 /// A whole number and one of `units`.

@@ -82,10 +82,16 @@ pub(crate) struct Directory {
     protections: Cache<Uuid, Arc<Protection>>,
     /// Absence is remembered here, since a token may claim many roles that this server lacks.
     roles: Cache<String, Option<Arc<Role>>>,
+    /// The configured issuer, as policies name it.
+    issuer: Option<String>,
     /// By the digest of their token.
     web_identities: Cache<[u8; 32], Arc<WebIdentity>>,
     /// By the digest of their text, so these never go stale.
     compiled: quick_cache::sync::Cache<([u8; 32], u8), Compiled, ByTextSize>,
+}
+
+fn unusable(error: auth::policy::Error) -> Error {
+    Error::MalformedPolicy(format!("The policy cannot be used. At {error}"))
 }
 
 /// A policy, and the length of its text.
@@ -101,11 +107,12 @@ impl<K> Weighter<K, Compiled> for ByTextSize {
 }
 
 impl Directory {
-    pub(crate) fn new(store: Store, clock: Clock, log: Arc<ChangeLog>, vault: Arc<Vault>) -> Self {
+    pub(crate) fn new(config: &crate::Config, vault: Arc<Vault>) -> Self {
         Self {
-            store,
-            clock,
-            log,
+            store: config.store.clone(),
+            clock: config.clock.clone(),
+            log: config.log.clone(),
+            issuer: config.oidc.as_ref().and_then(|oidc| oidc.issuer_name()).map(Into::into),
             vault,
             keys: Cache::new(CACHED_PRINCIPALS),
             identities: Cache::new(CACHED_PRINCIPALS),
@@ -150,16 +157,19 @@ impl Directory {
 
     pub(crate) fn compile(&self, text: &str, kind: Kind) -> Result<Arc<Policy>> {
         let compile = || Policy::parse(text, kind).map(|policy| (Arc::new(policy), text.len() as u64));
-        match self.compiled.get_or_insert_with(&(sha256(text.as_bytes()), kind as u8), compile) {
-            Ok((policy, _)) => Ok(policy),
-            Err(error) => Err(Error::MalformedPolicy(format!("The policy cannot be used. At {error}"))),
-        }
+        Ok(self
+            .compiled
+            .get_or_insert_with(&(sha256(text.as_bytes()), kind as u8), compile)
+            .map_err(unusable)?
+            .0)
     }
 
     /// The text to store for a policy that is being put, and its compiled form. A byte order mark is
     /// dropped, since clients that read the policy back would fail on it.
     pub(crate) fn accept(&self, text: &str, kind: Kind) -> Result<(String, Arc<Policy>)> {
-        Ok((text.trim_start_matches('\u{feff}').into(), self.compile(text, kind)?))
+        let policy = self.compile(text, kind)?;
+        policy.check_restrictions(self.issuer.as_deref()).map_err(unusable)?;
+        Ok((text.trim_start_matches('\u{feff}').into(), policy))
     }
 
     /// A stored policy that no longer compiles stops its requests, since it may hold a Deny.

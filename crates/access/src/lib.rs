@@ -65,8 +65,7 @@ impl Access {
     pub async fn open(config: Config<'_>) -> Result<Self> {
         let Config { store, clock, .. } = &config;
         let vault = Arc::new(Vault::new(config.master_key, config.retired_keys)?);
-        let directory =
-            Arc::new(Directory::new(store.clone(), clock.clone(), config.log.clone(), vault.clone()));
+        let directory = Arc::new(Directory::new(&config, vault.clone()));
         let authorizer =
             Arc::new(Authorizer { store: store.clone(), clock: clock.clone(), directory: directory.clone() });
         let sessions = Arc::new(Sessions::new(&config, directory.clone(), authorizer.clone())?);

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use auth::sigv4::{Payload, Signature};
 use catalog::access::{Origin, Signed};
-use catalog::{AuthFailure, Caller, Catalog, Result};
+use catalog::{AuthFailure, Caller, Catalog, Holder, Result};
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 
@@ -34,6 +34,14 @@ pub(crate) async fn begin(catalog: &Catalog, parts: &Parts) -> Result<Pending> {
 }
 
 impl Pending {
+    /// Whose share of memory the body takes.
+    pub(crate) fn holder(&self, parts: &Parts) -> Holder {
+        match self {
+            Self::Signed(signed) => Holder::unverified(signed.claimed_principal(), origin(parts).address),
+            Self::Known(caller) => caller.into(),
+        }
+    }
+
     /// Completes the check, given the SHA-256 of the body as it was sent.
     pub(crate) fn finish(self, parts: &Parts, body_sha256: &[u8; 32]) -> Result<Caller> {
         match self {

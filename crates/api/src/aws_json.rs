@@ -81,7 +81,9 @@ fn exceptions(error: &Error) -> (u16, &'static str, &'static str) {
             (500, "InternalServerErrorException", "InternalServiceException")
         }
         Error::Unavailable(_) => (503, "ServiceUnavailableException", "InternalServiceException"),
-        Error::Full => (507, "InternalServerErrorException", "InternalServiceException"),
+        Error::Full | Error::OverQuota(_) => {
+            (507, "InternalServerErrorException", "InternalServiceException")
+        }
     }
 }
 

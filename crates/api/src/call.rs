@@ -29,10 +29,11 @@ impl Call {
     pub(crate) async fn receive(catalog: &Catalog, request: Request) -> Result<Self> {
         let (parts, body) = request.into_parts();
         let pending = authenticate::begin(catalog, &parts).await?;
-        let intake = Intake::of(catalog, body).await?;
+        let intake = Intake::of(catalog, pending.holder(&parts), body).await?;
         let (body_sha256, values) = (intake.sha256(), intake.values);
         let caller = pending.finish(&parts, &body_sha256)?;
-        Ok(Self { parts, caller, body: intake.into_bytes().await, body_sha256, values })
+        let body = intake.into_bytes(&caller).await;
+        Ok(Self { parts, caller, body, body_sha256, values })
     }
 
     /// The call as a request for a change.

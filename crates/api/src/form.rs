@@ -3,20 +3,36 @@
 use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use bytes::Bytes;
-use catalog::{Catalog, Error, Result};
+use catalog::{Catalog, Error, Holder, Result};
+use http_body_util::{BodyExt, Limited};
 
 /// The largest body from a caller that is not known yet. It holds a web identity and a session policy.
 pub(crate) const MAX_ANONYMOUS_BYTES: usize = 64 * 1024;
 
-/// Reads a body of at most `limit` bytes, within the time that senders are given.
-pub(crate) async fn read(catalog: &Catalog, body: Body, limit: usize) -> Result<Bytes> {
-    match tokio::time::timeout(catalog.settings().body_timeout, axum::body::to_bytes(body, limit)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(_)) => Err(Error::Invalid(format!("The body was cut short, or is over {limit} bytes"))),
-        Err(_) => Err(Error::Invalid("The body did not arrive in time".into())),
-    }
+/// Reads a body of at most `limit` bytes, within the time that senders are given. One of more than
+/// [`MAX_ANONYMOUS_BYTES`] is charged to its `sender`.
+pub(crate) async fn read(
+    catalog: &Catalog,
+    sender: Option<Holder>,
+    body: Body,
+    limit: usize,
+) -> Result<Bytes> {
+    let most = body.size_hint().exact().unwrap_or(u64::MAX).min(limit as u64);
+    let mut buffer = catalog.memory.buffer(sender.unwrap_or(Holder::unverified("", None)), most);
+    let receive = async {
+        let (mut body, broken) = (Limited::new(body, limit), |_| {
+            Error::Invalid(format!("The body was cut short, or is over {limit} bytes"))
+        });
+        while let Some(frame) = body.frame().await {
+            buffer.push(&frame.map_err(broken)?.into_data().unwrap_or_default()).await?;
+        }
+        Ok(())
+    };
+    let received = tokio::time::timeout(catalog.settings().body_timeout, receive).await;
+    received.unwrap_or_else(|_| Err(Error::Invalid("The body did not arrive in time".into())))?;
+    Ok(buffer.into_bytes())
 }
 
 /// The fields of a form.

@@ -44,7 +44,7 @@ pub(crate) async fn handle(catalog: &Catalog, request: Request) -> Response {
 
 async fn issue(catalog: &Catalog, request: Request) -> Result<BearerToken> {
     let (parts, body) = request.into_parts();
-    let form = Form::parse(&form::read(catalog, body, form::MAX_ANONYMOUS_BYTES).await?);
+    let form = Form::parse(&form::read(catalog, None, body, form::MAX_ANONYMOUS_BYTES).await?);
     let grant = form.required("grant_type")?;
     if ![CLIENT_CREDENTIALS, TOKEN_EXCHANGE].contains(&grant) {
         return Err(Error::Unsupported(format!(

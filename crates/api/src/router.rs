@@ -1,4 +1,4 @@
-//! One port serves every protocol: the path tells some apart, and the signature's service the rest.
+//! One port serves every protocol: the host or the path tells some apart, and the signature's service the rest.
 
 use auth::sigv4::signing_name;
 use axum::extract::Request;
@@ -31,6 +31,8 @@ impl Api {
         let path = request.uri().path();
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
         match path.split('/').nth(1).unwrap_or_default() {
+            // The path is then a key, whatever it looks like.
+            _ if s3::bucket_in_host(request.headers()).is_some() => Self::S3,
             "iceberg" | "v1" => Self::Iceberg,
             "lance" => Self::Lance,
             "floeberg" => Self::Admin,
@@ -101,7 +103,7 @@ async fn status(app: &App, path: &str) -> Response {
             Ok(()) => "ready\n".into_response(),
             Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")).into_response(),
         },
-        "/metrics" => match metrics(app) {
+        "/metrics" => match metrics(app).await {
             Ok(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
         },
@@ -109,7 +111,8 @@ async fn status(app: &App, path: &str) -> Response {
     }
 }
 
-fn metrics(app: &App) -> catalog::Result<String> {
+async fn metrics(app: &App) -> catalog::Result<String> {
+    app.catalog.operator.measure_space().await;
     let of_backup = app.backup.metrics().map_err(|error| catalog::Error::Internal(error.to_string()))?;
     Ok(of_backup + &app.catalog.metrics.render(&app.catalog.memory)?)
 }

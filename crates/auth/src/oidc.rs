@@ -9,6 +9,8 @@ use serde_json::Value;
 
 /// The longest token, in characters.
 pub const MAX_TOKEN_CHARS: usize = 32 * 1024;
+/// An object with a longer name is not looked into.
+const MAX_PATH_BYTES: usize = 256;
 /// How far the issuer's clock may run ahead of ours.
 const LEEWAY_MS: i64 = 60_000;
 
@@ -59,7 +61,8 @@ pub struct WebIdentity {
     /// The configured audience that the token names.
     pub audience: String,
     pub expires_at_ms: i64,
-    /// Each claim that is a scalar or a list of them, as text, by its name in lower case.
+    /// Each claim that is a scalar or a list of them, as text, by its name in lower case. A nested one has
+    /// the names on its way, joined by dots.
     pub claims: BTreeMap<String, Vec<String>>,
 }
 
@@ -94,8 +97,11 @@ impl<'t> Unverified<'t> {
             return Err(Error::Early);
         }
         let subject = text("sub").filter(|it| !it.is_empty()).ok_or(Error::Lacks("sub"))?.to_owned();
+        let mut nested = BTreeMap::new();
+        claims.iter().for_each(|(name, value)| add_members(name, value, &mut nested));
         // Names sort capitals first, so `sub` has the last word over a claim named `SUB`.
-        let claims = claims.iter().map(|(name, value)| (name.to_lowercase(), texts(value))).collect();
+        nested.extend(claims.iter().map(|(name, value)| (name.to_lowercase(), texts(value))));
+        let claims = nested;
         Ok(Self {
             header,
             signed,
@@ -114,6 +120,15 @@ impl<'t> Unverified<'t> {
                     .unwrap_or(false)
         };
         if keys.0.iter().any(signed_it) { Ok(self.identity.clone()) } else { Err(Error::Signature) }
+    }
+}
+
+/// Adds what an object holds, under names such as `realm_access.roles`.
+fn add_members(path: &str, value: &Value, claims: &mut BTreeMap<String, Vec<String>>) {
+    for (name, member) in value.as_object().filter(|_| path.len() < MAX_PATH_BYTES).into_iter().flatten() {
+        let path = format!("{path}.{name}");
+        claims.insert(path.to_lowercase(), texts(member));
+        add_members(&path, member, claims);
     }
 }
 

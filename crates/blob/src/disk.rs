@@ -103,11 +103,16 @@ impl Storage for DiskStorage {
     }
 
     fn space(&self) -> Result<Option<Space>, Error> {
-        let disk =
-            rustix::fs::statvfs(&self.root).map_err(|cause| Error::io("measure its space", cause.into()))?;
+        Space::of(&self.root)
+    }
+}
+
+impl Space {
+    /// Of the file system that holds `path`. Some network file systems report no size.
+    pub fn of(path: &Path) -> Result<Option<Self>, Error> {
+        let disk = rustix::fs::statvfs(path).map_err(|cause| Error::io("measure its space", cause.into()))?;
         let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
-        // Some network file systems report no size.
-        Ok((disk.f_blocks > 0).then(|| Space { total: bytes(disk.f_blocks), free: bytes(disk.f_bavail) }))
+        Ok((disk.f_blocks > 0).then(|| Self { total: bytes(disk.f_blocks), free: bytes(disk.f_bavail) }))
     }
 }
 

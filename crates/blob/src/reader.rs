@@ -20,6 +20,7 @@ pub struct Reader {
     plain_len: u64,
     wanted: Range<u64>,
     frames: Range<u64>,
+    frames_per_read: u64,
     spare: Spare,
 }
 
@@ -46,7 +47,20 @@ impl Reader {
             fill(id, &mut source, &mut [IoSliceMut::new(&mut header)])?;
             check_header(id, &header)?;
         }
-        Ok(Self { key, source, plain_len, wanted, frames, spare: Spare::default() })
+        Ok(Self {
+            key,
+            source,
+            plain_len,
+            wanted,
+            frames,
+            frames_per_read: FRAMES_PER_READ as u64,
+            spare: Spare::default(),
+        })
+    }
+
+    /// Makes each chunk one frame.
+    pub fn read_single_frames(&mut self) {
+        self.frames_per_read = 1;
     }
 
     /// Whether the whole range has been returned.
@@ -68,7 +82,7 @@ impl Reader {
         if self.is_finished() {
             return Ok(None);
         }
-        let frames = self.frames.start..self.frames.end.min(self.frames.start + FRAMES_PER_READ as u64);
+        let frames = self.frames.start..self.frames.end.min(self.frames.start + self.frames_per_read);
         let start = frames.start * FRAME;
         let end = (frames.end * FRAME).min(self.plain_len);
         let mut lent =

@@ -27,7 +27,7 @@ use crate::swap::TableWriter;
 use crate::views::ViewFormat;
 use crate::writers::Writers;
 use crate::{
-    Buckets, Checker, Clock, Commits, Grants, IcebergTables, Memory, Metrics, Namespaces, Operator,
+    Buckets, Checker, Clock, Commits, Grants, IcebergTables, Memory, Metrics, Namespaces, Operator, Quotas,
     Reclaimer, Resolver, Result, ScanPlans, Settings, Tables, Views, first_start,
 };
 
@@ -52,6 +52,7 @@ pub struct Shared {
     pub authorizer: Arc<Authorizer>,
     pub resolver: Arc<Resolver>,
     pub buckets: Arc<Buckets>,
+    pub quotas: Arc<Quotas>,
     pub namespaces: Arc<Namespaces>,
     pub grants: Arc<Grants>,
     pub tables: Arc<Tables>,
@@ -84,6 +85,7 @@ pub(crate) struct Services {
     pub settings: Arc<Settings>,
     pub metrics: Arc<Metrics>,
     pub memory: Arc<Memory>,
+    pub quotas: Arc<Quotas>,
     pub queues: Queues,
     pub log: Arc<ChangeLog>,
     pub writer: Arc<TableWriter>,
@@ -98,7 +100,7 @@ impl Catalog {
     pub async fn open(parts: Parts) -> Result<Self> {
         let Parts { store, storage, master_key, settings, clock } = parts;
         let objects = Objects::open(store.clone(), storage, &master_key).await?;
-        let objects = objects.with_sources(settings.sources.clone());
+        let objects = objects.with_sources(settings.sources.clone()).with_reserve(settings.disk_reserve);
         let region = first_start::settle_region(&store, settings.region.as_deref(), clock.now()).await?;
         let metrics = Arc::new(Metrics::default());
         let log = Arc::new(ChangeLog::new(store.clone(), clock.clone(), metrics.changes.clone()));
@@ -113,13 +115,11 @@ impl Catalog {
         };
         let access = Access::open(config).await?;
         let writers = Writers::new(clock.clone());
+        let resolver =
+            Arc::new(Resolver::new(store.clone(), clock.clone(), access.authorizer.clone(), region.clone()));
         let services = Services {
-            resolver: Arc::new(Resolver::new(
-                store.clone(),
-                clock.clone(),
-                access.authorizer.clone(),
-                region.clone(),
-            )),
+            quotas: Quotas::new(store.clone(), log.clone(), resolver.clone()),
+            resolver,
             writer: Arc::new(TableWriter::new(log.clone(), metrics.clone(), writers.clone())),
             writers,
             memory: Arc::new(Memory::new(settings.memory_budget)),
@@ -186,7 +186,7 @@ impl Shared {
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
-        let Services { authorizer, resolver, log, memory, metrics, settings, clock, .. } = services;
+        let Services { authorizer, resolver, quotas, log, memory, metrics, settings, clock, .. } = services;
         Ok(Self {
             sessions,
             iam,
@@ -194,6 +194,7 @@ impl Shared {
             authorizer,
             resolver,
             buckets,
+            quotas,
             namespaces,
             grants,
             tables,

@@ -57,9 +57,9 @@ impl Loader {
 
     /// The current document of a table or view, charged to the memory budget for as long as it lives.
     pub(crate) async fn admitted_json(&self, table: &Permit) -> Result<Bytes> {
-        let reservation = self.memory.reserve(table.document_size).await?;
+        let reservation = self.memory.reserve(table, table.document_size).await?;
         let json = self.formats.of(table).read_json(&reservation, table).await?;
-        Ok(reservation.attach(json))
+        Ok(reservation.shrink_around(json))
     }
 
     /// Runs a change to one table. A resend of it is shown that table as it is now.

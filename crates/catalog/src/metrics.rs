@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use objects::Disk;
+use objects::usage::Usage;
 use parking_lot::Mutex;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
@@ -43,6 +45,10 @@ pub struct Metrics {
     reclaimed: Family<Labels<1>, Counter>,
     reclaim_doubts: Gauge,
     reclaimed_at: Gauge,
+    disk_free: Family<Labels<1>, Gauge>,
+    disk_reserve: Family<Labels<1>, Gauge>,
+    stored: Gauge,
+    trashed: Gauge,
 }
 
 struct Latency(Family<Labels<2>, Histogram>);
@@ -74,7 +80,7 @@ impl Metrics {
         *self.parked.lock() = jobs;
     }
 
-    pub(crate) fn reclaim_ended(&self, pass: &Reclaimed, now: i64) {
+    pub(crate) fn count_reclaimed(&self, pass: &Reclaimed) {
         for (kind, count) in [
             ("tables", pass.tables),
             ("trash", pass.trash),
@@ -86,11 +92,36 @@ impl Metrics {
         ] {
             self.reclaimed.get_or_create(&[("kind", kind)]).inc_by(count);
         }
+    }
+
+    pub(crate) fn reclaim_ended(&self, pass: &Reclaimed, now: i64) {
         self.reclaim_doubts.set(i64::try_from(pass.in_doubt).unwrap_or(i64::MAX));
         self.reclaimed_at.set(now / 1000);
     }
 
+    pub(crate) fn set_disk(&self, name: &'static str, disk: Disk) {
+        self.disk_free.get_or_create(&[("disk", name)]).set(disk.free.cast_signed());
+        self.disk_reserve.get_or_create(&[("disk", name)]).set(disk.reserve.cast_signed());
+    }
+
+    pub(crate) fn set_usage(&self, usage: Usage) {
+        self.stored.set(usage.stored.cast_signed());
+        self.trashed.set(usage.trashed.cast_signed());
+    }
+
     fn register(&self, registry: &mut Registry) {
+        registry.register("disk_free_bytes", "Free space on a disk", self.disk_free.clone());
+        registry.register(
+            "disk_reserve_bytes",
+            "The free space below which uploads are refused",
+            self.disk_reserve.clone(),
+        );
+        registry.register(
+            "stored_bytes",
+            "What all tables store, with their history and trash",
+            self.stored.clone(),
+        );
+        registry.register("trash_bytes", "The part of that which is in the trash", self.trashed.clone());
         registry.register("requests", "Requests answered", self.requests.clone());
         registry.register("request_duration_seconds", "Time to the head of a reply", self.latency.0.clone());
         for (name, help, counter) in [
@@ -131,7 +162,7 @@ impl Metrics {
         registry.register("reclaimed", "Things that reclaim freed", self.reclaimed.clone());
         registry.register(
             "reclaim_in_doubt",
-            "Objects that the last pass kept in doubt",
+            "Objects that the last pass kept in doubt, and blobs that it could not delete",
             self.reclaim_doubts.clone(),
         );
         registry.register("reclaim_timestamp_seconds", "When the last pass ended", self.reclaimed_at.clone());
@@ -153,7 +184,7 @@ impl Metrics {
         let (reserved, refusals) =
             (Family::<Labels<1>, Gauge>::default(), Family::<Labels<1>, Counter>::default());
         for (name, budget) in memory.budgets() {
-            reserved.get_or_create(&[("budget", name)]).set(budget.reserved());
+            reserved.get_or_create(&[("budget", name)]).set(budget.reserved().cast_signed());
             refusals.get_or_create(&[("budget", name)]).inc_by(budget.refusals());
         }
         let (mut registry, mut text) = (Registry::with_prefix("floeberg"), String::new());

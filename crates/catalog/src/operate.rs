@@ -1,19 +1,21 @@
-//! What the operator of a server needs: readiness, and rotation of the master key.
+//! What the operator of a server needs: readiness, how full it is, and rotation of the master key.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use access::Accounts;
-use objects::Objects;
+use objects::{Objects, usage};
+use store::Store;
 use tokio::sync::Mutex;
 
-use crate::Result;
 use crate::catalog::Services;
+use crate::{Metrics, Result};
 
 /// How long the database and the storage get to answer a probe.
 const PROBE_TIME: Duration = Duration::from_secs(3);
 /// How long a probe's result stands. Anyone may ask, and must not be able to load the upstream so.
 const PROBE_LIFETIME: Duration = Duration::from_secs(1);
+const MAX_COUNT_LIFETIME: Duration = Duration::from_secs(30);
 
 /// Why a node cannot serve. The text is fit for strangers; the cause is logged.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -35,11 +37,15 @@ pub struct Rewrapped {
     pub secret_keys: u64,
 }
 
-/// Readiness and key rotation.
+/// Readiness, space and key rotation.
 pub struct Operator {
     objects: Objects,
     accounts: Arc<Accounts>,
+    store: Store,
+    metrics: Arc<Metrics>,
     readiness: Readiness,
+    /// Before this, the stored bytes are not added up again.
+    counted_until: Mutex<Instant>,
 }
 
 impl Operator {
@@ -47,7 +53,10 @@ impl Operator {
         Arc::new(Self {
             objects: services.objects.clone(),
             accounts: accounts.clone(),
+            store: services.store.clone(),
+            metrics: services.metrics.clone(),
             readiness: Readiness::default(),
+            counted_until: Instant::now().into(),
         })
     }
 
@@ -68,6 +77,31 @@ impl Operator {
             probe(NotReady::Storage, self.objects.probe_storage())
         );
         last.insert((Instant::now(), database.and(storage))).1
+    }
+
+    /// Brings the metrics of space up to date. Anyone may ask, so counting takes at most a fiftieth of the time, and if
+    /// the database is slow the last count stands.
+    pub async fn measure_space(self: &Arc<Self>) {
+        for (name, disk) in
+            [("storage", self.objects.storage_disk()), ("database", self.objects.database_disk())]
+        {
+            disk.inspect(|disk| self.metrics.set_disk(name, *disk));
+        }
+        let this = self.clone();
+        let count = async move {
+            let Some(mut until) =
+                this.counted_until.try_lock().ok().filter(|until| **until <= Instant::now())
+            else {
+                return;
+            };
+            let began = Instant::now();
+            match this.store.scan(usage::total).await {
+                Ok(usage) => this.metrics.set_usage(usage),
+                Err(error) => tracing::debug!(%error, "the stored bytes could not be counted"),
+            }
+            *until = began + (began.elapsed() * 50).min(MAX_COUNT_LIFETIME);
+        };
+        drop(tokio::time::timeout(PROBE_LIFETIME, tokio::spawn(count)).await);
     }
 
     /// Whether the master key that this node started with is still the database's.

@@ -24,6 +24,8 @@ pub struct Settings {
     pub max_metadata_size: u64,
     /// The bytes that documents in work may take up together.
     pub memory_budget: u64,
+    /// The bytes of each disk that uploads leave free, unless that is the default.
+    pub disk_reserve: Option<u64>,
     /// When background maintenance may commit.
     pub maintenance: crate::maintenance::Timing,
     /// The issuer whose tokens are accepted, if any.
@@ -43,6 +45,7 @@ impl Default for Settings {
             body_timeout: Duration::from_secs(60),
             max_metadata_size: 128 * MIB,
             memory_budget: 512 * MIB,
+            disk_reserve: None,
             maintenance: crate::maintenance::Timing::default(),
             oidc: None,
             sources: None,

@@ -6,8 +6,8 @@ use blob::{KeyRing, MasterKey};
 use store::{Row, Tx, params};
 use uuid::Uuid;
 
-use crate::content::Content;
 use crate::facts::{self, IDENTITY, KEY_PROOF, RETIRED_KEYS};
+use crate::rows::{Shelf, for_each_row};
 use crate::{Error, rotate};
 
 /// The table with a row for each blob. Its key is the blob's id.
@@ -106,48 +106,22 @@ fn for_each_use(
     blobs: &HashSet<Uuid>,
     mut visit: impl FnMut(Holder, u64),
 ) -> Result<(), store::Error> {
-    // Each query gives a page in the order of its first columns, after the values given for those.
-    let sources = [
-        (
-            "",
-            "SELECT table_id, key, 0, table_id, table_id, key, content FROM objects
-            WHERE (table_id, key) > (?1, ?2) ORDER BY table_id, key LIMIT 1024",
-            2,
-        ),
-        (
-            " (in the trash)",
-            "SELECT table_id, key, trashed_at, version, table_id, key, content FROM trash
-            WHERE (table_id, key, trashed_at, version) > (?1, ?2, ?3, ?4)
-            ORDER BY table_id, key, trashed_at, version LIMIT 1024",
-            4,
-        ),
-        (
-            " (being uploaded)",
-            "SELECT upload, key, number, upload, table_id, key, content FROM parts
-            JOIN uploads ON id = upload WHERE (upload, key, number) > (?1, ?2, ?3)
-            ORDER BY upload, number LIMIT 1024",
-            3,
-        ),
-    ];
-    for (note, sql, width) in sources.into_iter().filter(|_| !blobs.is_empty()) {
-        let mut next = Some((Uuid::nil(), Vec::<u8>::new(), 0_i64, Uuid::nil()));
-        while let Some(after) = next.take() {
-            tx.all(sql, &params![after.0, after.1, after.2, after.3][..width], |row| {
-                next = Some((row.take()?, row.take()?, row.take()?, row.take()?));
-                let (table, key): (Uuid, Vec<u8>) = (row.take()?, row.take()?);
-                // A row whose content cannot be read names no blob, and a check reports it.
-                let extents = row.take::<Content>().map(|content| content.extents).unwrap_or_default();
-                for extent in extents.iter().filter(|extent| blobs.contains(&extent.blob)) {
-                    visit(
-                        Holder { blob: extent.blob, table, key: String::from_utf8_lossy(&key).into(), note },
-                        extent.len,
-                    );
-                }
-                Ok(())
-            })?;
-        }
+    if blobs.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    for_each_row(tx, |shelf, table, key, content| {
+        let note = match shelf {
+            Shelf::Objects => "",
+            Shelf::Trash => " (in the trash)",
+            Shelf::Parts => " (being uploaded)",
+        };
+        for extent in content.extents.iter().filter(|extent| blobs.contains(&extent.blob)) {
+            visit(
+                Holder { blob: extent.blob, table, key: String::from_utf8_lossy(key).into(), note },
+                extent.len,
+            );
+        }
+    })
 }
 
 /// Keeps reclaim from freeing blobs until `until`, or if that has passed, ends the hold `id`.

@@ -9,7 +9,8 @@ use store::{Tx, params};
 use uuid::Uuid;
 
 use crate::content::Content;
-use crate::{Error, Staged};
+use crate::rows::Shelf;
+use crate::{Error, Staged, usage};
 
 /// A blob that was just encrypted.
 #[derive(Debug, Clone)]
@@ -54,8 +55,9 @@ pub(crate) fn locate(tx: &mut Tx, id: Uuid) -> Result<Located, Error> {
     Ok(found?.ok_or(blob::Error::Missing(id))?)
 }
 
-/// Adds a reference to each blob of `staged`. Fails if reclaim has claimed one.
-pub(crate) fn name(tx: &mut Tx, staged: &Staged) -> Result<(), Error> {
+/// Adds a reference to each blob of `staged`, for a new row on a shelf of `table`. Fails if reclaim has claimed one.
+pub(crate) fn name(tx: &mut Tx, (table, shelf): (Uuid, Shelf), staged: &Staged) -> Result<(), Error> {
+    usage::moved(tx, table, &staged.content, None, Some(shelf));
     let mut inserted = None;
     if let Some(new) = &staged.new_blob {
         let sql = "INSERT INTO blobs (id, refs, wrapped_key) VALUES (?1, 1, ?2) ON CONFLICT DO NOTHING";
@@ -85,15 +87,20 @@ pub(crate) fn release(tx: &mut Tx, content: &Content, now: i64) -> Result<(), st
     Ok(())
 }
 
-/// Runs a `DELETE` that returns `content`, drops the references of the rows that went, and counts them.
+/// Runs a `DELETE` from a shelf of `table` that returns `content`, drops the references of the rows that went, and
+/// counts them.
 pub(crate) fn delete_naming(
     tx: &mut Tx,
+    (table, shelf): (Uuid, Shelf),
     sql: &str,
     params: &[store::Value],
     now: i64,
 ) -> Result<u64, store::Error> {
     let contents: Vec<Content> = tx.all(sql, params, store::Row::take)?;
-    contents.iter().try_for_each(|content| release(tx, content, now))?;
+    for content in &contents {
+        release(tx, content, now)?;
+        usage::moved(tx, table, content, Some(shelf), None);
+    }
     Ok(contents.len() as u64)
 }
 

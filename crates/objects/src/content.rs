@@ -50,6 +50,11 @@ impl Content {
             .map_or_else(|| self.extents.iter().map(|extent| extent.len).sum(), |link| link.size)
     }
 
+    /// The bytes that are stored for it alone: a patch rests on another document's.
+    pub(crate) fn own_len(&self) -> u64 {
+        self.extents.iter().skip(usize::from(self.form == Form::Patched)).map(|extent| extent.len).sum()
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         if let Some(link) = &self.link {
             return [vec![LINK_FORM], link.encode()].concat();

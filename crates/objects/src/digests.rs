@@ -9,6 +9,8 @@ use crate::{Algorithm, Checksum, Refusal};
 /// What a request says of its body.
 #[derive(Debug, Clone, Default)]
 pub struct Expected {
+    /// The length that was announced, for finding room. HTTP holds the body to it.
+    pub length: Option<u64>,
     /// From `Content-MD5`.
     pub md5: Option<[u8; 16]>,
     /// The hash that the request's signature covers.

@@ -21,8 +21,11 @@ mod open;
 mod read;
 mod recent;
 mod reclaim;
+mod reserve;
 mod rotate;
+mod rows;
 mod stage;
+pub mod usage;
 mod verify;
 
 pub use checksum::{Algorithm, Checksum};
@@ -34,6 +37,7 @@ pub use object::{Headers, Object, Staged};
 pub use open::Objects;
 pub use read::{ByteStream, Readable};
 pub use reclaim::{Freed, UNREAD};
+pub use reserve::Disk;
 pub use rotate::switch_master_key;
 pub use stage::{MAX_BODY_SIZE, Piece};
 

@@ -65,6 +65,11 @@ impl Object {
         })
     }
 
+    /// Whether the catalog wrote it, as a metadata document.
+    pub fn is_document(&self) -> bool {
+        self.content.is_document()
+    }
+
     /// The offsets of each part that it was uploaded in. An object that came whole has one.
     pub fn parts(&self) -> Vec<Range<u64>> {
         if self.is_link() || self.content.is_document() {
@@ -109,6 +114,11 @@ pub struct Staged {
 }
 
 impl Staged {
+    /// What it adds to its table's [usage](crate::usage).
+    pub fn stored_size(&self) -> u64 {
+        self.content.own_len()
+    }
+
     pub(crate) fn to_object(&self, now: i64) -> Object {
         Object {
             version: self.version,

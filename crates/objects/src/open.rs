@@ -10,7 +10,7 @@ use crate::blobs::Pins;
 use crate::facts::{self, IDENTITY, KEY_PROOF, RETIRED_KEYS, STORAGE_MARKED, settle};
 use crate::lanes::Lanes;
 use crate::recent::Recent;
-use crate::{Error, blocking, rotate};
+use crate::{Error, blocking, rotate, usage};
 
 /// Writes and reads the bytes of objects; clones share everything.
 #[derive(Clone)]
@@ -25,6 +25,10 @@ pub struct Objects {
     pub(crate) recent: Arc<Recent>,
     /// Whether a read that meets damage has it repaired. A check must see things as they are.
     pub(crate) repairs: bool,
+    /// Whether a read holds one frame at a time, and not as many as are fastest.
+    pub(crate) is_frugal: bool,
+    /// The reserve of each disk, unless it is the default.
+    pub(crate) reserve: Option<u64>,
     pub(crate) sources: Option<Arc<dyn crate::Sources>>,
 }
 
@@ -37,7 +41,9 @@ impl Objects {
         let (asked, proof) = (storage.clone(), facts::proof(master));
         let marker = blocking(move || Ok(asked.identity()?)).await?;
         let bind = move |tx: &mut Tx| {
-            Ok::<_, Error>((identify(tx, &proof, marker.as_deref(), marked)?, facts::get(tx, RETIRED_KEYS)?))
+            let identity = identify(tx, &proof, marker.as_deref(), marked)?;
+            usage::start(tx)?;
+            Ok::<_, Error>((identity, facts::get(tx, RETIRED_KEYS)?))
         };
         let (identity, retired) = store.write(bind).await?;
         let retired: Arc<[MasterKey]> = rotate::retired_keys(master, retired)?.into();
@@ -52,6 +58,8 @@ impl Objects {
             lanes: Arc::new(Lanes::new()),
             recent: Arc::new(Recent::new()),
             repairs: true,
+            is_frugal: false,
+            reserve: None,
             sources: None,
         };
         if !marked {

@@ -61,6 +61,11 @@ impl From<&Staged> for Readable {
 }
 
 impl Objects {
+    /// The same objects, whose reads hold an eighth of the memory and are slower for it.
+    pub fn frame_by_frame(&self) -> Self {
+        Self { is_frugal: true, ..self.clone() }
+    }
+
     /// Streams a range, clipped to the object, in constant memory.
     pub fn read(&self, object: impl Into<Readable>, range: Range<u64>) -> ByteStream {
         let object = object.into();
@@ -180,8 +185,12 @@ impl Objects {
         };
         let key = self.keys.open(extent.blob, &located.wrapped_key)?;
         let Some(stored) = located.inline else {
+            let is_frugal = self.is_frugal;
             let open = move |storage: &dyn blob::Storage| {
                 let mut reader = Reader::open(storage, key, extent.len, range)?;
+                if is_frugal {
+                    reader.read_single_frames();
+                }
                 Ok((reader.next_chunk()?, reader))
             };
             let (first, reader) = self.on_storage(open).await?;

@@ -4,7 +4,7 @@
 //! be durable. Naming a claimed blob fails, so no row ever names bytes that are gone.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use store::{Row, Tx, params};
 use uuid::Uuid;
@@ -14,6 +14,8 @@ use crate::{Error, Objects, backup, blocking};
 
 /// Blobs per transaction.
 const BATCH: usize = 128;
+/// Fewer of those that may be in the store, whose pages are freed in that transaction.
+const RELEASED_BATCH: u64 = 32;
 /// Files without a row for which every object's row is read once.
 const STRAYS: usize = 100_000;
 /// How long a claim stays after its blob has gone, to refuse an upload that was still running.
@@ -29,6 +31,8 @@ pub struct Freed {
     pub released: u64,
     /// Blobs that were never named, or whose deletion had been interrupted.
     pub stray: u64,
+    /// Those that the storage would not delete. Each pass tries them again.
+    pub undeletable: u64,
 }
 
 impl Objects {
@@ -36,9 +40,9 @@ impl Objects {
     pub async fn reclaim_blobs(&self, now: i64, grace: Duration) -> Result<Freed, Error> {
         let cutoff = now.saturating_sub(i64::try_from(grace.as_millis()).unwrap_or(i64::MAX));
         let released = self.free_released(cutoff, now).await?;
-        let stray = self.free_stray(cutoff, now).await?;
+        let (stray, undeletable) = self.free_stray(cutoff, now).await?;
         while self.store.write(move |tx| forget_claims(tx, now)).await? > 0 {}
-        Ok(Freed { released, stray })
+        Ok(Freed { released, stray, undeletable })
     }
 
     /// Frees the blobs that were released as [`UNREAD`].
@@ -46,25 +50,27 @@ impl Objects {
         self.free_released(UNREAD, now).await.map(drop)
     }
 
-    /// How full the storage is, if it has a size.
-    pub async fn space(&self) -> Result<Option<blob::Space>, Error> {
-        self.on_storage(|storage| storage.space()).await
-    }
-
+    /// It rests as long as it has worked, so that uploads and commits find the writer free.
     async fn free_released(&self, cutoff: i64, now: i64) -> Result<u64, Error> {
         let mut freed = 0;
         loop {
+            let began = Instant::now();
             let (count, in_storage) = self.store.write(move |tx| claim_released(tx, cutoff, now)).await?;
             if count == 0 {
                 return Ok(freed);
             }
-            self.delete_claimed(in_storage).await?;
-            freed += count;
+            let rest = began.elapsed();
+            // One that cannot be deleted is met again among the strays, and counted there.
+            freed += count - self.delete_claimed(in_storage).await?;
+            if count == RELEASED_BATCH {
+                tokio::time::sleep(rest).await;
+            }
         }
     }
 
-    async fn free_stray(&self, cutoff: i64, now: i64) -> Result<u64, Error> {
-        let (mut freed, mut strays) = (0, HashSet::new());
+    /// Counts those that went, and those that would not.
+    async fn free_stray(&self, cutoff: i64, now: i64) -> Result<(u64, u64), Error> {
+        let (mut freed, mut kept, mut strays) = (0, 0, HashSet::new());
         let mut listing = self.on_storage(|storage| storage.list()).await?;
         loop {
             let mut ids: Vec<Uuid>;
@@ -75,17 +81,24 @@ impl Objects {
             ids.retain(|id| created_at(*id).is_some_and(|at| at <= cutoff) && !self.pins.holds(*id));
             strays.extend(self.store.scan(move |tx| keep_if(&ids, |id| is_stray(tx, id))).await?);
             if !strays.is_empty() && (is_done || strays.len() >= STRAYS) {
-                freed += self.free_unless_named(std::mem::take(&mut strays), now).await?;
+                for batch in
+                    self.unnamed(std::mem::take(&mut strays)).await?.chunks(BATCH).map(<[Uuid]>::to_vec)
+                {
+                    let claimed =
+                        self.store.write(move |tx| keep_if(&batch, |id| claim_stray(tx, id, now))).await?;
+                    let (count, failed) = (claimed.len() as u64, self.delete_claimed(claimed).await?);
+                    (freed, kept) = (freed + count - failed, kept + failed);
+                }
             }
             if is_done {
-                return Ok(freed);
+                return Ok((freed, kept));
             }
         }
     }
 
     /// A file without a row is garbage, unless the row is what was damaged. Then the file may be the only good copy.
-    async fn free_unless_named(&self, mut strays: HashSet<Uuid>, now: i64) -> Result<u64, Error> {
-        let (asked, mut freed) = (strays.clone(), 0);
+    async fn unnamed(&self, mut strays: HashSet<Uuid>) -> Result<Vec<Uuid>, Error> {
+        let asked = strays.clone();
         let named = move |tx: &mut Tx| {
             let held: Vec<Uuid> = backup::holders(tx, &asked)?.iter().map(|holder| holder.blob).collect();
             keep_if(&held, |id| is_stray(tx, id))
@@ -95,28 +108,37 @@ impl Objects {
                 tracing::error!(%id, "a blob that an object names has lost its row, and is kept: run `floeberg check`");
             }
         }
-        for batch in Vec::from_iter(strays).chunks(BATCH).map(<[Uuid]>::to_vec) {
-            let claimed = self.store.write(move |tx| keep_if(&batch, |id| claim_stray(tx, id, now))).await?;
-            freed += claimed.len() as u64;
-            self.delete_claimed(claimed).await?;
-        }
-        Ok(freed)
+        Ok(Vec::from_iter(strays))
     }
 
-    async fn delete_claimed(&self, ids: Vec<Uuid>) -> Result<(), Error> {
-        self.on_storage(move |storage| ids.into_iter().try_for_each(|id| storage.delete(id))).await
+    /// Counts those that could not be deleted. It fails only if the storage does not answer at all.
+    async fn delete_claimed(&self, ids: Vec<Uuid>) -> Result<u64, Error> {
+        let delete = move |storage: &dyn blob::Storage| {
+            let mut failed = 0;
+            for id in ids {
+                if let Err(error) = storage.delete(id) {
+                    storage.identity()?;
+                    tracing::warn!(%id, cause = ?error.to_string(), "a blob could not be deleted, and is left to the next pass");
+                    failed += 1;
+                }
+            }
+            Ok(failed)
+        };
+        self.on_storage(delete).await
     }
 }
 
 /// Claims a batch, and deletes the inline blobs among it. Returns its size, and the other blobs.
-/// SQLite uses a partial index only if the query repeats its condition, here `refs <= 0`.
+/// SQLite uses a partial index only if the query repeats its condition, here `refs <= 0`. The newest go first, since
+/// they are nearest the end of its file, and their pages need not be filled from there.
 fn claim_released(tx: &mut Tx, cutoff: i64, now: i64) -> Result<(u64, Vec<Uuid>), store::Error> {
     if backup::is_held(tx, now)? {
         return Ok((0, Vec::new()));
     }
     let sql = "UPDATE blobs SET refs = -1, released_at = ?2, wrapped_key = ?3 WHERE refs = 0 AND id IN
-        (SELECT id FROM blobs WHERE refs <= 0 AND refs = 0 AND released_at <= ?1 LIMIT ?4) RETURNING id";
-    let claimed: Vec<Uuid> = tx.all(sql, params![cutoff, now, b"", BATCH], Row::take)?;
+        (SELECT id FROM blobs WHERE refs <= 0 AND refs = 0 AND released_at <= ?1 ORDER BY released_at DESC LIMIT ?4)
+        RETURNING id";
+    let claimed: Vec<Uuid> = tx.all(sql, params![cutoff, now, b"", RELEASED_BATCH], Row::take)?;
     let in_storage = keep_if(&claimed, |id| {
         let inline = tx.execute("DELETE FROM bodies WHERE blob = ?1", params![id])? == 1;
         if inline {
@@ -124,6 +146,7 @@ fn claim_released(tx: &mut Tx, cutoff: i64, now: i64) -> Result<(u64, Vec<Uuid>)
         }
         Ok(!inline)
     })?;
+    tx.give_back_space()?;
     Ok((claimed.len() as u64, in_storage))
 }
 

@@ -74,7 +74,7 @@ impl Objects {
     async fn open_outlet(&self, expected: &Expected) -> Result<(Outlet, NewBlob), Error> {
         let objects = self.clone();
         let (writer, blob) = blocking(move || objects.create_in_storage()).await?;
-        Ok((Outlet { writer, checksums: Checksums::new(expected) }, blob))
+        Ok((Outlet { objects: self.clone(), writer, checksums: Checksums::new(expected) }, blob))
     }
 
     /// Hashes one batch and writes it, on two threads, while the next arrives. No thread waits for
@@ -95,7 +95,7 @@ impl Objects {
             let (written, next) = join(blocking(move || outlet.write(&to_write)), next).await;
             (outlet, batch) = (written?, next?);
         }
-        let Outlet { writer, checksums } = outlet;
+        let Outlet { writer, checksums, .. } = outlet;
         let verified = expected.conclude(md5.finish().await?, checksums, body.trailer.as_ref())?;
         blocking(move || Ok(writer.finish()?)).await?;
         Ok((blob, verified))
@@ -117,7 +117,7 @@ impl Objects {
             outlet = blocking(move || outlet.write(&batch)?.drain()).await?;
             batch = body.batch().await?;
         }
-        let Outlet { writer, checksums } = outlet;
+        let Outlet { writer, checksums, .. } = outlet;
         blocking(move || Ok(writer.finish()?)).await?;
         Ok(Staged { etag: opaque_etag(blob.id), checksums: checksums.finish(), ..staged(blob, body.size) })
     }
@@ -125,12 +125,14 @@ impl Objects {
 
 /// A body on its way out to the storage. It moves to whichever thread writes the next batch.
 struct Outlet {
+    objects: Objects,
     writer: Writer,
     checksums: Checksums,
 }
 
 impl Outlet {
     fn write(mut self, batch: &[Bytes]) -> Result<Self, Error> {
+        self.objects.check_room_for_file(batch.iter().map(|piece| piece.len() as u64).sum())?;
         for piece in batch {
             self.checksums.update(piece);
             self.writer.write(piece)?;

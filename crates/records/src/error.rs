@@ -63,8 +63,11 @@ pub enum Error {
     Overloaded(String),
     #[error("{}", abridged(.0))]
     Unavailable(String),
+    /// It is full, or down to the reserve that keeps deletes working.
     #[error("There is no room left on the server's disk")]
     Full,
+    #[error("{}", abridged(.0))]
+    OverQuota(String),
     /// The change may have applied.
     #[error("The outcome is unknown: {}", abridged(.0))]
     Unknown(String),

@@ -10,6 +10,11 @@ pub trait Connection {
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>, Error>;
     /// Runs statements that change the schema, keeping other nodes' migrations out until COMMIT.
     fn migrate(&mut self, script: &str) -> Result<(), Error>;
+    /// Returns up to a few MB of free pages to the file system, where the database does not see to that itself. SQLite
+    /// searches its whole list of free pages for each, so a mass delete must call this as it goes, to keep the list short.
+    fn give_back_space(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// What the body of a transaction wants done with its writes.

@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0007_job_starts.sql"),
     include_str!("../migrations/0008_changes.sql"),
     include_str!("../migrations/0009_urgency.sql"),
+    include_str!("../migrations/0010_space.sql"),
 ];
 
 /// The schema version that this release writes.

@@ -1,11 +1,15 @@
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use parking_lot::Mutex;
 
 use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
 use crate::{Capture, Driver, Error, Lane, Row, Tx, Verdict, Work, Written, migrate};
+
+/// The rows over which a shared database spreads each counter.
+const COUNTER_SLOTS: i64 = 16;
 
 /// The three ends of a write.
 #[derive(Debug)]
@@ -76,7 +80,7 @@ impl Store {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
-        let (work, result) = erase(body);
+        let (work, result) = erase(body, 0);
         self.driver.read(Lane::Fast, work).await?;
         result.take()
     }
@@ -88,7 +92,7 @@ impl Store {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
-        let (work, result) = erase(body);
+        let (work, result) = erase(body, 0);
         self.driver.read(Lane::Bulk, work).await?;
         result.take()
     }
@@ -128,6 +132,11 @@ impl Store {
         self.sqlite.is_none()
     }
 
+    /// The database's file, if it is one.
+    pub fn file(&self) -> Option<&Path> {
+        self.sqlite.as_deref().map(Sqlite::path)
+    }
+
     /// Starts to note which rows change, unless the database is shared. It can be called once.
     pub async fn capture(&self) -> Result<Option<Capture>, Error> {
         let Some(sqlite) = self.sqlite.clone() else { return Ok(None) };
@@ -158,7 +167,9 @@ impl Store {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
-        let (work, result) = erase(body);
+        static WRITES: AtomicI64 = AtomicI64::new(0);
+        let slot = if self.is_shared() { WRITES.fetch_add(1, Ordering::Relaxed) % COUNTER_SLOTS } else { 0 };
+        let (work, result) = erase(body, slot);
         match (self.driver.write(lane, work).await, result.take()) {
             (Written::Done, Ok(value)) => Outcome::Committed(value),
             (Written::Done, Err(error)) => Outcome::Rejected(error),
@@ -180,7 +191,7 @@ impl<T, E: From<Error>> Slot<T, E> {
     }
 }
 
-fn erase<T, E, F>(mut body: F) -> (Work, Slot<T, E>)
+fn erase<T, E, F>(mut body: F, counter_slot: i64) -> (Work, Slot<T, E>)
 where
     F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
     T: Send + 'static,
@@ -190,7 +201,8 @@ where
     let shared = slot.clone();
     let work: Work = Box::new(move |connection| {
         let mut tx = Tx::new(connection);
-        let result = match (body(&mut tx), tx.into_failure()) {
+        let result = body(&mut tx).inspect(|_| tx.add_up(counter_slot));
+        let result = match (result, tx.into_failure()) {
             (Ok(_), Some(failure)) => Err(failure.into()),
             (result, _) => result,
         };

@@ -1,14 +1,19 @@
-use crate::{Column, Connection, Error, Row, Value};
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use crate::{Column, Connection, Error, Row, Value, params};
 
 /// An open transaction.
 pub struct Tx<'a> {
     connection: &'a mut dyn Connection,
     failure: Option<Error>,
+    additions: BTreeMap<(Uuid, &'static str), [i64; 2]>,
 }
 
 impl<'a> Tx<'a> {
     pub(crate) fn new(connection: &'a mut dyn Connection) -> Self {
-        Self { connection, failure: None }
+        Self { connection, failure: None, additions: BTreeMap::new() }
     }
 
     /// Runs a statement and counts the rows that it changed.
@@ -45,6 +50,28 @@ impl<'a> Tx<'a> {
     /// Whether a query gives a row.
     pub fn exists(&mut self, sql: &str, params: &[Value]) -> Result<bool, Error> {
         Ok(self.one(sql, params, |_| Ok(()))?.is_some())
+    }
+
+    /// Adds `amounts` to the counters of `id` when the transaction ends. `sql` takes the id, a slot and the two sums. The
+    /// slot varies on PostgreSQL, so that writers rarely meet; and as these rows are locked last and in order, they cause
+    /// no deadlock.
+    pub fn add_at_commit(&mut self, sql: &'static str, id: Uuid, amounts: [i64; 2]) {
+        let sums = self.additions.entry((id, sql)).or_default();
+        *sums = [sums[0] + amounts[0], sums[1] + amounts[1]];
+    }
+
+    /// Shrinks the database by what has just been deleted. See [`Connection::give_back_space`].
+    pub fn give_back_space(&mut self) -> Result<(), Error> {
+        self.run(|connection| connection.give_back_space())
+    }
+
+    /// Makes the additions. A failure is kept, as that of any statement.
+    pub(crate) fn add_up(&mut self, slot: i64) {
+        for ((id, sql), [first, second]) in std::mem::take(&mut self.additions) {
+            if [first, second] != [0; 2] && self.execute(sql, params![id, slot, first, second]).is_err() {
+                return;
+            }
+        }
     }
 
     pub(crate) fn migrate(&mut self, script: &str) -> Result<(), Error> {

@@ -16,6 +16,11 @@ pub struct Signed {
 }
 
 impl Signed {
+    /// Whose key it names, which proves nothing yet.
+    pub fn claimed_principal(&self) -> &str {
+        self.caller.principal()
+    }
+
     /// Verifies an S3 request. Whoever reads its body must hold it to the [`Payload`].
     pub fn verify_s3(self, request: Request<'_>) -> Result<(Caller, Payload)> {
         Ok((self.caller, self.signature.verify_s3(request, &self.key).map_err(AuthFailure::from)?))

@@ -33,9 +33,15 @@ pub struct OidcSettings {
     pub role: Option<String>,
 }
 
+impl OidcSettings {
+    /// The URL without its scheme, which is how policies name the issuer.
+    pub(crate) fn issuer_name(&self) -> Option<&str> {
+        self.issuer.strip_prefix("https://").or_else(|| self.issuer.strip_prefix("http://"))
+    }
+}
+
 pub(crate) struct Issuer {
     pub settings: OidcSettings,
-    /// The URL without its scheme, which is how policies name the issuer.
     pub name: String,
     client: reqwest::Client,
     /// With the time when they were fetched.
@@ -65,9 +71,9 @@ impl Issuer {
     /// Contacts nobody, so the server starts while the issuer is down.
     pub(super) fn new(settings: OidcSettings) -> Result<Self> {
         let url = &settings.issuer;
-        let name = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
-        let name =
-            name.ok_or_else(|| Error::Invalid(format!("The OIDC issuer {url:?} is not an http(s) URL")))?;
+        let name = settings
+            .issuer_name()
+            .ok_or_else(|| Error::Invalid(format!("The OIDC issuer {url:?} is not an http(s) URL")))?;
         let client = reqwest::Client::builder().timeout(FETCH_TIMEOUT).https_only(url.starts_with("https:"));
         let client = client.build().map_err(|error| Error::Internal(format!("No HTTP client: {error}")))?;
         Ok(Self { name: name.into(), client, keys: RwLock::default(), last_attempt: None.into(), settings })

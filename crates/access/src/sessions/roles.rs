@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use auth::oidc::WebIdentity;
-use auth::policy::{Decision, Guard, Key, Kind, Policies, Request, Requester, Value};
+use auth::policy::{Decision, Guard, Key, Kind, Policies, Request, Requester, Value, claim_name};
 use auth::token::Credentials;
 use records::{AuthFailure, Error, Result, audit};
 
@@ -127,10 +127,9 @@ impl Sessions {
 
     fn trusts(&self, role: &Role, issuer: &Issuer, who: &WebIdentity, session: &str, origin: Origin) -> bool {
         let Some(trust) = &role.protection.policy else { return false };
-        let lead = format!("{}:", issuer.name.to_lowercase());
         let own = |key: &Key| match key {
             Key::RoleSessionName => Some(Value::Text(session)),
-            Key::Claim(name) => who.claims.get(name.strip_prefix(&lead)?).map(|it| Value::List(it)),
+            Key::Claim(name) => who.claims.get(claim_name(name, &issuer.name)?).map(|it| Value::List(it)),
             _ => origin.fact(key, || self.clock.now()),
         };
         let (resource, account) = (&role.arn, &role.entity.account);
@@ -162,7 +161,7 @@ impl Sessions {
                     "A session policy has at most {MAX_POLICY_BYTES} bytes"
                 )));
             }
-            self.directory.compile(policy, Kind::Identity)?;
+            self.directory.accept(policy, Kind::Identity)?;
         }
         let managed = self.managed_ids(&role.account, request.policy_arns.clone()).await?;
         let (name, policy, issued_at) = (request.name.clone(), request.policy.clone(), self.clock.now());

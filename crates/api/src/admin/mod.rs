@@ -6,6 +6,7 @@ mod backup;
 mod check;
 mod import;
 mod maintenance;
+mod quota;
 mod tables;
 
 use axum::extract::Request;
@@ -55,10 +56,13 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
         ("POST", [name, "tables", namespace, table, "rename"]) => {
             tables::rename(catalog, call, &table_name([name, namespace, table])).await
         }
+        ("GET", [name, "quota"]) => quota::get(catalog, call, bucket(name)).await,
+        ("PUT", [name, "quota"]) => quota::put(catalog, call, bucket(name)).await,
         ("GET", ["accounts"]) => access::list_accounts(catalog, call).await,
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,
         ("POST", ["accounts", account, "key"]) => access::reset_key(catalog, call, account).await,
         ("DELETE", ["accounts", account]) => access::delete_account(catalog, call, account).await,
+        ("DELETE", [name, "quota"]) => quota::delete(catalog, call, bucket(name)).await,
         (_, ["backup", rest @ ..]) => backup::dispatch(app, call, rest).await,
         _ => Err(Failure::no_route(&call.parts)),
     }

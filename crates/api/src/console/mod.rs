@@ -100,7 +100,7 @@ async fn route(app: &App, request: Request) -> Result<Response> {
     let Some((caller, form_token)) = session::resume(&app.catalog, &parts).await? else {
         return Ok(session::to_sign_in(&parts));
     };
-    let form = Form::parse(&form::read(&app.catalog, body, MAX_FORM_BYTES).await?);
+    let form = Form::parse(&form::read(&app.catalog, Some((&caller).into()), body, MAX_FORM_BYTES).await?);
     let visit = Visit {
         catalog: &app.catalog,
         audit: app.audit.as_ref(),

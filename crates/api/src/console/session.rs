@@ -56,7 +56,7 @@ pub(super) fn to_sign_in(parts: &Parts) -> Response {
 }
 
 pub(super) async fn sign_in(app: &App, parts: &Parts, body: Body) -> Result<Response> {
-    let form = Form::parse(&form::read(&app.catalog, body, form::MAX_ANONYMOUS_BYTES).await?);
+    let form = Form::parse(&form::read(&app.catalog, None, body, form::MAX_ANONYMOUS_BYTES).await?);
     let (key, secret) = (form.required("key")?.trim(), form.required("secret")?.trim());
     let caller = match app.catalog.sessions.authenticate_key(key, secret, authenticate::origin(parts)).await {
         Ok(caller) => caller,

@@ -51,6 +51,7 @@ impl From<Error> for Failure {
             Error::Internal(_) => (500, "ServiceFailureException"),
             Error::Unavailable(_) => (503, "ServiceUnavailableException"),
             Error::Full => (507, "InsufficientStorageException"),
+            Error::OverQuota(_) => (507, "QuotaExceededException"),
         };
         Self::new(failure::status(status), kind, error.to_string())
     }

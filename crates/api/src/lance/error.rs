@@ -30,7 +30,7 @@ pub(super) fn refusal(error: &Error, subject: Subject, path: &str) -> Response {
         (Error::Denied(_), _) => (StatusCode::FORBIDDEN, 15),
         (Error::Unauthenticated(_), _) => (StatusCode::UNAUTHORIZED, 16),
         (Error::Unavailable(_), _) => (StatusCode::SERVICE_UNAVAILABLE, 17),
-        (Error::Full, _) => (StatusCode::INSUFFICIENT_STORAGE, 17),
+        (Error::Full | Error::OverQuota(_), _) => (StatusCode::INSUFFICIENT_STORAGE, 17),
         (Error::Unknown(_) | Error::Internal(_), _) => (StatusCode::INTERNAL_SERVER_ERROR, 18),
         (Error::Overloaded(_), _) => (StatusCode::TOO_MANY_REQUESTS, 21),
     };

@@ -48,7 +48,7 @@ fn classify(error: &Error) -> (u16, &'static str) {
         Error::Conflict(_) | Error::Stale(_) => (409, "ConcurrentModification"),
         Error::Overloaded(_) => (429, "Throttling"),
         Error::Unavailable(_) => (503, "ServiceUnavailable"),
-        Error::Full => (507, "ServiceFailure"),
+        Error::Full | Error::OverQuota(_) => (507, "ServiceFailure"),
         Error::Unknown(_) | Error::Internal(_) => (500, "ServiceFailure"),
     }
 }

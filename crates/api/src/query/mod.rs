@@ -61,7 +61,7 @@ async fn receive(catalog: &Catalog, parts: &Parts, body: axum::body::Body) -> Re
         begun => Some(begun?),
     };
     let limit = if pending.is_some() { MAX_BODY_BYTES } else { form::MAX_ANONYMOUS_BYTES };
-    let body = form::read(catalog, body, limit).await?;
+    let body = form::read(catalog, pending.as_ref().map(|it| it.holder(parts)), body, limit).await?;
     let caller = pending.map(|pending| pending.finish(parts, &sha256(&body))).transpose()?;
     let query = parts.uri.query().unwrap_or_default();
     Ok((caller, Form::parse(&[query.as_bytes(), &body].join(&b'&'))))

@@ -81,20 +81,21 @@ impl Incoming {
     ) -> Result<T> {
         let most = self.body.size_hint().exact().unwrap_or(MAX_XML_BYTES);
         let (expected, pieces) = self.open_with(call, payload, checksum, MAX_XML_BYTES)?;
-        let _memory = call.catalog.memory.admit_body(most.min(MAX_XML_BYTES)).await?;
-        let (mut pieces, mut xml, mut trailer) = (pin!(pieces), Vec::new(), None);
+        let mut xml = call.catalog.memory.buffer(&call.caller, most.min(MAX_XML_BYTES));
+        let (mut pieces, mut trailer) = (pin!(pieces), None);
         let deadline = tokio::time::Instant::now() + call.catalog.settings().body_timeout;
         while let Some(piece) =
             tokio::time::timeout_at(deadline, pieces.try_next()).await.map_err(|_| Refusal::SlowBody)??
         {
             match piece {
-                Piece::Data(data) if (xml.len() + data.len()) as u64 > MAX_XML_BYTES => {
+                Piece::Data(data) if xml.size() + data.len() as u64 > MAX_XML_BYTES => {
                     return Err(Refusal::TooLarge(MAX_XML_BYTES).into());
                 }
-                Piece::Data(data) => xml.extend_from_slice(&data),
+                Piece::Data(data) => xml.push(&data).await?,
                 Piece::Trailer(checksum) => trailer = Some(checksum),
             }
         }
+        let xml = xml.into_bytes();
         expected.check(&xml, trailer.as_ref())?;
         parse(&xml).map_err(S3Error::malformed_xml)
     }
@@ -113,6 +114,7 @@ impl Incoming {
         if length.is_some_and(|length| length > limit) {
             return Err(Refusal::TooLarge(limit).into());
         }
+        expected.length = length;
         let decoding = Decoding { incoming: self, decoder, input: Bytes::new() };
         let pieces = stream::try_unfold(decoding, |mut decoding| async move {
             Ok(decoding.next().await?.map(|piece| (piece, decoding)))

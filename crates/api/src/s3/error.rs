@@ -76,6 +76,7 @@ impl From<Error> for S3Error {
             }
             Error::Overloaded(_) | Error::Unavailable(_) => (503, "SlowDown"),
             Error::Full => (507, "InsufficientStorage"),
+            Error::OverQuota(_) => (507, "QuotaExceeded"),
             Error::Unknown(_) | Error::Internal(_) => (500, "InternalError"),
         };
         Self::new(status, code, error.to_string())

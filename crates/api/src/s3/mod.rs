@@ -20,6 +20,7 @@ use http::{HeaderValue, Method, Request};
 use self::body::Incoming;
 use self::error::{Result, S3Error};
 use self::request::Call;
+pub(crate) use self::request::bucket_in_host;
 use crate::authenticate;
 
 /// The parsers of request bodies, for fuzz targets and property tests.

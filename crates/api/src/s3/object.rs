@@ -27,8 +27,11 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
         range: part.or_else(|| call.header("range").and_then(parse_range)),
         if_range: call.header("if-range").map(String::from),
     };
-    let Download { object, range, bytes } =
-        call.catalog.files.read_file(&call.caller, &call.file, &selection).await?;
+    let Download { object, range, bytes } = if call.method == Method::HEAD {
+        Box::pin(call.catalog.files.read_file(&call.caller, &call.file, &selection)).await?
+    } else {
+        call.catalog.files.download_file(&call.caller, &call.file, &selection).await?
+    };
     // A client would compare the checksum with whatever bytes it gets.
     let with_checksum =
         range.is_none() && bytes.is_some() && call.header("x-amz-checksum-mode") == Some("ENABLED");

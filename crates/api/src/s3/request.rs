@@ -117,7 +117,8 @@ fn is_hoisted_header(name: &str) -> bool {
     name.starts_with("x-amz-") && !name.contains("checksum")
 }
 
-fn bucket_in_host(headers: &HeaderMap) -> Option<&str> {
+/// The bucket of a request in virtual-host style.
+pub(crate) fn bucket_in_host(headers: &HeaderMap) -> Option<&str> {
     let (label, _) = headers.get(HOST)?.to_str().ok()?.split_once('.')?;
     Table::id_of_s3_bucket(label).map(|_| label)
 }

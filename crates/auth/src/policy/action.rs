@@ -10,7 +10,7 @@ macro_rules! actions {
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Action { $($($action,)*)* }
 
-        const NAMES: &[&str] = &[$($(concat!($service, ":", stringify!($action)),)*)*];
+        pub(super) const NAMES: &[&str] = &[$($(concat!($service, ":", stringify!($action)),)*)*];
     };
 }
 
@@ -30,7 +30,7 @@ actions! {
         GetTableMaintenanceConfiguration PutTableMaintenanceConfiguration GetTableMaintenanceJobStatus
         ListTagsForResource TagResource UntagResource;
     "floeberg":
-        SetTableOwner UseSource Backup;
+        SetTableOwner UseSource Backup SetBucketQuota;
     "sts":
         AssumeRole AssumeRoleWithWebIdentity;
     "iam":

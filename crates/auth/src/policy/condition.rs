@@ -72,6 +72,11 @@ impl Condition {
         Ok(test.map(|test| Self { key, test, negated, every, when_absent: if_exists || every }))
     }
 
+    /// Its key, if that is a claim of a web identity.
+    pub(super) fn claim(&self) -> Option<&str> {
+        if let Key::Claim(name) = &self.key { Some(name) } else { None }
+    }
+
     pub(super) fn holds(&self, facts: Facts<'_, '_>) -> bool {
         let passes = |value: Value<'_>| self.test.passes(value, facts) != self.negated;
         match facts(&self.key) {

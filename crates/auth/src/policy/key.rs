@@ -81,6 +81,12 @@ impl Key {
     }
 }
 
+/// The claim that a [`Key::Claim`] names, if it is one of `issuer`. That has no scheme; the key may.
+pub fn claim_name<'k>(key: &'k str, issuer: &str) -> Option<&'k str> {
+    let bare = key.strip_prefix("https://").or_else(|| key.strip_prefix("http://")).unwrap_or(key);
+    bare.strip_prefix(&issuer.trim_end_matches('/').to_lowercase())?.trim_start_matches('/').strip_prefix(':')
+}
+
 /// The value of a key.
 #[derive(Debug, Clone, Copy)]
 pub enum Value<'a> {
@@ -93,10 +99,11 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The value as text, unless it is a list.
+    /// The value as text, unless it is a list of several or none.
     pub(super) fn text(self) -> Option<Cow<'a, str>> {
         match self {
             Self::Text(text) => Some(text.into()),
+            Self::List([only]) => Some(only.into()),
             Self::List(_) => None,
             Self::Time(ms) => Some(jiff::Timestamp::from_second(ms / 1000).ok()?.to_string().into()),
             Self::Number(number) => Some(number.to_string().into()),

@@ -5,6 +5,7 @@
 mod action;
 mod condition;
 mod decide;
+mod futile;
 mod json;
 mod key;
 mod parse;
@@ -13,7 +14,7 @@ mod principal;
 
 pub use action::Action;
 pub use decide::{Decision, Guard, Policies, Request};
-pub use key::{Facts, Key, Value};
+pub use key::{Facts, Key, Value, claim_name};
 pub use principal::Requester;
 
 use action::Actions;
@@ -48,6 +49,8 @@ pub struct Error {
 #[derive(Debug)]
 pub struct Policy {
     statements: Vec<Statement>,
+    /// The first restriction that can never apply.
+    futile: Option<Error>,
 }
 
 #[derive(Debug)]
@@ -67,6 +70,19 @@ struct Negatable<T> {
 }
 
 impl Policy {
+    /// Refuses a policy with a restriction that can never apply. `issuer` is the configured one, without its scheme.
+    pub fn check_restrictions(&self, issuer: Option<&str>) -> Result<(), Error> {
+        self.futile.clone().map_or(Ok(()), Err)?;
+        let denials = self.statements.iter().filter(|statement| !statement.allows);
+        let mut claims = denials.flat_map(|it| &it.conditions).filter_map(Condition::claim);
+        let Some(issuer) = issuer else { return Ok(()) };
+        claims.find(|key| claim_name(key, issuer).is_none()).map_or(Ok(()), |key| {
+            let problem =
+                format!("no token has {key:?}, so it restricts nothing: claims are named {issuer}:<claim>");
+            Err(Error { place: "a Deny's Condition".into(), problem })
+        })
+    }
+
     /// The ARNs of the users, roles and sessions that the policy names as principals.
     pub fn principals(&self) -> impl Iterator<Item = &str> {
         self.statements.iter().flat_map(|it| &it.principals).flat_map(|it| it.listed.arns())

@@ -4,6 +4,7 @@ use super::json::{Json, Node};
 use super::pattern::Syntax;
 use super::{
     Actions, Error, Kind, MAX_POLICY_BYTES, Negatable, Pattern, Policy, Principals, Statement, condition,
+    futile,
 };
 
 impl Policy {
@@ -26,13 +27,20 @@ impl Policy {
         };
         let syntax = Syntax { wildcards: true, variables, claims: kind == Kind::Trust };
         let nodes = listed.ok_or_else(|| root.error("Statement is missing"))?.items()?;
-        let statements = nodes.iter().filter_map(|node| statement(node, kind, syntax).transpose());
-        Ok(Self { statements: statements.collect::<Result<_, _>>()? })
+        let mut futile = None;
+        let statements =
+            nodes.iter().filter_map(|node| statement(node, kind, syntax, &mut futile).transpose());
+        Ok(Self { statements: statements.collect::<Result<_, _>>()?, futile })
     }
 }
 
 /// `None` for a statement that is only about other services of AWS, or only for them. Its conditions need not be understood.
-fn statement(node: &Node<'_>, kind: Kind, syntax: Syntax) -> Result<Option<Statement>, Error> {
+fn statement(
+    node: &Node<'_>,
+    kind: Kind,
+    syntax: Syntax,
+    futile: &mut Option<Error>,
+) -> Result<Option<Statement>, Error> {
     let [_, effect, principal, not_principal, action, not_action, resource, not_resource, conditions] = node
         .only([
             "Sid",
@@ -57,6 +65,15 @@ fn statement(node: &Node<'_>, kind: Kind, syntax: Syntax) -> Result<Option<State
     let principals = element(node, "Principal", [principal, not_principal], kind != Kind::Identity)?;
     let resources = element(node, "Resource", [resource, not_resource], kind != Kind::Trust)?;
     let named = element(node, "Action", [action, not_action], true)?;
+    let mut check = |element: &Option<Negatable<Node>>, rule: fn(&str) -> Result<(), String>| {
+        let restriction = element.as_ref().filter(|it| it.negated == allows && futile.is_none());
+        restriction
+            .and_then(|it| it.listed.each(rule).err())
+            .into_iter()
+            .for_each(|error| *futile = Some(error));
+    };
+    check(&named, futile::action);
+    check(&resources, futile::resource);
     let actions = named.map(|named| actions(&named, allows)).transpose()?.unwrap_or_default();
     let principals = principals.map(|it| it.read(Principals::parse)).transpose()?;
     if actions.is_empty() || principals.as_ref().is_some_and(|it| !it.negated && it.listed.are_all_services())

@@ -84,7 +84,7 @@ impl Browser {
     ) -> Result<Option<Opened>> {
         until_fresh(|| async {
             let table = self.resolver.table_to_read(caller, name, kind).await?;
-            let reservation = self.memory.reserve(table.document_size).await?;
+            let reservation = self.memory.reserve(caller, table.document_size).await?;
             let document = self.formats.of(&table).read_document(&reservation, &table).await?;
             Ok(document.map(|document| Opened { document, _reservation: reservation }))
         })

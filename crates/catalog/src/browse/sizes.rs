@@ -35,7 +35,7 @@ impl Browser {
         snapshot: &Snapshot,
     ) -> Result<FileSizes> {
         let table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
-        let reservation = self.memory.reserve_nothing();
+        let reservation = self.memory.reserve_nothing(caller);
         let mut keys = self.counted_manifests(&reservation, &table, snapshot).await?;
         let (mut sizes, mut bytes) = (FileSizes { manifests: keys.len(), ..FileSizes::default() }, 0);
         keys.truncate(MAX_MANIFESTS);

@@ -17,7 +17,7 @@ use self::cache::DocumentCache;
 pub(crate) use self::write::{NewDocument, next_key};
 use crate::catalog::Services;
 use crate::swap::{Pointer, Swap};
-use crate::{Error, Memory, Metrics, Reservation, Result, Settings, State, Table};
+use crate::{Error, Memory, Metrics, Quotas, Reservation, Result, Settings, State, Table};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;
@@ -37,6 +37,7 @@ pub(crate) struct Documents {
     objects: Objects,
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
+    quotas: Arc<Quotas>,
     pub cache: DocumentCache,
 }
 
@@ -47,6 +48,7 @@ impl Documents {
             objects: services.objects.clone(),
             settings: services.settings.clone(),
             metrics: services.metrics.clone(),
+            quotas: services.quotas.clone(),
             cache: DocumentCache::new(services.settings.memory_budget / 4)?,
         }))
     }
@@ -57,7 +59,7 @@ impl Documents {
         table: &Permit,
         memory: &Memory,
     ) -> Result<(Arc<TableMetadata>, Reservation)> {
-        let reservation = memory.reserve(table.document_size).await?;
+        let reservation = memory.reserve(table, table.document_size).await?;
         Ok((self.document(&reservation, table).await?, reservation))
     }
 
@@ -124,7 +126,7 @@ impl Documents {
                 .ok_or_else(|| Error::Invalid(format!("The metadata file {location} does not exist")))?;
             self.check_size(object.size, table.document_size)?;
             let covered = object.size.max(expected);
-            let reservation = memory.reserve(2 * covered + table.document_size).await?;
+            let reservation = memory.reserve(table, 2 * covered + table.document_size).await?;
             let stored = self.objects.read_all(readable).await?;
             let stored = offload(object.size, move || Ok(gzip::single_layer(stored))).await?;
             let size = gzip::inflated_size(&stored);

@@ -38,6 +38,11 @@ impl Documents {
         let NewDocument { key, json, uuid, copied } = draft;
         let document_size = json.len() as u64;
         self.check_size(document_size, swap.new.document_size)?;
+        // Upkeep, and a commit that shrinks the document, are how room is made.
+        let grows = swap.base.caller().is_some() && document_size >= swap.new.document_size;
+        if grows {
+            self.objects.check_room_for_document()?;
+        }
         let staged = if key.ends_with(".gz.metadata.json") {
             let failed = |error| Error::Internal(format!("Cannot compress a document: {error}"));
             let file = offload(document_size, move || gzip::deflate(&json).map_err(failed)).await?;
@@ -48,6 +53,9 @@ impl Documents {
             self.cache.note_lineage(&swap.new, lineage);
             staged
         };
+        if grows {
+            self.quotas.charge(&swap.base, staged.stored_size()).await?;
+        }
         let pointer = Pointer::Written(staged);
         let (state, document, uuid) = (State::Live, Some(key), Some(uuid));
         let new = Table { state, document, document_size, uuid, lapses_at: None, ..swap.new };

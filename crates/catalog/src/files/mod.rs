@@ -6,6 +6,7 @@ mod delete;
 pub(crate) mod guard;
 mod multipart;
 mod read;
+mod transfers;
 mod write;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use self::conditions::{ByteRange, Conditions};
 pub use self::delete::Deletion;
 pub use self::multipart::{NewUpload, PartTarget};
 pub use self::read::{Download, Selection};
+use self::transfers::Transfers;
 pub use self::write::{CopySource, NewFile};
 use crate::catalog::Services;
 use crate::files::guard::FileGuard;
@@ -54,6 +56,7 @@ pub struct Files {
     guard: Arc<FileGuard>,
     formats: Arc<Formats>,
     writers: Arc<Writers>,
+    transfers: Transfers,
 }
 
 impl Files {
@@ -67,6 +70,7 @@ impl Files {
             guard: guard.clone(),
             formats: formats.clone(),
             writers: services.writers.clone(),
+            transfers: Transfers::new(services),
         })
     }
 

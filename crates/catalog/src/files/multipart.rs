@@ -1,4 +1,4 @@
-use access::Action;
+use access::{Action, Permit};
 use futures_util::Stream;
 use objects::multipart::{self, Completion, MAX_PARTS, Part, Upload};
 use objects::{Algorithm, Expected, Headers, Object, Piece, Refusal, Staged, index};
@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::read::ExistingObject;
 use super::write::Install;
 use super::{ByteRange, CopySource, FileName, Files, MAX_ENTRIES, NewFile, StreamError, guard};
-use crate::{Caller, Error, Result, Table};
+use crate::{Caller, Error, Result};
 
 /// A request to start a multipart upload.
 #[derive(Debug, Clone, Default)]
@@ -59,8 +59,10 @@ impl Files {
         mut expected: Expected,
         body: impl Stream<Item = Result<Piece, StreamError>>,
     ) -> Result<Part> {
-        expected.algorithms.push(self.open_part(caller, &target).await?);
-        self.name_part(target, self.objects.stage(body, &expected).await?).await
+        let (table, algorithm) = self.open_part(caller, &target).await?;
+        expected.algorithms.push(algorithm);
+        let (staged, _charge) = self.transfers.stage(&table, body, &expected).await?;
+        self.name_part(target, staged).await
     }
 
     /// Writes a part from a file, or from a range of one.
@@ -71,12 +73,13 @@ impl Files {
         range: Option<ByteRange>,
         target: PartTarget,
     ) -> Result<Part> {
-        let algorithm = self.open_part(caller, &target).await?;
-        let (original, bytes) = self.open_source(caller, source, range).await?;
-        if matches!(range, Some(ByteRange::Span(_, last)) if last >= original.size) {
-            return Err(Refusal::InvalidRange(original.size).into());
+        let (table, algorithm) = self.open_part(caller, &target).await?;
+        let source = self.open_source(caller, source, range).await?;
+        if matches!(range, Some(ByteRange::Span(_, last)) if last >= source.object.size) {
+            return Err(Refusal::InvalidRange(source.object.size).into());
         }
-        self.name_part(target, self.stage_copy(bytes, algorithm).await?).await
+        let (staged, _charge) = self.stage_copy(&table, source, Some(algorithm)).await?;
+        self.name_part(target, staged).await
     }
 
     /// Makes the listed parts the file. A resend finds the object that the first request made.
@@ -125,7 +128,7 @@ impl Files {
         after: u32,
         limit: usize,
     ) -> Result<(Upload, Vec<Part>, bool)> {
-        let upload = audit::as_read(self.open_upload(caller, file, id)).await?;
+        let (_, upload) = audit::as_read(self.open_upload(caller, file, id)).await?;
         let limit = limit.min(MAX_ENTRIES);
         let parts = self.store.scan(move |tx| multipart::parts(tx, id, after, limit as u32 + 1)).await?;
         let (parts, more) = cut(parts, limit);
@@ -148,21 +151,21 @@ impl Files {
         Ok(cut(self.store.scan(list).await?, limit))
     }
 
-    async fn open_upload(&self, caller: &Caller, file: &FileName, id: Uuid) -> Result<Upload> {
+    async fn open_upload(&self, caller: &Caller, file: &FileName, id: Uuid) -> Result<(Permit, Upload)> {
         let look = move |tx: &mut Tx, table, key: &str| {
             Ok(multipart::get(tx, table, key, id)?.ok_or(Refusal::NoSuchUpload)?)
         };
-        Ok(self.open_file(caller, file, Action::PutTableData, look).await?.1)
+        self.open_file(caller, file, Action::PutTableData, look).await
     }
 
-    /// Returns the algorithm of the checksum that the part must have.
-    async fn open_part(&self, caller: &Caller, target: &PartTarget) -> Result<Algorithm> {
+    /// Returns the table, and the algorithm of the checksum that the part must have.
+    async fn open_part(&self, caller: &Caller, target: &PartTarget) -> Result<(Permit, Algorithm)> {
         if !(1..=MAX_PARTS).contains(&target.number) {
             return Err(Error::Invalid(format!("A part number must be from 1 to {MAX_PARTS}")));
         }
-        let upload = self.open_upload(caller, &target.file, target.upload).await?;
-        Table::id_of_s3_bucket(&target.file.bucket).inspect(|table| self.writers.note_upload(*table));
-        Ok(upload.kept_algorithm())
+        let (table, upload) = self.open_upload(caller, &target.file, target.upload).await?;
+        self.writers.note_upload(table.id);
+        Ok((table, upload.kept_algorithm()))
     }
 
     async fn name_part(&self, PartTarget { upload, number, .. }: PartTarget, staged: Staged) -> Result<Part> {

@@ -46,13 +46,42 @@ impl ExistingObject {
 }
 
 impl Files {
-    /// Opens a file.
+    /// Opens a file, to look at it or to copy it.
     pub async fn read_file(
         &self,
         caller: &Caller,
         file: &FileName,
         selection: &Selection,
     ) -> Result<Download> {
+        let (_, mut download, readable) = self.select(caller, file, selection).await?;
+        download.bytes = readable
+            .map(|readable| self.objects.read(readable, download.range.clone().unwrap_or(0..u64::MAX)));
+        Ok(download)
+    }
+
+    /// Opens a file to send it to a client. Each chunk of its bytes must be dropped before the next is awaited.
+    pub async fn download_file(
+        &self,
+        caller: &Caller,
+        file: &FileName,
+        selection: &Selection,
+    ) -> Result<Download> {
+        let (table, Download { object, range, .. }, readable) = self.select(caller, file, selection).await?;
+        let offsets = range.clone().unwrap_or(0..object.size);
+        let bytes = match readable {
+            Some(readable) => Some(self.transfers.download(&table, &object, readable, offsets).await?),
+            None => None,
+        };
+        Ok(Download { object, range, bytes })
+    }
+
+    /// Gives what to read too, unless the reader has the object already.
+    async fn select(
+        &self,
+        caller: &Caller,
+        file: &FileName,
+        selection: &Selection,
+    ) -> Result<(Permit, Download, Option<Readable>)> {
         let find = || async move {
             let objects = self.objects.clone();
             let look = move |tx: &mut Tx, table, key: &str| {
@@ -61,19 +90,19 @@ impl Files {
             };
             let (table, (offered, ExistingObject { current, trashed })) =
                 self.open_file(caller, file, Action::GetTableData, look).await?;
-            let Some(trashed) = trashed else { return Ok((offered, current)) };
-            Ok((None, Box::pin(self.restore_if_live(&table, &file.key, trashed)).await?))
+            let Some(trashed) = trashed else { return Ok((table, offered, current)) };
+            let restored = Box::pin(self.restore_if_live(&table, &file.key, trashed)).await?;
+            Ok((table, None, restored))
         };
-        let (offered, object) = until_fresh(find).await?;
+        let (table, offered, object) = until_fresh(find).await?;
         let object = object.ok_or_else(|| Refusal::NoSuchKey(file.key.clone()))?;
         if !selection.conditions.check_read(&object)? {
-            return Ok(Download { object, range: None, bytes: None });
+            return Ok((table, Download { object, range: None, bytes: None }, None));
         }
         let unchanged = selection.if_range.as_ref().is_none_or(|tag| conditions::matches(tag, &object));
         let range = selection.range.filter(|_| unchanged).map_or(Ok(None), |range| range.within(&object))?;
         let readable = offered.unwrap_or_else(|| Readable::from(&object));
-        let bytes = self.objects.read(readable, range.clone().unwrap_or(0..object.size));
-        Ok(Download { object, range, bytes: Some(bytes) })
+        Ok((table, Download { object, range, bytes: None }, Some(readable)))
     }
 
     /// One page of a bucket's keys, of at most [`MAX_ENTRIES`].

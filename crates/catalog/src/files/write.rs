@@ -1,11 +1,12 @@
 use access::{Action, Permit};
-use futures_util::{Stream, TryStreamExt};
-use objects::{Algorithm, ByteStream, Expected, Headers, Object, Piece, Refusal, Staged, index, multipart};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use objects::{Algorithm, Expected, Headers, Object, Piece, Refusal, Staged, index, multipart};
 use store::Tx;
 
 use super::guard::{self, Retries};
 use super::read::ExistingObject;
-use super::{ByteRange, Conditions, FileName, Files, Selection, StreamError};
+use super::{ByteRange, Conditions, Download, FileName, Files, Selection, StreamError};
+use crate::quotas::Charge;
 use crate::{Caller, Error, Result, State};
 
 /// A request to write a file.
@@ -43,7 +44,7 @@ impl Files {
         body: impl Stream<Item = Result<Piece, StreamError>>,
     ) -> Result<Object> {
         let (table, existing) = self.open_target(caller, &file).await?;
-        let mut staged = self.objects.stage(body, expected).await?;
+        let (mut staged, _charge) = self.transfers.stage(&table, body, expected).await?;
         staged.headers = headers;
         self.install(table, existing, Install { file, staged, closes_upload: false }).await
     }
@@ -59,14 +60,16 @@ impl Files {
         algorithm: Option<Algorithm>,
     ) -> Result<Object> {
         let (table, existing) = self.open_target(caller, &file).await?;
-        let (original, bytes) = self.open_source(caller, source, None).await?;
-        let kept = original.checksum.as_ref().map(|checksum| checksum.algorithm);
-        let mut staged = match algorithm.filter(|_| algorithm != kept) {
-            Some(algorithm) => self.stage_copy(bytes, algorithm).await?,
-            None if original.is_link() => {
-                self.objects.stage(bytes.map_ok(Piece::Data), &Expected::default()).await?
-            }
-            None => original.copy(),
+        let source = self.open_source(caller, source, None).await?;
+        let original = source.object.clone();
+        let lacking =
+            algorithm.filter(|wanted| original.checksum.as_ref().is_none_or(|it| it.algorithm != *wanted));
+        let (mut staged, _charge) = if lacking.is_some() || original.is_link() {
+            self.stage_copy(&table, source, lacking).await?
+        } else {
+            let shared = original.copy();
+            let charge = self.transfers.charge(&table, shared.stored_size()).await?;
+            (shared, charge)
         };
         staged.headers = headers.unwrap_or(original.headers);
         self.install(table, existing, Install { file, staged, closes_upload: false }).await
@@ -77,16 +80,22 @@ impl Files {
         caller: &Caller,
         CopySource { name, conditions }: CopySource,
         range: Option<ByteRange>,
-    ) -> Result<(Object, ByteStream)> {
+    ) -> Result<Download> {
         let download =
             self.read_file(caller, &name, &Selection { conditions, range, if_range: None }).await?;
         let unchanged = Refusal::PreconditionFailed("If-None-Match or If-Modified-Since of the source");
-        Ok((download.object, download.bytes.ok_or(unchanged)?))
+        if download.bytes.is_some() { Ok(download) } else { Err(unchanged.into()) }
     }
 
-    pub(super) async fn stage_copy(&self, bytes: ByteStream, algorithm: Algorithm) -> Result<Staged> {
-        let expected = Expected { algorithms: vec![algorithm], ..Expected::default() };
-        Ok(self.objects.stage(bytes.map_ok(Piece::Data), &expected).await?)
+    pub(super) async fn stage_copy(
+        &self,
+        table: &Permit,
+        Download { object, range, bytes }: Download,
+        algorithm: Option<Algorithm>,
+    ) -> Result<(Staged, Charge)> {
+        let length = Some(range.map_or(object.size, |range| range.end - range.start));
+        let expected = Expected { length, algorithms: Vec::from_iter(algorithm), ..Expected::default() };
+        self.transfers.stage(table, stream::iter(bytes).flatten().map_ok(Piece::Data), &expected).await
     }
 
     async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, ExistingObject)> {

@@ -51,10 +51,10 @@ impl IcebergTables {
 
     /// The document without the snapshots that no branch or tag points at.
     async fn referenced_json(&self, table: &Permit) -> Result<Bytes> {
-        let reservation = self.memory.reserve(2 * table.document_size).await?;
+        let reservation = self.memory.reserve(table, 2 * table.document_size).await?;
         let metadata = self.documents.document(&reservation, table).await?;
         let json =
             offload(table.document_size, move || Ok(metadata.json_with_referenced_snapshots())).await?;
-        Ok(reservation.attach(json))
+        Ok(reservation.shrink_around(json))
     }
 }

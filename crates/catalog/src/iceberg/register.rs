@@ -23,8 +23,11 @@ impl IcebergTables {
             let Adopted { swap, metadata, reservation } =
                 self.commits.adopt(old.clone(), new, location).await?;
             let swap = self.verifier.with_all_files(&reservation, swap, &metadata).await?;
-            let loaded =
-                self.loader.loaded(caller, swap.result(), reservation.attach(metadata.json().clone()))?;
+            let loaded = self.loader.loaded(
+                caller,
+                swap.result(),
+                reservation.shrink_around(metadata.json().clone()),
+            )?;
             self.writer.swap(request.receipt(), swap).await?;
             self.documents.cache.put(&loaded.table, metadata);
             Ok(loaded)

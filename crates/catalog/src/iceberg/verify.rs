@@ -61,7 +61,7 @@ impl Verifier {
     /// The flaws of the table's document, and of its statistics files, manifest lists, manifests and data
     /// files. Older documents are not needed to read a table, so they may be gone.
     pub(crate) async fn find_problems(&self, table: &Permit) -> Result<FileProblems> {
-        let (mut problems, reservation) = (FileProblems::new(), self.memory.reserve_nothing());
+        let (mut problems, reservation) = (FileProblems::new(), self.memory.reserve_nothing(table));
         match Roots::current(table, &self.documents, &self.memory).await {
             Ok(roots) => problems = self.problems_under(&reservation, table, roots).await?,
             Err(Error::Internal(cause)) => {

@@ -9,7 +9,7 @@ use super::Datasets;
 use crate::documents::offload;
 use crate::files::MAX_ENTRIES;
 use crate::format::{FileProblem, FileProblems};
-use crate::{Error, Reservation, Result, Table};
+use crate::{Error, Holder, Reservation, Result, Table};
 
 /// A manifest's bytes, its message and what is made of that, as a multiple of its size.
 const COPIES_OF_A_MANIFEST: u64 = 8;
@@ -102,7 +102,7 @@ impl Datasets {
 
     /// The flaws of one version: of its manifest, or else of the files of its rows.
     pub(super) async fn problems_of(&self, dataset: &Dataset, name: ManifestName) -> Result<FileProblems> {
-        let reservation = self.memory.reserve_nothing();
+        let reservation = self.memory.reserve_nothing(Holder::SERVER);
         let manifest = match self.open_manifest(&reservation, dataset, name).await? {
             Ok(manifest) => manifest,
             Err(problem) => return Ok([(dataset.key(&name.path()), problem)].into()),

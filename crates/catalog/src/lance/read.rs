@@ -48,7 +48,7 @@ impl LanceTables {
         let mut described =
             LanceTable { table: table.into_table(), properties, credentials, version, manifest: None };
         if let Some(found) = found.filter(|_| detail == Detail::Manifest) {
-            let reservation = self.memory.reserve_nothing();
+            let reservation = self.memory.reserve_nothing(caller);
             let unusable =
                 |problem| Error::Invalid(format!("{}/{} {problem}", dataset.location(), found.path()));
             described.manifest = Some(

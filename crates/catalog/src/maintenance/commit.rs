@@ -65,7 +65,8 @@ impl Lease {
             |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
         let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
         let files: Vec<Due> = files.collect::<Result<_>>()?;
-        let reservation = maintenance.memory.reserve(COPIES_IN_A_COMMIT * table.document_size).await?;
+        let reservation =
+            maintenance.memory.reserve(&table, COPIES_IN_A_COMMIT * table.document_size).await?;
         let (mut swap, metadata) =
             maintenance.commits.prepare_own(&reservation, table, &Arc::new(change.into_upkeep())).await?;
         swap.presses = false;

@@ -9,12 +9,11 @@ use objects::index::{self, Due};
 use objects::{Object, UNREAD};
 use store::Tx;
 
-use super::Lease;
+use super::{Lease, MaintenanceQueue};
 use crate::{Error, Result};
 
 /// How long a job's file may go uncommitted. Reclaim then takes it, so a killed job leaves nothing behind.
 const SCRATCH_LIFETIME: Duration = Duration::from_secs(24 * 3600);
-const MAX_MARGIN: u64 = 1 << 30;
 
 impl Lease {
     /// The object under a key. One in the trash counts: a delete may have raced the commit that named it.
@@ -70,9 +69,16 @@ impl Lease {
         Ok(self.maintenance.objects.reclaim_unread(self.now()).await?)
     }
 
-    /// The bytes that jobs may still write, if the storage can tell. They leave a tenth of it to writers, up to a GiB.
+    /// The bytes that jobs may still write, if there is a limit. They leave writers the disk's reserve, and as much again.
     pub async fn room(&self) -> Result<Option<u64>> {
-        let space = self.maintenance.objects.space().await?;
-        Ok(space.map(|space| space.free.saturating_sub((space.total / 10).min(MAX_MARGIN))))
+        let MaintenanceQueue { store, objects, quotas, .. } = &*self.maintenance;
+        let on_disk =
+            objects.storage_disk().map(|disk| disk.free.saturating_sub(disk.reserve.saturating_mul(2)));
+        let id = self.table;
+        let in_quota = match store.read(move |tx| records::table::by_id(tx, id)).await? {
+            Some(table) => quotas.room(table.bucket.id).await?,
+            None => None,
+        };
+        Ok(on_disk.into_iter().chain(in_quota).min())
     }
 }

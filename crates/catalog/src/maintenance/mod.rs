@@ -39,7 +39,7 @@ use crate::documents::Documents;
 use crate::files::guard::FileGuard;
 pub use crate::writers::Pause;
 use crate::writers::Writers;
-use crate::{Clock, Commits, Error, Memory, Metrics, Resolver, Result, Settings};
+use crate::{Clock, Commits, Error, Memory, Metrics, Quotas, Resolver, Result, Settings};
 
 /// When background jobs may commit.
 #[derive(Debug, Clone, Copy)]
@@ -82,6 +82,7 @@ pub struct MaintenanceQueue {
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
     memory: Arc<Memory>,
+    quotas: Arc<Quotas>,
     queues: Queues,
     log: Arc<ChangeLog>,
     authorizer: Arc<Authorizer>,
@@ -107,6 +108,7 @@ impl MaintenanceQueue {
             settings: services.settings.clone(),
             metrics: services.metrics.clone(),
             memory: services.memory.clone(),
+            quotas: services.quotas.clone(),
             queues: services.queues.clone(),
             log: services.log.clone(),
             authorizer: services.authorizer.clone(),

@@ -16,7 +16,7 @@ use crate::catalog::Services;
 use crate::files::guard::FileGuard;
 use crate::format::Formats;
 use crate::lance::Datasets;
-use crate::{Clock, Metrics, Result, Settings};
+use crate::{Clock, Error, Metrics, Result, Settings};
 
 /// Rows per transaction, few enough that commits do not wait long behind one.
 const BATCH: usize = 256;
@@ -37,7 +37,7 @@ pub struct Reclaimed {
     pub trash: u64,
     /// Metadata documents that had left the log.
     pub documents: u64,
-    /// Objects that were kept because their table's manifests could not be read.
+    /// Objects that were kept because their table's manifests could not be read, and blobs that could not be deleted.
     pub in_doubt: u64,
     /// Multipart uploads that were abandoned.
     pub uploads: u64,
@@ -84,30 +84,38 @@ impl Reclaimer {
 
     /// Runs one pass over everything that can be freed, in bounded memory, and gives the space back.
     /// Bytes that lose their last name in this pass are freed by the first one after the grace period.
+    /// A step that fails does not stop the later ones, and the first failure is returned.
     pub async fn reclaim(&self) -> Result<Reclaimed> {
-        let tables = self.reclaim_tables().await?;
-        let dataset_files = self.datasets.reclaim_datasets().await?;
-        let trash = self.sweep(Sweep::Trash).await?;
-        let documents = self.sweep(Sweep::Superseded).await?;
-        let (idle_since, now) = (self.clock.before(UPLOAD_LIFETIME), self.clock.now());
-        let uploads =
-            self.until_none(move |tx| Ok(multipart::close_idle(tx, idle_since, BATCH, now)?)).await?;
-        let forget_before = self.clock.before(COMMIT_LIFETIME);
-        let commits = self.until_none(move |tx| forget_commits(tx, forget_before)).await?;
-        let changes = self.log.expire(self.clock.before(self.settings.history_retention)).await?;
-        let blobs = self.objects.reclaim_blobs(self.clock.now(), self.settings.reclaim_grace).await?;
-        self.store.compact().await?;
+        let (failure, now) = (&mut None, self.clock.now());
+        let tables = or_note(failure, self.reclaim_tables().await);
+        let dataset_files = or_note(failure, self.datasets.reclaim_datasets().await);
+        let trash = or_note(failure, self.sweep(Sweep::Trash).await);
+        let documents = or_note(failure, self.sweep(Sweep::Superseded).await);
+        let (idle_since, forget_before) =
+            (self.clock.before(UPLOAD_LIFETIME), self.clock.before(COMMIT_LIFETIME));
+        let uploads = or_note(
+            failure,
+            self.until_none(move |tx| Ok(multipart::close_idle(tx, idle_since, BATCH, now)?)).await,
+        );
+        let commits = or_note(failure, self.until_none(move |tx| forget_commits(tx, forget_before)).await);
+        let changes =
+            or_note(failure, self.log.expire(self.clock.before(self.settings.history_retention)).await);
+        let blobs =
+            or_note(failure, self.objects.reclaim_blobs(self.clock.now(), self.settings.reclaim_grace).await);
+        or_note(failure, self.store.compact().await);
         let pass = Reclaimed {
             tables,
             dataset_files,
             trash: trash.taken,
             documents: documents.taken,
-            in_doubt: trash.in_doubt + documents.in_doubt,
+            in_doubt: trash.in_doubt + documents.in_doubt + blobs.undeletable,
             uploads,
             commits,
             changes,
             blobs: blobs.released + blobs.stray,
         };
+        self.metrics.count_reclaimed(&pass);
+        failure.take().map_or(Ok(()), Err)?;
         self.metrics.reclaim_ended(&pass, self.clock.now());
         Ok(pass)
     }
@@ -122,6 +130,14 @@ impl Reclaimer {
             }
         }
     }
+}
+
+/// What a step did, or nothing if it failed. The first failure is kept.
+fn or_note<T: Default>(failure: &mut Option<Error>, outcome: Result<T, impl Into<Error>>) -> T {
+    outcome.unwrap_or_else(|error| {
+        failure.get_or_insert(error.into());
+        T::default()
+    })
 }
 
 /// A commit's id starts with its time in 48 bits, so those that sort before that prefix are older.

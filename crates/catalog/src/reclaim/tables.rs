@@ -1,6 +1,6 @@
 //! Takes tables whose time is over: staged ones that were never committed, and purged ones.
 
-use objects::index;
+use objects::{index, usage};
 use records::log::{Author, Change, Verb};
 use records::{attributes, table};
 use store::{Row, Tx, params};
@@ -58,5 +58,6 @@ fn purge_some(tx: &mut Tx, id: Uuid, now: i64) -> Result<u64> {
 
 fn erase(tx: &mut Tx, id: Uuid) -> Result<u64> {
     attributes::clear(tx, id)?;
+    usage::forget(tx, id)?;
     Ok(tx.execute("DELETE FROM tables WHERE id = ?1", params![id])?)
 }

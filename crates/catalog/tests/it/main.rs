@@ -20,3 +20,4 @@ mod model;
 mod planning;
 mod pointer;
 mod reclaim;
+mod space;

@@ -81,7 +81,10 @@ impl Pass<'_> {
         let Some(_room) = self.task.room_for(if group.rewrites { room } else { 0 })? else {
             self.leave_group(
                 &group,
-                unfit(format!("The disk lacks room for {} MiB more", room.div_ceil(1 << 20))),
+                unfit(format!(
+                    "The disk, or the quota of the table bucket, lacks room for {} MiB more",
+                    room.div_ceil(1 << 20)
+                )),
             );
             return Ok(None);
         };

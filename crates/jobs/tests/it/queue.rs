@@ -146,7 +146,13 @@ async fn dropped_and_staged_tables_keep_their_files(backend: Backend) {
     assert_eq!(cluster.count("trash").await, 0);
     node.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
     assert_eq!(client.seen().await.snapshots().len(), 6);
-    assert_eq!((after(&cluster, &node, DAY).await, client.seen().await.snapshots().len()), (1, 1));
+    // The snapshot before the compaction stays for a while, for a writer that began from it.
+    for snapshots in [2, 1] {
+        assert_eq!(
+            (after(&cluster, &node, DAY).await, client.seen().await.snapshots().len()),
+            (1, snapshots)
+        );
+    }
 }
 
 async fn a_manifest_outside_the_table_stops_orphan_removal(backend: Backend) {

@@ -66,8 +66,9 @@ async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
         [async move { writer.delete(0, How::ByPosition).await.and(writer.delete(1, How::ByValue).await) }],
     );
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
-    assert_eq!(client.values().await, Vec::from_iter(2..12));
-    assert_eq!(client.file_counts().await, (2, 0));
+    assert_eq!((client.values().await, client.file_counts().await), (Vec::from_iter(2..12), (2, 2)));
+    assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
+    assert_eq!((client.values().await, client.file_counts().await), (Vec::from_iter(2..12), (2, 0)));
 }
 
 async fn a_delete_that_arrives_meanwhile_follows_its_row(backend: Backend) {
@@ -163,11 +164,11 @@ async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
 
 async fn the_last_tenth_of_the_disk_is_left_to_writers(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
-    worker.blob_faults.claim(Space { total: 1_000_000, free: 100_100 });
+    worker.blob_faults.claim(Space { total: 10_000_000_000, free: 1_000_000_100 });
     let outcomes = maintain(&client.0, &worker, COMPACTION).await;
     assert!(matches!(&outcomes[..], [Outcome::Skipped(why)] if why.contains("lacks room")), "{outcomes:?}");
     assert_eq!(client.file_counts().await, (6, 0));
-    worker.blob_faults.claim(Space { total: 1_000_000, free: 110_000 });
+    worker.blob_faults.claim(Space { total: 10_000_000_000, free: 1_000_010_000 });
     assert_done(&maintain(&client.0, &worker, COMPACTION).await);
     assert_eq!(client.file_counts().await, (2, 0));
 }

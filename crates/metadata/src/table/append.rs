@@ -114,6 +114,11 @@ impl TableChange {
         Ok(change)
     }
 
+    /// Whether it sets or removes a property.
+    pub fn changes_properties(&self) -> bool {
+        self.updates.iter().any(|update| matches!(update, Update::Properties(_)))
+    }
+
     /// Those of its updates that change the schema, the partitioning, the order or the format version, if it has any.
     pub fn layout_change(&self) -> Option<Self> {
         let is_layout =

@@ -16,6 +16,7 @@ pub use trash::{discard, restore, restore_since, trash, trashed};
 use uuid::Uuid;
 
 use crate::object::object_columns;
+use crate::rows::Shelf;
 use crate::{Checksum, Error, Object, Staged, blobs, multipart};
 
 /// The object under `key`.
@@ -58,14 +59,14 @@ pub fn create(
     if !insert(tx, table, key, &object)? {
         return Ok(None);
     }
-    blobs::name(tx, staged)?;
+    blobs::name(tx, (table, Shelf::Objects), staged)?;
     Ok(Some(object))
 }
 
 /// Deletes an object for good, and says whether there was one.
 pub fn remove(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
     let sql = "DELETE FROM objects WHERE table_id = ?1 AND key = ?2 RETURNING content";
-    Ok(blobs::delete_naming(tx, sql, params![table, key.as_bytes()], now)? > 0)
+    Ok(blobs::delete_naming(tx, (table, Shelf::Objects), sql, params![table, key.as_bytes()], now)? > 0)
 }
 
 /// Deletes an object that a metadata log no longer names. A client's log may name any file, so only a
@@ -91,7 +92,13 @@ pub fn keep(tx: &mut Tx, table: Uuid, key: &str) -> Result<(), store::Error> {
 pub fn remove_expired(tx: &mut Tx, due: &Due, now: i64) -> Result<bool, store::Error> {
     let sql = "DELETE FROM objects WHERE table_id = ?1 AND key = ?2 AND version = ?3 AND expires_at = ?4
         RETURNING content";
-    Ok(blobs::delete_naming(tx, sql, params![due.table, due.key.as_bytes(), due.version, due.at], now)? > 0)
+    Ok(blobs::delete_naming(
+        tx,
+        (due.table, Shelf::Objects),
+        sql,
+        params![due.table, due.key.as_bytes(), due.version, due.at],
+        now,
+    )? > 0)
 }
 
 /// When a table's newest object or part was written. This reads all of the table's rows.
@@ -108,8 +115,8 @@ pub fn purge(tx: &mut Tx, table: Uuid, limit: usize, now: i64) -> Result<u64, st
         (SELECT key FROM objects WHERE table_id = ?1 LIMIT ?2) RETURNING content";
     let trashed = "DELETE FROM trash WHERE (table_id, key, trashed_at, version) IN
         (SELECT table_id, key, trashed_at, version FROM trash WHERE table_id = ?1 LIMIT ?2) RETURNING content";
-    Ok(blobs::delete_naming(tx, objects, params![table, limit], now)?
-        + blobs::delete_naming(tx, trashed, params![table, limit], now)?
+    Ok(blobs::delete_naming(tx, (table, Shelf::Objects), objects, params![table, limit], now)?
+        + blobs::delete_naming(tx, (table, Shelf::Trash), trashed, params![table, limit], now)?
         + multipart::purge(tx, table, limit, now)?)
 }
 

@@ -4,8 +4,10 @@ use store::{Tx, params};
 use uuid::Uuid;
 
 use super::{Due, get, insert, write_row};
+use crate::content::Content;
 use crate::object::object_columns;
-use crate::{Object, blobs};
+use crate::rows::Shelf;
+use crate::{Object, blobs, usage};
 
 /// Moves an object to the trash, and says whether there was one.
 pub fn trash(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
@@ -21,6 +23,7 @@ pub fn trash(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, stor
             (SELECT MAX(trashed_at) + 1 FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at >= ?10), ?10))"
     );
     write_row(tx, sql, table, key, &object, Some(now))?;
+    usage::moved(tx, table, &object.content, Some(Shelf::Objects), Some(Shelf::Trash));
     Ok(true)
 }
 
@@ -48,6 +51,7 @@ pub fn restore(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, st
     {
         let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at = ?3 AND version = ?4";
         tx.execute(sql, params![table, key.as_bytes(), at, object.version])?;
+        usage::moved(tx, table, &object.content, Some(Shelf::Trash), Some(Shelf::Objects));
         return Ok(Some(object));
     }
     get(tx, table, key)
@@ -72,13 +76,24 @@ pub fn restore_since(tx: &mut Tx, table: Uuid, since: i64) -> Result<u64, store:
     );
     tx.execute(copy, params![table, since])?;
     let delete = "DELETE FROM trash WHERE table_id = ?1 AND trashed_at >= ?2 AND EXISTS
-        (SELECT 1 FROM objects o WHERE o.table_id = ?1 AND o.key = trash.key AND o.version = trash.version)";
-    tx.execute(delete, params![table, since])
+        (SELECT 1 FROM objects o WHERE o.table_id = ?1 AND o.key = trash.key AND o.version = trash.version)
+        RETURNING content";
+    let restored: Vec<Content> = tx.all(delete, params![table, since], store::Row::take)?;
+    for content in &restored {
+        usage::moved(tx, table, content, Some(Shelf::Trash), Some(Shelf::Objects));
+    }
+    Ok(restored.len() as u64)
 }
 
 /// Deletes a trashed object for good, and says whether it was still there.
 pub fn discard(tx: &mut Tx, due: &Due, now: i64) -> Result<bool, store::Error> {
     let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND version = ?3 AND trashed_at = ?4
         RETURNING content";
-    Ok(blobs::delete_naming(tx, sql, params![due.table, due.key.as_bytes(), due.version, due.at], now)? > 0)
+    Ok(blobs::delete_naming(
+        tx,
+        (due.table, Shelf::Trash),
+        sql,
+        params![due.table, due.key.as_bytes(), due.version, due.at],
+        now,
+    )? > 0)
 }

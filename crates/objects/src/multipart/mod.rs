@@ -9,6 +9,7 @@ use store::{Row, Tx, params};
 use uuid::Uuid;
 
 use crate::content::Content;
+use crate::rows::Shelf;
 use crate::{Algorithm, Checksum, Error, Headers, Refusal, Staged, blobs};
 
 /// The highest part number, as on AWS.
@@ -96,17 +97,15 @@ pub fn list(
 
 /// Adds a part, in place of any with its number.
 pub fn put_part(tx: &mut Tx, upload: Uuid, number: u32, staged: &Staged, now: i64) -> Result<Part, Error> {
-    if !touch(tx, upload, now)? {
-        return Err(Refusal::NoSuchUpload.into());
-    }
+    let parts = (touch(tx, upload, now)?.ok_or(Refusal::NoSuchUpload)?, Shelf::Parts);
     let replaced = "DELETE FROM parts WHERE upload = ?1 AND number = ?2 RETURNING content";
-    blobs::delete_naming(tx, replaced, params![upload, number], now)?;
+    blobs::delete_naming(tx, parts, replaced, params![upload, number], now)?;
     let Staged { etag, checksums, content, .. } = staged.clone();
     let encoded = checksums.iter().map(Checksum::encode).collect::<Vec<_>>().join(" ");
     let sql = "INSERT INTO parts (upload, number, etag, modified_at, checksums, content)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
     tx.execute(sql, params![upload, number, etag, now, encoded, content.encode()])?;
-    blobs::name(tx, staged)?;
+    blobs::name(tx, parts, staged)?;
     Ok(Part { number, etag, modified_at: now, checksums, content })
 }
 
@@ -128,10 +127,9 @@ pub fn parts(tx: &mut Tx, upload: Uuid, after: u32, limit: u32) -> Result<Vec<Pa
 /// Ends an upload and drops its parts, and says whether it was still there. To complete it, name what
 /// [`assemble`] gave in the same transaction.
 pub fn close(tx: &mut Tx, upload: Uuid, now: i64) -> Result<bool, store::Error> {
-    if !touch(tx, upload, now)? {
-        return Ok(false);
-    }
-    blobs::delete_naming(tx, "DELETE FROM parts WHERE upload = ?1 RETURNING content", params![upload], now)?;
+    let Some(table) = touch(tx, upload, now)? else { return Ok(false) };
+    let sql = "DELETE FROM parts WHERE upload = ?1 RETURNING content";
+    blobs::delete_naming(tx, (table, Shelf::Parts), sql, params![upload], now)?;
     tx.execute("DELETE FROM uploads WHERE id = ?1", params![upload])?;
     Ok(true)
 }
@@ -153,6 +151,7 @@ fn close_all(tx: &mut Tx, uploads: &[Uuid], now: i64) -> Result<u64, store::Erro
     uploads.iter().map(|upload| close(tx, *upload, now).map(u64::from)).sum()
 }
 
-fn touch(tx: &mut Tx, upload: Uuid, now: i64) -> Result<bool, store::Error> {
-    Ok(tx.execute("UPDATE uploads SET touched_at = ?2 WHERE id = ?1", params![upload, now])? == 1)
+/// Gives the upload's table, if the upload is still there.
+fn touch(tx: &mut Tx, upload: Uuid, now: i64) -> Result<Option<Uuid>, store::Error> {
+    tx.value("UPDATE uploads SET touched_at = ?2 WHERE id = ?1 RETURNING table_id", params![upload, now])
 }

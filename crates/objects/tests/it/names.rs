@@ -36,7 +36,7 @@ async fn the_trash_gives_back_what_went_last(backend: Backend) {
     }
     let due = fixture.write(|tx| index::trashed_before(tx, i64::MAX, None, 9)).await.remove(0);
     assert!(fixture.write(move |tx| index::discard(tx, &due, now())).await);
-    assert_eq!(fixture.reclaim().await.unwrap(), Freed { released: 1, stray: 0 });
+    assert_eq!(fixture.reclaim().await.unwrap(), Freed { released: 1, ..Freed::default() });
     fixture.assert_nothing_leaks().await;
 }
 

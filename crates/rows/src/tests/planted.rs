@@ -189,14 +189,14 @@ fn a_position_delete_that_arrives_meanwhile_must_follow_its_row() {
 #[test]
 fn deletes_that_are_resolved_must_all_be_written() {
     let (lake, files) = lake();
-    let resolve = |dropped: usize| {
+    let resolve = |forgets: bool| {
         lake.with_rewriter(|rewriter, mut inputs| {
-            inputs[1].deletes.drain(..dropped);
+            inputs[1].deletes.retain(|_| !forgets);
             rewriter.resolve_deletes(&inputs)
         })
     };
-    assert_refused(resolve(1), "other rows of");
-    let receipt = resolve(0).unwrap().receipt;
+    assert_refused(resolve(true), "other rows of");
+    let receipt = resolve(false).unwrap().receipt;
     let with = |rows: &[i64]| [&files[..3], &[(lake.positions(&files[1].0, rows), READ_AT)]].concat();
     prove(&lake, &with(&[4]), &[&receipt]).unwrap();
     assert_refused(prove(&lake, &with(&[3]), &[&receipt]), "deletes other rows");

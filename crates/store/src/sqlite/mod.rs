@@ -10,6 +10,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -27,7 +28,7 @@ const IDLE_READERS: usize = 8;
 /// Long reads that run at once; others wait their turn.
 const SCANS: usize = 4;
 /// Free pages given back per write, so that commits get in between.
-const VACUUM_STEP: &str = "PRAGMA incremental_vacuum(2048)";
+const VACUUM_STEP: &str = "PRAGMA incremental_vacuum(128)";
 
 pub(crate) struct Sqlite {
     // Declared first, so closed first: the last connection to close folds the log into the file.
@@ -41,6 +42,10 @@ impl Sqlite {
         let writer = Writer::start(Session::writer(path)?, Checkpoints::new(path)?)?;
         let readers = Arc::new(Readers { path: path.to_owned(), idle: Mutex::default() });
         Ok(Self { readers, scans: tokio::sync::Semaphore::new(SCANS), writer })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.readers.path
     }
 
     /// The log's file is cut back to its limit whenever it starts afresh, so a longer one is being held up by a reader.
@@ -79,11 +84,13 @@ impl Driver for Sqlite {
         };
         let mut free = i64::MAX;
         loop {
+            let began = Instant::now();
             let left = self.writer.alone(step).await?;
             if left == 0 || left >= free {
                 break;
             }
             free = left;
+            tokio::time::sleep(began.elapsed()).await;
         }
         self.writer.alone(Session::truncate_log).await
     }

@@ -120,6 +120,10 @@ impl Connection for Session {
         Ok(rows)
     }
 
+    fn give_back_space(&mut self) -> Result<(), Error> {
+        self.query("PRAGMA incremental_vacuum(640)", &[]).map(drop)
+    }
+
     fn migrate(&mut self, script: &str) -> Result<(), Error> {
         let mut parts = script.split("/*sqlite");
         let mut revealed = parts.next().unwrap_or_default().to_owned();

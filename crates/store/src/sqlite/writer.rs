@@ -107,12 +107,12 @@ fn serve(mut session: Session, mut checkpoints: Checkpoints, queue: &Queue) {
         drop(waiting);
         if let Some(first) = first {
             batch(&mut session, queue, first);
-            if let Err(error) = checkpoints.step(&mut session) {
-                tracing::debug!(%error, "a checkpoint failed");
-            }
         }
         if let Some(chore) = chore {
             chore(&mut session);
+        }
+        if let Err(error) = checkpoints.step(&mut session) {
+            tracing::debug!(%error, "a checkpoint failed");
         }
     }
 }

@@ -238,7 +238,7 @@ impl Commits {
         changes: &Changes,
     ) -> Result<Vec<Loaded>> {
         let size: u64 = bases.iter().map(|base| base.table.document_size).sum();
-        let reservation = self.memory.reserve(COPIES_IN_A_COMMIT * size).await?;
+        let reservation = self.memory.reserve(caller, COPIES_IN_A_COMMIT * size).await?;
         let (mut swaps, mut results) = (Vec::new(), Vec::new());
         for (base, (name, change)) in bases.into_iter().zip(changes) {
             let (swap, metadata) = self.prepare(&reservation, caller.principal(), base, name, change).await?;
@@ -254,7 +254,10 @@ impl Commits {
             let json = metadata.json().clone();
             self.documents.cache.put(&loaded.table, metadata);
             Loaded {
-                json: reservation.take().map(|reservation| reservation.attach(json.clone())).unwrap_or(json),
+                json: reservation
+                    .take()
+                    .map(|reservation| reservation.shrink_around(json.clone()))
+                    .unwrap_or(json),
                 ..loaded
             }
         };

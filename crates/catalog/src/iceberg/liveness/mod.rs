@@ -117,7 +117,7 @@ impl Liveness {
         if reach.token != Some(table.token) {
             let roots = Roots::current(&table, &self.documents, &self.memory).await?;
             reach.token = None;
-            let reservation = self.memory.reserve_nothing();
+            let reservation = self.memory.reserve_nothing(&table);
             let refreshed = self.refresh(&reservation, &table, roots, &mut reach).await;
             self.cache.tables.insert(table.id, Cached { weight: reach.weight(), ..cached });
             unread = refreshed?;

@@ -113,9 +113,11 @@ pub(super) fn contest(
     let parent =
         chain.snapshots.first().and_then(|first| Some((*first, metadata.snapshot(first.parent_id?)?)));
     let Some((first, parent)) = parent else { refuse!("the table does not have its parent") };
-    let is_passable = |it: &Snapshot| merges == Merges::Everything && it.operation == Some(Operation::Append);
+    // A writer that keeps its place in a property counts on the conflict to learn that another has moved it.
+    let follows_appends = merges == Merges::Everything && !change.changes_properties();
+    let is_passable = |it: &Snapshot| follows_appends && it.operation == Some(Operation::Append);
     let (head, rivals) = rivals(metadata, change, (chain.branch, first), is_passable)?;
-    if merges != Merges::Everything && !lost_only_to_compaction(metadata, first, &rivals) {
+    if !follows_appends && !lost_only_to_compaction(metadata, first, &rivals) {
         refuse!("it did not lose to compaction alone");
     }
     // A commit that brings its own layout says by its requirements what that was made from.

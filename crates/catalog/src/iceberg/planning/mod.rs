@@ -133,7 +133,7 @@ impl ScanPlans {
         start: Position,
     ) -> Result<(Reply, Reservation)> {
         let size = PageSize::default();
-        let reservation = self.memory.reserve_plan(2 * size.bytes as u64).await?;
+        let reservation = self.memory.reserve_plan(table, 2 * size.bytes as u64).await?;
         let planned = plan.clone();
         let mut planner =
             spawn_blocking(move || Planner::new(document, planned, start, size)).await?.map_err(invalid)?;
@@ -171,10 +171,10 @@ impl ScanPlans {
     }
 
     /// Trades the page's reservation for one of the reply's own size, which lasts until it has been sent.
-    async fn encode_plan(&self, reply: Reply, _page: Reservation) -> Result<Bytes> {
+    async fn encode_plan(&self, reply: Reply, page: Reservation) -> Result<Bytes> {
         let json = spawn_blocking(move || serde_json::to_vec(&reply)).await?;
         let json = json.map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(self.memory.reserve(json.capacity() as u64).await?.attach(json.into()))
+        Ok(self.memory.reserve(page.holder(), json.len() as u64).await?.shrink_around(json.into()))
     }
 }
 

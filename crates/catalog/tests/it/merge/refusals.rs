@@ -57,7 +57,7 @@ async fn a_snapshot_that_does_more_than_add_files_is_refused(backend: Backend) {
         ("reading more than 4096 files", scene.prepare(29, beside(4096)).await),
         ("removes or changes", scene.prepare(30, |it| it.overwriting().saying("operation", "append")).await),
         ("lists a manifest of its parent twice", scene.prepare(31, twice).await),
-        ("not one append", scene.prepare(32, |it| it.saying("operation", "overwrite")).await),
+        ("isolation-level to snapshot", scene.prepare(32, |it| it.saying("operation", "overwrite")).await),
     ]);
     scene.append(3).await;
     for (reason, append) in &appends {
@@ -70,8 +70,8 @@ async fn a_request_that_does_more_than_append_is_refused(backend: Backend) {
     let (append, other) = (scene.prepare(2, |draft| draft).await, scene.prepare(3, |draft| draft).await);
     scene.append(4).await;
     let additions: [(&str, Value, &str); 5] = [
-        ("updates", json!({"action": "set-properties", "updates": {"offset": "7"}}), "not one append"),
-        ("updates", other.commit.body["updates"][0].clone(), "not one append"),
+        ("updates", json!({"action": "set-properties", "updates": {"offset": "7"}}), "came first"),
+        ("updates", other.commit.body["updates"][0].clone(), "than extend one branch"),
         (
             "requirements",
             json!({"type": "assert-current-schema-id", "current-schema-id": 9}),
@@ -85,7 +85,7 @@ async fn a_request_that_does_more_than_append_is_refused(backend: Backend) {
         (
             "requirements",
             json!({"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": 4}),
-            "not one",
+            "than extend one branch",
         ),
     ];
     for (part, addition, reason) in additions {
@@ -95,7 +95,7 @@ async fn a_request_that_does_more_than_append_is_refused(backend: Backend) {
     }
     let mut unconditional = append.clone();
     unconditional.commit.body["requirements"].as_array_mut().unwrap().pop();
-    scene.assert_refused(&unconditional, "not one append").await;
+    scene.assert_refused(&unconditional, "than extend one branch").await;
 
     scene.set(MERGE_APPENDS, "false").await;
     scene.assert_refused(&append, "branch main has changed").await;
@@ -155,7 +155,7 @@ async fn a_first_append_is_refused_unless_the_branch_has_only_grown(backend: Bac
     let scene = Scene::new(&node, 3, &[]).await;
     let replace = scene.prepare(1, |draft| draft).await.replacing();
     scene.append(2).await;
-    scene.assert_refused(&replace, "not one append").await;
+    scene.assert_refused(&replace, "than extend one branch").await;
 }
 
 async fn an_append_whose_files_are_deleted_or_damaged_is_refused(backend: Backend) {
