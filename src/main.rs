@@ -88,7 +88,7 @@ enum Command {
     /// Make and manage accounts
     Account(Group<account::Command>),
     /// Prove that every snapshot's files exist and that every stored object is whole
-    #[command(after_help = "Examples:\n  floeberg check --deep\n  floeberg check --rows sales.orders")]
+    #[command(after_help = "Example:\n  floeberg check --deep\n  floeberg check --rows sales.orders")]
     Check(check::Options),
     /// Copy everything but the master key to a folder or to S3, while the server runs
     #[command(after_help = "Example:\n  floeberg backup /mnt/backups/floeberg")]

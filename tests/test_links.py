@@ -78,12 +78,13 @@ def test_orphan_removal_leaves_the_file_of_a_link_that_nothing_needs(server, cat
 
 def test_a_link_whose_file_is_gone_fails_compaction_by_name(server, catalog, namespace, plain):
     name, file = f"{namespace}.t", next(plain.parents[1].glob("data/*"))
-    location = move(server, "import", plain, name, "--link")["metadata-location"]
+    move(server, "import", plain, name, "--link")
+    listed = {task.file.file_path for task in catalog.load_table(name).scan().plan_files()}
     file.unlink()
     done = server.run("maintain", name, "--only", "compaction", check=False)
     assert done.returncode == 1 and f"/data/{file.name}" in done.stdout
     maintain(server, name, "--only", "orphans", "--older-than", "0s")
-    assert catalog.load_table(name).metadata_location == location
+    assert {task.file.file_path for task in catalog.load_table(name).scan().plan_files()} == listed
     assert server.run("table", "links", name).stdout == "2\n"
 
 

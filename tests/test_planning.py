@@ -133,15 +133,15 @@ def assert_reads_as_duckdb(duckdb, table):
         ]
 
 
-def test_delete_files_go_with_the_data_files_that_pyiceberg_gives_them(
-    duckdb, catalog, planning_catalog, namespace
-):
+def test_delete_files_go_with_the_data_files_that_they_name(duckdb, catalog, planning_catalog, namespace):
     delete_with_duckdb(duckdb, name := f"{namespace}.t", 2)
     duckdb.execute(f"INSERT INTO lake.{name} VALUES (0, 'again')")
     own, served = catalog.load_table(name), planning_catalog.load_table(name)
     plan = plans.of_tasks(served.scan().plan_files())
-    assert plan == plans.of_tasks(own.scan().plan_files())
-    assert sorted(map(bool, plan.values())) == [False, True, True, True]
+    # PyIceberg does not know under which field DuckDB gives the bounds of a path, and so lists more.
+    candidates = plans.of_tasks(own.scan().plan_files())
+    assert plan.keys() == candidates.keys() and all(plan[file] <= candidates[file] for file in plan)
+    assert sorted(map(len, plan.values())) == [0, 0, 1, 2]
     assert_reads_as_duckdb(duckdb, served)
 
 

@@ -115,7 +115,7 @@ def test_within_the_reserve_only_uploads_stop(start_server, backend):
     ok(table.commit([], [set_properties({"commits": "go on for a while"})]))
     table.s3.delete_object(Bucket=table.bucket, Key="a")
     user.revoke()
-    server.run("user", "delete", user.name)
+    server.run("user", "delete", user.name, "--yes")
     server.run("table", "drop", "n.t")
     server.run("table", "purge", "n.t", "--yes")
     eventually(lambda: not list(server.data.glob("blobs/*/*")) and metrics(server)["stored_bytes"] == 0)

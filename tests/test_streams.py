@@ -72,9 +72,9 @@ def test_a_streaming_read_of_spark_goes_on_across_all_upkeep(start_server, spark
         writer = reader.writeStream.foreachBatch(
             lambda batch, _: seen.extend(it.id for it in batch.collect())
         )
-        writer.option("checkpointLocation", str(tmp_path)).trigger(
-            availableNow=True
-        ).start().awaitTermination()
+        query = writer.option("checkpointLocation", str(tmp_path)).start()
+        query.processAllAvailable()
+        query.stop()
 
     with duck.connect(server.access) as db:
         for step in range(80):

@@ -20,7 +20,9 @@ def commands(*path: str) -> Iterator[str]:
     """Each command, and its flags with their variables, defaults and choices, as its help gives them."""
     text, name = floeberg(*path, "-h").stdout, " ".join(("floeberg", *path))
     yield name
-    for short, flag, rest in re.findall(r"^ +(?:(-\w), )?(--[\w-]+)(.*)", text, re.MULTILINE):
+    # After a long flag, each description has a line of its own.
+    joined = re.sub(r"\n {10}(?=\S)", " ", text)
+    for short, flag, rest in re.findall(r"^ +(?:(-\w), )?(--[\w-]+)(.*)", joined, re.MULTILINE):
         yield from (f"{name} {it}" for it in (short, flag) if it)
         # A default with a space in it is a description, which may be reworded.
         for kind, value in re.findall(r"\[(env|default): ([^\s\]=]+)=?\]", rest):

@@ -92,6 +92,10 @@ impl Accounts {
             )));
         }
         let mark = format!("{} {}", root.id, self.vault.fingerprint(&root.secret));
+        // Every start comes here, also on a disk that takes no write.
+        if self.store.read(|tx| tx.value::<String>(READ_ROOT_KEY, &[])).await?.as_ref() == Some(&mark) {
+            return Ok(false);
+        }
         let (id, sealed, now) = (root.id.clone(), self.vault.seal(root, FIRST_ACCOUNT)?, self.clock.now());
         self.directory
             .write(move |tx| {

@@ -76,7 +76,7 @@ pub fn check_tag(key: &str, value: &str) -> Result<()> {
     } else if key.to_lowercase().starts_with("aws:") {
         "the prefix \"aws:\" is reserved".into()
     } else if key.chars().chain(value.chars()).any(char::is_control) {
-        format!("{key:?} or its value holds a control character")
+        format!("{key:?} or its value holds a character that is not printable")
     } else {
         return Ok(());
     };

@@ -80,7 +80,7 @@ impl Model {
     fn pick_write(&mut self) -> Write {
         let (first, kind) = (self.next + self.rng.i64(0..2), self.rng.u8(..4));
         self.next += 6;
-        let how = self.rng.choice([How::ByValue, How::ByPosition, How::ByPosition, How::ByCopy]);
+        let how = self.rng.choice([How::Value, How::Position, How::Position, How::Copy]);
         // A few rows stay, so that both partitions have a file.
         let delete =
             self.rng.choice(self.rows.range(2..).copied().collect::<Vec<_>>()).zip(how).filter(|_| kind < 2);

@@ -63,7 +63,7 @@ async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
     let writer = client.clone();
     meanwhile(
         &worker,
-        [async move { writer.delete(0, How::ByPosition).await.and(writer.delete(1, How::ByValue).await) }],
+        [async move { writer.delete(0, How::Position).await.and(writer.delete(1, How::Value).await) }],
     );
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!((client.values().await, client.file_counts().await), (Vec::from_iter(2..12), (2, 2)));
@@ -76,7 +76,7 @@ async fn a_delete_that_arrives_meanwhile_follows_its_row(backend: Backend) {
         let (cluster, node) = fixture::start(backend).await;
         let (client, worker) = (Client::filled(&node, version).await, cluster.node().await);
         let writer = client.clone();
-        meanwhile(&worker, [async move { writer.delete(6, How::ByPosition).await }]);
+        meanwhile(&worker, [async move { writer.delete(6, How::Position).await }]);
         assert_done(&maintain(&node, &worker, COMPACTION).await);
         assert_eq!(client.values().await, Vec::from_iter((0..12).filter(|x| *x != 6)));
         let seen = client.seen().await;
@@ -87,11 +87,11 @@ async fn a_delete_that_arrives_meanwhile_follows_its_row(backend: Backend) {
 
 async fn compaction_gives_way_only_to_a_writer_that_names_its_files(backend: Backend) {
     for (version, how, undone) in [
-        (2, How::ByValue, 0),
-        (2, How::ByPosition, 1),
-        (2, How::ByCopy, 1),
-        (3, How::ByPosition, 1),
-        (3, How::ByCopy, 1),
+        (2, How::Value, 0),
+        (2, How::Position, 1),
+        (2, How::Copy, 1),
+        (3, How::Position, 1),
+        (3, How::Copy, 1),
     ] {
         let (_cluster, node) = fixture::start(backend).await;
         let client = Client::filled(&node, version).await;
@@ -111,8 +111,8 @@ async fn compaction_gives_way_only_to_a_writer_that_names_its_files(backend: Bac
 async fn a_row_that_a_rollback_brings_back_stays(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
     let (writer, whole) = (client.clone(), client.seen().await.metadata.current_snapshot().unwrap().id);
-    client.delete(0, How::ByPosition).await.unwrap();
-    client.delete(1, How::ByValue).await.unwrap();
+    client.delete(0, How::Position).await.unwrap();
+    client.delete(1, How::Value).await.unwrap();
     meanwhile(&worker, [async move { writer.point("main", whole).await }]);
     assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(0..12));
@@ -176,7 +176,7 @@ async fn the_last_tenth_of_the_disk_is_left_to_writers(backend: Backend) {
 async fn work_that_is_discarded_is_reported_and_its_space_freed_at_once(backend: Backend) {
     let (cluster, client, worker) = start(backend).await;
     let writer = client.clone();
-    meanwhile(&worker, [async move { writer.delete(0, How::ByCopy).await }]);
+    meanwhile(&worker, [async move { writer.delete(0, How::Copy).await }]);
     let outcomes = maintain(&client.0, &worker, COMPACTION).await;
     let [Outcome::Done(changes)] = &outcomes[..] else { panic!("{outcomes:?}") };
     assert_eq!(changes.iter().find(|it| it.what.contains("discarded")).map(|it| it.after.count), Some(3));

@@ -25,11 +25,11 @@ pub struct Write {
 
 #[derive(Debug, Clone, Copy)]
 pub enum How {
-    ByValue,
+    Value,
     /// With a position delete file, or in format v3 with a vector.
-    ByPosition,
+    Position,
     /// By writing the rest of its file anew.
-    ByCopy,
+    Copy,
 }
 
 /// A commit, and the files that are uploaded just before it.
@@ -112,14 +112,14 @@ impl Client {
         let rows = self.rows(seen, head).await?;
         let Row { path, position, .. } = rows.iter().find(|row| row.x == x).unwrap().clone();
         match how {
-            How::ByValue => draft.add_parquet(x, FileContent::EqualityDeletes, vec![(1, "x", longs([x]))]),
-            How::ByPosition if seen.metadata.format_version() < 3 => {
+            How::Value => draft.add_parquet(x, FileContent::EqualityDeletes, vec![(1, "x", longs([x]))]),
+            How::Position if seen.metadata.format_version() < 3 => {
                 let paths = Arc::new(StringArray::from(vec![path]));
                 let columns =
                     vec![(2_147_483_546, "file_path", paths as _), (2_147_483_545, "pos", longs([position]))];
                 draft.add_parquet(x, FileContent::PositionDeletes, columns);
             }
-            How::ByPosition => {
+            How::Position => {
                 let mut files = self.entries(seen, head).await?.into_iter().map(|entry| entry.file);
                 let mut positions = RoaringTreemap::from([position as u64]);
                 if let Some(old) = files.find(|file| file.referenced_data_file.as_ref() == Some(&path)) {
@@ -139,7 +139,7 @@ impl Client {
                 };
                 draft.add(x, positions.len() as usize, bytes, file);
             }
-            How::ByCopy => {
+            How::Copy => {
                 let rest: Vec<_> = rows.iter().filter(|row| row.path == path && row.x != x).collect();
                 let mut columns = vec![(1, "x", longs(rest.iter().map(|row| row.x)))];
                 if let Some(lineage) = rest.iter().map(|row| row.lineage).collect::<Option<Vec<_>>>() {

@@ -40,6 +40,18 @@ async fn failing<T>(
     number: u64,
     operation: impl Future<Output = Result<T, Error>>,
 ) -> Option<Error> {
+    let (error, struck) = strike(fixture, failure, number, operation).await;
+    assert_eq!(error.is_some(), struck, "{failure:?} at write {number} gave {error:?}");
+    error
+}
+
+/// The same for an operation that may go on after the failure. Also says whether it made that many writes.
+async fn strike<T>(
+    fixture: &Fixture,
+    failure: Failure,
+    number: u64,
+    operation: impl Future<Output = Result<T, Error>>,
+) -> (Option<Error>, bool) {
     match failure {
         Failure::Store(fault) => fixture.store_faults.once(number, fault()),
         Failure::Storage(fault) => fixture.storage_faults.once(number, fault),
@@ -47,8 +59,7 @@ async fn failing<T>(
     let error = operation.await.err();
     let (writes, spared) = (fixture.store_faults.clear(), fixture.storage_faults.clear());
     let struck = if matches!(failure, Failure::Store(_)) { writes > number } else { !spared };
-    assert_eq!(error.is_some(), struck, "{failure:?} at write {number} gave {error:?}");
-    error
+    (error, struck)
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -113,11 +124,16 @@ async fn a_failed_reclaim_is_finished_by_the_next(backend: Backend) {
                 fixture.write(|tx| index::remove(tx, TABLE, "removed", now())).await;
             }
             drop(fixture.stage(&noise(FILE, 2)).await.unwrap());
-            let error = failing(&fixture, failure, number, fixture.reclaim()).await;
+            let (error, struck) = strike(&fixture, failure, number, fixture.reclaim()).await;
+            assert_eq!(
+                error.is_some(),
+                struck && matches!(failure, Failure::Store(_)),
+                "{failure:?} at {number}"
+            );
             fixture.reclaim().await.unwrap();
             assert_eq!(fixture.files().len(), 1);
             assert!(fixture.get("kept").await == Some(kept.clone()));
-            if error.is_none() {
+            if !struck {
                 break;
             }
         }

@@ -191,7 +191,7 @@ fn deletes_that_are_resolved_must_all_be_written() {
     let (lake, files) = lake();
     let resolve = |forgets: bool| {
         lake.with_rewriter(|rewriter, mut inputs| {
-            inputs[1].deletes.retain(|_| !forgets);
+            inputs.iter_mut().for_each(|input| input.deletes.retain(|it| !forgets || it.sequence != 4));
             rewriter.resolve_deletes(&inputs)
         })
     };
