@@ -43,7 +43,8 @@ fn limit(text: &str) -> Result<Limit, String> {
     if text.trim().eq_ignore_ascii_case("none") {
         Ok(Limit(None))
     } else {
-        any_size(text).map(Some).map(Limit)
+        let has_unit = text.trim().ends_with(char::is_alphabetic);
+        any_size(if has_unit { text } else { "" }).map(Some).map(Limit)
     }
 }
 

@@ -123,7 +123,12 @@ impl Client {
             let error = reply.get("error").unwrap_or(&reply);
             let kind = error["type"].as_str().or_else(|| in_header.as_ref()?.to_str().ok());
             let message = error["message"].as_str().unwrap_or(status.as_str());
-            bail!("{}{}", printable(message), next_step(kind.unwrap_or_default()));
+            let says_what_to_do = message.contains("`floeberg ");
+            bail!(
+                "{}{}",
+                printable(message),
+                next_step(kind.filter(|_| !says_what_to_do).unwrap_or_default())
+            );
         }
         Ok(reply)
     }

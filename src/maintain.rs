@@ -27,7 +27,7 @@ pub struct Options {
     within: Within,
     /// Run one job, even if it is disabled for the table
     #[arg(long, value_name = "JOB")]
-    #[arg(value_parser = PossibleValuesParser::new(Job::ALL.map(name)).try_map(|text| serde_json::from_value::<Job>(text.into())))]
+    #[arg(value_parser = PossibleValuesParser::new(Job::ALL.map(Job::label)).try_map(|text| serde_json::from_value::<Job>(text.into())))]
     only: Option<Job>,
     /// Expire snapshots and remove orphans of this age, whatever the table's settings say
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -51,17 +51,9 @@ pub async fn run(Options { table, within, only, older_than, dry_run, format }: O
     format
         .print(Output { text: lines.join("\n"), json: json!({"dry-run": dry_run, "jobs": report.jobs}) })?;
     let failed = report.jobs.iter().filter(|job| matches!(job.outcome, Outcome::Failed(_)));
-    match failed.map(|job| name(job.job)).collect::<Vec<_>>().as_slice() {
+    match failed.map(|job| job.job.label()).collect::<Vec<_>>().as_slice() {
         [] => Ok(()),
         jobs => bail!("{} failed on {table}", jobs.join(" and ")),
-    }
-}
-
-pub fn name(job: Job) -> &'static str {
-    match job {
-        Job::Compaction => "compaction",
-        Job::SnapshotManagement => "expiry",
-        Job::UnreferencedFileRemoval => "orphans",
     }
 }
 
@@ -72,7 +64,7 @@ async fn follow(client: &Client, route: &str) -> Result<Report> {
         let report: Report = serde_json::from_value(client.call(Method::GET, route, None).await?)?;
         match report.progress {
             _ if report.done => return Ok(report),
-            Some(Progress { job, done, total }) => meter.show(name(job), done, total),
+            Some(Progress { job, done, total }) => meter.show(job.label(), done, total),
             None => meter.show("waiting", 0, 0),
         }
         tokio::time::sleep(pause).await;
@@ -93,7 +85,7 @@ fn describe(report: &JobReport) -> Vec<String> {
         Outcome::Skipped(reason) => Some(format!("skipped: {reason}")),
         Outcome::Failed(cause) => Some(format!("failed: {cause}")),
     });
-    lines.iter().map(|line| format!("{:<11} {}", name(report.job), printable(line))).collect()
+    lines.iter().map(|line| format!("{:<11} {}", report.job.label(), printable(line))).collect()
 }
 
 fn tally(&Tally { count, bytes }: &Tally) -> String {

@@ -16,7 +16,7 @@ pub struct Folders(Vec<Place>);
 impl Folders {
     /// Refuses a source through which the server's own files could be read.
     pub fn open(settings: &Settings) -> Result<Self> {
-        let aws = crate::moving::remote_variables();
+        let aws = crate::moving::remote_variables(&settings.source)?;
         let open = |url: &String| Place::confined(url, &aws);
         let folders = settings.source.iter().map(open).collect::<Result<Vec<_>, _>>()?;
         for folder in &folders {

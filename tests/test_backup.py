@@ -313,6 +313,8 @@ def test_a_restore_needs_its_key_and_an_empty_target(finished, tmp_path):
     [
         "backup ftp://offsite/lake",
         "restore ftp://offsite/lake",
+        "backup s3//offsite/lake",
+        "backup s3:offsite/lake",
         "serve --data s3://offsite/lake",
         "serve --data s3:/offsite/lake",
         "serve --audit-log s3://offsite/audit",

@@ -23,6 +23,9 @@ BY_NAME = f"{WAREHOUSE}/table/orders"
         (deny("*", "arn:aws:s3tables:*:*:bucket/*/table/secret*"), "ends in its id"),
         (deny("*", f"{WAREHOUSE}/namespace/sales"), "ends in its id"),
         (deny("*", WAREHOUSE.replace("s3tables", "s3table")), "did you mean s3tables"),
+        (deny("*", "arn:aws:s3tables:::bucket/warehouse/*"), "nothing has the ARN"),
+        (deny("*", WAREHOUSE.replace("bucket/", "buckets/")), "nothing has the ARN"),
+        (deny("*", WAREHOUSE.replace("ware", "Ware")), "nothing has the ARN"),
         ({"Effect": "Allow", "Action": "*", "NotResource": BY_NAME}, "ends in its id"),
     ],
 )

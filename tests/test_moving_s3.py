@@ -16,6 +16,7 @@ from support.moving import (
     rewrite_path,
 )
 from support.rest import Rest
+from support.server import floeberg
 from support.spark import Warehouse
 
 
@@ -89,3 +90,12 @@ def test_a_source_may_be_in_s3(start_server, minio, tmp_path):
         "linked"
     ]
     assert iceberg.values(iceberg.catalog(server.access).load_table("n.t")) == ["a", "b"]
+
+
+def test_without_a_key_no_metadata_service_is_asked_if_that_is_forbidden(server, table, proxy):
+    remote = {"REMOTE_AWS_ENDPOINT_URL": proxy.url, "REMOTE_AWS_METADATA_ENDPOINT": proxy.url}
+    for url, saying in ("s3://offsite/lake", "no other credentials"), ("s3:/offsite/lake", "must be a URL"):
+        done = floeberg(
+            "export", f"{table.namespace[0]}.t", url, env=server.access.env() | remote, check=False
+        )
+        assert done.returncode == 1 and saying in done.stderr, done.stderr

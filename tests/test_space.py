@@ -9,7 +9,7 @@ import pytest
 from support import aws, duck, eventually
 from support.cluster import metrics
 from support.commits import set_properties
-from support.hogs import MIB
+from support.hogs import MIB, reserved
 from support.identities import allow, create_user
 from support.rest import Rest, error, ok
 from support.s3wire import Wire, refused
@@ -29,7 +29,7 @@ def quota(server, *size):
 
 
 def test_a_quota_counts_the_trash_and_refuses_every_way_in(start_server, backend):
-    server = start_server(*QUICK_RECLAIM, backend=backend)
+    server = start_server(backend=backend)
     table, s3 = table_on(server), aws.client(server.access)
     assert "has no quota" in server.run("bucket", "quota", "warehouse").stdout
     assert quota(server, "10MiB")["quota-bytes"] == 10 * MIB
@@ -63,10 +63,20 @@ def test_a_quota_counts_the_trash_and_refuses_every_way_in(start_server, backend
     second = table_on(server, "second")
     server.run("table", "drop", "n.t")
     server.run("table", "purge", "n.t", "--yes")
-    eventually(lambda: quota(server)["stored-bytes"] < MIB)
+    assert quota(server)["stored-bytes"] < MIB
     second.put("one", bodies[3])
     assert quota(server, "none")["quota-bytes"] is None
     second.put("two", bytes(11 * MIB))
+
+
+def test_an_upload_that_stalls_takes_only_what_it_has_sent(start_server):
+    server = start_server()
+    table = table_on(server)
+    quota(server, "10MiB")
+    with Wire(server.access, "PUT", f"/{table.bucket}/stalled").start(9 * MIB) as stalled:
+        stalled.sendall(b"x")
+        eventually(lambda: reserved(server, "uploads") > 0)
+        table.put("other", bytes(8 * MIB))
 
 
 def test_duckdb_is_stopped_by_a_quota_and_loses_nothing(start_server):
@@ -88,7 +98,9 @@ def test_only_its_own_right_sets_a_quota(start_server):
     assert "floeberg:SetBucketQuota" in floeberg(*command, "none", env=user.access.env(), check=False).stderr
     user.grant(allow("floeberg:SetBucketQuota"))
     assert "1.82 TiB" in floeberg(*command, "2 tb", env=user.access.env()).stdout
-    assert "such as 500MB" in server.run(*command, "lots", check=False).stderr
+    assert quota(server, "1.5GiB")["quota-bytes"] == 1536 * MIB
+    for size in "lots", "10", "1,5GB":
+        assert "such as 500MB" in server.run(*command, size, check=False).stderr
     assert "does not exist" in server.run("bucket", "quota", "absent", "1GB", check=False).stderr
 
 

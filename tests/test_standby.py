@@ -82,6 +82,25 @@ def test_a_primary_that_still_runs_stops_taking_writes_and_hands_over_its_last(b
     assert stored(standby, table) == acknowledged
 
 
+def test_a_standby_notices_that_the_backup_is_gone_and_still_replaces_the_primary(backup):
+    primary = backup.serve()
+    table = new_table(primary)
+    state = put(table, "before")
+    caught_up(primary)
+    standby = backup.standby()
+    for name in backup.files():
+        backup.write(name, None)
+    eventually(lambda: all("its files are gone" in it.log() for it in (primary, standby)))
+    assert "its files are gone" in primary.run("check", "--deep", "--repair", check=False).stderr
+
+    standby.run("promote", "--yes")
+    eventually(lambda: metrics(primary)["read_only"] == 1)
+    state |= put(Rest(standby.access).table("n"), "after")
+    caught_up(standby)
+    assert stored(backup.restore()[0], table) == state
+    assert [metrics(it)["read_only"] for it in (primary.restart(), standby)] == [1, 0]
+
+
 @in_a_folder
 def test_a_standby_needs_a_backup_and_a_directory_of_its_own(backup):
     def refusal(flag, data):

@@ -81,6 +81,7 @@ def test_every_engine_writes_on_top_of_a_compacted_partition_of_nan(lake, writer
         "INSERT INTO $t VALUES (3, double('NaN')), (4, 1.5)",
     )
     assert maintain(lake.server, lake.name)["manifests"] == (2, 1)
+    assert len(lake.spark.sql(f"SELECT * FROM {lake.in_spark}.manifests")) == 1
 
     if writer == "spark":
         lake.run("INSERT INTO $t VALUES (5, 2.5)")

@@ -34,7 +34,7 @@ pub async fn export(client: &Client, bucket: &str, table: &TableName, url: &str)
     let metadata = loaded["metadata-location"].as_str().context("the table has no metadata yet")?;
     let exported = super::with_progress(|progress| {
         let (source, document) = Source::around(metadata, None, &client.variables())?;
-        let target = Place::open(url, &super::remote_variables())?;
+        let target = Place::open(url, &super::remote_variables(&[url])?)?;
         Ok(rewrite::export(&source, &document, &target, progress)?)
     })?;
     let text =

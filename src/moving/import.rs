@@ -79,7 +79,7 @@ impl Importer<'_> {
     fn open(&self) -> Result<(Source, Document)> {
         let Options { metadata, from, read_from, .. } = self.options;
         super::check_reachable(read_from.as_ref().unwrap_or(metadata))?;
-        let aws = super::remote_variables();
+        let aws = super::remote_variables(&[read_from.as_ref().unwrap_or(metadata)])?;
         Ok(match from {
             Some(from) => Source::open(from.clone(), read_from.as_deref(), metadata, &aws)?,
             None => Source::around(metadata, read_from.as_deref(), &aws)?,

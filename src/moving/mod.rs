@@ -4,7 +4,7 @@ pub mod export;
 pub mod import;
 pub mod rewrite_path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rewrite::{Progress, Sent};
 
 use crate::meter::Meter;
@@ -12,11 +12,20 @@ use crate::meter::Meter;
 /// Where `AWS_*` is taken by Floeberg itself, the same names with this before them reach another store.
 const REMOTE: &str = "REMOTE_";
 
-/// The variables for `s3://` URLs that a user gives: all of `REMOTE_AWS_*`, or else all of `AWS_*`. They are
-/// never mixed, so that one store's key is not sent to the other.
-pub fn remote_variables() -> Vec<(String, String)> {
-    let remote = aws_variables(REMOTE);
-    if remote.is_empty() { aws_variables("") } else { remote }
+/// The variables for `urls` that a user gives: all of `REMOTE_AWS_*`, or else all of `AWS_*`. They are never mixed, so
+/// that one store's key is not sent to the other. An S3 URL that is malformed, or has no credentials, is refused.
+pub fn remote_variables(urls: &[impl AsRef<str>]) -> Result<Vec<(String, String)>> {
+    let (own, remote) = (aws_variables(""), aws_variables(REMOTE));
+    let shared = |(name, _): &(String, String)| remote.is_empty() || name == blob::NO_METADATA_SERVICE;
+    let variables: Vec<_> = own.into_iter().filter(shared).chain(remote.clone()).collect();
+    for url in urls.iter().map(AsRef::as_ref) {
+        if let Some(scheme @ ("s3" | "s3a" | "s3n")) = backup::scheme(url) {
+            let bucket: Vec<_> = url[scheme.len()..].split('/').take(3).collect();
+            let connected = blob::connect_s3(&format!("s3{}", bucket.join("/")), variables.clone());
+            connected.map_err(|cause| anyhow!("cannot use {url}: {cause}"))?;
+        }
+    }
+    Ok(variables)
 }
 
 fn aws_variables(prefix: &str) -> Vec<(String, String)> {

@@ -39,7 +39,10 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let staged = super::with_progress(|progress| {
-        let aws = super::remote_variables();
+        let aws = super::remote_variables(&[
+            options.read_from.as_ref().unwrap_or(&options.metadata),
+            &options.staging,
+        ])?;
         let (source, current) =
             Source::open(options.from.clone(), options.read_from.as_deref(), &options.metadata, &aws)?;
         let request = Request {

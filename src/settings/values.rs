@@ -39,8 +39,17 @@ pub fn any_size(text: &str) -> Result<u64> {
         ("gb", 1_000_000_000),
         ("tb", 1_000_000_000_000),
     ];
-    let bytes = quantity(text, &binary).or_else(|| quantity(text, &decimal));
-    bytes.ok_or_else(|| "expected a whole number and a unit, such as 500MB, 20GiB or 2TB".into())
+    let whole = |text: &str| quantity(text, &binary).or_else(|| quantity(text, &decimal));
+    let bytes = match text.trim().split_once('.') {
+        None => whole(text),
+        Some((before, after)) => {
+            let digits = after.bytes().take_while(u8::is_ascii_digit).count() as u32;
+            whole(&[before, after].concat())
+                .zip(10_u64.checked_pow(digits))
+                .map(|(scaled, scale)| scaled / scale)
+        }
+    };
+    bytes.ok_or_else(|| "expected a number and a unit, such as 500MB, 1.5GiB or 2TB".into())
 }
 
 /// A whole number and one of `units`.

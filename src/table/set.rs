@@ -48,7 +48,7 @@ pub struct Options {
 
 /// Orphan removal is set on the table bucket.
 fn job() -> impl TypedValueParser<Value = Job> {
-    PossibleValuesParser::new([Job::Compaction, Job::SnapshotManagement].map(crate::maintain::name))
+    PossibleValuesParser::new([Job::Compaction, Job::SnapshotManagement].map(Job::label))
         .try_map(|text| serde_json::from_value::<Job>(text.into()))
 }
 
@@ -84,7 +84,7 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
     let metadata = super::document(client, bucket, &name).await?;
     let wanted = wanted(&metadata, set, unset, streaming)?;
     if let Some(job) = enable.iter().find(|job| disable.contains(job)) {
-        bail!("{} cannot be both enabled and disabled", crate::maintain::name(*job));
+        bail!("{} cannot be both enabled and disabled", job.label());
     }
     let changed: BTreeMap<_, _> =
         wanted.into_iter().filter(|(key, new)| metadata.property(key) != new.as_deref()).collect();
@@ -130,8 +130,8 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
     let mut upkeep = serde_json::Map::new();
     for (job, status) in jobs {
         switch(client, bucket, &name, job, status).await?;
-        lines.push(format!("{} is {status}", crate::maintain::name(job)));
-        upkeep.insert(crate::maintain::name(job).into(), status.into());
+        lines.push(format!("{} is {status}", job.label()));
+        upkeep.insert(job.label().into(), status.into());
     }
     lines.extend(lines.is_empty().then(|| format!("Nothing was changed: {name} is set so already")));
     lines.extend(

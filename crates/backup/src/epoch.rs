@@ -56,16 +56,15 @@ pub(crate) async fn standing(
     let look = async {
         if let Some(Standing::Owner(epoch)) = known {
             let (own, next) = (names::epoch(epoch), names::epoch(epoch + 1));
-            match tokio::try_join!(location.head(&own), location.head(&next))? {
-                (Some(_), None) => return Ok(Standing::Owner(epoch)),
-                // Starting afresh could fill the disk under a mount point.
-                (None, _) => {
-                    return Err(unusable(
-                        location,
-                        "its files are gone. To start a new backup there, restart the server",
-                    ));
+            let token = store.read(Claim::get).await?.map(|claim| claim.token);
+            match tokio::try_join!(location.get(&own), location.head(&next))? {
+                // Another server may have started afresh where the files had gone.
+                (Some(file), None) if Owner::decode(&file).is_none_or(|it| Some(it.token) == token) => {
+                    return Ok(Standing::Owner(epoch));
                 }
-                (Some(_), Some(_)) => {}
+                // Starting afresh could fill the disk under a mount point.
+                (None, None) => return Err(location.gone()),
+                _ => {}
             }
         }
         attach(location, store, known.is_none()).await
@@ -76,15 +75,14 @@ pub(crate) async fn standing(
 async fn attach(location: &Location, store: &Store, may_claim: bool) -> Result<Standing> {
     let mut epoch = newest(location).await?;
     if epoch == 0 && may_claim {
-        let owner = store.write(settle_claim).await?;
+        let (owner, claimed) = store.write(settle_claim).await?;
         tracing::info!("starting a new backup at {}", location.url());
         location.make()?;
         // Whoever wins, the file says so.
-        location.create(&names::epoch(1), owner.encode()).await?;
-        epoch = 1;
+        location.create(&names::epoch(claimed), owner.encode()).await?;
+        epoch = newest(location).await?;
     }
-    let file =
-        location.get(&names::epoch(epoch)).await?.ok_or_else(|| unusable(location, "its files are gone"))?;
+    let file = location.get(&names::epoch(epoch)).await?.ok_or_else(|| location.gone())?;
     let read =
         |tx: &mut Tx| Ok::<_, Error>((objects::backup::lineage(tx)?, Claim::get(tx)?.unwrap_or_default()));
     let (lineage, claim) = store.read(read).await?;
@@ -106,13 +104,14 @@ async fn attach(location: &Location, store: &Store, may_claim: bool) -> Result<S
     Ok(if current { Standing::Owner(epoch) } else { Standing::Replaced })
 }
 
-fn settle_claim(tx: &mut Tx) -> Result<Owner> {
+/// Gives the epoch too. It never falls, even at a new location, since a standby follows only what is later.
+fn settle_claim(tx: &mut Tx) -> Result<(Owner, u64)> {
     // Nodes that start together take turns.
     tx.exists("SELECT 1 FROM meta WHERE name = 'identity' FOR UPDATE", &[])?;
     let claim = Claim::get(tx)?.unwrap_or_else(|| Claim { token: Uuid::new_v4(), epoch: 1, number: 0 });
     claim.set(tx)?;
     BaseTime::remove(tx)?;
-    Ok(Owner { lineage: objects::backup::lineage(tx)?, token: claim.token })
+    Ok((Owner { lineage: objects::backup::lineage(tx)?, token: claim.token }, claim.epoch.max(1)))
 }
 
 async fn has_later_points(location: &Location, own: Position) -> Result<bool> {
@@ -120,14 +119,20 @@ async fn has_later_points(location: &Location, own: Position) -> Result<bool> {
     Ok(in_bases || !history::segments_after(location, own).await?.is_empty())
 }
 
-/// Starts a new epoch, which stops whoever owned the last. The caller then records the claim.
-pub(crate) async fn take_over(location: &Location, store: &Store) -> Result<Claim> {
+/// Starts a new epoch, which stops whoever owned the last. `known` is the newest that the caller has seen, which the
+/// location may have lost. The caller then records the claim.
+pub(crate) async fn take_over(location: &Location, store: &Store, known: u64) -> Result<Claim> {
     let lineage = store.read(objects::backup::lineage).await?;
-    let claim = Claim { token: Uuid::new_v4(), epoch: newest(location).await? + 1, number: 0 };
+    let claim = Claim { token: Uuid::new_v4(), epoch: newest(location).await?.max(known) + 1, number: 0 };
     if location.create(&names::epoch(claim.epoch), Owner { lineage, token: claim.token }.encode()).await? {
         return Ok(claim);
     }
     Err(Error::Refused("another server was promoted at the same moment".into()))
+}
+
+/// Succeeds if the location answers, and has a backup.
+pub(crate) async fn probe(location: &Location) -> Result<()> {
+    if newest(location).await? > 0 { Ok(()) } else { Err(location.gone()) }
 }
 
 async fn newest(location: &Location) -> Result<u64> {

@@ -7,6 +7,11 @@ pub enum Error {
     /// The location did not do as asked. The same call may succeed later.
     #[error("cannot use {url}: {cause}")]
     Location { url: String, cause: String },
+    /// The location answers, and no longer has the backup that was there.
+    #[error(
+        "cannot use {0}: its files are gone. To start a new backup there, restart the server, or promote a standby"
+    )]
+    Gone(String),
     /// A file of the backup is missing or unreadable, and trying again will not help.
     #[error("{file} {problem}")]
     Damaged { file: String, problem: String },

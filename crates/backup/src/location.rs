@@ -72,6 +72,10 @@ impl Location {
         self.folder.as_deref()
     }
 
+    pub(crate) fn gone(&self) -> Error {
+        Error::Gone(self.url.clone())
+    }
+
     pub(crate) fn url_of(&self, name: &str) -> String {
         format!("{}/{name}", self.url)
     }
@@ -243,10 +247,12 @@ impl Location {
     }
 }
 
-/// The scheme of a URL, also of one that has lost a slash on its way through a path library.
+/// The scheme of a URL, also of one that has lost a slash on its way through a path library, or of a mistyped one of S3.
 pub fn scheme(text: &str) -> Option<&str> {
     let legal = |c: char| c.is_ascii_alphanumeric() || "+-".contains(c);
-    text.split_once(":/").map(|(scheme, _)| scheme).filter(|it| !it.is_empty() && it.chars().all(legal))
+    let given =
+        text.split_once(":/").map(|(scheme, _)| scheme).filter(|it| !it.is_empty() && it.chars().all(legal));
+    given.or(["s3:", "s3//"].iter().any(|typo| text.starts_with(typo)).then_some("s3"))
 }
 
 fn own_variables(variables: impl IntoIterator<Item = (String, String)>) -> Arc<[(String, String)]> {

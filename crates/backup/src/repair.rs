@@ -83,7 +83,7 @@ impl Repairer {
         } else {
             self.replace_file(&blob).await?
         } {
-            tracing::warn!(%id, "a blob that {problem} was mended from the backup");
+            tracing::warn!(%id, problem, "a damaged blob was mended from the backup");
             metrics.repairs.inc();
             return Ok(Outcome::Mended(problem));
         }

@@ -46,7 +46,7 @@ pub struct Target {
 
 /// What was brought back, or could be.
 pub struct Restored {
-    /// The URL of the one-off backup's records, or of the continuous backup.
+    /// The URL of the one-off backup's records, or of the location of the continuous backup.
     pub records: String,
     pub continuous: bool,
     /// The time of the state, unless the backup does not say.
@@ -133,7 +133,7 @@ async fn stage_continuous(source: &Source, scratch: &Path) -> Result<Option<(Sta
     let (history, mut replica) = (History::new(location.clone(), keys.clone()), new_replica(scratch)?);
     let reached = history.replay(source.at.unwrap_or(i64::MAX), &mut replica).await?;
     Ok(reached.map(|reached| {
-        let (records, time) = (location.url().into(), Some(shown(reached.time)));
+        let (records, time) = (source.location.url().into(), Some(shown(reached.time)));
         let restored = Restored { records, continuous: true, time, blobs: 0, faults: history.take_faults() };
         (Staged { replica, location, keys, restored }, reached)
     }))

@@ -89,11 +89,14 @@ impl Supervisor {
     }
 
     async fn promote_standby(&self, follower: &mut Follower) -> Result<u64> {
-        // A standby that cannot reach the newest point must not stop the primary.
-        follower.catch_up().await?;
-        let claim = epoch::take_over(&self.shipper.location, &self.shipper.guards.store).await?;
+        // A standby that cannot reach the newest point must not stop the primary. If the backup is gone, there is
+        // no newer point.
+        let unless_gone = |outcome| if matches!(outcome, Err(Error::Gone(_))) { Ok(()) } else { outcome };
+        unless_gone(follower.catch_up().await)?;
+        let claim =
+            epoch::take_over(&self.shipper.location, &self.shipper.guards.store, follower.epoch()).await?;
         sleep(HAND_OVER_TIME).await;
-        follower.catch_up().await?;
+        unless_gone(follower.catch_up().await)?;
         follower.become_owner(&claim)?;
         self.settle(Standing::Owner(claim.epoch));
         Ok(claim.epoch)
@@ -106,7 +109,7 @@ impl Supervisor {
             return Err(Error::Refused("this server is the primary already".into()));
         }
         let store = &self.shipper.guards.store;
-        let claim = epoch::take_over(&self.shipper.location, store).await?;
+        let claim = epoch::take_over(&self.shipper.location, store, 0).await?;
         let epoch = claim.epoch;
         store.write(move |tx| claim.set(tx)).await?;
         self.settle(Standing::Owner(epoch));

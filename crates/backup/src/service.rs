@@ -121,6 +121,7 @@ impl Service {
     /// One step of a scrub that was asked for. It mends the server from the backup, and the backup from the server.
     pub async fn repair(&self, after: Uuid) -> Result<ScrubReport> {
         let shipper = &self.continuous("there is nothing to repair from")?.shipper;
+        crate::epoch::probe(&shipper.location).await?;
         self.0.scrubber.step(after, Some(&**shipper).filter(|_| self.refusal().is_none())).await
     }
 

@@ -46,6 +46,10 @@ impl Follower {
         Ok(())
     }
 
+    pub(crate) fn epoch(&self) -> u64 {
+        self.reached.position.epoch
+    }
+
     /// Ends the following, and gives the database the right to write the backup.
     pub(crate) fn become_owner(&mut self, claim: &Claim) -> Result<()> {
         self.replica.begin()?;
@@ -65,9 +69,9 @@ impl Follower {
                     Err(error) => return Err(error),
                 }
             };
-            match newest.filter(|base| base.position > self.reached.position) {
-                Some(base) => self.reload(base).await?,
-                None => return stopped.map(|()| self.shipper.metrics.cover(asked)),
+            match newest.ok_or_else(|| self.history.location.gone())? {
+                base if base.position > self.reached.position => self.reload(base).await?,
+                _ => return stopped.map(|()| self.shipper.metrics.cover(asked)),
             }
         }
     }

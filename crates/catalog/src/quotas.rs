@@ -15,12 +15,14 @@ use records::{attributes, bucket};
 use store::{Store, Tx};
 use uuid::Uuid;
 
-use crate::{BucketName, Caller, Error, Resolver, Result};
+use crate::{Bucket, BucketName, Caller, Error, Resolver, Result};
 
 const FAMILY: &str = "quota";
 const NAME: &str = "bytes";
 /// How long a count stands.
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);
+/// How long a count that refuses a write does, so that room which has just been made is found.
+const REFUSAL_LIFETIME: Duration = Duration::from_millis(20);
 const CACHED_BUCKETS: usize = 10_000;
 
 /// A table bucket's quota, and what counts against it.
@@ -57,8 +59,8 @@ struct State {
 
 /// Bytes that a write in progress may store.
 pub(crate) struct Charge {
-    /// With the bucket's name. `None` if it has no quota.
-    balance: Option<(Arc<Balance>, String)>,
+    /// `None` if the bucket has no quota.
+    balance: Option<(Arc<Balance>, Bucket)>,
     bytes: u64,
 }
 
@@ -91,13 +93,29 @@ impl Quotas {
         Ok(Quota { limit, usage: self.store.scan(move |tx| usage::of_bucket(tx, id)).await? })
     }
 
-    /// Admits a write of `bytes` to `table`.
+    /// Starts a write to `table`, unless `expected` bytes would not fit now. Nothing is charged for bytes that are only
+    /// announced, so a sender that stalls keeps nobody out.
+    pub(crate) async fn open(&self, table: &Permit, expected: u64) -> Result<Charge> {
+        let balance = self.balance(table.bucket.id, expected).await?;
+        let state = *balance.state.lock();
+        state.check(&table.bucket, expected)?;
+        Ok(Charge { balance: state.limit.map(|_| (balance, table.bucket.clone())), bytes: 0 })
+    }
+
+    /// Charges a write for `bytes` more.
+    pub(crate) async fn add(&self, charge: &mut Charge, bytes: u64) -> Result<()> {
+        let Some((balance, bucket)) = &charge.balance else { return Ok(()) };
+        Box::pin(self.refresh(balance, bucket.id, bytes)).await?;
+        let mut state = balance.state.lock();
+        state.check(bucket, bytes)?;
+        (state.writing, charge.bytes) = (state.writing + bytes, charge.bytes + bytes);
+        Ok(())
+    }
+
+    /// Admits a write of `bytes` that are all there.
     pub(crate) async fn charge(&self, table: &Permit, bytes: u64) -> Result<Charge> {
-        let balance = self.balance(table.bucket.id, bytes).await?;
-        let is_limited = balance.state.lock().limit.is_some();
-        let mut charge =
-            Charge { balance: is_limited.then(|| (balance, table.bucket.name.clone())), bytes: 0 };
-        charge.raise_to(bytes).map(|()| charge)
+        let mut charge = self.open(table, bytes).await?;
+        self.add(&mut charge, bytes).await.map(|()| charge)
     }
 
     /// The bytes that a bucket may still take, if it has a quota.
@@ -105,12 +123,18 @@ impl Quotas {
         Ok(self.balance(bucket, 0).await?.state.lock().room())
     }
 
-    /// Counts anew if the count is old, or if a write of `wanted` bytes would be refused on an estimate.
     async fn balance(&self, bucket: Uuid, wanted: u64) -> Result<Arc<Balance>> {
         let balance = self.balances.get_or_insert_with(&bucket, || Ok::<_, Error>(Arc::default()))?;
+        self.refresh(&balance, bucket, wanted).await.map(|()| balance)
+    }
+
+    /// Counts anew if the count is old, or if a write of `wanted` bytes would be refused on an estimate.
+    async fn refresh(&self, balance: &Balance, bucket: Uuid, wanted: u64) -> Result<()> {
         let is_due = |state: State| {
-            state.counted_at.is_none_or(|at| at.elapsed() > COUNT_LIFETIME)
-                || (state.written > 0 && state.room().is_some_and(|room| room < wanted))
+            state.is_older(COUNT_LIFETIME)
+                || state.room().is_some_and(|room| {
+                    room < wanted && (state.written > 0 || state.is_older(REFUSAL_LIFETIME))
+                })
         };
         if is_due(*balance.state.lock()) {
             let _turn = balance.counting.lock().await;
@@ -125,7 +149,7 @@ impl Quotas {
                 *state = State { limit, counted, counted_at: Some(Instant::now()), written, ..*state };
             }
         }
-        Ok(balance)
+        Ok(())
     }
 }
 
@@ -135,36 +159,24 @@ fn limit(tx: &mut Tx, bucket: Uuid) -> Result<Option<u64>> {
 }
 
 impl State {
-    fn used(&self) -> u64 {
-        self.counted + self.writing + self.written
+    fn is_older(&self, age: Duration) -> bool {
+        self.counted_at.is_none_or(|at| at.elapsed() > age)
     }
 
     fn room(&self) -> Option<u64> {
-        self.limit.map(|limit| limit.saturating_sub(self.used()))
-    }
-}
-
-impl Charge {
-    /// The most that it could be raised to.
-    pub(crate) fn room(&self) -> u64 {
-        let room = self.balance.as_ref().and_then(|(balance, _)| balance.state.lock().room());
-        room.map_or(u64::MAX, |room| room + self.bytes)
+        self.limit.map(|limit| limit.saturating_sub(self.counted + self.writing + self.written))
     }
 
-    /// Makes it cover `bytes` in all.
-    pub(crate) fn raise_to(&mut self, bytes: u64) -> Result<()> {
-        let Some((balance, name)) = &self.balance else { return Ok(()) };
-        let (more, mut state) = (bytes.saturating_sub(self.bytes), balance.state.lock());
-        if let Some(limit) = state.limit.filter(|_| state.room() < Some(more)) {
-            return Err(Error::OverQuota(format!(
-                "The write would take the table bucket {name} past its quota of {limit} bytes: it stores {}, with its \
-                 history and trash. Purge dropped tables, or raise the quota with `floeberg bucket quota`",
-                state.used()
-            )));
-        }
-        state.writing += more;
-        self.bytes += more;
-        Ok(())
+    fn check(&self, bucket: &Bucket, bytes: u64) -> Result<()> {
+        let Some(limit) = self.limit.filter(|_| self.room() < Some(bytes)) else { return Ok(()) };
+        Err(Error::OverQuota(format!(
+            "The write would take the table bucket {} past its quota of {limit} bytes: it stores {}, with its history \
+             and trash, and uploads in progress have brought {} more. Purge dropped tables, or raise the quota with \
+             `floeberg bucket quota`",
+            bucket.name,
+            self.counted + self.written,
+            self.writing
+        )))
     }
 }
 

@@ -33,9 +33,9 @@ pub fn total(tx: &mut Tx) -> Result<Usage, store::Error> {
     Ok(tx.one(SUMS, &[], Usage::from_row)?.unwrap_or_default())
 }
 
-/// What the tables of a table bucket store, dropped ones included.
+/// What the tables of a table bucket store, dropped ones included until they are purged.
 pub fn of_bucket(tx: &mut Tx, bucket: Uuid) -> Result<Usage, store::Error> {
-    let sql = format!("{SUMS} JOIN tables ON id = table_id WHERE bucket = ?1");
+    let sql = format!("{SUMS} JOIN tables ON id = table_id WHERE bucket = ?1 AND state <> 'purged'");
     Ok(tx.one(&sql, params![bucket], Usage::from_row)?.unwrap_or_default())
 }
 

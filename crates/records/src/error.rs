@@ -64,7 +64,7 @@ pub enum Error {
     #[error("{}", abridged(.0))]
     Unavailable(String),
     /// It is full, or down to the reserve that keeps deletes working.
-    #[error("There is no room left on the server's disk")]
+    #[error("There is no room left on the server's disk, or only what --disk-reserve keeps for deletes")]
     Full,
     #[error("{}", abridged(.0))]
     OverQuota(String),

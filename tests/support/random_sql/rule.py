@@ -75,7 +75,10 @@ class Rule:
 
     def _is_toward_writer(self, id_: int, old: list[Row], new: list[Row]) -> bool:
         meant = self._meant(id_)
-        if meant is None or (len(new) != len(old) and len(new) != len(meant)):
+        if meant is None:
+            # An id is one row. An engine that missed the delete of an update saw the row's old version too.
+            return len(old) > len(new) == 1 and _texts(new) <= _texts(old)
+        if len(new) != len(old) and len(new) != len(meant):
             return False
         for column in new[0] if new else ():
             cells = _cells(new, column)

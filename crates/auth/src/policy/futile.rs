@@ -29,24 +29,37 @@ pub(super) fn action(text: &str) -> Result<(), String> {
     })
 }
 
+/// Whether a pattern comes to a wildcard or a variable within `word`.
+fn may_begin(pattern: &str, word: &str) -> bool {
+    pattern.split_once(['*', '?', '$']).is_some_and(|(fixed, _)| word.starts_with(fixed))
+}
+
 /// Refuses an ARN of `s3tables` that no bucket or table can have.
 pub(super) fn resource(text: &str) -> Result<(), String> {
     let parts: Vec<_> = text.splitn(6, ':').collect();
-    let [_, _, service, _, _, resource] = parts[..] else { return Ok(()) };
+    let [_, _, service, region, account, resource] = parts[..] else { return Ok(()) };
     if service != "s3tables" {
         return action(service);
     }
-    let Some((bucket, rest)) = resource.strip_prefix("bucket/").and_then(|it| it.split_once('/')) else {
-        return Ok(());
+    let path = resource.strip_prefix("bucket/");
+    let is_name = |name: &str| {
+        name.contains('$') || name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '*' | '?'))
     };
-    let fixed = rest.split(['*', '?', '$']).next().unwrap_or_default();
+    let is_bucket = path.map_or(may_begin(resource, "bucket/"), |it| it.split('/').take(1).all(is_name));
+    if region.is_empty() || account.is_empty() || !is_bucket {
+        return Err(format!(
+            "nothing has the ARN {text:?}, so it restricts nothing. A table bucket's is \
+             arn:aws:s3tables:<region>:<account>:bucket/<name>"
+        ));
+    }
+    let Some((bucket, rest)) = path.and_then(|it| it.split_once('/')) else { return Ok(()) };
     let can_be_id = |id: &str| {
         id.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f' | '-' | '*' | '?'))
             && (id.contains('*') || id.len() == UUID_CHARS)
     };
     let is_possible = match rest.strip_prefix("table/") {
         Some(id) => id.contains('$') || can_be_id(id),
-        None => (fixed != rest && "table/".starts_with(fixed)) || (bucket.contains('*') && can_be_id(rest)),
+        None => may_begin(rest, "table/") || (bucket.contains('*') && can_be_id(rest)),
     };
     is_possible.then_some(()).ok_or_else(|| {
         format!(

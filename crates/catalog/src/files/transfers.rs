@@ -1,12 +1,12 @@
 //! Moves a file's bytes within its sender's share of memory, the disk's reserve and the bucket's quota.
 
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use access::Permit;
-use futures_util::{Stream, StreamExt, TryStreamExt};
-use objects::{ByteStream, Expected, Object, Objects, Piece, Readable, Refusal, Staged};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use objects::{ByteStream, Expected, Object, Objects, Piece, Readable, Staged};
 use tokio::sync::Semaphore;
 
 use super::StreamError;
@@ -43,28 +43,32 @@ impl Transfers {
         body: impl Stream<Item = Result<Piece, StreamError>>,
         expected: &Expected,
     ) -> Result<(Staged, Charge)> {
-        let mut charge = self.charge(table, expected.length.unwrap_or(0)).await?;
+        self.objects.check_room_for_file(expected.length.unwrap_or(0))?;
+        let mut charge = self.quotas.open(table, expected.length.unwrap_or(0)).await?;
         let _memory = match expected.length.unwrap_or(UPLOAD_BYTES) {
             ..=FREE_BYTES => None,
             length => {
                 Some(self.memory.reserve_upload(table, UPLOAD_BYTES.min(length + UPLOAD_OVERHEAD)).await?)
             }
         };
-        let (room, arrived) = (charge.room(), AtomicU64::new(0));
-        let within_room = |piece: Result<Piece, StreamError>| {
-            let size = if let Ok(Piece::Data(data)) = &piece { data.len() as u64 } else { 0 };
-            if arrived.fetch_add(size, Ordering::Relaxed) + size > room {
-                Err(Refusal::TooLarge(room).into())
-            } else {
-                piece
-            }
-        };
-        let staged = self.objects.stage(body.map(within_room), expected).await;
-        charge.raise_to(arrived.into_inner())?;
+        let (body, mut refusal) = (pin!(body), None);
+        let charged =
+            stream::try_unfold((body, &mut charge, &mut refusal), |(mut body, charge, refusal)| async move {
+                let Some(piece) = body.try_next().await? else { return Ok(None) };
+                if let Piece::Data(data) = &piece
+                    && let Err(error) = self.quotas.add(charge, data.len() as u64).await
+                {
+                    *refusal = Some(error);
+                    return Err(StreamError::Interrupted);
+                }
+                Ok(Some((piece, (body, charge, refusal))))
+            });
+        let staged = self.objects.stage(charged, expected).await;
+        refusal.map_or(Ok(()), Err)?;
         Ok((staged?, charge))
     }
 
-    /// Admits `bytes` more for `table`.
+    /// Admits a copy that shares the `bytes` of its source.
     pub(super) async fn charge(&self, table: &Permit, bytes: u64) -> Result<Charge> {
         self.objects.check_room_for_file(bytes)?;
         self.quotas.charge(table, bytes).await
@@ -101,6 +105,6 @@ impl Transfers {
                 Ok(chunks.try_next().await?.map(|chunk| (hold((memory, turn), chunk), chunks)))
             }
         };
-        Ok(futures_util::stream::try_unfold(chunks, next).boxed())
+        Ok(stream::try_unfold(chunks, next).boxed())
     }
 }
