@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from pyiceberg.exceptions import CommitFailedException
 
 from support import duck, eventually, files, iceberg
 from support.clickhouse import ClickHouse
@@ -67,6 +68,46 @@ def test_duckdb_without_a_secret(server, rest, proxy, catalog, duckdb, namespace
     with duck.connect(server.access.at(proxy.url)) as db:
         db.execute(statement.format(f"lake.{name}"))
     assert_rows(server, proxy, catalog, name, STATEMENTS[statement])
+
+
+@each_version
+@pytest.mark.parametrize("statement", STATEMENTS, ids=["delete", "whole file", "update", "merge"])
+def test_duckdb_begins_before_a_compaction_and_loads_the_table_after_it(
+    server, rest, proxy, catalog, duckdb, namespace, version, statement
+):
+    name = fill(rest, duckdb, namespace, version)
+    before = rest.table(namespace).metadata()
+    with duck.connect(server.access.at(proxy.url)) as db:
+        time.sleep(0.01)
+        db.execute("BEGIN")
+        assert maintain(server, name, "--only", "compaction")["data files"][1] == 1
+        after = rest.table(namespace).metadata()
+        db.execute(statement.format(f"lake.{name}"))
+        db.execute("COMMIT")
+    assert (
+        after["snapshot-log"][-1]["timestamp-ms"] == after["last-updated-ms"] <= before["last-updated-ms"] + 1
+    )
+    assert_rows(server, proxy, catalog, name, STATEMENTS[statement])
+
+
+def test_a_run_does_not_expire_the_parent_of_a_commit_for_the_cap(server, rest, duckdb, namespace):
+    name = fill(rest, duckdb, namespace, 2)
+    server.run("table", "set", name, "floeberg.history.max-snapshots=1")
+    duckdb.execute(f"BEGIN; DELETE FROM lake.{name} WHERE id < 2")
+    maintain(server, name)
+    duckdb.execute("COMMIT")
+    assert duckdb.execute(f"SELECT id, s FROM lake.{name} ORDER BY id").fetchall() == START[2:]
+
+
+def test_a_rollback_passes_a_compaction_but_no_other_commit(server, rest, catalog, duckdb, namespace):
+    name = fill(rest, duckdb, namespace, 2)
+    stale, staler = catalog.load_table(name), catalog.load_table(name)
+    first, second = (it.snapshot_id for it in stale.history()[:2])
+    maintain(server, name, "--only", "compaction")
+    stale.manage_snapshots().rollback_to_snapshot(second).commit()
+    with pytest.raises(CommitFailedException):
+        staler.manage_snapshots().rollback_to_snapshot(first).commit()
+    assert catalog.load_table(name).current_snapshot().snapshot_id == second
 
 
 @each_version

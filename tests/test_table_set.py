@@ -42,6 +42,11 @@ def test_streaming_says_what_it_changed_and_what_that_gives_up(run, table):
         ([f"{CAP}=1,000"], "a whole number of at least 1"),
         (["floeberg.commit.merge-appends=yes"], "true or false"),
         (["write.delete.isolation-level=snap"], "snapshot or serializable"),
+        (["history.max-snapshots=5"], f"did you mean {CAP}?"),
+        (["write.target-file-size-bytes=64MB"], "a whole number"),
+        (["history.expire.max-snapshot-age-ms=5d"], "a whole number"),
+        (["write.parquet.compression-codec=zstdd"], "one of zstd"),
+        (["format-version=3"], "not a property"),
         (["owner"], "KEY=VALUE"),
         (["a=1", "a=2"], "given twice"),
         (["a=1", "--key", "nothing"], "no column nothing"),
@@ -52,6 +57,13 @@ def test_a_slip_is_refused_and_nothing_changes(run, table, typed, said):
     before, refusal = table.metadata(), run(*typed, check=False)
     assert refusal.returncode and said in refusal.stderr
     assert table.metadata() == before
+
+
+def test_a_switch_that_cannot_be_made_leaves_the_properties_too(server, rest, namespace):
+    rest.create_namespace([namespace, "inner"])
+    table = rest.create_table([namespace, "inner"])
+    done = server.run("table", "set", f"{namespace}.inner.t", "a=1", "--disable", "expiry", check=False)
+    assert "top-level" in done.stderr and "a" not in table.metadata().get("properties", {})
 
 
 def test_key_columns_are_set_and_removed(server, duckdb, catalog, namespace):

@@ -1,22 +1,34 @@
 //! `floeberg table set`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use catalog::maintenance::Job;
-use catalog::properties::{self, ISOLATION_LEVELS, MAX_SNAPSHOTS, MERGE_APPENDS};
+use catalog::properties::{self, ISOLATION_LEVELS, MAX_SNAPSHOTS, MERGE_APPENDS, Values};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use http::Method;
 use metadata::{Schema, TableMetadata, Type};
 use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
-use crate::output::{Output, printable};
+use crate::output::{Output, counted, printable};
 use crate::table_name::TableName;
 
 const STREAMING_SNAPSHOTS: &str = "1000";
 /// How alike a name must be to one of Floeberg's to be taken for a slip.
 const SIMILARITY: f64 = 0.85;
+/// What Iceberg shows among the properties, but keeps elsewhere.
+const RESERVED: [&str; 6] = [
+    "format-version",
+    "uuid",
+    "current-snapshot-id",
+    "current-schema",
+    "default-partition-spec",
+    "default-sort-order",
+];
+/// Iceberg's properties with these endings are whole numbers, and upkeep skips a table on which one is not.
+const NUMBERS: [&str; 4] = ["-bytes", "-ms", "-snapshots-to-keep", "-row-limit"];
+const CODECS: [&str; 7] = ["zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed"];
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -62,15 +74,30 @@ fn property(text: &str) -> Result<(String, String), String> {
         {
             Err("snapshot or serializable".into())
         }
+        None if RESERVED.contains(&name) => {
+            return Err(format!("{name} is not a property; change it with an engine"));
+        }
+        None if name == "write.parquet.compression-codec" && !CODECS.contains(&&*value.to_lowercase()) => {
+            Err(format!("one of {}", CODECS.join(", ")))
+        }
+        None if is_iceberg_number(name) => Values::From(0).check(value),
         None => return check_name(name).map(|()| (name.into(), value.into())),
     };
     wanted.map(|()| (name.into(), value.into())).map_err(|wanted| format!("{name} must be {wanted}"))
+}
+
+fn is_iceberg_number(name: &str) -> bool {
+    ["write.", "history.", "commit."].iter().any(|it| name.starts_with(it))
+        && NUMBERS.iter().any(|it| name.ends_with(it))
 }
 
 /// Refuses a name that Floeberg does not have, if it is meant to be one of its own.
 fn check_name(name: &str) -> Result<(), String> {
     let likeness = |known: &&str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), known);
     let names = properties::ALL.map(|(known, _)| known);
+    if let Some(whole) = names.iter().find(|known| known.strip_prefix(properties::PREFIX) == Some(name)) {
+        return Err(format!("there is no property {name}; did you mean {whole}?"));
+    }
     match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if name.starts_with(properties::PREFIX) || likeness(nearest) >= SIMILARITY => {
             Err(format!("Floeberg has no property {name}; did you mean {nearest}?"))
@@ -86,6 +113,11 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
     if let Some(job) = enable.iter().find(|job| disable.contains(job)) {
         bail!("{} cannot be both enabled and disabled", job.label());
     }
+    ensure!(
+        (enable.is_empty() && disable.is_empty()) || name.namespace.len() == 1,
+        "upkeep is switched through AWS's API, which reaches only the tables of top-level namespaces"
+    );
+    let expires = !disable.contains(&Job::SnapshotManagement);
     let changed: BTreeMap<_, _> =
         wanted.into_iter().filter(|(key, new)| metadata.property(key) != new.as_deref()).collect();
     let (mut updates, mut requirements) =
@@ -138,7 +170,10 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
         streaming
             .then(|| {
                 cost_of_streaming(
-                    changed.get(MAX_SNAPSHOTS).map_or(metadata.property(MAX_SNAPSHOTS), Option::as_deref),
+                    changed
+                        .get(MAX_SNAPSHOTS)
+                        .map_or(metadata.property(MAX_SNAPSHOTS), Option::as_deref)
+                        .filter(|_| expires),
                 )
             })
             .into_iter()
@@ -189,7 +224,7 @@ fn cost_of_streaming(cap: Option<&str>) -> Vec<String> {
         "  delete or an update does not touch the rows that arrive while it runs.".into(),
     ];
     if let Some(cap) = cap.and_then(|cap| cap.trim().parse::<u64>().ok()) {
-        let lag = if cap < 480 { format!("{} seconds", cap / 4) } else { format!("{} minutes", cap / 240) };
+        let lag = if cap < 480 { counted(cap / 4, "second") } else { counted(cap / 240, "minute") };
         lines.push(format!("- Only the last {cap} snapshots are kept, and one an hour before those, which are reached by their ids."));
         lines.push(format!("  At four commits a second, a streaming reader may lag by only {lag}."));
     }
@@ -202,7 +237,8 @@ fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
         let field = schema.field_by_name(column, true).or_else(|| schema.field_by_name(column, false));
         let field = field.with_context(|| format!("the table has no column {column}"))?;
         ensure!(
-            matches!(field.field_type, Type::Primitive(_)),
+            matches!(field.field_type, Type::Primitive(_))
+                && !["float", "double"].contains(&&*field.field_type.to_string()),
             "the column {column} is of type {}, which cannot be in a key",
             field.field_type
         );
@@ -212,6 +248,7 @@ fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
         );
         Ok(field.id)
     };
+    ensure!(BTreeSet::from_iter(columns).len() == columns.len(), "a column of the key is given twice");
     let mut keyed = schema.clone();
     keyed.identifier_field_ids = columns.iter().map(id).collect::<Result<_>>()?;
     Ok(keyed)

@@ -26,8 +26,8 @@ pub use request::{CommitContext, Identifier};
 pub use schema::{Field, ListType, MapType, PrimitiveType, Schema, StructType, Type};
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
 pub use table::{
-    COMPACTION_MARK, Chain, LoneAppend, MAIN_BRANCH, MAX_FORMAT_VERSION, NewTable, Operation, Rebase,
-    RefKind, Snapshot, SnapshotLogEntry, SnapshotRef, TableChange, TableMetadata, UNDO_MARK,
+    COMPACTED_AT, COMPACTION_MARK, Chain, LoneAppend, MAIN_BRANCH, MAX_FORMAT_VERSION, NewTable, Operation,
+    Rebase, RefKind, Snapshot, SnapshotLogEntry, SnapshotRef, TableChange, TableMetadata, UNDO_MARK,
 };
 pub use transform::Transform;
 pub use view::{NewView, ViewChange, ViewMetadata, ViewVersion};

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::Report;
 use crate::Result;
+use crate::properties::MAX_SNAPSHOTS;
 
 /// A table is pressed each time that it gains so many snapshots, or so many files at once.
 const STEP: usize = 8;
@@ -23,6 +24,7 @@ pub(crate) fn presses(before: Option<&TableMetadata>, after: &TableMetadata) -> 
     before.map_or(0, |before| before.snapshots().len()) / STEP < after.snapshots().len() / STEP
         || count("added-data-files").saturating_add(count("added-delete-files")) >= STEP
         || count("total-equality-deletes") > 0
+        || before.is_some_and(|before| before.property(MAX_SNAPSHOTS) != after.property(MAX_SNAPSHOTS))
 }
 
 /// How long a table rests after urgent work that took `spent_ms`. A report without jobs is of a mere look.

@@ -191,10 +191,10 @@ impl<'a> Draft<'a> {
             let metadata = &head.metadata;
             let key = snapshot::list_key(metadata, *id);
             let list_path = &path_of(metadata, &key);
-            let timestamp_ms =
-                task.lease.now().max(metadata.current_snapshot().map_or(0, |it| it.timestamp_ms));
+            let timestamp_ms = metadata.upkeep_timestamp_ms();
             let mut summary = totals.summary(&edit.added, &edit.removed);
             summary[metadata::COMPACTION_MARK] = id.to_string().into();
+            summary[metadata::COMPACTED_AT] = task.lease.now().to_string().into();
             let snapshot = NewSnapshot { id: *id, timestamp_ms, list_path, summary, written, kept: &kept };
             let (list, updates) = write_list(metadata, &snapshot)?;
             task.write(&key, list)?;

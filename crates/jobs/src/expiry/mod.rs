@@ -34,13 +34,13 @@ pub(crate) fn is_urgent(task: &Task, metadata: &TableMetadata, policy: &Policy) 
 
 fn terms(task: &Task) -> Result<Terms> {
     let settings = task.lease.settings();
-    let grace = if task.lease.wish().is_some() { 0 } else { settings.maintenance.quiet.as_millis() };
     Ok(Terms {
         now: task.lease.now(),
         older_than_ms: task.wish().older_than_ms,
         defaults: task.call(|lease| async move { lease.defaults().await })?,
         size_limit: settings.max_metadata_size,
-        grace_ms: i64::try_from(grace).unwrap_or(i64::MAX),
+        grace_ms: i64::try_from(settings.maintenance.quiet.as_millis()).unwrap_or(i64::MAX),
+        is_requested: task.lease.wish().is_some(),
     })
 }
 

@@ -33,6 +33,8 @@ pub(super) struct Terms {
     pub size_limit: u64,
     /// How long the snapshot before a compaction stays, for a writer that began from it.
     pub grace_ms: i64,
+    /// In a requested run, the grace holds only against the cap.
+    pub is_requested: bool,
 }
 
 impl Terms {
@@ -114,15 +116,19 @@ pub(super) fn expired(metadata: &TableMetadata, policy: &Policy, terms: &Terms) 
                 count.max(writers::chain_length(metadata, snapshot_id, count, writer_age, &mut clock));
             let is_new_compaction = |it: &&Snapshot| {
                 terms.grace_ms > 0
-                    && metadata.is_own_compaction(it)
-                    && clock.is_young(it.timestamp_ms, terms.grace_ms)
+                    && metadata.compacted_at(it).is_some_and(|at| clock.is_young(at, terms.grace_ms))
             };
-            let compactions = metadata.ancestors(snapshot_id).take_while(is_new_compaction).count();
-            let count = usize::try_from(count).unwrap_or(usize::MAX).max(compactions + 1);
+            // A writer may have begun from the snapshot before them.
+            let for_writers = metadata.ancestors(snapshot_id).take_while(is_new_compaction).count() + 1;
+            let count = usize::try_from(count).unwrap_or(usize::MAX).max(if terms.is_requested {
+                1
+            } else {
+                for_writers
+            });
             reached.extend(metadata.ancestors(snapshot_id).map(|snapshot| snapshot.id));
             let recent = metadata.ancestors(snapshot_id).enumerate();
             let recent = recent.take_while(|(at, it)| *at < count || clock.is_young(it.timestamp_ms, age));
-            let in_a_row = cap.unwrap_or(usize::MAX).max(count);
+            let in_a_row = cap.unwrap_or(usize::MAX).max(count).max(for_writers);
             kept.extend(
                 recent
                     .filter(|(at, it)| *at < in_a_row || restore_points.contains(&it.id))

@@ -12,6 +12,9 @@ use crate::error::invalid;
 /// a client that copies its parent's summary does not pass for one.
 pub const COMPACTION_MARK: &str = "floeberg.compaction";
 
+/// The summary field that says when such a snapshot was really made.
+pub const COMPACTED_AT: &str = "floeberg.compacted-at-ms";
+
 /// The summary field of such a snapshot that takes compactions back, for a writer that named the files which they
 /// replaced. It lists their ids.
 pub const UNDO_MARK: &str = "floeberg.undoes";
@@ -138,6 +141,49 @@ impl TableMetadata {
     pub fn check_requirements(&self, change: &TableChange, except: Option<&str>) -> Result<()> {
         let applies = |it: &&Requirement| except.is_none_or(|branch| it.on_branch(branch).is_none());
         change.requirements.iter().filter(applies).try_for_each(|requirement| requirement.check(&self.state))
+    }
+
+    /// The time for a snapshot that changes no row: that of the table's last change.
+    ///
+    /// DuckDB scans the last snapshot whose time is not after the start of its transaction, and commits on the newest.
+    /// It notices that they differ only if `last-updated-ms` is later than that start too, and then it reads an earlier
+    /// document, for which it may have no credentials. So upkeep moves neither time on. DuckDB does not order equal times.
+    pub fn upkeep_timestamp_ms(&self) -> i64 {
+        let after_head = self.snapshot_log().next_back().map(|entry| entry.timestamp_ms.saturating_add(1));
+        after_head.unwrap_or(i64::MIN).max(self.last_updated_ms())
+    }
+
+    /// When one of the server's own compactions was made.
+    pub fn compacted_at(&self, snapshot: &Snapshot) -> Option<i64> {
+        let noted = || self.summary(snapshot.id)?.get(COMPACTED_AT)?.parse().ok();
+        self.is_own_compaction(snapshot).then(|| noted().unwrap_or(snapshot.timestamp_ms))
+    }
+
+    /// A change without snapshots, such as a rollback, as if it had been made after the compactions that have overtaken
+    /// it. `None` if more has happened, or if it moves their branch anywhere but back.
+    pub fn past_compactions(&self, change: &TableChange) -> Option<TableChange> {
+        let (mut rebased, mut moved) =
+            (change.added_snapshots().next().is_none().then(|| change.clone())?, false);
+        for requirement in &mut rebased.requirements {
+            let Requirement::Ref { name, snapshot_id: Some(expected) } = requirement else { continue };
+            let head = self.refs().get(name.as_str())?.snapshot_id;
+            if head == *expected {
+                continue;
+            }
+            let mut earlier =
+                self.ancestors(head).skip_while(|it| it.id != *expected && self.is_own_compaction(it));
+            earlier.next().filter(|it| it.id == *expected)?;
+            let earlier: Vec<i64> = earlier.map(|it| it.id).collect();
+            let goes_elsewhere = |update: &Update| {
+                matches!(update, Update::History(HistoryUpdate::SetRef(branch, to))
+                    if branch == name && !earlier.contains(&to.snapshot_id))
+            };
+            if change.updates.iter().any(goes_elsewhere) {
+                return None;
+            }
+            (*expected, moved) = (head, true);
+        }
+        moved.then_some(rebased)
     }
 
     /// Whether a snapshot of this table bears the [`UNDO_MARK`].

@@ -17,9 +17,6 @@ use crate::list::{Edits, Output};
 use crate::location::check_placement;
 use crate::{CommitContext, Result};
 
-/// Java refuses a document whose time is a minute or more before that of its last snapshot.
-const MAX_LAG_MS: i64 = 59_000;
-
 impl TableMetadata {
     /// Checks the requirements of `change` and applies its updates. Returns `None` if they change nothing.
     ///
@@ -145,8 +142,9 @@ impl<'a> Draft<'a> {
             log_document(&mut state.metadata_log, entry, limit)?;
         }
         let logged_at = state.history.log.values().next_back().map_or(i64::MIN, |entry| entry.timestamp_ms);
+        // See `TableMetadata::upkeep_timestamp_ms`.
         state.last_updated_ms = match self.is_upkeep {
-            true => state.last_updated_ms.max(logged_at.saturating_sub(MAX_LAG_MS)),
+            true => state.last_updated_ms.max(logged_at),
             false => now_ms,
         };
         let Output { bytes, copied, .. } = state.write(&current, base.map_or(&[], |base| &base.json))?;

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use uuid::Uuid;
 
-pub use self::append::{COMPACTION_MARK, Chain, LoneAppend, Rebase, UNDO_MARK};
+pub use self::append::{COMPACTED_AT, COMPACTION_MARK, Chain, LoneAppend, Rebase, UNDO_MARK};
 pub use self::change::TableChange;
 pub use self::create::NewTable;
 use self::index::SnapshotIndex;

@@ -89,6 +89,9 @@ impl Merger {
         change: &TableChange,
         conflict: String,
     ) -> Result<Option<Merged>> {
+        if let Some(change) = metadata.past_compactions(change) {
+            return Ok(Some(Merged { change: Arc::new(change), files: Vec::new() }));
+        }
         let record = table.clone();
         let merges = Merges::of(metadata, &self.store.read(move |tx| Defaults::of(tx, &record)).await?);
         let merged = match change.lone_append() {
