@@ -95,3 +95,17 @@ def test_a_delete_that_clickhouse_files_under_the_wrong_spec(stage):
         Maintain(),
     )
     assert [ids(trial, engine) for engine in EMBEDDED] == [[0, 2]] * 3
+
+
+@pytest.mark.parametrize("value", ["6161", "ff80"], ids=["text", "not-text"])
+def test_binary_partition_values_that_clickhouse_declares_as_text(stage, value):
+    rows = f"SELECT toInt64(number) AS id, unhex('{value}') AS b FROM numbers(4)"
+    trial = replay(
+        stage,
+        Run("duckdb", "CREATE TABLE $t (id bigint, b blob) PARTITIONED BY (b)"),
+        Run("clickhouse", f"INSERT INTO $t {rows}", ids=range(4)),
+        Run("clickhouse", "ALTER TABLE $t DELETE WHERE id = 1", ids=[1], kind="Delete"),
+        Run("clickhouse", "ALTER TABLE $t DELETE WHERE id = 2", ids=[2], kind="Delete"),
+        Maintain(),
+    )
+    assert ids(trial, "clickhouse") == [0, 3]

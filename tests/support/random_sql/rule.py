@@ -13,6 +13,9 @@ from support.random_sql.sql import COUNT, LINEAGE
 
 # The others compare as IEEE 754 does.
 NAN_IS_GREATEST = ("duckdb", "spark", "spark-served")
+# PyIceberg cannot filter by a UUID that is a partition value. With DuckDB's manifests it finds no row, and with
+# Java's and the server's it raises this.
+UUID_PARTITION_ERROR = "not supported between instances of 'UUID' and 'bytes'"
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ class Rule:
             yield from self._rows(engine, before.rows, after.rows)
         if not isinstance(before.matches, Exception):
             if isinstance(after.matches, Exception):
-                yield f"{engine} can no longer filter the table: {after.matches}"
+                if UUID_PARTITION_ERROR not in str(after.matches):
+                    yield f"{engine} can no longer filter the table: {after.matches}"
                 return
             yield from self._matches(engine, before.matches, after.matches)
 
@@ -97,9 +101,8 @@ class Rule:
                 yield f"{engine} counted {old} rows, and now counts {new}; their writers read {meant}"
         for at, where in enumerate(self._filters):
             was, now = Counter(before[at]), Counter(after[at])
-            wrong = [
-                id_ for id_ in was | now if now[id_] not in (was[id_], self._selected(engine, where, id_))
-            ]
+            changed = (id_ for id_ in was | now if now[id_] != was[id_])
+            wrong = [id_ for id_ in changed if now[id_] != self._selected(engine, where, id_)]
             if wrong:
                 yield (
                     f"for {where}, {engine} found {sorted(before[at])}, and now finds {sorted(after[at])}; "
@@ -107,8 +110,10 @@ class Rule:
                 )
 
     def _selected(self, engine: str, where: Filter, id_: int) -> int | None:
-        """How many rows with this id the filter selects from what their writer read."""
+        """How many rows with this id the filter selects from what their writer read, or else this engine."""
         meant = self._meant(id_)
+        if meant is None:
+            meant = self._read(engine, id_)
         if meant is None:
             return None
         return sum(where.selects(row, nan_is_greatest=engine in NAN_IS_GREATEST) for row in meant)

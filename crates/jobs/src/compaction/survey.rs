@@ -33,11 +33,19 @@ impl<'a> Survey<'a> {
     }
 
     pub fn for_each_data_file(&mut self, mut each: impl FnMut(LiveFile, &DeleteIndex)) -> Result<()> {
-        Ok(self.listing.for_each_data_file(|data| {
-            self.frozen.extend(data.tuple.is_err().then_some(data.manifest));
+        let mut odd_specs = BTreeSet::new();
+        self.listing.for_each_data_file(|data| {
+            if data.tuple.is_err() {
+                self.frozen.insert(data.manifest);
+                odd_specs.insert(data.partition.0);
+            }
             each(data, &self.deletes);
             Ok(())
-        })?)
+        })?;
+        // Engines match deletes to data files by partition value, so neither side's may be written again alone.
+        let beside = self.deletes.all.iter().filter(|it| odd_specs.contains(&it.partition.0));
+        self.frozen.extend(beside.map(|it| it.manifest));
+        Ok(())
     }
 
     /// For each delete, whether it has to stay even if it applies to no data file.

@@ -136,7 +136,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Reads a value of any primitive type.
+    /// Reads a value of any primitive type. A string that is not UTF-8, as ClickHouse writes them, gives its bytes.
     pub fn scalar(&mut self, schema: &Schema) -> Result<Scalar<'a>> {
         Ok(match self.branch(schema)? {
             Schema::Null => Scalar::Null,
@@ -146,7 +146,10 @@ impl<'a> Cursor<'a> {
             Schema::Double => Scalar::Double(f64::from_le_bytes(self.array()?)),
             Schema::Bytes => Scalar::Bytes(self.sized()?),
             Schema::Fixed(size) => Scalar::Bytes(self.take(*size)?),
-            Schema::String => Scalar::String(utf8(self.sized()?)?),
+            Schema::String => {
+                let bytes = self.sized()?;
+                utf8(bytes).map_or(Scalar::Bytes(bytes), Scalar::String)
+            }
             Schema::Array(_) | Schema::Map(_) | Schema::Union(_) | Schema::Record(_) => {
                 return Err(Error::WrongType("a primitive"));
             }

@@ -70,7 +70,8 @@ impl Value {
             }
             (P::Float | P::Double, V::Float(value)) => Some(Self::Float((*value).into())),
             (P::Float | P::Double, V::Double(value)) => Some(Self::Float(*value)),
-            (P::String, V::String(text)) => Some(Self::Bytes(text.clone().into_bytes())),
+            // ClickHouse declares binary values as text.
+            (P::String | P::Binary, V::String(text)) => Some(Self::Bytes(text.clone().into_bytes())),
             (P::Uuid, V::String(text)) => uuid_bytes(text),
             (P::Decimal { .. } | P::String | P::Uuid | P::Fixed(_) | P::Binary, V::Bytes(bytes)) => {
                 Self::from_bound(kind, bytes)
