@@ -24,7 +24,7 @@ def speed(home: Path, options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     """The load generator measures its own server, which has no backup, and ours beside it as a peer."""
     for workload in WORKLOADS:
         with tempfile.TemporaryDirectory(dir=home) as folder, ExitStack() as cleanup:
-            minio = [ROOT / "scripts/minio", "start", f"{folder}/minio"]
+            minio = [str(ROOT / "scripts/minio"), "start", f"{folder}/minio"]
             os.environ["FLOEBERG_TEST_S3"] = subprocess.check_output(minio, text=True).strip()
             pid = int(Path(folder, "minio/pid").read_text())
             cleanup.callback(subprocess.run, [minio[0], "stop", minio[2]])

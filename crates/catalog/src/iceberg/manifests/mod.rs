@@ -8,7 +8,7 @@ use std::sync::Arc;
 use access::Permit;
 use metadata::key_in;
 use objects::{Object, Objects, index};
-use store::Store;
+use store::{Store, Tx};
 use uuid::Uuid;
 
 use self::listed::Listed;
@@ -19,6 +19,11 @@ use crate::{Reservation, Result};
 
 /// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
 const MAX_AVRO_BYTES: u64 = 256 << 20;
+
+/// A file of at most this size is parsed on the spot, which is quicker than handing it to another thread.
+const QUICK_AVRO_BYTES: u64 = 16 << 10;
+/// So many keys are looked up on the spot too.
+const QUICK_KEYS: usize = 8;
 
 /// Memory that is charged for each byte of a file: itself, a block inflated, and what is kept of it.
 pub(crate) const BYTES_PER_BYTE: u64 = 4;
@@ -48,11 +53,16 @@ impl Manifests {
         table: &Permit,
         keys: Vec<String>,
     ) -> Result<Vec<(String, Option<Object>)>> {
-        let id = table.id;
-        self.store.scan(move |tx| Ok(keys.iter().cloned().zip(index::held(tx, id, &keys)?).collect())).await
+        let (id, count) = (table.id, keys.len());
+        let find = move |tx: &mut Tx| Ok(keys.iter().cloned().zip(index::held(tx, id, &keys)?).collect());
+        match count {
+            0 => Ok(Vec::new()),
+            1..=QUICK_KEYS => self.store.read(find).await,
+            _ => self.store.scan(find).await,
+        }
     }
 
-    /// Gives the whole of a file to `parse`, on a thread that may block.
+    /// Gives the whole of a file to `parse`, where that holds up no other request.
     pub(crate) async fn parse_file<T: Send + 'static>(
         &self,
         reservation: &Reservation,
@@ -65,6 +75,7 @@ impl Manifests {
         }
         let extension = reservation.extend(object.size * BYTES_PER_BYTE).await?;
         match self.objects.read_all(object).await {
+            Ok(bytes) if object.size <= QUICK_AVRO_BYTES => Ok(Ok(parse(&bytes))),
             Ok(bytes) => {
                 let parse = move || {
                     let _extension = extension;
