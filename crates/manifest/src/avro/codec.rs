@@ -45,6 +45,16 @@ impl Codec {
         found.ok_or_else(|| Error::UnsupportedCodec(format!("{:.40}", String::from_utf8_lossy(name))))
     }
 
+    /// The most bytes that the format lets one packed byte stand for.
+    pub(super) fn best_ratio(self) -> usize {
+        match self {
+            Self::Null => 1,
+            Self::Snappy => 22,
+            Self::Deflate => 1032,
+            Self::Zstandard => 32 << 10,
+        }
+    }
+
     fn failed(self, cause: impl Display) -> Error {
         Error::Codec { codec: self.name(), cause: cause.to_string() }
     }

@@ -9,11 +9,13 @@ pub(super) const MAGIC: &[u8] = b"Obj\x01";
 /// The marker that ends the header and every block.
 pub(super) type SyncMarker = [u8; 16];
 
+type Metadata<'a> = Vec<(&'a [u8], &'a [u8])>;
+
 /// A container whose header has been read.
 #[derive(Debug)]
 pub struct Container<'a> {
     header: &'a [u8],
-    metadata: Vec<(&'a [u8], &'a [u8])>,
+    metadata: Metadata<'a>,
     schema: Schema,
     codec: Codec,
     pub(super) sync: SyncMarker,
@@ -23,20 +25,12 @@ pub struct Container<'a> {
 impl<'a> Container<'a> {
     /// Reads the header. `ids` identifies the fields that declare no `field-id`.
     pub fn parse(bytes: &'a [u8], ids: IdsByName) -> Result<Self> {
-        let mut cursor = Cursor::new(bytes.strip_prefix(MAGIC).ok_or(Error::NotAvro)?);
-        let mut metadata = Vec::new();
-        cursor.blocks(|cursor| {
-            if metadata.len() == limits::HEADER_KEYS {
-                return Err(Error::limit("keys in an Avro header", limits::HEADER_KEYS));
-            }
-            metadata.push((cursor.sized()?, cursor.sized()?));
-            Ok(())
-        })?;
+        let (metadata, mut cursor) = read_metadata(bytes)?;
         let sync = cursor.array()?;
         let (header, blocks) = bytes.split_at(bytes.len() - cursor.rest().len());
         let json = lookup(&metadata, "avro.schema").ok_or(Error::Damaged("the header has no schema"))?;
         let schema = Schema::parse(json, ids)?;
-        let codec = lookup(&metadata, "avro.codec").map_or(Ok(Codec::Null), Codec::from_name)?;
+        let codec = codec_of(&metadata)?;
         Ok(Self { header, metadata, schema, codec, sync, blocks })
     }
 
@@ -70,6 +64,31 @@ impl<'a> Container<'a> {
             total_bytes: 0,
         }
     }
+}
+
+/// Whether the blocks of a file cannot inflate to more than `limit` bytes, whatever they hold.
+pub fn inflates_within(bytes: &[u8], limit: usize) -> bool {
+    read_metadata(bytes).is_ok_and(|(metadata, rest)| {
+        codec_of(&metadata).is_ok_and(|codec| rest.rest().len().saturating_mul(codec.best_ratio()) <= limit)
+    })
+}
+
+/// The header's keys and values, and a cursor at the sync marker.
+fn read_metadata(bytes: &[u8]) -> Result<(Metadata<'_>, Cursor<'_>)> {
+    let mut cursor = Cursor::new(bytes.strip_prefix(MAGIC).ok_or(Error::NotAvro)?);
+    let mut metadata = Vec::new();
+    cursor.blocks(|cursor| {
+        if metadata.len() == limits::HEADER_KEYS {
+            return Err(Error::limit("keys in an Avro header", limits::HEADER_KEYS));
+        }
+        metadata.push((cursor.sized()?, cursor.sized()?));
+        Ok(())
+    })?;
+    Ok((metadata, cursor))
+}
+
+fn codec_of(metadata: &Metadata) -> Result<Codec> {
+    lookup(metadata, "avro.codec").map_or(Ok(Codec::Null), Codec::from_name)
 }
 
 /// The last of two equal keys wins, as in every reader that builds a map.

@@ -11,7 +11,7 @@ mod schema;
 mod writer;
 
 pub use codec::Codec;
-pub use container::{Container, Records};
+pub use container::{Container, Records, inflates_within};
 pub use cursor::{Cursor, Scalar};
 pub use schema::{Field, IdsByName, Schema};
 pub use writer::{Writer, put_bytes, put_long};

@@ -2,7 +2,7 @@
 
 use apache_avro::types::Value;
 use fastrand::Rng;
-use floeberg_manifest::avro::{Codec, Container, Cursor, Scalar, Schema, Writer};
+use floeberg_manifest::avro::{Codec, Container, Cursor, Scalar, Schema, Writer, inflates_within};
 use floeberg_manifest::{Result, Status, write};
 use serde_json::json;
 
@@ -162,6 +162,19 @@ fn every_codec_returns_blocks_larger_than_its_buffer() {
             "{codec:?}"
         );
     }
+}
+
+#[test]
+fn no_codec_inflates_past_the_bound_that_is_given_for_it() {
+    let zeros = vec![0; 8 << 20];
+    for codec in Codec::ALL {
+        let mut writer = Writer::new(r#""long""#, codec, &[]);
+        writer.block(zeros.len(), &zeros).unwrap();
+        let file = writer.finish();
+        assert!(!inflates_within(&file, zeros.len() - 1), "{codec:?}");
+        assert!(inflates_within(&file, 2 * zeros.len()), "{codec:?}");
+    }
+    assert!(!inflates_within(b"not Avro", usize::MAX));
 }
 
 #[test]

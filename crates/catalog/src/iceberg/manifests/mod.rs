@@ -20,8 +20,9 @@ use crate::{Reservation, Result};
 /// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
 const MAX_AVRO_BYTES: u64 = 256 << 20;
 
-/// A file of at most this size is parsed on the spot, which is quicker than handing it to another thread.
-const QUICK_AVRO_BYTES: u64 = 16 << 10;
+/// A file within these sizes, stored and inflated, is parsed on the spot: that is quicker than a change of threads.
+const QUICK_AVRO_BYTES: usize = 16 << 10;
+const QUICK_INFLATED_BYTES: usize = 2 << 20;
 /// So many keys are looked up on the spot too.
 const QUICK_KEYS: usize = 8;
 
@@ -30,6 +31,10 @@ pub(crate) const BYTES_PER_BYTE: u64 = 4;
 
 /// What a file names, and the object version that was read.
 type Named<T> = Result<(Uuid, Vec<T>), FileProblem>;
+
+fn is_quick(file: &[u8]) -> bool {
+    file.len() <= QUICK_AVRO_BYTES && manifest::avro::inflates_within(file, QUICK_INFLATED_BYTES)
+}
 
 /// Reads manifest lists and manifests.
 pub(crate) struct Manifests {
@@ -75,7 +80,7 @@ impl Manifests {
         }
         let extension = reservation.extend(object.size * BYTES_PER_BYTE).await?;
         match self.objects.read_all(object).await {
-            Ok(bytes) if object.size <= QUICK_AVRO_BYTES => Ok(Ok(parse(&bytes))),
+            Ok(bytes) if is_quick(&bytes) => Ok(Ok(parse(&bytes))),
             Ok(bytes) => {
                 let parse = move || {
                     let _extension = extension;
