@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -143,11 +143,15 @@ def peak_of(server: Server, name: str, rows: pa.Table) -> str:
     )
     for _ in range(4):
         parquet_files.append_file(table, body, len(rows))
-    assert maintain(server.restart(), f"bench.{name}", "--only", "compaction")["data files"] == (4, 1)
-    return f"{4 * len(rows):,} rows; peak memory {peak_megabytes(server):.0f} MB"
+    old = iceberg.data_files(table)
+    _, left = maintain(server.restart(), f"bench.{name}", "--only", "compaction")["data files"]
+    peak = peak_megabytes(server)
+    new = iceberg.data_files(iceberg.catalog(server.access).load_table(f"bench.{name}"))
+    assert set(old).isdisjoint(new), "a file was not rewritten"
+    return f"{4 * len(rows):,} rows in 4 files, then {left}; peak memory {peak:.0f} MB"
 
 
-def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -> list[tuple[str, str]]:
+def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -> Iterator[tuple[str, str]]:
     """The figures, by name. The server is restarted, so that its peak memory is the compaction's."""
     Rest(server.access).create_namespace("bench")
     size = fill(server, "ours", files, rows)
@@ -171,7 +175,7 @@ def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -
     session.sql(call.format("warm"))
     theirs = timed(lambda: session.sql(call.format("theirs")))
     assert answer == answer_after == query(server, "theirs")[1], "a compaction changed the rows"
-    return [
+    yield from [
         ("Table", f"{files} files, {size / 1e6:.0f} MB; {left} after compaction"),
         ("Floeberg", f"{ours:.1f} s; peak memory {peak:.0f} MB"),
         ("Spark's `rewrite_data_files`", f"{theirs:.1f} s; {theirs / ours:.1f}x as long"),
@@ -179,9 +183,9 @@ def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -
         ("p99 of commits", f"{idle:.1f} ms idle; {busy:.1f} ms while compacting; {busy / idle:.1f}x"),
         ("Commits while idle", idle_commits),
         ("Commits while compacting", busy_commits),
-        ("Values of 1 MB", peak_of(server, "large", large_values(max(1, rows // 40)))),
-        ("3,000 columns", peak_of(server, "wide", many_columns(rows // 2))),
     ]
+    yield "Values of 1 MB", peak_of(server, "large", large_values(max(1, rows // 40)))
+    yield "3,000 columns", peak_of(server, "wide", many_columns(rows // 2))
 
 
 def main() -> None:
@@ -198,10 +202,11 @@ def main() -> None:
         home = Path(directory).resolve()
         server = Server(home, ["--maintenance-quiet", "1d", "--maintenance-patience", "1d"]).start()
         try:
-            figures = measure(server, lambda: Spark(home, FAST), options.files, options.rows)
+            print("| Case | Result |\n|---|---|")
+            for name, value in measure(server, lambda: Spark(home, FAST), options.files, options.rows):
+                print(f"| {name} | {value} |", flush=True)
         finally:
             server.stop()
-    print("| Case | Result |\n|---|---|", *(f"| {name} | {value} |" for name, value in figures), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 //! Spares a connection a trip through the scheduler.
 //!
 //! Reading a request's body makes hyper wake the task that is doing the reading. The scheduler takes that for a task
-//! that yields, and wakes another thread to steal it, which costs a tenth of a small request.
+//! that yields, and wakes another thread to steal it, which costs a tenth or more of the loads that a server can
+//! answer in a second.
 
 use std::future::poll_fn;
 use std::pin::pin;
