@@ -17,8 +17,10 @@ ENOUGH_SEEDS = 5
 
 
 def seeds():
-    first, _, end = os.environ.get("FLOEBERG_ROWS_SEEDS", str(ENOUGH_SEEDS)).rpartition("..")
-    return range(int(first or 0), int(end))
+    spans = (
+        it.rpartition("..") for it in os.environ.get("FLOEBERG_ROWS_SEEDS", str(ENOUGH_SEEDS)).split(",")
+    )
+    return [seed for first, _, end in spans for seed in range(int(first or 0), int(end))]
 
 
 @pytest.fixture(scope="module")
