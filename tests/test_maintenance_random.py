@@ -111,3 +111,15 @@ def test_binary_partition_values_that_clickhouse_declares_as_text(stage, value):
         Maintain(),
     )
     assert ids(trial, "clickhouse") == [0, 3]
+
+
+def test_a_delete_whose_binary_partition_value_is_filed_under_a_spec_of_text(stage):
+    trial = replay(
+        stage,
+        Run("duckdb", "CREATE TABLE $t (id bigint, b blob, s string) PARTITIONED BY (b)"),
+        Run("pyiceberg", "t.append(rows(t, range(0, 30), {'b': ['80'], 's': ['x']}))", ids=range(30)),
+        Run("duckdb", "ALTER TABLE $t SET PARTITIONED BY (s)"),
+        Run("duckdb", "DELETE FROM $t WHERE id = 1", ids=[1]),
+        Maintain(),
+    )
+    assert [len(ids(trial, engine)) for engine in EMBEDDED] == [29] * 3

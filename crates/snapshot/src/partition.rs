@@ -112,6 +112,7 @@ pub fn bound(kind: &PrimitiveType, value: &Value) -> Vec<u8> {
 fn fits(kind: &PrimitiveType, value: &Value) -> bool {
     match (kind, value) {
         (PrimitiveType::Fixed(length), Value::Bytes(bytes)) => bytes.len() == *length as usize,
+        (PrimitiveType::String, Value::Bytes(bytes)) => std::str::from_utf8(bytes).is_ok(),
         (PrimitiveType::Decimal { precision, .. }, _) => {
             bound(kind, value).len() <= decimal_bytes(*precision)
         }
