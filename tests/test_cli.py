@@ -43,7 +43,7 @@ def test_every_command_has_an_example():
         text = floeberg(*command, "--help").stdout
         listed = re.search(r"^Commands:\n(.*?)\n\n", text, re.DOTALL | re.MULTILINE)
         if not listed:
-            assert f"floeberg {' '.join(command)}" in text.partition("Example:")[2], command
+            assert f"floeberg {' '.join(command)}" in text.partition("\nExample")[2], command
             return
         for name in set(re.findall(r"^  (\S+)", listed[1], re.MULTILINE)) - {"help"}:
             check(*command, name)

@@ -24,6 +24,8 @@ BUSY = (
     *("--backup-interval=1s", "--backup-retention=2s"),
 )
 PROPERTIES = {"history.expire.max-snapshot-age-ms": "2000"}
+# With so short a history, the snapshot that a commit builds on can expire under it. Then nothing was written.
+BASE_EXPIRED = ("409", "CommitFailed", "Cannot find starting snapshot")
 
 
 class Writer:
@@ -42,8 +44,7 @@ class Writer:
                 append(len(self.acknowledged), os.urandom(90_000 if self.attempted % 2 else 10).hex())
                 self.acknowledged.append(time.time())
             except Exception as error:
-                # An engine gives up on a commit that keeps losing to upkeep, and then nothing was written.
-                if not killed.is_set() and not any(word in str(error) for word in ("409", "CommitFailed")):
+                if not killed.is_set() and not any(word in str(error) for word in BASE_EXPIRED):
                     raise
                 append = None
 

@@ -219,7 +219,8 @@ def test_tables_look_after_themselves_across_a_kill_and_beside_a_damaged_one(sta
     catalog = iceberg.catalog(server.access)
     catalog.create_namespace("n")
     damaged = create(catalog, "n.damaged", "abcde")
-    iceberg.append_paths(damaged, [put(server, damaged, "data/damaged.parquet")])
+    # Enough of them that every pass, and not only the first, has a group to fail on.
+    iceberg.append_paths(damaged, [put(server, damaged, f"data/damaged-{at}.parquet") for at in range(5)])
     t = create(catalog, "n.t", "abcde", **{"history.expire.max-snapshot-age-ms": "1"})
     off = create(catalog, "n.off", "abcde")
     configure(server, "n.off", COMPACTION, "disabled")
