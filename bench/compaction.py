@@ -185,7 +185,7 @@ def measure(server: Server, spark: Callable[[], Spark], files: int, rows: int) -
         ("Commits while compacting", busy_commits),
     ]
     yield "Values of 1 MB", peak_of(server, "large", large_values(max(1, rows // 40)))
-    yield "3,000 columns", peak_of(server, "wide", many_columns(rows // 2))
+    yield "3,000 columns", peak_of(server, "wide", many_columns(rows // 8))
 
 
 def main() -> None:
