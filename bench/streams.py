@@ -42,7 +42,8 @@ def create(server: Server, db: DuckDBPyConnection, name: str, rows: int) -> Tabl
     columns = "id bigint, kind text, version bigint, amount double, note text"
     db.execute(f"CREATE TABLE lake.bench.{name} ({columns})")
     insert(db, name, 0, rows)
-    return iceberg.catalog(server.access).load_table(f"bench.{name}")
+    table: Table = iceberg.catalog(server.access).load_table(f"bench.{name}")
+    return table
 
 
 def live_files(table: Table) -> int:

@@ -13,8 +13,8 @@ from support.random_sql.sql import COUNT, LINEAGE
 
 # The others compare as IEEE 754 does.
 NAN_IS_GREATEST = ("duckdb", "spark", "spark-served")
-# PyIceberg cannot filter by a UUID that is a partition value. With DuckDB's manifests it finds no row, and with
-# Java's and the server's it raises this.
+# PyIceberg cannot filter by a UUID that is a partition value. With DuckDB's manifests it finds no row,
+# and with Java's and the server's it raises this.
 UUID_PARTITION_ERROR = "not supported between instances of 'UUID' and 'bytes'"
 
 
