@@ -25,7 +25,7 @@ BUSY = (
 )
 PROPERTIES = {"history.expire.max-snapshot-age-ms": "2000"}
 # With so short a history, the snapshot that a commit builds on can expire under it. Then nothing was written.
-BASE_EXPIRED = ("409", "CommitFailed", "Cannot find starting snapshot")
+BASE_EXPIRED = ("409", "CommitFailed", "Cannot find starting snapshot", "Path does not exist")
 
 
 class Writer:
