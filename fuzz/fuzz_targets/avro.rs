@@ -18,11 +18,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-/// Whenever a manifest can be decoded, the quick reader that guards live files must see the same files.
+/// Whenever a manifest can be decoded, the walk that guards live files, which skips metrics, must see the same files.
 fn read(file: &[u8]) {
     let listed = manifest::read_list(file).ok().and_then(|mut list| list.pop());
     let mut quick = Vec::new();
-    let quick_result = manifest::live_paths(file, |path| quick.push(path.to_owned()));
+    let quick_result = manifest::walk::live_files(file, |file| quick.push(file.path));
     let Ok(manifest) = Manifest::parse(file) else { return };
     let Ok(mut entries) = manifest.entries(Columns::All).collect::<Result<Vec<_>, _>>() else { return };
     quick_result.unwrap();

@@ -11,7 +11,6 @@ mod error;
 mod inherit;
 pub mod limits;
 mod list;
-mod live;
 mod manifest;
 pub mod puffin;
 pub mod relocate;
@@ -22,6 +21,5 @@ pub use entry::{ByColumn, DataFile, Entry, FileContent, Metrics, PATH_COLUMNS, P
 pub use error::{Error, Result};
 pub use inherit::Inheritance;
 pub use list::{FieldSummary, ManifestContent, ManifestFile, read_list};
-pub use live::live_paths;
 pub use manifest::{Columns, Entries, Manifest};
 pub use walk::Walk;

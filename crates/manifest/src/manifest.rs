@@ -198,6 +198,9 @@ pub(crate) fn by_column<'a, T>(
     columns: Columns<'_>,
     read: impl Fn(&mut Cursor<'a>, &Schema) -> Result<Option<T>>,
 ) -> Result<ByColumn<T>> {
+    if matches!(columns, Columns::Only(wanted) if wanted.is_empty()) {
+        return cursor.skip(schema).map(|()| Vec::new().into());
+    }
     let pairs = cursor.items(schema, |cursor, pair| {
         let [key, value] = cursor.record(pair)? else { return Err(Error::WrongType("a key and a value")) };
         match cursor.int(&key.schema)?.filter(|&column| columns.contains(column)) {

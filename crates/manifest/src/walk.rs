@@ -1,9 +1,9 @@
 //! The way from a snapshot through its manifests to its files.
 //!
 //! A caller that can block implements [`Walk`]. One that fetches each file by itself, as a scan's planner does,
-//! takes the same steps with [`listed`], [`unlisted`] and [`entries`].
+//! takes the same steps with [`listed`], [`unlisted`], and [`entries`] or [`live_files`].
 
-use crate::{Columns, Entry, Error, Inheritance, Manifest, ManifestFile, Result, read_list};
+use crate::{Columns, DataFile, Entry, Error, Inheritance, Manifest, ManifestFile, Result, read_list};
 
 /// The manifests in a list. A list of no bytes names none.
 pub fn listed(list: &[u8]) -> Result<Vec<ManifestFile>> {
@@ -30,6 +30,18 @@ pub fn entries<'a>(
         entry.sequence_number.get_or_insert(sequence_number);
         Ok(entry)
     }))
+}
+
+/// Gives `each` the file of every ADDED and EXISTING entry, for a caller that needs nothing inherited and no metrics.
+/// After an error, what it saw is incomplete.
+pub fn live_files(manifest: &[u8], mut each: impl FnMut(DataFile)) -> Result<()> {
+    for entry in Manifest::parse(manifest)?.entries(Columns::NONE) {
+        let entry = entry?;
+        if entry.status.is_live() {
+            each(entry.file);
+        }
+    }
+    Ok(())
 }
 
 /// Whatever can fetch a table's manifest lists and manifests can walk them.

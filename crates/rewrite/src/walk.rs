@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use manifest::relocate::{self, Layout, Listed};
-use manifest::{Columns, FileContent, Manifest, ManifestContent, ManifestFile, Status};
+use manifest::walk::live_files;
+use manifest::{FileContent, ManifestContent, ManifestFile, Status};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -99,7 +100,7 @@ impl<'a> Walk<'a> {
         let mut manifests = named.concat();
         manifests.extend(start.manifests.iter().filter(|path| skip(path)).cloned());
         parallel::map(self.progress, "Reading the start version's manifests", &manifests, |path| {
-            optional(self.source.with(path, |bytes| Ok(manifest::live_paths(&bytes, |file| _ = skip(file))?)))
+            optional(self.source.with(path, |bytes| Ok(live_files(&bytes, |file| _ = skip(&file.path))?)))
         })?;
         start.statistics.iter().for_each(|(path, _)| _ = skip(path));
         Ok(())
@@ -172,16 +173,14 @@ impl<'a> Walk<'a> {
     ) -> Result<()> {
         let manifests: Vec<_> =
             manifests.iter().filter(|it| it.content == ManifestContent::Deletes).collect();
-        let (formats, no_columns) = (Mutex::new(HashMap::new()), Default::default());
+        let formats = Mutex::new(HashMap::new());
         parallel::map(self.progress, "Reading delete manifests", &manifests, |manifest| {
             self.source.with(&manifest.path, |bytes| {
-                for entry in Manifest::parse(&bytes)?.entries(Columns::Only(&no_columns)) {
-                    let entry = entry?;
-                    if entry.status.is_live() && entry.file.content == FileContent::PositionDeletes {
-                        formats.lock().insert(entry.file.path, entry.file.format);
+                Ok(live_files(&bytes, |file| {
+                    if file.content == FileContent::PositionDeletes {
+                        formats.lock().insert(file.path, file.format);
                     }
-                }
-                Ok(())
+                })?)
             })
         })?;
         let files: Vec<_> =

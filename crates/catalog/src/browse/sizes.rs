@@ -1,7 +1,7 @@
 //! How large a table's data files are, from the manifests of its current snapshot.
 
 use access::Permit;
-use manifest::{Columns, FileContent, Manifest};
+use manifest::FileContent;
 use metadata::{Snapshot, key_in};
 
 use super::Browser;
@@ -81,12 +81,11 @@ impl Browser {
 
 fn count(manifest: &[u8]) -> manifest::Result<Counts> {
     let mut counts = Counts::default();
-    for entry in Manifest::parse(manifest)?.entries(Columns::NONE) {
-        let entry = entry?;
-        if entry.status.is_live() && entry.file.content == FileContent::Data {
-            counts[SIZE_BOUNDS.partition_point(|bound| *bound <= entry.file.size)] += 1;
+    manifest::walk::live_files(manifest, |file| {
+        if file.content == FileContent::Data {
+            counts[SIZE_BOUNDS.partition_point(|bound| *bound <= file.size)] += 1;
         }
-    }
+    })?;
     Ok(counts)
 }
 

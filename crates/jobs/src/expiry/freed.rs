@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use catalog::maintenance::{Change, Tally};
-use manifest::Walk;
+use manifest::{Walk, walk};
 use metadata::{Snapshot, TableMetadata, key_in};
 
 use crate::task::Task;
@@ -86,7 +86,7 @@ impl Reach<'_> {
             named.retain(|manifest| add(manifest));
             for manifest in named {
                 table
-                    .parse(&manifest, |bytes| Ok(manifest::live_paths(bytes, |file| _ = add(file))?))
+                    .parse(&manifest, |bytes| Ok(walk::live_files(bytes, |file| _ = add(&file.path))?))
                     .or_else(|error| unread(error.into()))?;
             }
         }

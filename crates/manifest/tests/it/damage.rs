@@ -29,12 +29,12 @@ fn a_cut_inside_the_header_or_a_block_is_noticed() {
     let file = write::manifest(&[(Status::Added, "a")], 1);
     let header = Container::parse(&file, &[]).unwrap().header().len();
     for length in (0..file.len()).filter(|&length| length != header) {
-        assert!(live_paths(&file[..length], |_| ()).is_err(), "cut at {length}");
+        assert!(walk::live_files(&file[..length], drop).is_err(), "cut at {length}");
     }
 }
 
 #[test]
-fn the_fast_reader_agrees_with_the_full_one_on_mutated_files() {
+fn skipping_metrics_gives_the_same_live_files_of_mutated_manifests() {
     let source = full_manifest(|id| id.into());
     let source = Container::parse(&source, &[]).unwrap();
     let schema = std::str::from_utf8(source.metadata("avro.schema").unwrap()).unwrap();
@@ -50,7 +50,7 @@ fn the_fast_reader_agrees_with_the_full_one_on_mutated_files() {
             let reach = if rng.bool() { record.len() } else { file.len() };
             file[whole.len() - rng.usize(1..=reach)] = rng.u8(..);
             let mut fast = Vec::new();
-            let outcome = live_paths(&file, |path| fast.push(path.to_owned()));
+            let outcome = walk::live_files(&file, |file| fast.push(file.path));
             let full =
                 Manifest::parse(&file).and_then(|m| m.entries(Columns::All).collect::<Result<Vec<_>>>());
             if let Ok(entries) = full {

@@ -133,7 +133,7 @@ fn reads_every_field_of_an_entry_by_id_or_by_name() {
         assert_eq!(narrow.unwrap().unwrap().file.metrics, Metrics::default());
 
         let mut live = Vec::new();
-        live_paths(&bytes, |path| live.push(path.to_owned())).unwrap();
+        walk::live_files(&bytes, |file| live.push(file.path)).unwrap();
         assert_eq!(live, ["s3://b/d.puffin"]);
     }
 }
@@ -183,14 +183,14 @@ fn deleted_entries_are_not_live() {
     let manifest =
         write::manifest(&[(Status::Added, "a"), (Status::Deleted, "d"), (Status::Existing, "e")], 1);
     let mut live = Vec::new();
-    live_paths(&manifest, |path| live.push(path.to_owned())).unwrap();
+    walk::live_files(&manifest, |file| live.push(file.path)).unwrap();
     assert_eq!(live, ["a", "e"]);
 }
 
 #[test]
 fn one_kind_of_file_does_not_pass_for_the_other() {
     assert_eq!(read_list(&write::manifest(&[(Status::Added, "a")], 1)), Err(Error::Missing("manifest_path")));
-    assert_eq!(live_paths(&write::list(&[("m", 1)], 1), |_| ()), Err(Error::Missing("status")));
+    assert_eq!(walk::live_files(&write::list(&[("m", 1)], 1), drop), Err(Error::Missing("status")));
 }
 
 #[test]

@@ -52,8 +52,8 @@ impl Manifests {
         let location = table.location();
         let read = move |bytes: &[u8]| {
             let mut names = Vec::new();
-            manifest::live_paths(bytes, |path| {
-                names.push(key_in(&location, path).unwrap_or(path).to_owned())
+            manifest::walk::live_files(bytes, |file| {
+                names.push(key_in(&location, &file.path).unwrap_or(&file.path).to_owned())
             })?;
             names.sort_unstable();
             Ok(names)

@@ -121,7 +121,7 @@ impl Manifests {
         let location = table.location();
         self.named_by(reservation, manifest, move |bytes| {
             let mut files = Vec::new();
-            manifest::live_paths(bytes, |path| files.extend(key_in(&location, path).map(&keep)))?;
+            manifest::walk::live_files(bytes, |file| files.extend(key_in(&location, &file.path).map(&keep)))?;
             files.sort_unstable();
             files.dedup();
             Ok(files)

@@ -3,11 +3,10 @@
 //! DuckDB omits it. Other writers only add to their parent's, so it would never come back, and ClickHouse
 //! refuses to insert after a snapshot without it. No commit fails for this: in doubt, the field stays out.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use access::Permit;
-use manifest::{Columns, Manifest};
 use metadata::{Snapshot, TableChange, TableMetadata, key_in};
 
 use super::Manifests;
@@ -121,10 +120,7 @@ impl Manifests {
 
 /// The size of a manifest's live files. A deletion vector counts as its own part of the file that holds it.
 fn live_size(manifest: &[u8]) -> Result<i64, NoTotal> {
-    let no_metrics = BTreeSet::new();
-    Manifest::parse(manifest)?.entries(Columns::Only(&no_metrics)).try_fold(0i64, |total, entry| {
-        let entry = entry?;
-        let size = entry.file.content_size.unwrap_or(entry.file.size);
-        total.checked_add(if entry.status.is_live() { size } else { 0 }).ok_or(NoTotal::Overflow)
-    })
+    let mut total = 0_i128;
+    manifest::walk::live_files(manifest, |file| total += i128::from(file.content_size.unwrap_or(file.size)))?;
+    total.try_into().map_err(|_| NoTotal::Overflow)
 }

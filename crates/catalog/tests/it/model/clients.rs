@@ -14,7 +14,7 @@ pub async fn rows(node: &Node, seen: &Seen) -> Result<Vec<i64>> {
     let (mut files, mut rows) = (Vec::new(), Vec::new());
     for (path, _) in node.manifests(seen, snapshot).await? {
         let manifest = node.read(&seen.table, &seen.key(&path)).await?;
-        manifest::live_paths(&manifest, |path| files.push(seen.key(path))).unwrap();
+        manifest::walk::live_files(&manifest, |file| files.push(seen.key(&file.path))).unwrap();
     }
     for key in files {
         let text = String::from_utf8(node.read(&seen.table, &key).await?).unwrap();
