@@ -1,6 +1,6 @@
 //! What is worth rewriting.
 //!
-//! Files merge in tiers: one joins a merge only if the smaller ones add up to half its size, so a row is rewritten a
+//! Files merge in tiers: one joins a merge only if that makes it grow by a good factor, so a row is rewritten a
 //! few times on its way to a file of the target size, however slowly the table grows. A large file with few deleted rows
 //! stays too, and only its deletes are merged.
 
@@ -14,12 +14,17 @@ pub(super) struct Thresholds {
     pub files: usize,
     /// A file up to this size costs too little to be kept out of a merge.
     trifle_bytes: u64,
+    /// A file joins a merge once the smaller ones add up to this many halves of its size. One half is enough if the
+    /// result is no longer small, since that is the file's last merge.
+    halves: u64,
     /// Whether one deleted row makes its file worth rewriting.
     purges: bool,
 }
 
-pub(super) const IN_BACKGROUND: Thresholds = Thresholds { files: 5, trifle_bytes: 256 << 10, purges: false };
-pub(super) const ON_REQUEST: Thresholds = Thresholds { files: 2, trifle_bytes: 8 << 20, purges: true };
+pub(super) const IN_BACKGROUND: Thresholds =
+    Thresholds { files: 5, trifle_bytes: 256 << 10, halves: 4, purges: false };
+pub(super) const ON_REQUEST: Thresholds =
+    Thresholds { files: 2, trifle_bytes: 8 << 20, halves: 1, purges: true };
 
 #[derive(Clone, Copy)]
 pub(super) struct Rules<'a> {
@@ -41,7 +46,11 @@ impl Rules<'_> {
     }
 
     pub fn is_small(&self, input: &Input) -> bool {
-        self.size(input) < self.layout.target_size / 4 * 3
+        !self.fills_a_file(self.size(input))
+    }
+
+    fn fills_a_file(&self, bytes: u64) -> bool {
+        bytes >= self.layout.target_size / 4 * 3
     }
 
     fn is_oversized(&self, file: &DataFile) -> bool {
@@ -73,10 +82,12 @@ impl Rules<'_> {
         sizes.sort_unstable();
         let (mut smaller, mut largest) = (0_u64, None);
         for size in sizes {
-            if size <= self.thresholds.trifle_bytes.max(smaller.saturating_mul(2)) {
+            let merged = smaller.saturating_add(size);
+            let halves = if self.fills_a_file(merged) { 1 } else { self.thresholds.halves };
+            if size <= self.thresholds.trifle_bytes.max(smaller.saturating_mul(2) / halves) {
                 largest = Some(size);
             }
-            smaller = smaller.saturating_add(size);
+            smaller = merged;
         }
         inputs.extract_if(.., |it| Some(self.size(it)) <= largest || self.needs_rewrite(it)).collect()
     }
@@ -88,8 +99,7 @@ impl Rules<'_> {
     }
 
     pub fn is_worthwhile(&self, inputs: &[Input]) -> bool {
-        let is_enough =
-            inputs.len() >= self.thresholds.files || self.bytes(inputs) >= self.layout.target_size / 4 * 3;
+        let is_enough = inputs.len() >= self.thresholds.files || self.fills_a_file(self.bytes(inputs));
         (is_enough && self.gains(inputs)) || inputs.iter().any(|input| self.needs_rewrite(input))
     }
 
