@@ -99,8 +99,8 @@ def test_beyond_the_cap_a_restore_point_stays_and_no_snapshot_gets_another_paren
     for step in range(24):
         table.append(rows(str(step)))
         parents[table.current_snapshot().snapshot_id] = table.current_snapshot().parent_snapshot_id
-    # An hour may begin during the test, and bring a second restore point.
-    eventually(lambda: len(table.refresh().snapshots()) <= 12)
+    # Upkeep looks at every eighth snapshot. The few after its last look wait for quiet.
+    eventually(lambda: len(table.refresh().snapshots()) < 16)
     kept = {it.snapshot_id: it.parent_snapshot_id for it in table.snapshots()}
     assert kept.items() <= parents.items() and kept.keys() >= set(list(parents)[-10:])
     assert iceberg.values(table, next(iter(parents))) == ["0"]
