@@ -15,7 +15,7 @@ use crate::{Error, Objects, backup, blocking};
 /// Blobs per transaction.
 const BATCH: usize = 128;
 /// Fewer of those that may be in the store, whose pages are freed in that transaction.
-const RELEASED_BATCH: u64 = 32;
+const RELEASED_BATCH: u64 = 16;
 /// Files without a row for which every object's row is read once.
 const STRAYS: usize = 100_000;
 /// How long a claim stays after its blob has gone, to refuse an upload that was still running.

@@ -6,6 +6,7 @@
 //! open comes from a budget apart, through [`Reservation::extend`], and whoever holds that waits for nothing more.
 
 mod body;
+mod cores;
 mod pool;
 
 use std::sync::Arc;
@@ -13,9 +14,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::sync::OwnedSemaphorePermit;
 
 pub use self::body::Buffer;
 pub(crate) use self::body::hold;
+use self::cores::Cores;
 pub use self::pool::Holder;
 use self::pool::{Grant, Pool};
 use crate::{Error, Result};
@@ -26,6 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const TRANSFER_PATIENCE: Duration = Duration::from_secs(30);
 /// Charges up to this have a lane of their own, so that they never queue behind large ones.
 const SMALL_BYTES: u64 = 4 << 20;
+/// Documents that take more than this are worked on in their principal's share of the cores.
+const HEAVY_BYTES: u64 = 1 << 20;
 /// A body or a file this small costs no more than its connection's buffers, and needs no admission.
 pub(crate) const FREE_BYTES: u64 = 64 << 10;
 
@@ -38,11 +43,13 @@ pub struct Memory {
     plans: Budget,
     documents: Budget,
     manifests: Arc<Budget>,
+    cores: Cores,
 }
 
 /// Reserved memory, given back on drop.
 pub struct Reservation {
     grant: Option<Grant>,
+    turn: Option<OwnedSemaphorePermit>,
     holder: Holder,
     manifests: Arc<Budget>,
 }
@@ -63,6 +70,7 @@ impl Memory {
             plans: Budget::with_lanes(bytes / 2),
             documents: Budget::with_lanes(bytes - bytes / 4),
             manifests: Arc::new(Budget::with_lanes(bytes / 4)),
+            cores: Cores::new(std::thread::available_parallelism().map_or(1, usize::from)),
         }
     }
 
@@ -92,7 +100,9 @@ impl Memory {
 
     /// Reserves memory for the documents of one operation, which must not hold any yet.
     pub(crate) async fn reserve(&self, holder: impl Into<Holder>, bytes: u64) -> Result<Reservation> {
-        self.take(&self.documents, holder.into(), bytes).await
+        let holder = holder.into();
+        let turn = if bytes > HEAVY_BYTES { self.cores.turn(holder).await } else { None };
+        Ok(Reservation { turn, ..self.take(&self.documents, holder, bytes).await? })
     }
 
     /// The reservation of an operation that holds no document, and only opens manifests.
@@ -114,11 +124,12 @@ impl Memory {
     }
 
     async fn take(&self, budget: &Budget, holder: Holder, bytes: u64) -> Result<Reservation> {
+        self.cores.note(holder);
         Ok(self.reservation(holder, Some(budget.reserve(holder, bytes, bytes).await?)))
     }
 
     fn reservation(&self, holder: Holder, grant: Option<Grant>) -> Reservation {
-        Reservation { grant, holder, manifests: self.manifests.clone() }
+        Reservation { grant, turn: None, holder, manifests: self.manifests.clone() }
     }
 }
 
@@ -185,6 +196,7 @@ impl Reservation {
     /// Keeps as much as `bytes` take for as long as they live, such as until a reply has been sent.
     pub(crate) fn shrink_around(mut self, bytes: Bytes) -> Bytes {
         self.grant.iter_mut().for_each(|grant| grant.shrink_to(bytes.len() as u64));
+        self.turn = None;
         hold(self, bytes)
     }
 }

@@ -19,7 +19,7 @@ use crate::lance::Datasets;
 use crate::{Clock, Error, Metrics, Result, Settings};
 
 /// Rows per transaction, few enough that commits do not wait long behind one.
-const BATCH: usize = 256;
+const BATCH: usize = 128;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// How long an upload may go without a new part, as on AWS.
 const UPLOAD_LIFETIME: Duration = DAY.saturating_mul(3);
