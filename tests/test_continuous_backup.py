@@ -160,7 +160,7 @@ def test_an_outage_holds_up_nothing_and_the_backup_catches_up(backup):
         for _ in range(10):
             state = put(table, "overwritten")
         eventually(lambda: len(blob_files(server.data)) == 1 and metrics(server)["backup_lag_seconds"] > 2)
-        assert "the backup is away" in server.log()
+        assert "the backup cannot be used" in server.log()
         link.up = True
         caught_up(server)
         assert len(backup.files("continuous/blobs")) < 10

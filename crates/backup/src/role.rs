@@ -117,7 +117,7 @@ impl Supervisor {
     }
 
     async fn watch(&self, promotions: &mut mpsc::Receiver<Promotion>) {
-        let mut trouble = self.trouble("the backup is away, and will catch up");
+        let mut trouble = self.trouble("the backup cannot be used, and will catch up once it can");
         loop {
             trouble.note(&self.look().await);
             if let Err(error) = self.shipper.guards.delete_delayed().await {
@@ -200,7 +200,9 @@ impl Supervisor {
                 log.hand_over().await
             }
             (Method::Log(_), None) if last => {
-                tracing::warn!("the backup is away, and lacks the last changes; the next start sends them");
+                tracing::warn!(
+                    "the backup cannot be used, and lacks the last changes; the next start sends them"
+                );
                 Ok(())
             }
             (Method::Scheduled(scheduled), Some(Standing::Owner(epoch))) => tokio::select! {
