@@ -46,6 +46,12 @@ def create(server: Server, db: DuckDBPyConnection, name: str, rows: int) -> Tabl
     return table
 
 
+def reopened(server: Server, db: DuckDBPyConnection) -> DuckDBPyConnection:
+    """DuckDB 1.5 keeps the vended credentials of every statement, and searches them all for each file."""
+    db.close()
+    return duck.connect(server.access)
+
+
 def live_files(table: Table) -> int:
     head = table.refresh().current_snapshot()
     manifests = head.manifests(table.io) if head else []
@@ -69,7 +75,7 @@ def assert_engines_agree(server: Server, spark: Spark, table: Table, expected: t
 
 
 def stream(server: Server, spark: Callable[[], Spark], seconds: int, rows: int) -> Figures:
-    """Three inserts and one update a second, in one DuckDB that has no storage secret and never retries."""
+    """Three inserts and one update a second, in a DuckDB that has no storage secret and never retries."""
     db, source, most_files = duck.connect(server.access), random.Random(0), 0
     table, period = create(server, db, "stream", rows), max(1, seconds // 20)
     size, times = size_of(table), defaultdict[tuple[str, int], list[float]](list)
@@ -82,6 +88,8 @@ def stream(server: Server, spark: Callable[[], Spark], seconds: int, rows: int) 
 
     began = time.monotonic()
     for second in range(seconds):
+        if second % period == 0:
+            db = reopened(server, db)
         for quarter in range(4):
             time.sleep(max(0, began + second + quarter / 4 - time.monotonic()))
             if quarter < 3:
@@ -119,6 +127,7 @@ def amplification(server: Server, appends: int, rows: int) -> Figures:
     table = create(server, db, "tiers", rows)
     size, appended, written = size_of(table), 0, 0
     for at in range(appends):
+        db = db if at % 100 else reopened(server, db)
         insert(db, "tiers", rows + 1000 * at, 1000)
         time.sleep(0.05)
     for snapshot in sorted(table.refresh().snapshots(), key=lambda it: it.sequence_number or 0)[1:]:
@@ -144,12 +153,13 @@ def cpu_seconds(server: Server) -> float:
 
 def first_delete(server: Server, snapshots: int) -> Figures:
     """A delete has to know the table's live files, and after a start nothing is known."""
-    bucket, _ = aws.split(create(server, duck.connect(server.access), "long", 1).location())
+    db = duck.connect(server.access)
+    bucket, _ = aws.split(create(server, db, "long", 1).location())
     costs, made = [], 1
     for count in (snapshots // 10, snapshots):
-        with duck.connect(server.access) as db:
-            for at in range(made, count):
-                insert(db, "long", at, 1)
+        for at in range(made, count):
+            db = db if at % 100 else reopened(server, db)
+            insert(db, "long", at, 1)
         made, s3 = count, aws.client(server.restart().access)
         s3.put_object(Bucket=bucket, Key="unused", Body=b"")
         time.sleep(3)
