@@ -35,6 +35,7 @@ GROUPS = {
     "copies": ["backup"],
     "spark": ["rewrite_path", "compaction"],
     "streams": ["stream", "amplification", "first_delete"],
+    "rows": ["batches", "bulk", "upserts"],
 }
 PARTS = [part for parts in GROUPS.values() for part in parts]
 # Each peer that installs from a registry, with the parts that it is measured in.
@@ -199,10 +200,12 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")
         outcomes.append(beside_spark(part, home, options))
         print()
-    if parts := chosen("streams"):
-        print("### Streams\n")
-        arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]
-        outcomes.append(run([sys.executable, ROOT / "bench" / "streams.py", *parts, *arguments]))
+    for group in ("streams", "rows"):
+        if parts := chosen(group):
+            print(f"### {group.capitalize()}\n")
+            arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]
+            outcomes.append(run([sys.executable, ROOT / "bench" / f"{group}.py", *parts, *arguments]))
+            print()
     return all(outcomes)
 
 

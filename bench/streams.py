@@ -125,12 +125,14 @@ def amplification(server: Server, appends: int, rows: int) -> Figures:
     """All that compaction wrote, manifests included, beside the data files that were appended."""
     db = duck.connect(server.access)
     table = create(server, db, "tiers", rows)
-    size, appended, written = size_of(table), 0, 0
+    # DuckDB loads it in files of 11 MB, whose merge is no work of the appends.
+    server.run("maintain", "bench.tiers", "--only", "compaction")
+    size, loaded, appended, written = size_of(table), len(table.refresh().snapshots()), 0, 0
     for at in range(appends):
         db = db if at % 100 else reopened(server, db)
         insert(db, "tiers", rows + 1000 * at, 1000)
         time.sleep(0.05)
-    for snapshot in sorted(table.refresh().snapshots(), key=lambda it: it.sequence_number or 0)[1:]:
+    for snapshot in sorted(table.refresh().snapshots(), key=lambda it: it.sequence_number or 0)[loaded:]:
         own = [it for it in snapshot.manifests(table.io) if it.added_snapshot_id == snapshot.snapshot_id]
         entries = (entry for manifest in own for entry in manifest.fetch_manifest_entry(table.io))
         data = sum(

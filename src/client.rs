@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use auth::Secret;
 use auth::sigv4::{Signer, sha256_hex};
 use bytes::Bytes;
@@ -27,6 +27,27 @@ pub struct Client {
     http: reqwest::Client,
     endpoint: String,
     signer: Signer,
+}
+
+/// The server's answer that it did not do something.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+struct Refusal {
+    status: StatusCode,
+    text: String,
+}
+
+/// Whether the server has said that the request was at fault, and so did nothing.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refusal>().is_some_and(|it| it.status.is_client_error())
+}
+
+/// `None` if the server refused with this `status`.
+pub fn unless<T>(status: StatusCode, outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.status == status) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 impl Client {
@@ -114,8 +135,18 @@ impl Client {
         Ok(stream::try_unfold(self.json_call(method, &own(route), String::new()).await?, next))
     }
 
+    /// Puts bytes at one of Floeberg's own routes.
+    pub async fn upload(&self, route: &str, content_type: &'static str, body: Bytes) -> Result<()> {
+        self.checked(self.send(Method::PUT, &own(route), "s3tables", content_type, body).await?)
+            .await
+            .map(drop)
+    }
+
     async fn json_call(&self, method: Method, target: &str, body: String) -> Result<Response> {
-        let reply = self.send(method, target, "s3tables", "application/json", body).await?;
+        self.checked(self.send(method, target, "s3tables", "application/json", body).await?).await
+    }
+
+    async fn checked(&self, reply: Response) -> Result<Response> {
         let status = reply.status();
         if !status.is_success() {
             let in_header = reply.headers().get("x-amzn-errortype").cloned();
@@ -124,11 +155,8 @@ impl Client {
             let kind = error["type"].as_str().or_else(|| in_header.as_ref()?.to_str().ok());
             let message = error["message"].as_str().unwrap_or(status.as_str());
             let says_what_to_do = message.contains("`floeberg ");
-            bail!(
-                "{}{}",
-                printable(message),
-                next_step(kind.filter(|_| !says_what_to_do).unwrap_or_default())
-            );
+            let text = printable(message) + next_step(kind.filter(|_| !says_what_to_do).unwrap_or_default());
+            return Err(Refusal { status, text }.into());
         }
         Ok(reply)
     }
@@ -162,13 +190,14 @@ impl Client {
         target: &str,
         service: &str,
         content_type: &'static str,
-        body: String,
+        body: impl Into<Bytes>,
     ) -> Result<Response> {
+        let body = body.into();
         let url = format!("{}{target}", self.endpoint);
         let uri = url.parse().with_context(|| format!("AWS_ENDPOINT_URL is not a URL: {}", self.endpoint))?;
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
         let signer = Signer { service: service.into(), ..self.signer.clone() };
-        signer.sign(&method, &uri, &mut headers, &sha256_hex(body.as_bytes()), Clock::default().now())?;
+        signer.sign(&method, &uri, &mut headers, &sha256_hex(&body), Clock::default().now())?;
         let sent = self.http.request(method, url).headers(headers).body(body).send().await;
         sent.with_context(|| format!("cannot reach the server at {} (is it running?)", self.endpoint))
     }

@@ -18,6 +18,7 @@ const NAME_PREFIX: &str = "grant-";
 const READ: &[&str] =
     &["GetTable", "GetTableMetadataLocation", "GetTableData", "GetTableMaintenanceJobStatus"];
 const WRITE: &[&str] = &["UpdateTableMetadataLocation", "PutTableData"];
+const SEND: &[&str] = &["GetChannel"];
 const READ_NAMESPACE: &[&str] = &["GetNamespace", "ListTables"];
 const WRITE_NAMESPACE: &[&str] = &["CreateTable", "RenameTable", "DeleteTable"];
 
@@ -29,6 +30,9 @@ pub enum Command {
     /// Let a user read and write a table, or in a namespace also create, rename and drop tables
     #[command(after_help = "Example:\n  floeberg grant write alice --namespace sales")]
     Write(Grant),
+    /// Let a user send new rows to a table, or to those of a namespace, and neither read nor change any
+    #[command(after_help = "Example:\n  floeberg grant append shipper --table logs.events")]
+    Append(Grant),
     /// Take a grant back
     #[command(after_help = "Example:\n  floeberg grant revoke alice --table sales.orders")]
     Revoke {
@@ -55,6 +59,13 @@ pub struct Grant {
     namespace: Option<NamespaceName>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Write,
+    Append,
+}
+
 /// What a grant is on.
 enum Scope {
     Table { arn: String },
@@ -63,8 +74,9 @@ enum Scope {
 
 pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
     Ok(match command {
-        Command::Read(grant) => put(client, bucket, &grant, false).await?,
-        Command::Write(grant) => put(client, bucket, &grant, true).await?,
+        Command::Read(grant) => put(client, bucket, &grant, Access::Read).await?,
+        Command::Write(grant) => put(client, bucket, &grant, Access::Write).await?,
+        Command::Append(grant) => put(client, bucket, &grant, Access::Append).await?,
         Command::Revoke { grant, name } => {
             let name = match name {
                 Some(name) => name,
@@ -81,13 +93,18 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
     })
 }
 
-async fn put(client: &Client, bucket: &str, grant: &Grant, write: bool) -> Result<Output> {
+async fn put(client: &Client, bucket: &str, grant: &Grant, access: Access) -> Result<Output> {
     let (scope, shown) = grant.scope(client, bucket).await?;
-    let (name, policy) = (scope.policy_name(), scope.policy(write, &shown));
+    let (name, policy) = (scope.policy_name(), scope.policy(access, &shown));
     let fields =
         [("UserName", grant.user.as_str()), ("PolicyName", &name), ("PolicyDocument", &policy.to_string())];
     client.iam_change("PutUserPolicy", &fields).await?;
-    let text = format!("{} may now {} {shown}", grant.user, if write { "read and write" } else { "read" });
+    let verb = match access {
+        Access::Read => "read",
+        Access::Write => "read and write",
+        Access::Append => "append rows to",
+    };
+    let text = format!("{} may now {verb} {shown}", grant.user);
     Ok(Output { text, json: entry(&name, policy) })
 }
 
@@ -151,7 +168,7 @@ impl Scope {
         format!("{NAME_PREFIX}{:.20}", sha256_hex(identity.as_bytes()))
     }
 
-    fn policy(&self, write: bool, description: &str) -> Value {
+    fn policy(&self, access: Access, description: &str) -> Value {
         let (mut statement, reading, writing) = match self {
             Self::Table { arn } => (json!({"Resource": arn}), &[][..], &[][..]),
             Self::Namespace { bucket_arn, namespace } => {
@@ -165,10 +182,15 @@ impl Scope {
                 (json!({"Resource": resources, "Condition": condition}), READ_NAMESPACE, WRITE_NAMESPACE)
             }
         };
-        let actions = if write { [READ, reading, WRITE, writing].concat() } else { [READ, reading].concat() };
-        statement["Sid"] = if write { "write" } else { "read" }.into();
+        let (name, actions) = match access {
+            Access::Read => ("read", [READ, reading].concat()),
+            Access::Write => ("write", [READ, reading, WRITE, SEND, writing].concat()),
+            Access::Append => ("append", [&["GetTable"], SEND].concat()),
+        };
+        let own = (access == Access::Append).then(|| "floeberg:AppendRows".to_owned());
+        statement["Sid"] = name.into();
         statement["Effect"] = "Allow".into();
-        statement["Action"] = actions.iter().map(|action| format!("s3tables:{action}")).collect();
+        statement["Action"] = actions.iter().map(|action| format!("s3tables:{action}")).chain(own).collect();
         // This version of the language has no variables, so `${` in a name is only text.
         json!({"Version": "2008-10-17", "Id": description, "Statement": [statement]})
     }

@@ -9,8 +9,10 @@ mod data_dir;
 mod env;
 mod grant;
 mod group;
+mod head;
 mod iam;
 mod key;
+mod load;
 mod maintain;
 mod meter;
 mod moving;
@@ -65,6 +67,13 @@ enum Command {
     Namespace(BucketGroup<namespace::Command>),
     /// List, show, rename, drop and restore tables
     Table(BucketGroup<table::Command>),
+    /// Load files of CSV, JSON lines or Parquet into a table, which is made if it is missing
+    #[command(after_help = "Example:\n  floeberg load sales.orders orders.csv\n  \
+                            floeberg load sales.orders changes.jsonl --mode upsert --key id")]
+    Load(Box<load::Options>),
+    /// Show the first rows of a table
+    #[command(after_help = "Example:\n  floeberg head sales.orders -n 5 --where \"city = 'Oslo'\" --at 2h")]
+    Head(head::Options),
     /// List, make and delete users
     User(Group<user::Command>),
     /// List, make and delete a user's access keys
@@ -142,6 +151,8 @@ async fn run() -> Result<()> {
         Command::Grant(group) => group.run(grant::run).await,
         Command::Completions { shell } => completions(shell),
         Command::Table(group) => group.run(table::run).await,
+        Command::Load(options) => load::run(*options).await,
+        Command::Head(options) => head::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),
         Command::Import(options) => moving::import::run(&options),

@@ -4,6 +4,7 @@ use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
+pub use formats::printable;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
 
@@ -65,11 +66,6 @@ pub fn columns<const N: usize>(first: [String; N], rest: impl IntoIterator<Item 
         String::from_iter(padded).trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// Text from a table may hold any character, and none of them may act on the terminal.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// A value without JSON's quotes. A missing one is blank.

@@ -148,6 +148,9 @@ class World:
         runs = self.own("tables/n/t/runs")
         return f"{runs}/{ok(self.rest.post(runs, {}), 202)['id']}"
 
+    def with_rows(self):
+        return ok(self.rest.post(self.own("tables/n/t/rows"), {"id": 1}))
+
     def plan(self):
         self.table.append()
         return f"{T}/plan/{ok(self.rest.post(f'{T}/plan', {}))['plan-id']}"
@@ -168,6 +171,7 @@ def renaming(name):
 
 N, T = "namespaces/n", "namespaces/n/tables/t"
 NS, TABLE, VIEW = (f"namespaces/{{namespace}}{rest}" for rest in ("", "/tables/{table}", "/views/{view}"))
+LOAD = "tables/n/t/loads/00000000-0000-4000-8000-000000000000"
 CHANGE = {"requirements": [], "updates": [commits.set_properties({"k": "v"})]}
 REPORT = {"report-type": "commit-report", "table-name": "t", "snapshot-id": 1, "sequence-number": 1}
 REPORT |= {"operation": "append", "metrics": {}}
@@ -228,6 +232,12 @@ REST = {
     "GET maintenance run": (ADMIN, lambda w: (w.run(),)),
     "POST import": (WRITER, lambda w: (w.own("tables/n/new/import"), {"origin": "x"})),
     "GET links": (READER, lambda w: (w.own("tables/n/t/links"),)),
+    "GET rows": (READER, lambda w: (w.own("tables/n/t/rows"),)),
+    "POST rows": (WRITER, lambda w: (w.own("tables/n/t/rows"), {"id": 1})),
+    "GET channel": (READER, lambda w: (w.with_rows() and w.own("tables/n/t/channel"),)),
+    "PUT part of a load": (WRITER, lambda w: (w.own(f"{LOAD}/0"), {"id": 1})),
+    "POST load": (WRITER, lambda w: (w.own(LOAD), {"parts": 0, "replace": True})),
+    "DELETE load": (WRITER, lambda w: (w.own(LOAD),)),
     "POST check": (ADMIN, lambda w: ("/floeberg/v1/check", {"table": "f" * 32, "stage": "snapshots"})),
     "POST Lance namespace create": (ADMIN, lambda w: (w.lance("namespace", "new", "create"),)),
     "POST Lance namespace overwrite": (
@@ -397,6 +407,7 @@ S3TABLES = {
     "CreateTable": lambda w: {"name": "new", "format": "ICEBERG"},
     "DeleteNamespace": lambda w: {"namespace": w.empty_namespace},
     "DeleteTableBucket": emptied,
+    "GetChannel": lambda w: w.with_rows() and {},
     "GetTable": lambda w: {"tableArn": table_arn(w.table.location, w.arn)},
     "GetTableBucketMetricsConfiguration": with_metrics,
     "GetTablePolicy": with_table_policy,
@@ -407,7 +418,8 @@ S3TABLES = {
     },
     "PutTableBucketStorageClass": lambda w: {"storageClassConfiguration": {"storageClass": "STANDARD"}},
     "PutTableMaintenanceConfiguration": lambda w: {"type": "icebergCompaction", "value": DISABLED},
-    "PutRows": lambda w: {MODEL.operation_model("PutRows").input_shape.serialization["payload"]: b""},
+    "PutRows": lambda w: {"payload": b'{"id": 1}', "payloadFormat": "JSON"},
+    "PutTableRecordExpirationConfiguration": lambda w: {"value": DISABLED},
     "RenameTable": lambda w: {"newName": "new"},
     "TagResource": lambda w: {"tags": {"k": "v"}},
     "UntagResource": lambda w: {"tagKeys": ["k"]},
@@ -426,6 +438,7 @@ def test_s3tables(callers, world, operation):
     values = ArgumentGenerator(use_member_names=True).generate_skeleton(shape) | {
         "tableBucketARN": world.arn,
         "resourceArn": table_arn(world.table.location, world.arn),
+        **dict.fromkeys(["tableArn", "tableARN"], table_arn(world.table.location, world.arn)),
         "namespace": "n",
         "name": "t",
         "resourcePolicy": world.policy,
@@ -437,7 +450,10 @@ def test_s3tables(callers, world, operation):
     with pytest.raises(ClientError) as refusal:
         getattr(unchecked, xform_name(operation))(**parameters)
     if "is not supported" not in str(refusal.value):
-        reads, writes = operation.startswith(("Get", "List")), f"s3tables:{operation}" in WRITES
+        reads, writes = (
+            operation.startswith(("Get", "List")),
+            operation == "PutRows" or f"s3tables:{operation}" in WRITES,
+        )
         try_all(callers, READER if reads else WRITER if writes else ADMIN, "s3tables", operation, parameters)
 
 

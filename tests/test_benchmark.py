@@ -126,3 +126,7 @@ def test_it_runs_on_postgres_and_s3(cluster, tmp_path):
     done = subprocess.run(command, env=environment(upstream().env()), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(f"`{name}`" in done.stdout for name in workloads) and cluster.blobs()
+
+
+def test_the_parts_on_rows_run(tmp_path):
+    assert len(column(benchmark(tmp_path, "rows", "--peers", "none"), "Result")) == 10

@@ -21,12 +21,13 @@ ALLOWED = {
     "objects": {"store", "blob", "etag"},
     "records": {"auth", "metadata", "store", "blob", "objects"},
     "access": {"auth", "store", "blob", "records"},
-    "catalog": PURE | {"store", "blob", "objects", "records", "access", "rows"},
+    "catalog": PURE | {"store", "blob", "objects", "records", "access", "rows", "formats"},
     "backup": {"store", "blob", "objects"},
-    "api": {"catalog", "backup", "auth", "metadata"},
+    "api": {"catalog", "backup", "jobs", "auth", "metadata", "formats"},
     "rewrite": {"metadata", "manifest"},
     "rows": {"metadata", "manifest", "scan", "snapshot"},
-    "jobs": PURE | {"catalog", "rows"},
+    "formats": {"metadata", "manifest", "scan", "rows"},
+    "jobs": PURE | {"catalog", "rows", "formats"},
 }
 CRATES = sorted(path.name for path in (ROOT / "crates").iterdir())
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -40,8 +41,10 @@ def dependencies(folder):
 def test_a_crate_uses_only_the_layers_below_it(crate):
     used = dependencies(ROOT / "crates" / crate)
     assert used & set(CRATES) <= ALLOWED[crate]
-    assert crate in ("rows", "rewrite") or not used & {"parquet", "iceberg"}, "these are slow to build"
-    assert crate not in PURE | {"rows"} or "tokio" not in used
+    assert crate in ("rows", "formats", "rewrite") or not used & {"parquet", "iceberg"}, (
+        "these are slow to build"
+    )
+    assert crate not in PURE | {"rows", "formats"} or "tokio" not in used
 
 
 @pytest.mark.parametrize("folder", [".", "bench", *(f"crates/{crate}" for crate in CRATES)])

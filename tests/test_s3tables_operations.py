@@ -46,14 +46,18 @@ class Driver:
 
 
 @pytest.fixture(params=["boto3", "cli"])
-def send(request, server, monkeypatch, capsys):
+def send(request, server, monkeypatch, capsys, tmp_path):
     def boto3(service, operation, arguments):
         return getattr(aws.client(server.access, service), xform_name(operation))(**arguments)
 
     def cli(service, operation, arguments):
+        streamed = []
+        if "payload" in arguments:
+            (file := tmp_path / "payload").write_bytes(arguments.pop("payload"))
+            streamed = ["--payload", f"fileb://{file}"]
         # In this process, because starting Python fifty times would take a minute.
         command = [service, xform_name(operation, "-"), "--cli-input-json", json.dumps(arguments)]
-        status = create_clidriver().main(["--endpoint-url", server.url, *command])
+        status = create_clidriver().main(["--endpoint-url", server.url, *command, *streamed])
         printed = capsys.readouterr()
         assert status == 0, printed.err
         return json.loads(printed.out or "{}")
@@ -98,6 +102,14 @@ def configure_table(call, table):
     }
 
 
+def expire_rows(call, table):
+    assert call("GetTableRecordExpirationConfiguration", **table) == {"configuration": {"status": "disabled"}}
+    value = {"status": "disabled", "settings": {"days": 30}}
+    call("PutTableRecordExpirationConfiguration", **table, value=value)
+    assert call("GetTableRecordExpirationConfiguration", **table) == {"configuration": value}
+    assert call("GetTableRecordExpirationJobStatus", **table) == {"status": "Disabled"}
+
+
 def protect(call, noun, names, arn):
     root = {"AWS": f"arn:aws:iam::{identities.FIRST_ACCOUNT}:root"}
     policy = identities.policy(identities.allow("s3tables:GetTable", arn, Principal=root))
@@ -139,6 +151,11 @@ def test_every_supported_operation_of_s3tables(server, send):
     updated = call("UpdateTableMetadataLocation", **table, **moved, versionToken=created["versionToken"])
     moved |= {"versionToken": updated["versionToken"], "warehouseLocation": described["warehouseLocation"]}
     assert call("GetTableMetadataLocation", **table) == moved
+
+    expire_rows(call, {"tableArn": created["tableARN"]})
+    rows = {"tableARN": created["tableARN"]}
+    assert call("PutRows", **rows, payload=b'{"id": 1}', payloadFormat="JSON") == {"acceptedRows": 1}
+    assert call("GetChannel", **rows) == {"state": "active", "approximateNumberOfBufferedRows": 1}
 
     call("RenameTable", **table, newName="u")
     call("DeleteTable", **namespace, name="u")

@@ -36,7 +36,7 @@ fn aws_variables(prefix: &str) -> Vec<(String, String)> {
 }
 
 /// Refuses to look for another store's bucket on the server, which has only those of its tables.
-fn check_reachable(url: &str) -> Result<()> {
+pub fn check_reachable(url: &str) -> Result<()> {
     let bucket =
         ["s3://", "s3a://", "s3n://"].iter().find_map(|scheme| url.strip_prefix(scheme)?.split('/').next());
     let is_foreign = bucket.is_some_and(|bucket| catalog::Table::id_of_s3_bucket(bucket).is_none());

@@ -49,6 +49,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let app = App {
         catalog: catalog.clone(),
         backup: backup.clone(),
+        worker: worker.clone(),
         public_url: settings.public_url.as_deref().map(Into::into),
         audit,
     };

@@ -42,6 +42,7 @@ pub async fn serve_view(view: &View, master_key: MasterKey) -> Result<Client> {
         service: String::new(),
     };
     let app = App {
+        worker: jobs::Worker::new(catalog.clone(), std::num::NonZeroUsize::MIN),
         catalog,
         backup: Service::start(guards, master_key, settings).await?,
         public_url: None,

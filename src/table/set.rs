@@ -11,7 +11,7 @@ use metadata::{Schema, TableMetadata, Type};
 use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
-use crate::output::{Output, counted, printable};
+use crate::output::{Output, cell, counted, printable};
 use crate::table_name::TableName;
 
 const STREAMING_SNAPSHOTS: &str = "1000";
@@ -50,12 +50,27 @@ pub struct Options {
     /// Merge appends, let deletes pass them, and keep the last 1,000 snapshots and one an hour
     #[arg(long, group = "what")]
     streaming: bool,
+    /// Remove rows once they are so many days old, such as 90d, or keep them `forever`
+    #[arg(long, value_name = "DAYS", value_parser = keep_rows, group = "what")]
+    keep_rows: Option<KeepRows>,
     /// A job of upkeep to switch on
     #[arg(long, value_name = "JOB", value_parser = job(), group = "what")]
     enable: Vec<Job>,
     /// A job of upkeep to switch off
     #[arg(long, value_name = "JOB", value_parser = job(), group = "what")]
     disable: Vec<Job>,
+}
+
+#[derive(Clone, Copy)]
+enum KeepRows {
+    Days(u32),
+    Forever,
+}
+
+fn keep_rows(text: &str) -> Result<KeepRows, String> {
+    let days = text.strip_suffix('d').and_then(|days| days.parse().ok()).filter(|days| *days > 0);
+    let forever = (text == "forever").then_some(KeepRows::Forever);
+    days.map(KeepRows::Days).or(forever).ok_or_else(|| "expected whole days, such as 90d, or forever".into())
 }
 
 /// Orphan removal is set on the table bucket.
@@ -107,7 +122,7 @@ fn check_name(name: &str) -> Result<(), String> {
 }
 
 pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Output> {
-    let Options { name, set, unset, key, no_key, streaming, enable, disable } = options;
+    let Options { name, set, unset, key, no_key, streaming, keep_rows, enable, disable } = options;
     let metadata = super::document(client, bucket, &name).await?;
     let wanted = wanted(&metadata, set, unset, streaming)?;
     if let Some(job) = enable.iter().find(|job| disable.contains(job)) {
@@ -164,6 +179,11 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
         switch(client, bucket, &name, job, status).await?;
         lines.push(format!("{} is {status}", job.label()));
         upkeep.insert(job.label().into(), status.into());
+    }
+    if let Some(keep) = keep_rows {
+        let (value, line) = expire_rows(client, bucket, &name, keep).await?;
+        lines.push(line);
+        upkeep.insert(Job::RecordExpiration.label().into(), value["status"].clone());
     }
     lines.extend(lines.is_empty().then(|| format!("Nothing was changed: {name} is set so already")));
     lines.extend(
@@ -252,6 +272,26 @@ fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
     let mut keyed = schema.clone();
     keyed.identifier_field_ids = columns.iter().map(id).collect::<Result<_>>()?;
     Ok(keyed)
+}
+
+/// Gives the configuration that was set, and a line on it.
+async fn expire_rows(
+    client: &Client,
+    bucket: &str,
+    name: &TableName,
+    keep: KeepRows,
+) -> Result<(Value, String)> {
+    let (value, line) = match keep {
+        KeepRows::Days(days) => (
+            json!({"status": "enabled", "settings": {"days": days}}),
+            format!("Rows are removed once they are {} old", counted(days.into(), "day")),
+        ),
+        KeepRows::Forever => (json!({"status": "disabled"}), "Rows are kept for ever".into()),
+    };
+    let table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
+    let route = format!("/table-record-expiration?tableArn={}", encoded(&cell(&table["arn"])));
+    client.call_at(Method::PUT, &route, Some(&json!({"value": value}))).await?;
+    Ok((value, line))
 }
 
 async fn switch(client: &Client, bucket: &str, name: &TableName, job: Job, status: &str) -> Result<Value> {

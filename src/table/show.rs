@@ -1,11 +1,12 @@
 //! `floeberg table show` and `floeberg table history`.
 
 use anyhow::{Result, ensure};
+use catalog::properties::MERGE_APPENDS;
 use http::Method;
 use serde_json::Value;
 
 use crate::client::{Client, encoded};
-use crate::output::{Output, cell, columns, items, time};
+use crate::output::{Output, cell, columns, items, printable, time};
 use crate::table_name::TableName;
 
 /// The table's record, with its document under `metadata` if it has one.
@@ -49,6 +50,7 @@ pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Out
         ("Rows", cell(&snapshot["summary"]["total-records"])),
         ("Data files", cell(&snapshot["summary"]["total-data-files"])),
         ("Bytes", cell(&snapshot["summary"]["total-files-size"])),
+        ("Rows cannot land", cell(&table["channel"]["failure"])),
         ("Query", cell(&version["representations"][0]["sql"])),
     ];
     let facts =
@@ -62,9 +64,22 @@ pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Out
             fields.iter().map(column),
         ));
     }
-    if let Some(properties) = metadata["properties"].as_object().filter(|it| !it.is_empty()) {
-        let rows = properties.iter().map(|(name, value)| [name.clone(), cell(value)]);
-        parts.push(columns(["PROPERTY", "VALUE"].map(Into::into), rows));
+    let [own, inherited] = [&metadata["properties"], &table["inherited-properties"]];
+    let listed = |all: &Value, note: &str| {
+        let rows =
+            all.as_object().into_iter().flatten().filter(|(name, _)| note.is_empty() || own[name].is_null());
+        Vec::from_iter(rows.map(|(name, value)| [name.clone(), cell(value) + note]))
+    };
+    let properties = [listed(own, ""), listed(inherited, " (from its namespace)")].concat();
+    if !properties.is_empty() {
+        parts.push(columns(["PROPERTY", "VALUE"].map(Into::into), properties));
+    }
+    if !table["channel"].is_null() && [own, inherited].iter().all(|all| all[MERGE_APPENDS].is_null()) {
+        parts.push(format!(
+            "Rows are sent to this table directly, and an engine's commit may lose to theirs. To merge them and cap \
+             the history:\n  floeberg table set {} --streaming",
+            printable(&name.to_string())
+        ));
     }
     Ok(Output { text: parts.join("\n\n"), json: table })
 }

@@ -10,10 +10,14 @@ from support.access import Access
 def with_extensions() -> duckdb.DuckDBPyConnection:
     """A database with the extensions from their PyPI packages, so that DuckDB downloads nothing."""
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 2})
-    for name in ("httpfs", "avro", "aws", "iceberg"):
+    load_extensions(db, "httpfs", "avro", "aws", "iceberg")
+    return db
+
+
+def load_extensions(db: duckdb.DuckDBPyConnection, *names: str) -> None:
+    for name in names:
         folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
         db.execute(f"LOAD '{folder}/{name}.duckdb_extension'")
-    return db
 
 
 def connect(

@@ -24,6 +24,14 @@ pub enum Resource<'a> {
     Table(&'a Table),
 }
 
+/// What AWS asks of whoever sends rows: the two actions that write, and the two that read.
+pub const WRITE_ROWS: [Action; 4] = [
+    Action::UpdateTableMetadataLocation,
+    Action::PutTableData,
+    Action::GetTableData,
+    Action::GetTableMetadataLocation,
+];
+
 /// A resource as policies see it.
 pub(crate) struct Target<'t> {
     pub arn: &'t str,
@@ -65,6 +73,17 @@ impl Authorizer {
     /// Whether the caller may, for leaving out what it may not see. That refuses no request, so it is not noted.
     pub async fn may(&self, caller: &Caller, action: Action, resource: Resource<'_>) -> Result<bool> {
         Ok(Error::unless_denied(self.verdict(caller, action, resource).await)?.is_some())
+    }
+
+    /// Whether the caller may append rows to a table that it may not write, and is not denied writing either.
+    pub async fn may_only_append(&self, caller: &Caller, table: &Table) -> Result<bool> {
+        let mut decisions = Vec::new();
+        for action in WRITE_ROWS {
+            decisions.push(self.judge(caller, action, Resource::Table(table)).await?);
+        }
+        Ok(decisions.iter().any(|it| *it != Decision::Allowed)
+            && !decisions[..2].contains(&Decision::Denied)
+            && self.may(caller, Action::AppendRows, Resource::Table(table)).await?)
     }
 
     /// Writes something that decisions rest on, such as a table's tags. This node sees the change at once.

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 pub use accounts::{Accounts, authorize_operator, authorize_operator_read};
 pub use auth::policy::Action;
-pub use authorize::{Authorizer, Resource};
+pub use authorize::{Authorizer, Resource, WRITE_ROWS};
 use blob::MasterKey;
 pub use caller::{Caller, Origin};
 pub use iam::{Described, EntityName, Iam, NewEntity, PolicyVersion, Scope};

@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 
 use auth::sigv4::{Payload, Signature};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use catalog::access::{Origin, Signed};
 use catalog::{AuthFailure, Caller, Catalog, Holder, Result};
 use http::header::AUTHORIZATION;
@@ -28,6 +30,9 @@ pub(crate) async fn begin(catalog: &Catalog, parts: &Parts) -> Result<Pending> {
     if let Some(key) = api_key(parts) {
         let (id, secret) = key.split_once(':').ok_or(AuthFailure::WrongSecret)?;
         return catalog.sessions.authenticate_key(id, secret, origin(parts)).await.map(Pending::Known);
+    }
+    if let Some((id, secret)) = basic(parts).filter(|_| sends_rows(parts)).transpose()? {
+        return catalog.sessions.authenticate_key(&id, &secret, origin(parts)).await.map(Pending::Known);
     }
     let signature = signature(parts)?.ok_or(AuthFailure::Missing)?;
     Ok(Pending::Signed(catalog.sessions.check_signer(signature, origin(parts)).await?.into()))
@@ -55,6 +60,20 @@ impl Pending {
 pub(crate) fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {
     let (given, rest) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
+}
+
+/// The two halves of HTTP Basic, if the request has that.
+pub(crate) fn basic(parts: &Parts) -> Option<Result<(String, String), AuthFailure>> {
+    let pair =
+        STANDARD.decode(authorization(parts, "Basic")?).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    let halves = pair.as_deref().and_then(|it| it.split_once(':'));
+    Some(halves.map(|(id, secret)| (id.into(), secret.into())).ok_or(AuthFailure::WrongSecret))
+}
+
+/// A shipper of logs can neither sign nor renew a token. No reply asks a browser for this scheme, so none keeps it.
+fn sends_rows(parts: &Parts) -> bool {
+    let route: Vec<_> = parts.uri.path().split('/').collect();
+    matches!(route[..], ["", "floeberg", "v1", _, "tables", _, _, "rows"])
 }
 
 /// `KEY:SECRET`, for Lance's clients alone: they can neither sign nor renew a token.

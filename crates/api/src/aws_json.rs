@@ -44,7 +44,7 @@ impl Protocol {
         };
         let status = failure::status(code);
         failure::log(api, status, error);
-        ([("x-amzn-errortype", name)], self.reply(status, body)).into_response()
+        failure::advise(([("x-amzn-errortype", name)], self.reply(status, body)).into_response())
     }
 }
 

@@ -6,6 +6,7 @@ use auth::sigv4::sha256;
 use axum::extract::Request;
 use bytes::Bytes;
 use catalog::{Caller, Catalog, Error, Result};
+use formats::{Format, Payload};
 use http::request::Parts;
 use serde::de::DeserializeOwned;
 
@@ -42,9 +43,13 @@ impl Call {
         catalog::Request::new(self.caller.clone(), key, &self.content())
     }
 
-    /// The same for an API of AWS. Its SDKs mark all tries of one call with one id, which serves as the key.
+    /// The same for an API of AWS. Its SDKs mark all tries of one call with one id, which serves as the key
+    /// if there is no other.
     pub(crate) fn sdk_request(&self) -> Result<catalog::Request> {
-        let Some(id) = self.parts.headers.get("amz-sdk-invocation-id") else { return self.request() };
+        let id = self.parts.headers.get("amz-sdk-invocation-id");
+        let Some(id) = id.filter(|_| !self.parts.headers.contains_key("idempotency-key")) else {
+            return self.request();
+        };
         let content = self.content();
         // Nothing obliges a client to keep an id to one request, so the key covers the content too.
         let key = sha256(&[id.as_bytes(), &content.join(&b'\n')].join(&b'\n'));
@@ -65,6 +70,16 @@ impl Call {
 
     pub(crate) fn body(&self) -> Result<Bytes> {
         self.body.clone()
+    }
+
+    /// The body as rows.
+    pub(crate) fn payload(&self, format: Format) -> Result<Payload> {
+        let is_gzipped = match self.header_items("content-encoding").collect::<Vec<_>>()[..] {
+            [] | ["identity"] => false,
+            [coding] if coding.eq_ignore_ascii_case("gzip") => true,
+            _ => return Err(Error::Invalid("The only Content-Encoding of rows is gzip".into())),
+        };
+        Ok(Payload { format, body: self.body()?, is_gzipped })
     }
 
     pub(crate) async fn json<T: DeserializeOwned + Send + 'static>(&self) -> Result<T> {

@@ -42,6 +42,8 @@ pub struct Secure;
 pub struct App {
     pub catalog: Catalog,
     pub backup: backup::Service,
+    /// Commits loads, and reads previews.
+    pub worker: jobs::Worker,
     /// The address by which clients reach the server, without a slash at its end.
     pub public_url: Option<Arc<str>>,
     pub audit: Option<AuditLog>,

@@ -2,8 +2,6 @@
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use catalog::access::BearerToken;
 use catalog::{AuthFailure, Caller, Catalog, Error, Result};
 use http::StatusCode;
@@ -12,7 +10,7 @@ use http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use crate::authenticate::{authorization, origin};
+use crate::authenticate::{basic, origin};
 use crate::failure;
 use crate::form::{self, Form};
 
@@ -65,9 +63,7 @@ async fn client(catalog: &Catalog, parts: &Parts, form: &Form) -> Result<Option<
         let id = form.get("client_id").unwrap_or_default();
         return catalog.sessions.authenticate_key(id, secret, origin(parts)).await.map(Some);
     }
-    let Some(encoded) = authorization(parts, "Basic") else { return Ok(None) };
-    let pair = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    let (id, secret) = pair.as_deref().and_then(|it| it.split_once(':')).ok_or(AuthFailure::WrongSecret)?;
+    let Some((id, secret)) = &basic(parts).transpose()? else { return Ok(None) };
     // RFC 6749 has both halves percent-encoded, and most Iceberg clients send them as they are.
     match catalog.sessions.authenticate_key(id, secret, origin(parts)).await {
         Err(Error::Unauthenticated(_)) => {

@@ -20,6 +20,7 @@ use crate::iceberg::liveness::Liveness;
 use crate::iceberg::manifests::Manifests;
 use crate::iceberg::merge::Merger;
 use crate::iceberg::verify::Verifier;
+use crate::ingest::{Backlog, Ingest};
 use crate::lance::{Datasets, LanceTables};
 use crate::loader::Loader;
 use crate::maintenance::MaintenanceQueue;
@@ -59,6 +60,8 @@ pub struct Shared {
     pub commits: Arc<Commits>,
     pub iceberg: Arc<IcebergTables>,
     pub plans: Arc<ScanPlans>,
+    pub ingest: Arc<Ingest>,
+    pub backlog: Arc<Backlog>,
     pub views: Arc<Views>,
     pub lance: Arc<LanceTables>,
     pub files: Arc<Files>,
@@ -90,6 +93,7 @@ pub(crate) struct Services {
     pub log: Arc<ChangeLog>,
     pub writer: Arc<TableWriter>,
     pub writers: Arc<Writers>,
+    pub backlog: Arc<Backlog>,
     pub authorizer: Arc<Authorizer>,
     pub sessions: Arc<Sessions>,
     pub resolver: Arc<Resolver>,
@@ -122,6 +126,7 @@ impl Catalog {
             resolver,
             writer: Arc::new(TableWriter::new(log.clone(), metrics.clone(), writers.clone())),
             writers,
+            backlog: Backlog::new(store.clone(), clock.clone(), metrics.clone()),
             memory: Arc::new(Memory::new(settings.memory_budget)),
             queues: Queues::default(),
             authorizer: access.authorizer.clone(),
@@ -168,7 +173,7 @@ impl Shared {
         let guard = FileGuard::new(&services, &formats);
         let loader = Loader::new(&services, &formats);
         let merger = Merger::new(&services, &manifests);
-        let configuration = Configuration::new(&services);
+        let configuration = Configuration::new(&services, &documents);
         let buckets = Buckets::new(&services, &configuration);
         let namespaces = Namespaces::new(&services);
         let grants = Grants::new(&services);
@@ -176,6 +181,7 @@ impl Shared {
         let commits = Commits::new(&services, &documents, &manifests, &loader, &merger);
         let iceberg = IcebergTables::new(&services, &documents, &verifier, &loader, &tables, &commits);
         let plans = ScanPlans::new(&services, &documents, &manifests, master_key);
+        let ingest = Ingest::new(&services, &documents, &commits);
         let views = Views::new(&services, &documents, &loader, &tables);
         let lance = LanceTables::new(&services, &datasets, &buckets, &namespaces, &tables);
         let files = Files::new(&services, &guard, &formats);
@@ -186,7 +192,8 @@ impl Shared {
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
-        let Services { authorizer, resolver, quotas, log, memory, metrics, settings, clock, .. } = services;
+        let Services { authorizer, backlog, resolver, quotas, log, memory, metrics, settings, clock, .. } =
+            services;
         Ok(Self {
             sessions,
             iam,
@@ -201,6 +208,8 @@ impl Shared {
             commits,
             iceberg,
             plans,
+            ingest,
+            backlog,
             views,
             lance,
             files,

@@ -15,6 +15,7 @@ mod first_start;
 mod format;
 mod grants;
 mod iceberg;
+pub mod ingest;
 pub mod lance;
 mod loader;
 pub mod maintenance;

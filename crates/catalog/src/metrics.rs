@@ -34,6 +34,8 @@ pub struct Metrics {
     pub(crate) undone_compactions: Counter,
     pub(crate) large_documents: Counter,
     pub(crate) duplicate_appends: Counter,
+    pub(crate) accepted_rows: Counter,
+    pub(crate) failed_flushes: Counter,
     pub(crate) changes: Counters,
     pub(crate) live_refusals: Counter,
     pub(crate) metadata_uploads: Counter,
@@ -138,6 +140,8 @@ impl Metrics {
                 "Appends left out because their files were committed",
                 &self.duplicate_appends,
             ),
+            ("accepted_rows", "Rows that were sent without an engine, and stored", &self.accepted_rows),
+            ("failed_flushes", "Times that waiting rows could not be committed", &self.failed_flushes),
             ("replays", "Resends that were given their first answer", &self.changes.replays),
             (
                 "resolved_outcomes",

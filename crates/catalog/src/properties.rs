@@ -1,5 +1,8 @@
 //! Floeberg's own table properties. One that is set on a namespace is the default for the tables below it.
 
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
 use metadata::{Properties, TableMetadata};
 use records::{attributes, namespace};
 use store::Tx;
@@ -11,6 +14,12 @@ pub const PREFIX: &str = "floeberg.";
 pub const MERGE_APPENDS: &str = "floeberg.commit.merge-appends";
 pub const MAX_SNAPSHOTS: &str = "floeberg.history.max-snapshots";
 pub const MAX_WRITER_AGE: &str = "floeberg.history.max-writer-age-ms";
+pub const INGEST_MODE: &str = "floeberg.ingest.mode";
+pub const MAX_DELAY: &str = "floeberg.ingest.max-delay";
+pub const ADD_COLUMNS: &str = "floeberg.ingest.add-columns";
+pub const RETENTION_COLUMN: &str = "floeberg.retention.column";
+
+const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Iceberg's own. A delete can only be put on top of an append if all three are `snapshot`.
 pub const ISOLATION_LEVELS: [&str; 3] =
@@ -22,10 +31,36 @@ pub enum Values {
     Boolean,
     /// Whole numbers from this one on.
     From(i64),
+    OneOf(&'static [&'static str]),
+    Delay,
+    Column,
 }
 
-pub const ALL: [(&str, Values); 3] =
-    [(MERGE_APPENDS, Values::Boolean), (MAX_SNAPSHOTS, Values::From(1)), (MAX_WRITER_AGE, Values::From(0))];
+pub const ALL: [(&str, Values); 7] = [
+    (MERGE_APPENDS, Values::Boolean),
+    (MAX_SNAPSHOTS, Values::From(1)),
+    (MAX_WRITER_AGE, Values::From(0)),
+    (INGEST_MODE, Values::OneOf(&["append", "upsert"])),
+    (MAX_DELAY, Values::Delay),
+    (ADD_COLUMNS, Values::Boolean),
+    (RETENTION_COLUMN, Values::Column),
+];
+
+/// A length of time, such as `500ms`, `90s` or `2d`.
+pub fn duration(text: &str) -> Option<Duration> {
+    let span: Span = text.trim().parse().ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// A value of [`MAX_DELAY`]. A bare number is seconds.
+pub(crate) fn delay(text: &str) -> Option<Duration> {
+    text.trim()
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(|| duration(text))
+        .filter(|it| *it <= LONGEST_DELAY)
+}
 
 impl Values {
     /// Fails with what is wanted.
@@ -35,6 +70,12 @@ impl Values {
             Self::Boolean => Err("true or false".into()),
             Self::From(least) if text.trim().parse::<i64>().is_ok_and(|number| number >= least) => Ok(()),
             Self::From(least) => Err(format!("a whole number of at least {least}")),
+            Self::OneOf(words) if words.iter().any(|word| word.eq_ignore_ascii_case(text)) => Ok(()),
+            Self::OneOf(words) => Err(words.join(" or ")),
+            Self::Delay => delay(text)
+                .map(drop)
+                .ok_or_else(|| "a time such as 500ms, 10s or 5m, of at most a day".into()),
+            Self::Column => (!text.is_empty()).then_some(()).ok_or_else(|| "the name of a column".into()),
         }
     }
 }
@@ -64,5 +105,19 @@ impl Defaults {
     /// The table's own value of a property, or else its default.
     pub fn get<'a>(&'a self, metadata: &'a TableMetadata, name: &str) -> Option<&'a str> {
         metadata.property(name).or_else(|| self.0.get(name).map(String::as_str))
+    }
+
+    /// The same, and refuses a value that the property does not take. Engines set properties unchecked.
+    pub(crate) fn checked<'a>(&'a self, metadata: &'a TableMetadata, name: &str) -> Result<Option<&'a str>> {
+        let (text, values) = (self.get(metadata, name), ALL.iter().find(|(known, _)| *known == name));
+        match text.zip(values).map(|(text, (_, values))| values.check(text)) {
+            Some(Err(wanted)) => Err(Error::Invalid(format!("The table's property {name} must be {wanted}"))),
+            _ => Ok(text),
+        }
+    }
+
+    /// All of them, by name.
+    pub fn into_properties(self) -> Properties {
+        self.0
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use catalog::maintenance::{Head, Pause};
+use catalog::maintenance::{Head, Origin, Pause};
 use serde_json::{Value, json};
 
 use crate::task::Task;
@@ -39,6 +39,18 @@ impl Task {
             || self.wait_for_gap(*deadline.get_or_insert_with(|| Instant::now() + hold)),
             attempt,
         )
+    }
+
+    /// The same for rows that a request has brought, which wait for nothing but their turn.
+    pub fn in_turn<T>(&self, mut attempt: impl FnMut(Head) -> Result<T>) -> Result<T> {
+        for _ in 0..TRIES {
+            let _priority = self.call(|lease| async move { lease.priority().await })?;
+            match attempt(self.head()?) {
+                Err(Error::Stale) => {}
+                result => return result,
+            }
+        }
+        Err(Error::Stale)
     }
 
     fn try_commits<T>(
@@ -80,8 +92,19 @@ impl Task {
 
     /// Applies `updates` if `head` is still the current version, and keeps the new `files`.
     pub fn commit(&self, head: &Head, updates: &[Value], files: Vec<String>) -> Result<Head> {
+        self.commit_from(Origin::Upkeep, head, updates, files)
+    }
+
+    /// The same, and uses up the rows of `origin`.
+    pub fn commit_from(
+        &self,
+        origin: Origin,
+        head: &Head,
+        updates: &[Value],
+        files: Vec<String>,
+    ) -> Result<Head> {
         let change = serde_json::from_str(&json!({"updates": updates}).to_string())?;
         let head = head.clone();
-        self.call(|lease| async move { lease.commit(&head, change, &files).await })
+        self.call(|lease| async move { lease.commit(origin, &head, change, &files).await })
     }
 }

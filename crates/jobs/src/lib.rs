@@ -1,12 +1,14 @@
-//! Tables look after themselves: compaction, snapshot expiry and orphan removal.
+//! Tables look after themselves: row expiry, compaction, snapshot expiry and orphan removal. The same worker writes
+//! and reads rows for the requests that need no engine.
 //!
-//! A [`Worker`] leases a table from the catalog and runs the three jobs on it, on threads of low priority.
+//! A [`Worker`] leases a table from the catalog and runs the jobs on it, on threads of low priority.
 //! The jobs are plain blocking code. Each plans from one version of the table and commits against exactly
 //! that version, and whatever it cannot read or rewrite faithfully, it keeps.
 
 mod ages;
 mod committing;
 mod compaction;
+mod edit;
 mod error;
 mod expiry;
 mod files;
@@ -15,10 +17,15 @@ mod orphans;
 mod parking;
 mod priority;
 mod properties;
+mod requests;
 mod room;
+mod row_commit;
+mod row_expiry;
 mod task;
+mod totals;
 mod urgency;
 mod worker;
 
 pub use error::{Error, Result};
+pub use requests::{Load, Loaded, Preview};
 pub use worker::Worker;

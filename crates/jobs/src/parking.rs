@@ -138,7 +138,7 @@ impl Task {
         }
         let standing = self.call(|lease| async move { lease.judge(job).await })?;
         if standing == Standing::NewlyParked {
-            log(&ParkedJob { table_id: self.lease.table_id(), table: self.lease.table_name().clone(), job });
+            log(&ParkedJob { table_id: self.lease.table_id(), table: self.lease.table_name(), job });
         }
         if matches!(standing, Standing::NewlyParked | Standing::Parked) {
             return Err(Error::Failed(format!("Parked: {}", reason())));

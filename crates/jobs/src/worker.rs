@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::parking::Parking;
 use crate::task::{Done, READ_MEMORY, Task};
-use crate::{Error, Result, compaction, expiry, orphans, priority, urgency};
+use crate::{Error, Result, compaction, expiry, orphans, priority, requests, row_expiry, urgency};
 
 /// Tables in work at once, for each source. Most of a background job's time may go in waiting for quiet.
 const SLOTS: usize = 4;
@@ -30,7 +30,7 @@ const TARGET_CACHE_BYTES: u64 = 16 << 20;
 /// Runs maintenance for a catalog. Clones share its threads.
 #[derive(Clone)]
 pub struct Worker {
-    catalog: Catalog,
+    pub(crate) catalog: Catalog,
     pub(crate) threads: usize,
     /// A permit for each thread that may rewrite data, which is what takes memory.
     pub(crate) rewriting: Arc<Semaphore>,
@@ -38,6 +38,7 @@ pub struct Worker {
     pub(crate) parking: Arc<Parking>,
     /// The bytes of storage that the rewrites in progress may take.
     pub(crate) promised: Arc<AtomicU64>,
+    pub(crate) slots: Arc<requests::Slots>,
 }
 
 impl Worker {
@@ -52,6 +53,7 @@ impl Worker {
             targets: targets.into(),
             parking,
             promised: Arc::default(),
+            slots: Arc::default(),
         }
     }
 
@@ -61,7 +63,8 @@ impl Worker {
             self.serve(Source::Requested),
             self.serve(Source::Urgent),
             self.serve(Source::Background),
-            self.parking.watch()
+            self.parking.watch(),
+            self.serve_flushes(),
         );
     }
 
@@ -167,6 +170,8 @@ fn run_jobs(task: &Task) -> Option<i64> {
                 left.report(job, changes)
             }
             Err(Error::NotUrgent) => continue,
+            // Few tables have it, so a report does not mention that it is off.
+            Err(Error::Disabled(_)) if job == Job::RecordExpiration && only.is_none() => continue,
             Err(Error::Gone(_)) if task.lease.wish().is_none() => return None,
             Err(Error::Stopped) if task.lease.wish().is_none() => return Some(task.lease.now()),
             Err(Error::Disabled(reason)) => ended(Outcome::Disabled(reason)),
@@ -190,6 +195,7 @@ fn run_job(task: &Task, job: Job, policy: &Policy) -> Result<Done> {
         return Err(Error::Disabled(format!("{} is disabled", job.name())));
     }
     task.unless_parked(job, || match job {
+        Job::RecordExpiration => row_expiry::run(task, policy),
         Job::Compaction => compaction::run(task, policy),
         Job::SnapshotManagement => expiry::run(task, policy),
         Job::UnreferencedFileRemoval => orphans::run(task, policy),

@@ -27,7 +27,8 @@ pub use schema::{Field, ListType, MapType, PrimitiveType, Schema, StructType, Ty
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
 pub use table::{
     COMPACTED_AT, COMPACTION_MARK, Chain, LoneAppend, MAIN_BRANCH, MAX_FORMAT_VERSION, NewTable, Operation,
-    Rebase, RefKind, Snapshot, SnapshotLogEntry, SnapshotRef, TableChange, TableMetadata, UNDO_MARK,
+    ROW_EXPIRY_MARK, Rebase, RefKind, Snapshot, SnapshotLogEntry, SnapshotRef, TableChange, TableMetadata,
+    UNDO_MARK,
 };
 pub use transform::Transform;
 pub use view::{NewView, ViewChange, ViewMetadata, ViewVersion};

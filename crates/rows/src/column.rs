@@ -10,6 +10,7 @@ use metadata::{Field, PrimitiveType, Schema, TableMetadata, Type};
 use parquet::basic::{LogicalType, Repetition, TimeUnit as Unit, Type as Physical};
 use parquet::schema::types::{Type as ParquetType, TypePtr};
 use scan::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use snapshot::{decimal_bytes, newest_first};
 
 use crate::error::unfit;
@@ -25,7 +26,7 @@ pub(crate) fn is_reserved(id: i32) -> bool {
 
 /// A field at any depth.
 #[derive(Debug, Clone)]
-pub(crate) struct Column {
+pub struct Column {
     pub id: i32,
     /// Text is Binary here, since engines store some that is not UTF-8. Timestamps have no zone. Only the Parquet
     /// schema says either.
@@ -33,11 +34,14 @@ pub(crate) struct Column {
     pub shape: Shape,
     /// A struct's fields, a list's element, or a map's key and value.
     pub children: Vec<Column>,
-    pub default: InitialDefault,
+    pub(crate) default: InitialDefault,
+    /// Its value in a new row that gives none, in Iceberg's JSON form.
+    pub write_default: Option<Arc<RawValue>>,
 }
 
+/// What kind of type a column has.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Shape {
+pub enum Shape {
     Leaf(PrimitiveType),
     Variant,
     Struct,
@@ -61,32 +65,45 @@ impl Column {
     }
 
     /// The two columns of row lineage.
-    pub fn lineage() -> [Self; 2] {
+    pub(crate) fn lineage() -> [Self; 2] {
         [(ROW_ID, "_row_id"), (LAST_UPDATED, "_last_updated_sequence_number")].map(|(id, name)| Self {
             id,
             arrow: Arc::new(ArrowField::new(name, DataType::Int64, true)),
             shape: Shape::Leaf(PrimitiveType::Long),
             children: Vec::new(),
             default: InitialDefault::Null,
+            write_default: None,
         })
     }
 
-    /// The path from a top-level field down through structs to the field `id` that an equality delete compares, as
-    /// a column of its own that may be null at every level. The field may since have been dropped.
-    pub fn key(metadata: &TableMetadata, id: i32) -> Result<Self> {
-        let found =
-            newest_first(metadata).flat_map(|schema| &schema.fields).find_map(|it| Self::leading_to(it, id));
+    /// The path from a top-level field down through structs to the field `id`, as a column of its own that may be
+    /// null at every level, and that field's type. The first of `schemas` that has the field counts.
+    pub(crate) fn plain<'s>(
+        schemas: impl IntoIterator<Item = &'s Schema>,
+        id: i32,
+    ) -> Result<(Self, PrimitiveType)> {
+        let found = schemas.into_iter().find_map(|schema| {
+            let kind = schema.field(id)?.field_type.as_primitive()?.clone();
+            Some(schema.fields.iter().find_map(|it| Self::leading_to(it, id))?.map(|column| (column, kind)))
+        });
         found.unwrap_or_else(|| {
             Err(unfit!("Rows are deleted by field {id}, which no schema has as a plain value"))
         })
     }
 
+    /// The same for a field by which rows are told apart. It may since have been dropped.
+    pub(crate) fn key(metadata: &TableMetadata, id: i32) -> Result<(Self, PrimitiveType)> {
+        match Self::plain(newest_first(metadata), id)? {
+            // Engines differ on whether NaNs are equal, and on whether the two zeros are.
+            (column, PrimitiveType::Float | PrimitiveType::Double) => {
+                Err(unfit!("Rows are deleted by the floating-point column {}", column.name()))
+            }
+            found => Ok(found),
+        }
+    }
+
     fn leading_to(field: &Field, id: i32) -> Option<Result<Self>> {
         let children = match &field.field_type {
-            // Engines differ on whether NaNs are equal, and on whether the two zeros are.
-            Type::Primitive(PrimitiveType::Float | PrimitiveType::Double) if field.id == id => {
-                Err(unfit!("Rows are deleted by the floating-point column {}", field.name))
-            }
             Type::Primitive(_) if field.id == id => Ok(Vec::new()),
             Type::Struct(record) => {
                 record.fields.iter().find_map(|child| Self::leading_to(child, id))?.map(|child| vec![child])
@@ -125,7 +142,7 @@ impl Column {
         let default = match (field.initial_default.as_deref().filter(|json| !json.is_null()), &shape) {
             (None, _) => InitialDefault::Null,
             (Some(json), Shape::Leaf(kind)) => {
-                let json = serde_json::value::to_raw_value(json).ok();
+                let json = to_raw_value(json).ok();
                 let value = json.and_then(|json| scan::read_literal(kind, &json).ok().flatten());
                 InitialDefault::Value(
                     value.ok_or_else(|| unfit!("The default of column {name} is not a {kind}"))?,
@@ -139,6 +156,11 @@ impl Column {
             shape,
             children,
             default,
+            write_default: field
+                .write_default
+                .as_ref()
+                .and_then(|json| to_raw_value(json).ok())
+                .map(Into::into),
         })
     }
 
@@ -148,7 +170,7 @@ impl Column {
 
     /// The values of the leaf `id` within this column's `array`, if only structs lie between. A value is
     /// null where any of those is.
-    pub fn leaf(&self, array: &ArrayRef, id: i32) -> Option<Result<ArrayRef>> {
+    pub(crate) fn leaf(&self, array: &ArrayRef, id: i32) -> Option<Result<ArrayRef>> {
         let Some(record) = array.as_struct_opt() else { return (self.id == id).then(|| Ok(array.clone())) };
         let leaf =
             self.children.iter().zip(record.columns()).find_map(|(child, array)| child.leaf(array, id))?;
@@ -161,7 +183,7 @@ impl Column {
     }
 
     /// The column as Iceberg's spec lays it out in Parquet.
-    pub fn parquet(&self) -> Result<TypePtr> {
+    pub(crate) fn parquet(&self) -> Result<TypePtr> {
         let repetition = if self.arrow.is_nullable() { Repetition::OPTIONAL } else { Repetition::REQUIRED };
         let children = self.children.iter().map(Self::parquet).collect::<Result<Vec<_>>>()?;
         let repeated = |name, fields| {
@@ -182,7 +204,7 @@ impl Column {
 }
 
 /// The items of a list or the entries of a map, without those that a slice has left out, and offsets into them.
-pub(crate) fn items(array: &ArrayRef) -> Option<(OffsetBuffer<i32>, ArrayRef)> {
+pub fn items(array: &ArrayRef) -> Option<(OffsetBuffer<i32>, ArrayRef)> {
     let (offsets, values): (_, &dyn Array) = match array.data_type() {
         DataType::List(_) => (array.as_list::<i32>().offsets(), array.as_list::<i32>().values()),
         DataType::Map(..) => (array.as_map().offsets(), array.as_map().entries()),
@@ -209,10 +231,8 @@ fn arrow_type(kind: &PrimitiveType) -> Option<DataType> {
         P::TimestampNs | P::TimestamptzNs => DataType::Timestamp(TimeUnit::Nanosecond, None),
         P::Uuid => DataType::FixedSizeBinary(16),
         P::Fixed(length @ 1..) => DataType::FixedSizeBinary(length.try_into().ok()?),
-        P::String | P::Binary => DataType::Binary,
-        P::Decimal { .. } | P::Fixed(_) | P::Unknown | P::Geometry { .. } | P::Geography { .. } => {
-            return None;
-        }
+        P::String | P::Binary | P::Geometry { .. } | P::Geography { .. } => DataType::Binary,
+        P::Decimal { .. } | P::Fixed(_) | P::Unknown => return None,
     })
 }
 
@@ -247,7 +267,12 @@ fn parquet_leaf(name: &str, kind: &PrimitiveType, repetition: Repetition, id: i3
         P::String => of(Physical::BYTE_ARRAY, Some(L::String)),
         P::Uuid => fixed(16, Some(L::Uuid)),
         P::Fixed(length) => fixed(length as usize, None),
-        P::Binary | P::Unknown | P::Geometry { .. } | P::Geography { .. } => of(Physical::BYTE_ARRAY, None),
+        P::Geometry { ref crs } => of(Physical::BYTE_ARRAY, Some(L::Geometry { crs: Some(crs.to_string()) })),
+        P::Geography { ref crs, algorithm } => {
+            let algorithm = algorithm.parse().ok();
+            of(Physical::BYTE_ARRAY, Some(L::Geography { crs: Some(crs.to_string()), algorithm }))
+        }
+        P::Binary | P::Unknown => of(Physical::BYTE_ARRAY, None),
     };
     Ok(leaf.with_repetition(repetition).with_id(Some(id)).build()?)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
 use manifest::DataFile;
-use metadata::{SortOrder, TableMetadata, Transform};
+use metadata::{Field, SortOrder, TableMetadata, Transform};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
@@ -47,7 +47,7 @@ pub enum Order {
 /// What a table's new files look like.
 pub struct Layout {
     /// The current schema and, in format v3, row lineage.
-    pub(crate) columns: Vec<Column>,
+    pub columns: Vec<Column>,
     pub(crate) leaves: Vec<Leaf>,
     pub(crate) arrow: SchemaRef,
     pub(crate) parquet: SchemaDescriptor,
@@ -59,18 +59,33 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Refuses a table whose files would not come out as its own writers make them.
+    /// For a rewrite, which keeps the rows' lineage. It would lose the statistics of geospatial columns.
     pub fn new(metadata: &TableMetadata, order: Order, target_size: u64) -> Result<Self> {
+        let is_spatial = |field: &&Field| field.field_type.as_primitive().is_some_and(|it| it.is_spatial());
+        if let Some(Field { name, field_type, .. }) = metadata.current_schema().all_fields().find(is_spatial)
+        {
+            return Err(unfit!("The column {name} is of type {field_type}, which is not rewritten"));
+        }
+        Self::with(metadata, order, target_size, metadata.format_version() >= 3)
+    }
+
+    /// For new rows, which inherit their lineage.
+    pub fn for_new_rows(metadata: &TableMetadata, target_size: u64) -> Result<Self> {
+        Self::with(metadata, Order::Auto, target_size, false)
+    }
+
+    /// Refuses a table whose files would not come out as its own writers make them.
+    fn with(metadata: &TableMetadata, order: Order, target_size: u64, has_lineage: bool) -> Result<Self> {
         if let Some(format) =
             metadata.property("write.format.default").filter(|it| !it.eq_ignore_ascii_case("parquet"))
         {
-            return Err(unfit!("The table is written as {format}, and only Parquet is rewritten"));
+            return Err(unfit!("The table is written as {format}, and Floeberg writes only Parquet"));
         }
         if metadata.property("encryption.key-id").is_some() {
             return Err(unfit!("The table is encrypted by its writers"));
         }
         let mut columns = Column::all(metadata.current_schema())?;
-        if metadata.format_version() >= 3 {
+        if has_lineage {
             columns.extend(Column::lineage());
         }
         let parquet =
@@ -110,6 +125,11 @@ impl Layout {
         let by_footer = self.target_size * chunks.min(MAX_CHUNKS) as u64 / MAX_CHUNKS as u64;
         let size = u64::try_from(file.size).unwrap_or_default();
         if chunks < MAX_CHUNKS / 2 { size } else { size.max(by_footer) }
+    }
+
+    /// The field with this id, unless it is in a list or map.
+    pub(crate) fn plain_leaf(&self, id: i32) -> Option<&Leaf> {
+        self.leaves.iter().find(|leaf| leaf.id == id && leaf.is_plain)
     }
 
     /// The values of a field that is in no list or map.

@@ -18,7 +18,7 @@ const MAX_DELETES_BYTES: usize = 256 << 20;
 /// A spec's id, and bytes that are equal for equal partitions of it.
 pub type PartitionKey = (i32, Vec<u8>);
 
-/// A live data file, delete file or deletion vector, without its column statistics.
+/// A live data file, delete file or deletion vector, without the column statistics that were not asked for.
 #[derive(Debug, Clone)]
 pub struct LiveFile {
     pub file: DataFile,
@@ -66,6 +66,8 @@ impl LiveFile {
 pub struct Listing<'a> {
     table: &'a Table<'a>,
     pub manifests: Vec<ManifestFile>,
+    /// The columns whose statistics are read.
+    pub(crate) columns: BTreeSet<i32>,
 }
 
 impl<'a> Listing<'a> {
@@ -87,7 +89,7 @@ impl<'a> Listing<'a> {
     pub(crate) fn new(table: &'a Table<'a>, manifests: Vec<ManifestFile>) -> Result<Self> {
         match manifests.iter().find(|manifest| manifest.key_metadata.is_some()) {
             Some(encrypted) => Err(unfit!("The manifest {} is encrypted by its writer", encrypted.path)),
-            None => Ok(Self { table, manifests }),
+            None => Ok(Self { table, manifests, columns: PATH_COLUMNS.into() }),
         }
     }
 
@@ -113,13 +115,13 @@ impl<'a> Listing<'a> {
         content: ManifestContent,
         mut each: impl FnMut(LiveFile) -> Result<()>,
     ) -> Result<()> {
-        let (metadata, columns) = (self.table.metadata, BTreeSet::from(PATH_COLUMNS));
+        let (metadata, columns) = (self.table.metadata, &self.columns);
         for (at, manifest) in self.manifests.iter().enumerate().filter(|(_, it)| it.content == content) {
             let partitioning = Partitioning::new(metadata, manifest.spec_id);
             let fields = metadata.spec(manifest.spec_id).map(|spec| &spec.fields);
             let unpartitioned =
                 fields.is_some_and(|it| it.iter().all(|field| field.transform == Transform::Void));
-            self.table.for_each_live(manifest, Columns::Only(&columns), |entry| {
+            self.table.for_each_live(manifest, Columns::Only(columns), |entry| {
                 let (file, sequence) = (entry.file, entry.sequence_number.unwrap_or_default());
                 if (file.content == FileContent::Data) != (content == ManifestContent::Data) {
                     return Err(unfit!("Data files and delete files share a manifest"));

@@ -46,7 +46,7 @@ impl Rewriter<'_> {
         let deleted = Deleted::load(table, layout.names.as_ref(), inputs)?;
         let mut proof = GroupProof::new(table, layout, ledger, inputs)?;
         let mut writer = Writer::new(table.metadata, new_files, layout);
-        let mut sorter = Sorter::new(table, new_files, layout, sort_memory)?;
+        let mut sorter = Sorter::new(table, new_files, layout, &[], sort_memory)?;
         for (at, (input, deleted)) in inputs.iter().zip(&deleted.positions).enumerate() {
             let scan = FileScan::open(table, layout, &input.data)?;
             let (mut tally, mut wanted) = (proof.input(at, scan.file.fields()), scan.projection.wanted());

@@ -25,3 +25,9 @@ impl Default for PageSize {
         Self { files: 10_000, bytes: 16 << 20, read_bytes: 64 << 20 }
     }
 }
+
+/// Longest filter in SQL.
+pub const SQL_BYTES: usize = 8 << 10;
+
+/// Deepest nesting of a filter in SQL.
+pub const SQL_DEPTH: usize = 16;

@@ -36,7 +36,7 @@ impl Pruner {
 
     /// The columns whose metrics the filter reads.
     pub fn columns(&self) -> BTreeSet<i32> {
-        self.filter.tests().map(|(term, _)| term.column).collect()
+        self.filter.columns()
     }
 
     pub fn partitioning(&mut self, spec_id: i32) -> Result<Arc<Partitioning>> {
@@ -67,11 +67,7 @@ impl Pruner {
 
     /// Whether a data file's metrics allow a matching row.
     pub fn may_match(&self, file: &DataFile) -> bool {
-        file.record_count != 0
-            && self.filter.holds(&|term, test| {
-                let stats = Stats::of_column(&term.source, term.column, &file.metrics);
-                stats.through(&term.transform, &term.source).may_pass(test)
-            })
+        self.filter.may_match(file)
     }
 
     /// Whether the metrics of the two files allow an equality delete to equal a row.

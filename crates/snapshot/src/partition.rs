@@ -63,6 +63,27 @@ impl<'a> Partitioning<'a> {
         self.spec.fields.iter().zip(&self.kinds).enumerate().map(value).collect()
     }
 
+    /// A tuple as the entry of a new file holds it.
+    pub fn values(&self, tuple: &Tuple) -> Vec<(Option<i32>, PartitionValue)> {
+        let stored = |kind: &PrimitiveType, value: &Value| match (kind, value) {
+            (PrimitiveType::Boolean, Value::Integer(value)) => PartitionValue::Boolean(*value != 0),
+            (PrimitiveType::Decimal { .. }, _) | (_, Value::Bytes(_)) => {
+                PartitionValue::Bytes(bound(kind, value))
+            }
+            (_, Value::Integer(value)) => PartitionValue::Long(*value as i64),
+            (_, Value::Float(value)) => PartitionValue::Double(*value),
+        };
+        let fields = self.spec.fields.iter().zip(&self.kinds).zip(tuple);
+        fields
+            .map(|((field, kind), value)| {
+                (
+                    Some(field.field_id),
+                    value.as_ref().map_or(PartitionValue::Null, |value| stored(kind, value)),
+                )
+            })
+            .collect()
+    }
+
     /// Bytes that are equal for equal partitions of this spec.
     pub fn key(&self, tuple: &Tuple) -> Vec<u8> {
         let mut record = Record::default();

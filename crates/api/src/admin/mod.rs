@@ -7,6 +7,7 @@ mod check;
 mod import;
 mod maintenance;
 mod quota;
+mod rows;
 mod tables;
 
 use axum::extract::Request;
@@ -55,6 +56,9 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
         }
         ("POST", [name, "tables", namespace, table, "rename"]) => {
             tables::rename(catalog, call, &table_name([name, namespace, table])).await
+        }
+        (_, [name, "tables", namespace, table, rest @ ..]) => {
+            rows::dispatch(app, call, table_name([name, namespace, table]), rest).await
         }
         ("GET", [name, "quota"]) => quota::get(catalog, call, bucket(name)).await,
         ("PUT", [name, "quota"]) => quota::put(catalog, call, bucket(name)).await,

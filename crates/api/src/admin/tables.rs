@@ -35,6 +35,13 @@ pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -
     let (mut record, is_lance) = (summary(&table), table.kind == Kind::Lance);
     record["location"] = if is_lance { table.dataset_location() } else { table.location() }.into();
     record["metadata-location"] = table.metadata_location().filter(|_| !is_lance).into();
+    let inherited = catalog.ingest.defaults(&table).await?.into_properties();
+    if table.kind == Kind::Iceberg && !inherited.is_empty() {
+        record["inherited-properties"] = json!(inherited);
+    }
+    if let Some(channel) = catalog.ingest.channel_of(&table).await? {
+        record["channel"] = json!({"waiting-rows": channel.waiting_rows, "failure": channel.failure});
+    }
     record["owner"] = table.owner.into();
     Ok(reply::json(StatusCode::OK, &record))
 }

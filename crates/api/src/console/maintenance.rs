@@ -109,5 +109,6 @@ fn name(job: Job) -> &'static str {
         Job::Compaction => "Compaction",
         Job::SnapshotManagement => "Snapshot expiry",
         Job::UnreferencedFileRemoval => "Orphan removal",
+        Job::RecordExpiration => "Row expiry",
     }
 }

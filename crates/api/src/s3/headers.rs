@@ -37,7 +37,7 @@ pub(super) const STORED: [&str; 6] = [
 const MAX_STORED_BYTES: usize = 8 << 10;
 
 /// The header that carries a checksum.
-pub(super) fn checksum_header(algorithm: Algorithm) -> &'static str {
+pub(crate) fn checksum_header(algorithm: Algorithm) -> &'static str {
     match algorithm {
         Algorithm::Crc32 => "x-amz-checksum-crc32",
         Algorithm::Crc32c => "x-amz-checksum-crc32c",

@@ -19,6 +19,7 @@ use http::{HeaderValue, Method, Request};
 
 use self::body::Incoming;
 use self::error::{Result, S3Error};
+pub(crate) use self::headers::checksum_header;
 use self::request::Call;
 pub(crate) use self::request::bucket_in_host;
 use crate::authenticate;

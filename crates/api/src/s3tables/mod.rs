@@ -5,6 +5,7 @@ mod configuration;
 mod layout;
 mod namespaces;
 mod routes;
+mod rows;
 mod tables;
 
 use axum::extract::Request;

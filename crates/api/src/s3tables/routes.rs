@@ -5,11 +5,11 @@ use catalog::PolicyHolder;
 use catalog::aws::Subject;
 use catalog::{BucketName, Error, Namespace, Result, TableName};
 
-use super::{Scope, buckets, configuration, namespaces, tables};
+use super::{Scope, buckets, configuration, namespaces, rows, tables};
 use crate::iceberg::fits;
 
 /// The operations of AWS that Floeberg lacks, by method and path. `*` stands for any one segment.
-const UNSUPPORTED: [(&str, &str, &str); 25] = [
+const UNSUPPORTED: [(&str, &str, &str); 20] = [
     ("GET", "buckets/*/logging", "GetTableBucketLogging"),
     ("PUT", "buckets/*/logging", "PutTableBucketLogging"),
     ("GET", "table-bucket-replication", "GetTableBucketReplication"),
@@ -20,9 +20,6 @@ const UNSUPPORTED: [(&str, &str, &str); 25] = [
     ("DELETE", "table-replication", "DeleteTableReplication"),
     ("PUT", "table-replication/disassociate", "DisassociateTableReplication"),
     ("GET", "replication-status", "GetTableReplicationStatus"),
-    ("GET", "table-record-expiration", "GetTableRecordExpirationConfiguration"),
-    ("PUT", "table-record-expiration", "PutTableRecordExpirationConfiguration"),
-    ("GET", "table-record-expiration-job-status", "GetTableRecordExpirationJobStatus"),
     ("POST", "start-table-migration", "StartTableMigration"),
     ("POST", "sync-table-migration", "SyncTableMigration"),
     ("POST", "update-table-migration", "UpdateTableMigration"),
@@ -33,8 +30,6 @@ const UNSUPPORTED: [(&str, &str, &str); 25] = [
     ("GET", "storagelens/*", "GetStorageLensConfiguration"),
     ("PUT", "storagelens/*", "PutStorageLensConfiguration"),
     ("DELETE", "storagelens/*", "DeleteStorageLensConfiguration"),
-    ("POST", "tables/rows", "PutRows"),
-    ("GET", "tables/channel", "GetChannel"),
 ];
 
 pub(super) async fn dispatch(scope: Scope<'_>, route: &[&str]) -> Result<Response> {
@@ -52,6 +47,12 @@ pub(super) async fn dispatch(scope: Scope<'_>, route: &[&str]) -> Result<Respons
         ("GET", ["namespaces", arn]) => namespaces::list(scope, &bucket(arn)?).await,
         ("GET", ["namespaces", arn, name]) => namespaces::get(scope, &bucket(arn)?, name).await,
         ("DELETE", ["namespaces", arn, name]) => namespaces::delete(scope, &bucket(arn)?, name).await,
+
+        ("POST", ["tables", "rows"]) => rows::put(scope).await,
+        ("GET", ["tables", "channel"]) => rows::channel(scope).await,
+        ("GET", ["table-record-expiration"]) => rows::expiry(scope).await,
+        ("PUT", ["table-record-expiration"]) => rows::put_expiry(scope).await,
+        ("GET", ["table-record-expiration-job-status"]) => rows::expiry_status(scope).await,
 
         ("GET", ["tables", arn]) => tables::list(scope, &bucket(arn)?).await,
         ("PUT", ["tables", arn, namespace]) => tables::create(scope, arn, namespace).await,

@@ -28,9 +28,11 @@ actions! {
         GetTablePolicy PutTablePolicy DeleteTablePolicy
         GetTableEncryption PutTableEncryption GetTableStorageClass PutTableStorageClass
         GetTableMaintenanceConfiguration PutTableMaintenanceConfiguration GetTableMaintenanceJobStatus
+        GetTableRecordExpirationConfiguration PutTableRecordExpirationConfiguration
+        GetTableRecordExpirationJobStatus GetChannel
         ListTagsForResource TagResource UntagResource;
     "floeberg":
-        SetTableOwner UseSource Backup SetBucketQuota;
+        SetTableOwner UseSource Backup SetBucketQuota AppendRows;
     "sts":
         AssumeRole AssumeRoleWithWebIdentity;
     "iam":
@@ -63,16 +65,16 @@ const READS: &[Action] = {
         ListAccessKeys, GetUserPolicy, ListUserPolicies, GetGroupPolicy, ListGroupPolicies, GetRolePolicy,
         ListRolePolicies, ListAttachedUserPolicies, ListAttachedGroupPolicies, ListAttachedRolePolicies,
         GetPolicy, ListPolicies, ListEntitiesForPolicy, ListPolicyTags, GetPolicyVersion, ListPolicyVersions,
+        GetTableRecordExpirationConfiguration, GetTableRecordExpirationJobStatus, GetChannel,
     ]
 };
 
 /// AWS's other `s3tables` actions. No request needs one, but a policy written for AWS may name them.
 const OTHER_S3TABLES: &str = "
-    GetTableBucketLogging PutTableBucketLogging GetChannel PutRows
+    GetTableBucketLogging PutTableBucketLogging PutRows
     GetTableBucketReplication PutTableBucketReplication DeleteTableBucketReplication
     GetTableReplication PutTableReplication DeleteTableReplication DisassociateTableReplication
-    GetTableReplicationStatus GetTableRecordExpirationJobStatus
-    GetTableRecordExpirationConfiguration PutTableRecordExpirationConfiguration
+    GetTableReplicationStatus
     StartTableMigration SyncTableMigration UpdateTableMigration CompleteTableMigration
     GetTableMigration ListTableMigrations GetStorageLensConfiguration PutStorageLensConfiguration
     DeleteStorageLensConfiguration ListStorageLensConfigurations";

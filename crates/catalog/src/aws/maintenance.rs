@@ -15,7 +15,7 @@ use super::{Configuration, Policy, Strategy, Subject, configuration};
 use crate::maintenance::{LastRun, Outcome, queue};
 use crate::{Caller, Error, Kind, Result, TableName};
 
-const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX.unsigned_abs();
+pub(super) const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX.unsigned_abs();
 const FILE_SIZES_MB: RangeInclusive<u32> = 64..=512;
 const NON_CURRENT_DAYS: u32 = 10;
 
@@ -29,6 +29,9 @@ pub enum Job {
     /// Configured on the bucket, for all of its tables.
     #[serde(rename = "orphans")]
     UnreferencedFileRemoval,
+    /// Off unless it is set, through operations of its own.
+    #[serde(rename = "rows")]
+    RecordExpiration,
 }
 
 /// AWS's word for how a job stands.
@@ -51,7 +54,7 @@ pub struct JobStatus {
 }
 
 impl JobStatus {
-    fn new(enabled: bool, last: Option<LastRun>) -> Self {
+    pub(super) fn new(enabled: bool, last: Option<LastRun>) -> Self {
         let (state, message) = match last.as_ref().map(|last| &last.outcome) {
             _ if !enabled => (JobState::Disabled, None),
             None => (JobState::NotYetRun, None),
@@ -97,7 +100,11 @@ pub(super) enum Settings {
 
 impl Job {
     /// In the order in which they run.
-    pub const ALL: [Self; 3] = [Self::Compaction, Self::SnapshotManagement, Self::UnreferencedFileRemoval];
+    pub const ALL: [Self; 4] =
+        [Self::RecordExpiration, Self::Compaction, Self::SnapshotManagement, Self::UnreferencedFileRemoval];
+    /// Those that AWS calls maintenance.
+    pub(super) const USUAL: [Self; 3] =
+        [Self::Compaction, Self::SnapshotManagement, Self::UnreferencedFileRemoval];
 
     /// AWS's name for it.
     pub fn name(self) -> &'static str {
@@ -105,6 +112,7 @@ impl Job {
             Self::Compaction => "icebergCompaction",
             Self::SnapshotManagement => "icebergSnapshotManagement",
             Self::UnreferencedFileRemoval => "icebergUnreferencedFileRemoval",
+            Self::RecordExpiration => "recordExpiration",
         }
     }
 
@@ -114,6 +122,7 @@ impl Job {
             Self::Compaction => "compaction",
             Self::SnapshotManagement => "expiry",
             Self::UnreferencedFileRemoval => "orphans",
+            Self::RecordExpiration => "rows",
         }
     }
 
@@ -127,9 +136,10 @@ impl Job {
     }
 
     /// Its settings, with AWS's defaults for what was left out.
-    fn shown(self, set: Option<Settings>) -> Settings {
+    fn shown(self, set: Option<Settings>) -> Option<Settings> {
         let policy = Policy::default().with(set);
-        match self {
+        Some(match self {
+            Self::RecordExpiration => return None,
             Self::Compaction => Settings::Compaction {
                 target_file_size_mb: policy.target_file_size_mb.or(Some(Policy::TARGET_FILE_SIZE_MB)),
                 strategy: Some(policy.strategy),
@@ -142,7 +152,7 @@ impl Job {
                 unreferenced_days: policy.orphan_age_days.or(Some(Policy::ORPHAN_AGE_DAYS)),
                 non_current_days: policy.trash_days.or(Some(NON_CURRENT_DAYS)),
             },
-        }
+        })
     }
 }
 
@@ -171,7 +181,7 @@ impl Settings {
     }
 }
 
-fn within(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<()> {
+pub(super) fn within(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<()> {
     let Some(value) = value.filter(|value| !range.contains(value)) else { return Ok(()) };
     Err(Error::Invalid(format!("{name} must be {} to {}, not {value}", range.start(), range.end())))
 }
@@ -180,7 +190,7 @@ fn within(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<
 /// removal on a table, so that returns to its bucket's setting when either other job is enabled.
 pub(crate) fn switch_maintenance_off(tx: &mut Tx, table: Uuid) -> Result<()> {
     let off = Maintenance { status: Status::Disabled, settings: None };
-    Job::ALL.iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
+    Job::USUAL.iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
 }
 
 impl Configuration {
@@ -194,9 +204,9 @@ impl Configuration {
             .action(Action::GetTableBucketMaintenanceConfiguration, Action::GetTableMaintenanceConfiguration);
         let found = subject.resolve(&self.resolver, caller, action).await?;
         let read = move |tx: &mut Tx| {
-            let shown = Job::ALL.into_iter().filter(|job| job.is_set_on(&found)).map(|job| {
+            let shown = Job::USUAL.into_iter().filter(|job| job.is_set_on(&found)).map(|job| {
                 let Maintenance { status, settings } = job.stored(tx, found.id())?;
-                Ok((job, Maintenance { status, settings: Some(job.shown(settings)) }))
+                Ok((job, Maintenance { status, settings: job.shown(settings) }))
             });
             Ok((found.arn(), shown.collect::<Result<_>>()?))
         };
@@ -214,7 +224,7 @@ impl Configuration {
         let action = subject
             .action(Action::PutTableBucketMaintenanceConfiguration, Action::PutTableMaintenanceConfiguration);
         let found = subject.resolve(&self.resolver, caller, action).await?;
-        let job = Job::ALL.into_iter().find(|job| job.name() == name && job.is_set_on(&found));
+        let job = Job::USUAL.into_iter().find(|job| job.name() == name && job.is_set_on(&found));
         let job = job.ok_or_else(|| {
             Error::Invalid(format!("{name:?} is not a type of maintenance of {}", found.arn()))
         })?;
@@ -249,7 +259,7 @@ impl Configuration {
         let read = move |tx: &mut Tx| {
             let (policy, mut last) = (Policy::of(tx, &table)?, queue::last_runs(tx, table.id)?);
             let status = |job| (job, JobStatus::new(policy.is_enabled(job), last.remove(&job)));
-            Ok((table.arn(), Job::ALL.into_iter().map(status).collect()))
+            Ok((table.arn(), Job::USUAL.into_iter().map(status).collect()))
         };
         self.store.read(read).await
     }

@@ -5,6 +5,7 @@ mod configuration;
 mod glue;
 mod maintenance;
 mod policy;
+mod row_expiry;
 mod subject;
 mod tables;
 mod tags;
@@ -20,12 +21,14 @@ pub use self::glue::Existing;
 pub(crate) use self::maintenance::switch_maintenance_off;
 pub use self::maintenance::{Job, JobState, JobStatus, Maintenance};
 pub use self::policy::{Policy, Strategy};
+pub use self::row_expiry::{EXPIRED_FILES, EXPIRED_ROWS, RowExpiry, RowExpiryStatus, retention_column};
 pub(crate) use self::subject::Found;
 pub use self::subject::Subject;
 pub use self::tables::Described;
 pub use self::tags::Tags;
 use crate::catalog::Services;
 use crate::documents::Documents;
+use crate::ingest::Backlog;
 use crate::{Clock, IcebergTables, Memory, Namespaces, Resolver, Tables};
 
 /// The tags, encryption, storage class and maintenance settings of buckets and tables.
@@ -35,11 +38,15 @@ pub struct Configuration {
     log: Arc<ChangeLog>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
+    memory: Arc<Memory>,
+    documents: Arc<Documents>,
 }
 
 impl Configuration {
-    pub(crate) fn new(services: &Services) -> Arc<Self> {
+    pub(crate) fn new(services: &Services, documents: &Arc<Documents>) -> Arc<Self> {
         Arc::new(Self {
+            memory: services.memory.clone(),
+            documents: Arc::clone(documents),
             store: services.store.clone(),
             clock: services.clock.clone(),
             log: services.log.clone(),
@@ -57,6 +64,7 @@ pub struct AwsTables {
     log: Arc<ChangeLog>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
+    backlog: Arc<Backlog>,
     documents: Arc<Documents>,
     namespaces: Arc<Namespaces>,
     tables: Arc<Tables>,
@@ -80,6 +88,7 @@ impl AwsTables {
             log: services.log.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
+            backlog: services.backlog.clone(),
             documents: documents.clone(),
             namespaces: namespaces.clone(),
             tables: tables.clone(),

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use store::Tx;
 
-use super::Job;
 use super::maintenance::{Settings, Status};
+use super::{Job, RowExpiry};
 use crate::{Result, Table};
 
 /// How compaction orders rows.
@@ -33,6 +33,8 @@ pub struct Policy {
     pub orphan_age_days: Option<u32>,
     /// How long the files that maintenance removes stay in the trash.
     pub trash_days: Option<u32>,
+    /// How long rows are kept, if they expire.
+    pub row_days: Option<u32>,
 }
 
 impl Policy {
@@ -43,13 +45,14 @@ impl Policy {
 
     /// Whether the job runs in the background.
     pub fn is_enabled(&self, job: Job) -> bool {
-        !self.disabled.contains(&job)
+        if job == Job::RecordExpiration { self.row_days.is_some() } else { !self.disabled.contains(&job) }
     }
 
     pub(crate) fn of(tx: &mut Tx, table: &Table) -> Result<Self> {
-        let settings = Job::ALL.map(|job| (job, table.id));
+        let settings = Job::USUAL.map(|job| (job, table.id));
         let mut settings = settings.into_iter().chain([(Job::UnreferencedFileRemoval, table.bucket.id)]);
-        settings.try_fold(Self::default(), |mut policy, (job, holder)| {
+        let row_days = RowExpiry::stored(tx, table.id)?.days();
+        settings.try_fold(Self { row_days, ..Self::default() }, |mut policy, (job, holder)| {
             let stored = job.stored(tx, holder)?;
             policy.disabled.extend((stored.status == Status::Disabled).then_some(job));
             Ok(policy.with(stored.settings))

@@ -6,7 +6,7 @@ use records::{bucket, table};
 use store::Tx;
 use uuid::Uuid;
 
-use crate::{Bucket, BucketName, Caller, Kind, Resolver, Result, TableName};
+use crate::{Bucket, BucketName, Caller, Error, Kind, Resolver, Result, TableName};
 
 /// A table bucket or an Iceberg table, as a caller names it.
 #[derive(Debug, Clone)]
@@ -24,6 +24,16 @@ impl Subject {
             Some((bucket, id)) => Self::TableId(BucketName::from_arn(bucket)?, id.into()),
             None => Self::Bucket(BucketName::from_arn(arn)?),
         })
+    }
+
+    /// The table's record, if this is a table and the caller may do `action` to it.
+    pub(crate) async fn table(&self, resolver: &Resolver, caller: &Caller, action: Action) -> Result<Permit> {
+        match self.resolve(resolver, caller, action).await? {
+            Found::Table(table) => Ok(*table),
+            Found::Bucket(_) => {
+                Err(Error::Invalid("The ARN is that of a table bucket, not of a table".into()))
+            }
+        }
     }
 
     /// Whichever of two actions concerns this kind of subject.

@@ -7,7 +7,6 @@ use records::{aws_names, namespace, table};
 use store::Tx;
 use uuid::Uuid;
 
-use super::subject::Found;
 use super::{AwsTables, Options, Subject};
 use crate::iceberg::create::{first_document, new_document};
 use crate::swap::Swap;
@@ -92,9 +91,8 @@ impl AwsTables {
 
     /// The record of an Iceberg table, by its name or its id.
     pub async fn describe_aws_table(&self, caller: &Caller, subject: &Subject) -> Result<Described> {
-        let Found::Table(table) = subject.resolve(&self.resolver, caller, Action::GetTable).await? else {
-            return Err(Error::Invalid("The ARN is that of a table bucket, not of a table".into()));
-        };
+        let table =
+            self.backlog.flushed(subject.table(&self.resolver, caller, Action::GetTable).await?).await?;
         let (bucket, name) = (table.bucket.id, table.namespace.clone());
         let namespace_id = self.store.read(move |tx| namespace::get(tx, bucket, &name)).await?.id;
         Ok(Described { table: table.into_table(), namespace_id })

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use records::audit;
 
 use crate::documents::offload;
+use crate::ingest::channel;
 use crate::swap::until_fresh;
 use crate::{Caller, IcebergTables, Kind, Loaded, Result, TableName};
 
@@ -18,11 +19,15 @@ pub struct Load {
 }
 
 impl IcebergTables {
-    /// Loads an Iceberg table. If the caller holds it already, [`Loaded::json`] is empty.
+    /// Loads an Iceberg table, once the rows that wait for it are committed. If the caller holds it already, [`Loaded::json`] is empty.
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
-            let mut table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
-            if self.writers.wait_for_pause(table.id).await {
+            let (mut table, waiting) =
+                self.resolver.table_to_read_with(caller, name, Kind::Iceberg, channel::last_waiting).await?;
+            if let Some(last) = waiting {
+                Box::pin(self.backlog.flush_through(table.id, last)).await?;
+            }
+            if self.writers.wait_for_pause(table.id).await || waiting.is_some() {
                 table = Box::pin(self.resolver.table_to_read(caller, name, Kind::Iceberg)).await?;
             }
             let mut loaded = self.loader.loaded(caller, table.clone(), Bytes::new())?;

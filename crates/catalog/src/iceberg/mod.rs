@@ -23,6 +23,7 @@ use store::Store;
 use crate::catalog::Services;
 use crate::documents::Documents;
 use crate::iceberg::verify::Verifier;
+use crate::ingest::Backlog;
 use crate::loader::Loader;
 use crate::swap::TableWriter;
 use crate::writers::Writers;
@@ -39,6 +40,7 @@ pub struct IcebergTables {
     writers: Arc<Writers>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
+    backlog: Arc<Backlog>,
     documents: Arc<Documents>,
     verifier: Arc<Verifier>,
     loader: Arc<Loader>,
@@ -65,6 +67,7 @@ impl IcebergTables {
             writers: services.writers.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
+            backlog: services.backlog.clone(),
             documents: documents.clone(),
             verifier: verifier.clone(),
             loader: loader.clone(),

@@ -7,10 +7,10 @@ use access::Permit;
 use metadata::{TableChange, TableMetadata};
 use objects::index::{self, Due};
 use records::BriefTurn;
-use records::log::Receipt;
+use records::log::{Author, Receipt};
 use store::Tx;
 
-use super::{Lease, Pause, runs};
+use super::{Lease, Origin, Pause, runs};
 use crate::iceberg::commit::COPIES_IN_A_COMMIT;
 use crate::swap::until_fresh;
 use crate::{Error, Result};
@@ -49,17 +49,24 @@ impl Lease {
 
     /// Whether a writer is visibly at work on a delete or an update. `changed_rows` is when the last one was committed.
     pub fn expects_commit(&self, changed_rows: Option<i64>) -> bool {
-        self.watch.expects_commit(changed_rows)
+        self.watch.as_ref().is_some_and(|watch| watch.expects_commit(changed_rows))
     }
 
     /// Waits up to `limit` for a writer to commit more than an append, and has the table's loads wait from then on.
     pub async fn pause_after_commit(&self, limit: Duration) -> Option<Pause> {
-        self.watch.pause_after_commit(limit).await
+        self.watch.as_ref()?.pause_after_commit(limit).await
     }
 
     /// Applies `change`, and keeps `files`, which were written under this lease. Fails with
     /// [`Error::Stale`] unless `head` is the current version.
-    pub async fn commit(&self, head: &Head, change: TableChange, files: &[String]) -> Result<Head> {
+    /// The rows of `origin` are used up in the same transaction.
+    pub async fn commit(
+        &self,
+        origin: Origin,
+        head: &Head,
+        change: TableChange,
+        files: &[String],
+    ) -> Result<Head> {
         let (maintenance, table) = (&self.maintenance, head.table.clone());
         let lost =
             |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
@@ -69,14 +76,19 @@ impl Lease {
             maintenance.memory.reserve(&table, COPIES_IN_A_COMMIT * table.document_size).await?;
         let (mut swap, metadata) =
             maintenance.commits.prepare_own(&reservation, table, &Arc::new(change.into_upkeep())).await?;
-        swap.presses = false;
-        let (table, run) = (swap.result(), self.run_id());
+        let is_write = !matches!(origin, Origin::Upkeep);
+        swap.presses &= is_write;
+        let (table, run, changes_rows, now) = (swap.result(), self.run_id(), swap.changes_rows, self.now());
         let mut change = swap.change();
+        if let (Some(change), Origin::Backlog(_)) = (&mut change, &origin) {
+            change.author = Author::job("ingest");
+        }
         if let Some((change, run)) = change.as_mut().zip(run) {
             change.author.principal = maintenance.store.read(move |tx| runs::requester(tx, run)).await?;
         }
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
+            origin.use_up(tx, swap.new.id, now)?;
             for Due { table, key, version, .. } in &files {
                 index::lock(tx, *table, key)?
                     .filter(|file| file.version == *version)
@@ -87,6 +99,9 @@ impl Lease {
         };
         maintenance.log.apply(Receipt::default(), change, apply).await?;
         maintenance.documents.cache.put(&table, metadata.clone());
+        if is_write {
+            maintenance.writers.note_commit(table.id, changes_rows);
+        }
         *self.own_token.lock() = Some(table.token);
         Ok(Head { table, metadata })
     }

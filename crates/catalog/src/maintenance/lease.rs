@@ -12,10 +12,10 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::queue::{self, Cutoffs};
-use super::{LastRun, MaintenanceQueue, Outcome, Policy, Report, Timing, Wish, runs, urgent};
+use super::{Job, LastRun, MaintenanceQueue, Outcome, Policy, Report, Timing, Wish, runs, urgent};
 use crate::properties::Defaults;
 use crate::writers::Watch;
-use crate::{Error, Result, Settings, State, TableName};
+use crate::{Error, Result, Settings, State, Table, TableName};
 
 /// How long a lease lasts unless it is renewed.
 const TERM: Duration = Duration::from_secs(15);
@@ -36,10 +36,12 @@ pub enum Source {
 pub struct Lease {
     pub(super) maintenance: Arc<MaintenanceQueue>,
     pub(super) table: Uuid,
-    name: Arc<TableName>,
+    /// The table as it was when it was leased, and for whom.
+    pub(super) permit: Arc<Permit>,
     id: Uuid,
     work: Work,
-    pub(super) watch: Arc<Watch>,
+    /// `None` for work on rows, which no writer is to wait for.
+    pub(super) watch: Option<Arc<Watch>>,
     /// The files that were written and are not committed.
     pub(super) scratch: Arc<Mutex<HashMap<String, Due>>>,
     /// The token that the last commit under this lease made.
@@ -48,9 +50,19 @@ pub struct Lease {
 
 #[derive(Clone, Copy)]
 enum Work {
-    Run { id: Uuid, wish: Wish, starts: u32 },
-    Urgent { since: i64 },
-    Background { waiting_since: i64 },
+    Run {
+        id: Uuid,
+        wish: Wish,
+        starts: u32,
+    },
+    Urgent {
+        since: i64,
+    },
+    Background {
+        waiting_since: i64,
+    },
+    /// Writing or reading rows for a request. It is not in the queue, and goes on beside maintenance.
+    Rows,
 }
 
 impl MaintenanceQueue {
@@ -69,7 +81,7 @@ impl MaintenanceQueue {
             };
             let Some(table) = self.store.scan(find).await? else { return Ok(None) };
             let id = Uuid::new_v4();
-            let take = move |tx: &mut Tx| -> Result<Option<(Work, TableName)>> {
+            let take = move |tx: &mut Tx| -> Result<Option<(Work, Table)>> {
                 let Some(record) = table::by_id(tx, table)? else { return Ok(None) };
                 if !queue::take(tx, table, id, now, until)? {
                     return Ok(None);
@@ -83,15 +95,19 @@ impl MaintenanceQueue {
                         Work::Background { waiting_since: queue::unmark(tx, table, retry_at)?.unwrap_or(now) }
                     }
                 };
-                Ok(Some((work, record.full_name())))
+                Ok(Some((work, record)))
             };
-            if let Some((work, name)) = self.store.write(take).await? {
-                let (maintenance, name, (scratch, own_token)) =
-                    (self.clone(), name.into(), Default::default());
-                let watch = Arc::new(self.writers.watch(table));
-                return Ok(Some(Lease { maintenance, table, name, id, work, watch, scratch, own_token }));
+            if let Some((work, record)) = self.store.write(take).await? {
+                let watch = Some(Arc::new(self.writers.watch(table)));
+                return Ok(Some(Lease { id, work, watch, ..self.for_rows(Permit::for_server(record)) }));
             }
         }
+    }
+
+    pub(super) fn for_rows(self: &Arc<Self>, permit: Permit) -> Lease {
+        let (maintenance, table, (id, watch, scratch, own_token)) =
+            (self.clone(), permit.id, Default::default());
+        Lease { maintenance, table, permit: permit.into(), id, work: Work::Rows, watch, scratch, own_token }
     }
 }
 
@@ -102,15 +118,15 @@ impl Lease {
     }
 
     /// The table's name when it was leased.
-    pub fn table_name(&self) -> &TableName {
-        &self.name
+    pub fn table_name(&self) -> TableName {
+        self.permit.full_name()
     }
 
     /// What was asked for; `None` for background work.
     pub fn wish(&self) -> Option<Wish> {
         match self.work {
             Work::Run { wish, .. } => Some(wish),
-            Work::Urgent { .. } | Work::Background { .. } => None,
+            _ => None,
         }
     }
 
@@ -141,7 +157,7 @@ impl Lease {
     pub(super) fn run_id(&self) -> Option<Uuid> {
         match self.work {
             Work::Run { id, .. } => Some(id),
-            Work::Urgent { .. } | Work::Background { .. } => None,
+            _ => None,
         }
     }
 
@@ -149,7 +165,7 @@ impl Lease {
     pub fn earlier_starts(&self) -> u32 {
         match self.work {
             Work::Run { starts, .. } => starts.saturating_sub(1),
-            Work::Urgent { .. } | Work::Background { .. } => 0,
+            _ => 0,
         }
     }
 
@@ -187,7 +203,7 @@ impl Lease {
         let renew = move |tx: &mut Tx| match work {
             _ if !queue::extend(tx, table, id, until)? => Ok(false),
             Work::Run { id, .. } => runs::update(tx, id, &report, now).map(|()| true),
-            Work::Urgent { .. } | Work::Background { .. } => Ok(runs::waiting(tx, table)? == 0),
+            _ => Ok(runs::waiting(tx, table)? == 0),
         };
         self.maintenance.store.write(renew).await
     }
@@ -207,9 +223,9 @@ impl Lease {
             }
             let mut last = queue::last_runs(tx, table)?;
             for job in report.jobs.iter().filter(|_| counts) {
-                // The job status shows no tallies.
+                // Only the status of row expiry shows tallies.
                 let outcome = match &job.outcome {
-                    Outcome::Done(_) => Outcome::Done(Vec::new()),
+                    Outcome::Done(_) if job.job != Job::RecordExpiration => Outcome::Done(Vec::new()),
                     other => other.clone(),
                 };
                 last.insert(job.job, LastRun { at: now, outcome });
@@ -224,6 +240,7 @@ impl Lease {
                     due_at.filter(|at| *at <= now),
                 ),
                 Work::Background { .. } => queue::set_due(tx, table, due_at.map(|at| at.max(soonest))),
+                Work::Rows => Ok(()),
             }
         };
         self.maintenance.store.write(finish).await?;
@@ -235,7 +252,7 @@ impl Lease {
     pub(super) async fn record(&self) -> Result<Permit> {
         let id = self.table;
         match self.maintenance.store.read(move |tx| table::by_id(tx, id)).await? {
-            Some(table) if table.state == State::Live => Ok(Permit::for_server(table)),
+            Some(table) if table.state == State::Live => Ok(self.permit.at(table)),
             gone => Err(Error::NoTable(gone.map_or(id.to_string(), |table| table.full_name().to_string()))),
         }
     }

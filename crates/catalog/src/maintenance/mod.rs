@@ -11,6 +11,7 @@ mod lease;
 mod parking;
 pub(crate) mod queue;
 mod report;
+mod rows;
 mod runs;
 mod sweep;
 pub(crate) mod urgent;
@@ -32,11 +33,13 @@ pub use self::commit::{Head, Priority};
 pub use self::lease::{Lease, Source};
 pub use self::parking::{MAX_DEATHS, ParkedJob, Standing};
 pub use self::report::{Change, JobReport, LastRun, LeftFile, Outcome, Progress, Report, Tally, Wish};
+pub use self::rows::{Origin, Reader};
 pub use self::sweep::Stored;
 pub use crate::aws::{Job, Policy, Strategy};
 use crate::catalog::Services;
 use crate::documents::Documents;
 use crate::files::guard::FileGuard;
+use crate::ingest::Backlog;
 pub use crate::writers::Pause;
 use crate::writers::Writers;
 use crate::{Clock, Commits, Error, Memory, Metrics, Quotas, Resolver, Result, Settings};
@@ -87,6 +90,7 @@ pub struct MaintenanceQueue {
     log: Arc<ChangeLog>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
+    backlog: Arc<Backlog>,
     documents: Arc<Documents>,
     guard: Arc<FileGuard>,
     commits: Arc<Commits>,
@@ -113,6 +117,7 @@ impl MaintenanceQueue {
             log: services.log.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
+            backlog: services.backlog.clone(),
             documents: documents.clone(),
             guard: guard.clone(),
             commits: commits.clone(),

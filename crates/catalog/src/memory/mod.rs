@@ -93,7 +93,7 @@ impl Memory {
         self.downloads.large.is_roomy_for(holder.into())
     }
 
-    /// Reserves memory for one page of a scan plan.
+    /// Reserves memory for one page of a scan plan, or for rows that are being decoded or shown.
     pub(crate) async fn reserve_plan(&self, holder: impl Into<Holder>, bytes: u64) -> Result<Reservation> {
         self.take(&self.plans, holder.into(), bytes).await
     }
@@ -194,7 +194,7 @@ impl Reservation {
     }
 
     /// Keeps as much as `bytes` take for as long as they live, such as until a reply has been sent.
-    pub(crate) fn shrink_around(mut self, bytes: Bytes) -> Bytes {
+    pub fn shrink_around(mut self, bytes: Bytes) -> Bytes {
         self.grant.iter_mut().for_each(|grant| grant.shrink_to(bytes.len() as u64));
         self.turn = None;
         hold(self, bytes)

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::BATCH;
 use crate::iceberg::create::STAGED_LIFETIME;
+use crate::ingest::channel;
 use crate::{Reclaimer, Result, State};
 
 impl Reclaimer {
@@ -53,11 +54,12 @@ fn mark_purged(tx: &mut Tx, id: Uuid, now: i64) -> Result<(bool, Option<Change>)
 /// Nodes take turns on the table's row, so that finding nothing means that nothing is left.
 fn purge_some(tx: &mut Tx, id: Uuid, now: i64) -> Result<u64> {
     tx.exists("SELECT 1 FROM tables WHERE id = ?1 FOR UPDATE", params![id])?;
-    Ok(index::purge(tx, id, BATCH, now)?)
+    Ok(index::purge(tx, id, BATCH, now)? + index::purge(tx, channel::holder(id), BATCH, now)?)
 }
 
 fn erase(tx: &mut Tx, id: Uuid) -> Result<u64> {
     attributes::clear(tx, id)?;
     usage::forget(tx, id)?;
+    usage::forget(tx, channel::holder(id))?;
     Ok(tx.execute("DELETE FROM tables WHERE id = ?1", params![id])?)
 }

@@ -4,11 +4,12 @@ mod listing;
 
 use std::sync::Arc;
 
-use access::{Action, Authorizer, Permit, Resource};
+use access::{Action, Authorizer, Permit, Resource, WRITE_ROWS};
 use records::{bucket, namespace, table};
 use store::{Store, Tx};
 use uuid::Uuid;
 
+use crate::aws::Subject;
 use crate::{Bucket, BucketName, Caller, Clock, Error, Kind, Namespace, Result, State, Table, TableName};
 
 /// Finds what a name stands for, and has the caller's right to it checked.
@@ -147,6 +148,31 @@ impl Resolver {
             self.authorizer.authorize(caller, action, Resource::Table(&table)).await?;
         }
         Ok(table)
+    }
+
+    /// The Iceberg table, if the caller may send rows to it, and whether it may only append them.
+    pub(crate) async fn table_for_rows(&self, caller: &Caller, subject: &Subject) -> Result<(Permit, bool)> {
+        let found = match subject {
+            Subject::Table(name) => {
+                let ((account, region), name) = (self.home_of(caller, &name.bucket), name.clone());
+                self.store.read(move |tx| table::by_full_name(tx, &account, &region, &name)).await?
+            }
+            Subject::TableId(_, id) => {
+                let id = Uuid::try_parse(id).unwrap_or_default();
+                self.store.read(move |tx| table::by_id(tx, id)).await?
+            }
+            Subject::Bucket(_) => None,
+        };
+        if let Some(table) = &found
+            && self.authorizer.may_only_append(caller, table).await?
+        {
+            return Ok((subject.table(self, caller, Action::AppendRows).await?, true));
+        }
+        let table = subject.table(self, caller, WRITE_ROWS[0]).await?;
+        for action in &WRITE_ROWS[1..] {
+            self.authorizer.authorize(caller, *action, Resource::Table(&table)).await?;
+        }
+        Ok((table, false))
     }
 
     /// The table with this id, in whatever state, if the caller may do `action` to it.

@@ -12,12 +12,13 @@ use snapshot::{NewSnapshot, new_snapshot_id, path_of, write_list};
 use super::branches;
 use super::plan::{self, Plan};
 use super::reconcile::{Deletes, Outcome, reconcile};
-use super::relist::{self, Edit};
+use super::relist;
 use super::rewrite::Replacement;
 use super::rules::by_position;
 use super::survey::Survey;
-use super::totals::Totals;
+use crate::edit::Edit;
 use crate::task::Task;
+use crate::totals::Totals;
 use crate::{Error, Result};
 
 /// How a pass ended.
@@ -182,9 +183,7 @@ impl<'a> Draft<'a> {
         prove: impl FnOnce(&str, &[&Receipt]) -> rows::Result<()>,
     ) -> Result<Totals> {
         let (id, edit, written) = (&self.snapshot_id, &self.edit, &self.written);
-        let stays = |(at, _): &(usize, &ManifestFile)| !edit.rewrite.contains(at);
-        let kept: Vec<_> =
-            self.manifests.iter().enumerate().filter(stays).map(|(_, it)| it.clone()).collect();
+        let kept = edit.kept(&self.manifests);
         let mut totals = edit.after;
         totals.manifests = Totals::of_manifests(written.iter().chain(&kept)).manifests;
         if !edit.is_empty() {
@@ -192,7 +191,7 @@ impl<'a> Draft<'a> {
             let key = snapshot::list_key(metadata, *id);
             let list_path = &path_of(metadata, &key);
             let timestamp_ms = metadata.upkeep_timestamp_ms();
-            let mut summary = totals.summary(&edit.added, &edit.removed);
+            let mut summary = totals.summary("replace", &edit.added, &edit.removed);
             summary[metadata::COMPACTION_MARK] = id.to_string().into();
             summary[metadata::COMPACTED_AT] = task.lease.now().to_string().into();
             let snapshot = NewSnapshot { id: *id, timestamp_ms, list_path, summary, written, kept: &kept };
@@ -202,9 +201,7 @@ impl<'a> Draft<'a> {
                 prove(list_path, &self.receipts)?;
                 self.is_proved = true;
             }
-            let outputs = edit.add.iter().map(|output| &output.file.path);
-            let paths = outputs.chain(written.iter().map(|manifest| &manifest.path)).chain([list_path]);
-            let keys = paths.map(|path| table.key(path).map(str::to_owned)).collect::<rows::Result<_>>()?;
+            let keys = edit.new_keys(table, written, list_path)?;
             let updates: Vec<_> = updates.into_iter().chain(branches::taken_along(metadata, *id)).collect();
             task.commit(head, &updates, keys)?;
         }

@@ -13,17 +13,17 @@ mod relist;
 mod rewrite;
 mod rules;
 mod survey;
-mod totals;
 
 use catalog::maintenance::{Change, Policy, Strategy, Tally};
 use metadata::TableMetadata;
 use rows::proof::Opened;
-use rows::{Layout, Order, properties};
+use rows::{Layout, Order};
 
 use self::plan::Plan;
-use self::totals::Totals;
 use crate::left::Left;
+use crate::properties::target_size;
 use crate::task::{Done, Task};
+use crate::totals::Totals;
 use crate::{Error, Result};
 
 /// Passes that one run makes in a row while each leaves work behind.
@@ -79,7 +79,5 @@ fn layout(metadata: &TableMetadata, policy: &Policy) -> Result<Layout> {
         Strategy::Sort => Order::Sorted,
         Strategy::ZOrder => Order::ZCurve,
     };
-    let configured = policy.target_file_size_mb.map(|size| u64::from(size) << 20);
-    let target_size = configured.or(properties::number(metadata, "write.target-file-size-bytes")?);
-    Ok(Layout::new(metadata, order, target_size.unwrap_or(u64::from(Policy::TARGET_FILE_SIZE_MB) << 20))?)
+    Ok(Layout::new(metadata, order, target_size(metadata, policy)?)?)
 }

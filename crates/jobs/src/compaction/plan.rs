@@ -9,9 +9,9 @@ use super::packer::{Group, Packer};
 use super::relist;
 use super::rules::{IN_BACKGROUND, ON_REQUEST, Rules, Thresholds};
 use super::survey::Survey;
-use super::totals::Totals;
 use crate::left::Left;
 use crate::task::Task;
+use crate::totals::Totals;
 use crate::{Result, urgency};
 
 pub(super) struct Plan<'a> {

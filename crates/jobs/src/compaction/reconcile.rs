@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use manifest::{DataFile, FileContent};
 use rows::{DeleteIndex, Input, LiveFile, identity};
 
-use super::relist::Edit;
 use super::survey::Survey;
 use crate::Result;
+use crate::edit::Edit;
 
 /// What a group leaves of its inputs.
 pub(super) struct Outcome {

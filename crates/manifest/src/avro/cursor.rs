@@ -99,7 +99,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// Calls `each` for every item in the blocks of an array or map.
-    pub(super) fn blocks(&mut self, mut each: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn blocks<E: From<Error>>(
+        &mut self,
+        mut each: impl FnMut(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut total = 0u64;
         loop {
             let count = self.varint()?;
@@ -112,7 +115,9 @@ impl<'a> Cursor<'a> {
             }
             total = total.saturating_add(count.unsigned_abs());
             if total > limits::ITEMS {
-                return Err(Error::Limit { what: "items in an Avro array or map", limit: limits::ITEMS });
+                return Err(
+                    Error::Limit { what: "items in an Avro array or map", limit: limits::ITEMS }.into()
+                );
             }
             for _ in 0..count.unsigned_abs() {
                 each(self)?;

@@ -12,7 +12,10 @@ use crate::error::invalid;
 /// a client that copies its parent's summary does not pass for one.
 pub const COMPACTION_MARK: &str = "floeberg.compaction";
 
-/// The summary field that says when such a snapshot was really made.
+/// The summary field that marks the server's own removal of expired rows, in the same way.
+pub const ROW_EXPIRY_MARK: &str = "floeberg.row-expiry";
+
+/// The summary field that says when a compaction was really made.
 pub const COMPACTED_AT: &str = "floeberg.compacted-at-ms";
 
 /// The summary field of such a snapshot that takes compactions back, for a writer that named the files which they
@@ -194,7 +197,16 @@ impl TableMetadata {
 
     /// Whether a snapshot of this table bears the [`COMPACTION_MARK`].
     pub fn is_own_compaction(&self, snapshot: &Snapshot) -> bool {
-        let mark = || self.summary(snapshot.id)?.get(COMPACTION_MARK)?.parse().ok();
-        snapshot.operation == Some(Operation::Replace) && mark() == Some(snapshot.id)
+        snapshot.operation == Some(Operation::Replace) && self.bears(snapshot, COMPACTION_MARK)
+    }
+
+    /// Whether a snapshot of this table bears that mark or the [`ROW_EXPIRY_MARK`].
+    pub fn is_own_upkeep(&self, snapshot: &Snapshot) -> bool {
+        self.is_own_compaction(snapshot)
+            || (snapshot.operation != Some(Operation::Append) && self.bears(snapshot, ROW_EXPIRY_MARK))
+    }
+
+    fn bears(&self, snapshot: &Snapshot, mark: &str) -> bool {
+        self.summary(snapshot.id).and_then(|summary| summary.get(mark)?.parse().ok()) == Some(snapshot.id)
     }
 }

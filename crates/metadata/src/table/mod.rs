@@ -24,7 +24,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use uuid::Uuid;
 
-pub use self::append::{COMPACTED_AT, COMPACTION_MARK, Chain, LoneAppend, Rebase, UNDO_MARK};
+pub use self::append::{
+    COMPACTED_AT, COMPACTION_MARK, Chain, LoneAppend, ROW_EXPIRY_MARK, Rebase, UNDO_MARK,
+};
 pub use self::change::TableChange;
 pub use self::create::NewTable;
 use self::index::SnapshotIndex;
@@ -118,6 +120,11 @@ impl TableMetadata {
     /// The lowest row id not given out; 0 before format version 3.
     pub fn next_row_id(&self) -> i64 {
         self.state.history.next_row_id
+    }
+
+    /// The highest field id that was given out.
+    pub fn last_column_id(&self) -> i32 {
+        self.state.layout.last_column_id
     }
 
     /// The value of one property.

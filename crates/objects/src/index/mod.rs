@@ -69,6 +69,23 @@ pub fn remove(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, sto
     Ok(blobs::delete_naming(tx, (table, Shelf::Objects), sql, params![table, key.as_bytes()], now)? > 0)
 }
 
+/// Deletes for good the objects whose keys lie from `first` to `last`, and counts them.
+pub fn remove_range(
+    tx: &mut Tx,
+    table: Uuid,
+    [first, last]: [&str; 2],
+    now: i64,
+) -> Result<u64, store::Error> {
+    let sql = "DELETE FROM objects WHERE table_id = ?1 AND key >= ?2 AND key <= ?3 RETURNING content";
+    blobs::delete_naming(
+        tx,
+        (table, Shelf::Objects),
+        sql,
+        params![table, first.as_bytes(), last.as_bytes()],
+        now,
+    )
+}
+
 /// Deletes an object that a metadata log no longer names. A client's log may name any file, so only a
 /// document from [`Objects::stage_document`](crate::Objects::stage_document) skips the trash.
 pub fn retire(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<(), store::Error> {

@@ -53,7 +53,7 @@ pub(super) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 
 /// An INT96 timestamp, which is the nanoseconds of its day and then its Julian day. Every engine cuts off the
 /// digits that a column of microseconds has no room for.
-fn int96(bytes: &[u8], unit: TimeUnit) -> Result<i64> {
+pub fn int96(bytes: &[u8], unit: TimeUnit) -> Result<i64> {
     let nanos = bytes.first_chunk().map(|it| i128::from(i64::from_le_bytes(*it)));
     let day = bytes.last_chunk().map(|it| i128::from(i32::from_le_bytes(*it)) - JULIAN_DAY_OF_EPOCH);
     let per_unit = if unit == TimeUnit::Nanosecond { 1 } else { 1000 };

@@ -12,6 +12,7 @@ use arrow_schema::{DataType, Fields};
 use metadata::{TableMetadata, Transform};
 use scan::Value;
 
+pub use self::cast::int96;
 pub(crate) use self::mapping::NameMapping;
 use crate::column::{Column, InitialDefault, Shape, is_reserved, items};
 use crate::error::unfit;

@@ -6,6 +6,7 @@
 
 mod codec;
 mod footer;
+mod loose;
 mod outline;
 mod pages;
 mod widths;
@@ -22,10 +23,11 @@ use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 
 use self::footer::Footer;
 pub(crate) use self::footer::id_of;
+pub use self::loose::LooseFile;
 use self::pages::{Chunks, Shared};
 use self::window::Source;
-use crate::memory::{cut, row_bytes, too_large};
-use crate::{Error, FaultKind, Result, Table};
+use crate::memory::{Meter, cut, row_bytes, too_large};
+use crate::{Error, FaultKind, Files, Result, Table};
 
 /// A batch has this many rows, or fewer if they would take more than this many bytes.
 const BATCH_ROWS: usize = 2048;
@@ -53,7 +55,8 @@ pub(crate) struct Wanted {
 
 /// An open Parquet file. Faults name it.
 pub(crate) struct ParquetFile<'a> {
-    table: &'a Table<'a>,
+    files: Arc<dyn Files>,
+    meter: Arc<Meter>,
     path: &'a str,
     source: Source,
     footer: Footer,
@@ -66,9 +69,13 @@ impl<'a> ParquetFile<'a> {
             let source = Source::new(table.open(&file.path)?)?;
             let footer = guarded(|| Footer::read(&source, &table.meter))?;
             match footer.rows() {
-                rows if i64::from(rows) == file.record_count => {
-                    Ok(Self { table, path: &file.path, source, footer })
-                }
+                rows if i64::from(rows) == file.record_count => Ok(Self {
+                    files: table.files.clone(),
+                    meter: table.meter.clone(),
+                    path: &file.path,
+                    source,
+                    footer,
+                }),
                 rows => Err(Error::damaged(format_args!(
                     "it has {rows} rows, and its manifest says {}",
                     file.record_count
@@ -91,7 +98,7 @@ impl<'a> ParquetFile<'a> {
         let mut position = 0;
         let mut give = |batch: RecordBatch| {
             for run in self.runs(&batch, wanted.added_bytes)? {
-                self.table.files.checkpoint()?;
+                self.files.checkpoint()?;
                 let (rows, absent): (_, ArrayRef) =
                     (run.num_rows(), Arc::new(NullArray::new(run.num_rows())));
                 let mut all = vec![absent; self.fields().len()];
@@ -120,7 +127,7 @@ impl<'a> ParquetFile<'a> {
         let levels = guarded(|| Ok(parquet_to_arrow_field_levels(schema, mask, Some(fields))?))?;
         let (rows, mut given) = (group.num_rows() as usize, 0);
         while given < rows {
-            let shared = Shared::new(self.table, self.source.clone(), batch_rows);
+            let shared = Shared::new(self.files.clone(), self.meter.clone(), self.source.clone(), batch_rows);
             let chunks = Chunks { shared: shared.clone(), metadata, group };
             let mut reader = guarded(|| {
                 Ok(ParquetRecordBatchReader::try_new_with_row_groups(
@@ -156,7 +163,7 @@ impl<'a> ParquetFile<'a> {
     fn runs(&self, batch: &RecordBatch, added_bytes: usize) -> Result<Vec<RecordBatch>> {
         let sizes = row_bytes(batch.columns(), batch.num_rows());
         let (sizes, limit) =
-            (sizes.iter().map(|size| size + added_bytes), self.table.meter.limit / ROWS_IN_ALLOWANCE);
+            (sizes.iter().map(|size| size + added_bytes), self.meter.limit / ROWS_IN_ALLOWANCE);
         if sizes.clone().any(|size| size > limit) {
             return Err(too_large("One row", limit));
         }
@@ -170,6 +177,6 @@ impl<'a> ParquetFile<'a> {
 }
 
 /// Clients write these files, and the decoders panic on some kinds of damage.
-pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Error::damaged("it is damaged")))
 }

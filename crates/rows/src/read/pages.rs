@@ -19,7 +19,7 @@ use super::codec::Decompressor;
 use super::widths::{Widths, value_bytes};
 use super::window::{Reader, Source, WHOLE_BYTES, Window};
 use crate::memory::{Charge, Meter, too_large};
-use crate::{Error, Files, Result, Table};
+use crate::{Error, Files, Result};
 
 /// The decoded values of one batch may take this part of the allowance, beside the pages that they come from.
 const BATCHES_IN_ALLOWANCE: usize = 4;
@@ -41,8 +41,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(table: &Table, source: Source, batch_rows: usize) -> Arc<Self> {
-        let (files, meter) = (table.files.clone(), table.meter.clone());
+    pub fn new(files: Arc<dyn Files>, meter: Arc<Meter>, source: Source, batch_rows: usize) -> Arc<Self> {
         let (widest_row, decompressor, failure) = Default::default();
         Arc::new(Self { files, meter, source, batch_rows, widest_row, decompressor, failure })
     }

@@ -3,7 +3,7 @@
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::SortOptions;
-use metadata::{NullOrder, SortDirection, SortOrder, Transform};
+use metadata::{NullOrder, PartitionField, SortDirection, Transform};
 
 use super::transform;
 use crate::error::unfit;
@@ -13,28 +13,38 @@ use crate::{Layout, Result};
 /// The leading bytes of each field that a Z-curve passes through.
 const Z_BYTES: usize = 8;
 
-pub(super) struct SortKey<'a> {
+pub(crate) struct SortKey<'a> {
     layout: &'a Layout,
     fields: Vec<(&'a Leaf, Transform, SortOptions)>,
 }
 
 impl<'a> SortKey<'a> {
-    pub fn new(layout: &'a Layout, order: &SortOrder) -> Result<Self> {
-        let fields = order.fields.iter().map(|field| {
-            if let Transform::Unknown(name) = &field.transform {
-                return Err(unfit!("The table is sorted by the unknown transform {name}"));
-            }
+    /// By the fields of `partition`, and then by the layout's order.
+    pub fn new(layout: &'a Layout, partition: &[PartitionField]) -> Result<Self> {
+        let grouped =
+            partition.iter().map(|field| (field.source_id, &field.transform, SortOptions::default()));
+        let ordered = layout.order.iter().flat_map(|order| &order.fields).map(|field| {
             let options = SortOptions {
                 descending: field.direction == SortDirection::Desc,
                 nulls_first: field.null_order == NullOrder::NullsFirst,
             };
-            let leaf = layout.leaves.iter().find(|leaf| leaf.id == field.source_id && leaf.is_plain);
-            let leaf = leaf.ok_or_else(|| {
-                unfit!("The table is sorted by field {}, which is no plain value", field.source_id)
-            })?;
-            Ok((leaf, field.transform.clone(), options))
+            (field.source_id, &field.transform, options)
+        });
+        let all = grouped.chain(ordered).filter(|(_, transform, _)| **transform != Transform::Void);
+        let fields = all.map(|(source, transform, options)| {
+            if let Transform::Unknown(name) = transform {
+                return Err(unfit!("The table is sorted by the unknown transform {name}"));
+            }
+            let leaf = layout.plain_leaf(source);
+            let leaf =
+                leaf.ok_or_else(|| unfit!("The table is sorted by field {source}, which is no plain value"))?;
+            Ok((leaf, transform.clone(), options))
         });
         Ok(Self { layout, fields: fields.collect::<Result<_>>()? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty()
     }
 
     pub fn of(&self, batch: &RecordBatch) -> Result<BinaryArray> {

@@ -15,9 +15,10 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::interleave::interleave_record_batch;
+use metadata::PartitionField;
 use uuid::Uuid;
 
-use self::key::SortKey;
+pub(crate) use self::key::SortKey;
 use crate::memory::{cut, row_bytes};
 use crate::{File, Layout, NewFiles, Result, Table};
 
@@ -26,6 +27,7 @@ const BATCH_BYTES: usize = 256 << 10;
 const COLUMN_BYTES: usize = 1 << 10;
 /// What sorting takes for each row, beside the row.
 const ROW_OVERHEAD: usize = size_of::<(&[u8], usize, usize)>() + size_of::<usize>();
+const ARRAY_OVERHEAD: usize = 256;
 /// What reading a run takes, beside its batch.
 const RUN_OVERHEAD: usize = 1 << 20;
 /// Runs are compressed, since the rows of a small file can be gigabytes of repetition.
@@ -56,18 +58,22 @@ struct Run {
 }
 
 impl<'a> Sorter<'a> {
-    /// `None` if the table's rows are kept as they come.
+    /// `None` if rows are kept as they come. Those of one value of `partition` come out together.
     pub fn new(
         table: &'a Table<'a>,
         new_files: &'a dyn NewFiles,
         layout: &'a Layout,
+        partition: &[PartitionField],
         memory: usize,
     ) -> Result<Option<Self>> {
-        let Some(order) = &layout.order else { return Ok(None) };
+        let order = SortKey::new(layout, partition)?;
+        if order.is_empty() {
+            return Ok(None);
+        }
         let key = Arc::new(Field::new("key", DataType::Binary, false));
         let number = Arc::new(Field::new("number", DataType::UInt64, false));
         let fields: Vec<_> = [key, number].into_iter().chain(layout.arrow.fields().iter().cloned()).collect();
-        let (key, schema) = (SortKey::new(layout, order)?, Arc::new(Schema::new(fields)));
+        let (key, schema) = (order, Arc::new(Schema::new(fields)));
         let batch_bytes = BATCH_BYTES.max(COLUMN_BYTES * layout.leaves.len());
         let (held, held_bytes, rows, runs) = Default::default();
         Ok(Some(Self { table, new_files, key, schema, memory, batch_bytes, held, held_bytes, rows, runs }))
@@ -80,7 +86,10 @@ impl<'a> Sorter<'a> {
             [Arc::new(self.key.of(batch)?), Arc::new(UInt64Array::from_iter_values(first..self.rows))];
         let columns = own.into_iter().chain(batch.columns().iter().cloned()).collect();
         let keyed = RecordBatch::try_new(self.schema.clone(), columns)?;
-        self.held_bytes += keyed.get_array_memory_size() + ROW_OVERHEAD * keyed.num_rows();
+        // Arrays may be parts of one buffer, which must not count for each.
+        let sizes = keyed.columns().iter().map(|array| array.to_data().get_slice_memory_size());
+        let bytes = sizes.sum::<Result<usize, _>>()? + ARRAY_OVERHEAD * keyed.num_columns();
+        self.held_bytes += bytes + ROW_OVERHEAD * keyed.num_rows();
         self.held.push(keyed);
         if self.held_bytes >= self.memory { self.spill() } else { Ok(()) }
     }

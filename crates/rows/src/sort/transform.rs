@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{ArrayRef, Decimal128Array, LargeBinaryArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
@@ -11,18 +9,14 @@ use metadata::{PrimitiveType, Transform};
 use scan::Value;
 
 use crate::Result;
-use crate::error::unfit;
+use crate::plain::transformed;
 
 /// A column that sorts as the transform's results do.
 pub(super) fn apply(transform: &Transform, source: &PrimitiveType, column: ArrayRef) -> Result<ArrayRef> {
     if *transform == Transform::Identity {
         return Ok(column);
     }
-    let unsortable = || unfit!("Cannot sort a column of {source} by {transform}");
-    let result = |value| scan::transform_value(transform, source, &value).ok_or_else(unsortable);
-    let values =
-        values(&column, source)?.into_iter().map(|value| value.filter(|_| *transform != Transform::Void));
-    let results = values.map(|value| value.map(result).transpose()).collect::<Result<Vec<_>>>()?;
+    let results = transformed(transform, source, &column)?;
     let integers = || {
         let integer =
             |value: &Option<Value>| if let Some(Value::Integer(it)) = value { Some(*it) } else { None };
@@ -37,22 +31,6 @@ pub(super) fn apply(transform: &Transform, source: &PrimitiveType, column: Array
         // As narrow as the type, since a Z-curve passes through the leading bytes.
         PrimitiveType::Int | PrimitiveType::Date => cast(&integers()?, &DataType::Int32)?,
         _ => cast(&integers()?, &DataType::Int64)?,
-    })
-}
-
-fn values(column: &ArrayRef, source: &PrimitiveType) -> Result<Vec<Option<Value>>> {
-    Ok(match source {
-        PrimitiveType::Decimal { .. } => {
-            column.as_primitive::<Decimal128Type>().iter().map(|it| it.map(Value::Integer)).collect()
-        }
-        PrimitiveType::String | PrimitiveType::Binary | PrimitiveType::Uuid | PrimitiveType::Fixed(_) => {
-            let bytes = cast(column, &DataType::LargeBinary)?;
-            bytes.as_binary::<i64>().iter().map(|it| Some(Value::Bytes(it?.to_vec()))).collect()
-        }
-        _ => {
-            let integers = cast(column, &DataType::Int64)?;
-            integers.as_primitive::<Int64Type>().iter().map(|it| Some(Value::Integer(it?.into()))).collect()
-        }
     })
 }
 

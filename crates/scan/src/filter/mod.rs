@@ -3,13 +3,17 @@
 mod bind;
 mod node;
 mod operand;
+pub(crate) mod sql;
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
+use manifest::DataFile;
 use metadata::{PrimitiveType, Transform};
 
 pub(crate) use self::bind::{bind, is_true};
 pub(crate) use self::operand::Scope;
+use crate::stats::Stats;
 use crate::value::Value;
 
 /// A test of one value.
@@ -74,6 +78,22 @@ pub(crate) enum Filter<S> {
     All(Vec<Self>),
     Any(Vec<Self>),
     Test(S, Test),
+}
+
+impl Filter<Term> {
+    /// The columns whose metrics it reads.
+    pub fn columns(&self) -> BTreeSet<i32> {
+        self.tests().map(|(term, _)| term.column).collect()
+    }
+
+    /// Whether a data file's metrics allow a matching row.
+    pub fn may_match(&self, file: &DataFile) -> bool {
+        file.record_count != 0
+            && self.holds(&|term, test| {
+                let stats = Stats::of_column(&term.source, term.column, &file.metrics);
+                stats.through(&term.transform, &term.source).may_pass(test)
+            })
+    }
 }
 
 impl<S> Filter<S> {

@@ -137,7 +137,7 @@ fn transformed(name: &str, operand: Operand<'static>) -> Result<Operand<'static>
 }
 
 /// The type of a primitive column outside any list or map, and whether it and its parents are all required.
-fn locate(fields: &[Field], column: i32) -> Option<(&PrimitiveType, bool)> {
+pub(super) fn locate(fields: &[Field], column: i32) -> Option<(&PrimitiveType, bool)> {
     fields.iter().find_map(|field| match &field.field_type {
         Type::Primitive(kind) => (field.id == column).then_some((kind, field.required)),
         Type::Struct(record) => {

@@ -1,6 +1,8 @@
 //! Dates of any year. `jiff` has only the years -9999 to 9999, while an Iceberg date reaches millions of years,
 //! and DuckDB writes its `infinity` there. The calendar repeats every 400 years, so whole cycles are set aside.
 
+use std::borrow::Cow;
+
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
@@ -32,15 +34,15 @@ pub(super) fn nanos_of_day(time: Time) -> i128 {
 /// The nanoseconds since 1970 of a date or timestamp. No offset means UTC.
 pub(super) fn epoch_nanos(text: &str) -> Option<i128> {
     let (cycles, alike) = match text.strip_prefix(['+', '-']) {
-        None => (0, text.to_owned()),
+        None => (0, Cow::from(text)),
         Some(unsigned) => {
             let (digits, rest) = unsigned.split_once('-')?;
             let year = i128::from(text.get(..=digits.len())?.parse::<i32>().ok()?);
-            (year.div_euclid(CYCLE_YEARS), format!("{:04}-{rest}", year.rem_euclid(CYCLE_YEARS)))
+            (year.div_euclid(CYCLE_YEARS), format!("{:04}-{rest}", year.rem_euclid(CYCLE_YEARS)).into())
         }
     };
     // Read in pieces, because `jiff::Timestamp` ends before the popular 9999-12-31.
-    let pieces = Pieces::parse(&alike).ok()?;
+    let pieces = Pieces::parse(&*alike).ok()?;
     let offset = pieces.to_numeric_offset().map_or(0, |offset| i128::from(offset.seconds()));
     let day = pieces.date().duration_since(Date::constant(1970, 1, 1)).as_nanos();
     Some(cycles * CYCLE_NANOS + day + pieces.time().map_or(0, nanos_of_day) - offset * 1_000_000_000)

@@ -13,7 +13,7 @@ use crate::error::{excerpt, invalid};
 pub fn read_literal(kind: &PrimitiveType, json: &RawValue) -> Result<Option<Value>> {
     let raw = json.get();
     let value = match serde_json::from_str::<String>(raw) {
-        Ok(text) => from_text(kind, &text),
+        Ok(text) => parse_value(kind, &text),
         Err(_) => from_bare(kind, raw),
     };
     value.ok_or_else(|| invalid!("Invalid filter: {} is not a value of type {kind}", excerpt(raw)))
@@ -26,12 +26,13 @@ fn from_bare(kind: &PrimitiveType, raw: &str) -> Option<Option<Value>> {
         // Java sends both microseconds and nanoseconds this way, so the unit is not known.
         P::TimestampNs | P::TimestamptzNs => raw.parse::<i64>().ok().map(|_| None),
         P::Date | P::Time | P::Timestamp | P::Timestamptz => scaled(raw, 0),
-        P::Boolean | P::Int | P::Long | P::Float | P::Double | P::Decimal { .. } => from_text(kind, raw),
+        P::Boolean | P::Int | P::Long | P::Float | P::Double | P::Decimal { .. } => parse_value(kind, raw),
         _ => None,
     }
 }
 
-fn from_text(kind: &PrimitiveType, text: &str) -> Option<Option<Value>> {
+/// Reads Iceberg's text form of a value. `Some(None)` is well formed, but not one of the type's values.
+pub fn parse_value(kind: &PrimitiveType, text: &str) -> Option<Option<Value>> {
     use PrimitiveType as P;
     let value = match kind {
         P::Boolean => Value::Integer(text.parse::<bool>().ok()?.into()),

@@ -8,8 +8,8 @@ use manifest::PartitionValue;
 use metadata::PrimitiveType;
 
 pub(crate) use self::calendar::civil;
-pub use self::literal::read_literal;
-pub(crate) use self::text::to_json;
+pub use self::literal::{parse_value, read_literal};
+pub use self::text::to_json;
 
 pub(crate) const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
@@ -25,7 +25,7 @@ pub enum Value {
 }
 
 /// How many nanoseconds one step of a date, time or timestamp type is.
-pub(crate) fn nanos_per_unit(kind: &PrimitiveType) -> Option<i128> {
+pub fn nanos_per_unit(kind: &PrimitiveType) -> Option<i128> {
     use PrimitiveType as P;
     match kind {
         P::Date => Some(NANOS_PER_DAY),

@@ -6,8 +6,8 @@ use serde_json::Value as Json;
 use super::Value;
 use super::calendar::{civil, date_text};
 
-/// `None` if the value has no such form, such as a string that is not UTF-8.
-pub(crate) fn to_json(kind: &PrimitiveType, value: &Value) -> Option<Json> {
+/// A value in that form. `None` if it has none, such as a string that is not UTF-8.
+pub fn to_json(kind: &PrimitiveType, value: &Value) -> Option<Json> {
     use PrimitiveType as P;
     Some(match (kind, value) {
         (P::Boolean, Value::Integer(value)) => (*value != 0).into(),

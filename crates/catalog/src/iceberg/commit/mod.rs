@@ -21,6 +21,7 @@ use crate::documents::{Documents, offload};
 use crate::iceberg::create::new_document;
 use crate::iceberg::manifests::Manifests;
 use crate::iceberg::merge::{Merged, Merger};
+use crate::ingest::Backlog;
 use crate::loader::Loader;
 use crate::maintenance::urgent;
 use crate::properties::MAX_SNAPSHOTS;
@@ -68,6 +69,7 @@ pub struct Commits {
     log: Arc<ChangeLog>,
     writer: Arc<TableWriter>,
     resolver: Arc<Resolver>,
+    backlog: Arc<Backlog>,
     documents: Arc<Documents>,
     manifests: Arc<Manifests>,
     loader: Arc<Loader>,
@@ -91,6 +93,7 @@ impl Commits {
             log: services.log.clone(),
             writer: services.writer.clone(),
             resolver: services.resolver.clone(),
+            backlog: services.backlog.clone(),
             documents: documents.clone(),
             manifests: manifests.clone(),
             loader: loader.clone(),
@@ -165,7 +168,12 @@ impl Commits {
     }
 
     async fn commit(&self, caller: &Caller, receipt: Receipt, changes: &Changes) -> Result<Vec<Loaded>> {
-        let bases = self.bases(caller, changes).await?;
+        let mut bases = self.bases(caller, changes).await?;
+        for (base, (_, change)) in bases.iter_mut().zip(changes) {
+            if !change.is_create() && change.layout_change().is_some() {
+                base.table = Box::pin(self.backlog.flushed(base.table.clone())).await?;
+            }
+        }
         let turns = self.take_turns(&bases).await?;
         let mut first = Some(bases).filter(|_| !turns.iter().any(Turn::waited));
         let mut attempt = || {
@@ -264,14 +272,15 @@ impl Commits {
         Ok(results.into_iter().map(finish).collect())
     }
 
-    /// Like [`Commits::prepare`], for a change that the server makes of its own accord.
+    /// Like [`Commits::prepare`], for a change that the server has worked out.
     pub(crate) async fn prepare_own(
         &self,
         reservation: &Reservation,
         table: Permit,
         change: &Arc<TableChange>,
     ) -> Result<(Swap, Arc<TableMetadata>)> {
-        let (principal, name) = (table.modified_by.clone(), table.full_name());
+        let principal = table.caller().map_or(&*table.modified_by, Caller::principal).to_owned();
+        let name = table.full_name();
         self.prepare(reservation, &principal, Base { table, stored: true }, &name, change).await
     }
 

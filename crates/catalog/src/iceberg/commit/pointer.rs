@@ -38,10 +38,9 @@ impl Version {
 impl Commits {
     /// The record of a table, for a caller that may know where its metadata is.
     pub async fn pointer(&self, caller: &Caller, name: &TableName) -> Result<Table> {
-        self.resolver
-            .authorized_table(caller, name, Kind::Iceberg, Action::GetTableMetadataLocation)
-            .await
-            .map(Permit::into_table)
+        let table =
+            self.resolver.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMetadataLocation);
+        self.backlog.flushed(table.await?).await.map(Permit::into_table)
     }
 
     /// Makes the document at `location` current, if it is fit to follow the one that was `expected`.

@@ -87,8 +87,9 @@ pub(super) fn race<'a>(
     LoneAppend { snapshot: append, branch }: LoneAppend,
     merges: Merges,
 ) -> Verdict<(Race, &'a Snapshot)> {
-    let (head, rivals) = rivals(metadata, change, (branch, append), |_| merges != Merges::Nothing)?;
-    if merges == Merges::Nothing && !lost_only_to_compaction(metadata, append, &rivals) {
+    let may_precede = |rival: &Snapshot| merges != Merges::Nothing || metadata.is_own_upkeep(rival);
+    let (head, rivals) = rivals(metadata, change, (branch, append), may_precede)?;
+    if merges == Merges::Nothing && !lost_only_to_upkeep(metadata, append, &rivals) {
         refuse!("it did not lose to compaction alone");
     }
     if append.parent_id.is_none() && !has_only_grown(metadata, append, branch, &rivals) {
@@ -117,7 +118,7 @@ pub(super) fn contest(
     let follows_appends = merges == Merges::Everything && !change.changes_properties();
     let is_passable = |it: &Snapshot| follows_appends && it.operation == Some(Operation::Append);
     let (head, rivals) = rivals(metadata, change, (chain.branch, first), is_passable)?;
-    if !follows_appends && !lost_only_to_compaction(metadata, first, &rivals) {
+    if !follows_appends && !lost_only_to_upkeep(metadata, first, &rivals) {
         refuse!("it did not lose to compaction alone");
     }
     // A commit that brings its own layout says by its requirements what that was made from.
@@ -139,12 +140,12 @@ fn since<'a>(metadata: &'a TableMetadata, loser: &'a Snapshot) -> impl Iterator<
     metadata.snapshots().rev().filter(|snapshot| snapshot.sequence_number >= loser.sequence_number)
 }
 
-/// `rivals` are compactions. One of `main` also takes the sequence number of a commit to another branch.
-fn lost_only_to_compaction(metadata: &TableMetadata, loser: &Snapshot, rivals: &[&Snapshot]) -> bool {
+/// `rivals` are the server's upkeep. That of `main` also takes the sequence number of a commit to another branch.
+fn lost_only_to_upkeep(metadata: &TableMetadata, loser: &Snapshot, rivals: &[&Snapshot]) -> bool {
     if metadata.format_version() == 1 {
         return !rivals.is_empty();
     }
-    since(metadata, loser).next().is_some() && since(metadata, loser).all(|it| metadata.is_own_compaction(it))
+    since(metadata, loser).next().is_some() && since(metadata, loser).all(|it| metadata.is_own_upkeep(it))
 }
 
 /// Whether `history` is all that the branch has seen, and no row has left it. A replace of the table or a

@@ -2,14 +2,15 @@
 
 use catalog::maintenance::{Change, Tally};
 use manifest::{DataFile, FileContent, ManifestFile};
+use metadata::Properties;
 use serde_json::{Map, Value as Json};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     pub data: Tally,
     pub deletes: Tally,
     pub manifests: Tally,
-    records: i64,
+    pub records: i64,
     position_deletes: i64,
     equality_deletes: i64,
 }
@@ -43,9 +44,8 @@ impl Totals {
         ]
     }
 
-    /// The summary of a snapshot that holds these files. The totals are counted, never carried over from the
-    /// parent: engines answer `count(*)` from them.
-    pub fn summary(&self, added: &Self, removed: &Self) -> Json {
+    /// The summary of a snapshot that holds these files. Engines answer `count(*)` from its totals.
+    pub fn summary(&self, operation: &str, added: &Self, removed: &Self) -> Json {
         let bytes = |totals: &Self| i128::from(totals.data.with(totals.deletes).bytes);
         let numbers: [(&str, i128); 17] = [
             ("added-data-files", added.data.count.into()),
@@ -66,8 +66,27 @@ impl Totals {
             ("total-equality-deletes", self.equality_deletes.into()),
             ("total-files-size", bytes(self)),
         ];
-        let texts = [("operation", "replace".to_owned()), ("engine-name", "floeberg".to_owned())];
+        let texts = [("operation", operation.to_owned()), ("engine-name", "floeberg".to_owned())];
         let all = texts.into_iter().chain(numbers.map(|(name, number)| (name, number.to_string())));
         all.map(|(name, text)| (name.to_owned(), text.into())).collect::<Map<_, _>>().into()
+    }
+
+    /// The summary of a snapshot that adds and removes these files. As with every writer, it has only the totals that
+    /// its `parent` has.
+    pub fn summary_after(parent: Option<&Properties>, operation: &str, added: &Self, removed: &Self) -> Json {
+        let (mut summary, less) =
+            (added.summary(operation, added, removed), removed.summary(operation, added, removed));
+        let number = |text: Option<&str>| text?.parse::<i128>().ok();
+        summary.as_object_mut().into_iter().for_each(|fields| {
+            fields.retain(|name, value| {
+                if !name.starts_with("total-") {
+                    return value != "0";
+                }
+                let before = parent.map_or(Some(0), |parent| number(parent.get(name).map(String::as_str)));
+                let after = || before?.checked_add(number(value.as_str())? - number(less[name].as_str())?);
+                after().filter(|after| *after >= 0).map(|after| *value = after.to_string().into()).is_some()
+            });
+        });
+        summary
     }
 }

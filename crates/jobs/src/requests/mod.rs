@@ -1,0 +1,174 @@
+//! Work on rows that a request waits for. It runs beside upkeep, and at the usual priority.
+
+mod preview;
+mod write;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use catalog::ingest::{Flush, Taken};
+use catalog::maintenance::{Lease, Origin, Reader};
+use catalog::{Caller, TableName};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, oneshot};
+use uuid::Uuid;
+
+pub use self::preview::Preview;
+use self::write::Writing;
+use crate::row_commit::BACKDATING_MS;
+use crate::task::{READ_MEMORY, Task};
+use crate::{Error, Result, Worker};
+
+/// The most batches that one commit takes.
+const MAX_BATCHES: usize = 20_000;
+/// How long a preview may read.
+const PREVIEW_TIME: Duration = Duration::from_secs(30);
+
+/// How many commits of waiting rows, and how many of loads, a node works on at once. That bounds their memory.
+pub(crate) struct Slots {
+    flushes: Semaphore,
+    loads: Semaphore,
+}
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self { flushes: Semaphore::new(4), loads: Semaphore::new(2) }
+    }
+}
+
+/// The end of a load, whose parts have been sent.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Load {
+    pub parts: u32,
+    /// Whether its rows take the place of all that the table has.
+    #[serde(default)]
+    pub replace: bool,
+}
+
+/// What a load committed.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Loaded {
+    /// `None` if it changed nothing.
+    pub snapshot_id: Option<i64>,
+    /// The rows that were written, and those that upserts replaced or deleted.
+    pub added_rows: u64,
+    pub removed_rows: u64,
+}
+
+impl Worker {
+    /// Commits waiting rows whenever the catalog asks for that, for as long as it is polled.
+    pub async fn serve_flushes(&self) {
+        let mut wishes = self.catalog.backlog.attach();
+        let serve = async {
+            while let Some(Flush { table, asked_at, done }) = wishes.recv().await {
+                let this = self.clone();
+                tokio::spawn(async move {
+                    done.send(this.flush(table, asked_at).await.map_err(|it| it.to_string()))
+                });
+            }
+        };
+        tokio::join!(serve, self.catalog.backlog.watch());
+    }
+
+    /// The snapshot has the time at which its last rows were accepted, but is no later than the reader that waits.
+    async fn flush(&self, table: Uuid, asked_at: i64) -> Result<()> {
+        let _slot = self.slots.flushes.acquire().await;
+        let (lease, mut batches) = self.catalog.maintenance.open_backlog(table, MAX_BATCHES).await?;
+        let flush = move |task: &Task| {
+            let writing = Writing::of_first(task, &mut batches)?;
+            let accepted_at = batches.last().map_or(asked_at, |batch| batch.object.modified_at);
+            let origin = Origin::Backlog(Taken { batches, rows: writing.rows });
+            writing.commit(&origin, false, || accepted_at.min(asked_at - BACKDATING_MS)).map(drop)
+        };
+        on_thread(self.task_for(lease), flush).await
+    }
+
+    /// Commits the parts of a load as one snapshot. It runs to its end even if the caller stops waiting.
+    pub async fn commit_load(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        id: Uuid,
+        load: Load,
+    ) -> catalog::Result<Loaded> {
+        let (lease, mut batches) = self.catalog.maintenance.open_load(caller, name, id, load.parts).await?;
+        let commit = move |task: &Task| {
+            let (count, writing) = (batches.len(), Writing::of_all(task, &mut batches)?);
+            writing.commit(&Origin::Load(id, count), load.replace, || task.lease.now())
+        };
+        let this = self.clone();
+        let work = tokio::spawn(async move {
+            let _slot = this.slots.loads.acquire().await;
+            on_thread(this.task_for(lease), commit).await
+        });
+        work.await?.map_err(refusal)
+    }
+
+    /// The first rows of a table, as text.
+    pub async fn preview(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        preview: Preview,
+    ) -> catalog::Result<Bytes> {
+        let Reader { lease, reservation } =
+            self.catalog.maintenance.open_rows(caller, name, READ_MEMORY as u64).await?;
+        let task = self.task_for(lease);
+        let _stop = StopOnDrop(task.clone());
+        let read = on_thread(task, move |task| {
+            Ok(preview.read(task)?.map(|text| reservation.shrink_around(text.into())))
+        });
+        let late = || {
+            let cause = format!(
+                "No more rows were found within {PREVIEW_TIME:?}: narrow the filter, or use an engine"
+            );
+            catalog::Error::TooLarge(cause)
+        };
+        tokio::time::timeout(PREVIEW_TIME, read)
+            .await
+            .map_err(|_| late())?
+            .map_err(refusal)?
+            .map_err(catalog::Error::Invalid)
+    }
+
+    fn task_for(&self, lease: Lease) -> Task {
+        Task { lease, worker: self.clone(), runtime: Handle::current(), watch: Arc::default() }
+    }
+}
+
+/// Ends the work of a request that nobody waits for any more.
+struct StopOnDrop(Task);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.watch.stop.store(true, Ordering::Relaxed);
+    }
+}
+
+/// The outcome comes as soon as it is known. Whatever the work wrote in vain is freed after that.
+async fn on_thread<T: Send + 'static>(
+    task: Task,
+    work: impl FnOnce(&Task) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, outcome) = oneshot::channel();
+    let run = move || {
+        let _ = sender.send(work(&task));
+        task.discard(|_| true);
+    };
+    std::thread::Builder::new().name("rows".into()).spawn(run).map_err(Error::failed)?;
+    outcome.await.map_err(|_| Error::failed("The work on the rows ended early"))?
+}
+
+fn refusal(error: Error) -> catalog::Error {
+    match error {
+        Error::Skipped(reason) | Error::Disabled(reason) => catalog::Error::Invalid(reason),
+        Error::Gone(cause) => catalog::Error::NotFound(cause),
+        Error::Stale => catalog::Error::Stale(error.to_string()),
+        Error::Failed(_) | Error::NotUrgent | Error::Stopped => catalog::Error::Internal(error.to_string()),
+    }
+}

@@ -1,0 +1,88 @@
+//! Turns what was typed into files of this machine, which can be read more than once.
+
+use std::io::{Write, copy, stdin};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rewrite::Place;
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::output::{printable, spinner};
+
+const PIECE_BYTES: u64 = 16 << 20;
+
+pub struct LocalFile {
+    /// For messages.
+    pub name: String,
+    pub path: PathBuf,
+    _copy: Option<TempPath>,
+}
+
+pub async fn all(sources: &[String]) -> Result<Vec<LocalFile>> {
+    let mut files = Vec::new();
+    for source in sources {
+        // A query may hold a signature.
+        let name = printable(if source.contains("://") {
+            source.split('?').next().unwrap_or_default()
+        } else {
+            source
+        });
+        add(source, &name, &mut files).await.with_context(|| format!("cannot read {name}"))?;
+    }
+    Ok(files)
+}
+
+async fn add(source: &str, name: &str, files: &mut Vec<LocalFile>) -> Result<()> {
+    let path = Path::new(source.strip_prefix("file://").unwrap_or(source));
+    let scheme = source.split_once("://").map(|(scheme, _)| scheme).filter(|it| *it != "file");
+    if scheme.is_none() && source != "-" && (path.is_dir() || path.metadata()?.is_file()) {
+        let before = files.len();
+        add_path(path, files)?;
+        ensure!(files.len() > before, "the folder has no files");
+        return Ok(());
+    }
+    let (mut local, _progress) = (NamedTempFile::new()?, spinner("Fetching"));
+    match scheme {
+        None if source == "-" => drop(copy(&mut stdin(), &mut local)?),
+        None => drop(copy(&mut std::fs::File::open(path)?, &mut local)?),
+        Some("http" | "https") => download(source, &mut local).await?,
+        Some("s3") => tokio::task::block_in_place(|| download_object(source, &mut local))?,
+        Some(other) => bail!("the scheme {other} is none of http, https, s3 and file"),
+    }
+    let (name, copy) = (if source == "-" { "standard input" } else { name }.into(), local.into_temp_path());
+    files.push(LocalFile { name, path: copy.to_path_buf(), _copy: Some(copy) });
+    Ok(())
+}
+
+/// A folder's files count in the order of their names, without hidden ones and markers such as `_SUCCESS`.
+fn add_path(path: &Path, files: &mut Vec<LocalFile>) -> Result<()> {
+    if !path.is_dir() {
+        files.push(LocalFile { name: printable(&path.to_string_lossy()), path: path.into(), _copy: None });
+        return Ok(());
+    }
+    let mut entries = path.read_dir()?.collect::<Result<Vec<_>, _>>()?;
+    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_']));
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    entries.iter().try_for_each(|entry| add_path(&entry.path(), files))
+}
+
+async fn download(url: &str, local: &mut impl Write) -> Result<()> {
+    let client = reqwest::Client::builder().read_timeout(std::time::Duration::from_secs(120)).build()?;
+    let reply = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
+    let mut reply = reply.map_err(reqwest::Error::without_url)?;
+    while let Some(piece) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
+        local.write_all(&piece)?;
+    }
+    Ok(())
+}
+
+fn download_object(url: &str, local: &mut impl Write) -> Result<()> {
+    crate::moving::check_reachable(url)?;
+    let (folder, key) = url.rsplit_once('/').filter(|(_, key)| !key.is_empty()).context("name one object")?;
+    let place = Place::open(folder, &crate::moving::remote_variables(&[url])?)?;
+    let size = place.stat(key)?.size;
+    for start in (0..size).step_by(PIECE_BYTES as usize) {
+        local.write_all(&place.read_range(key, start..size.min(start + PIECE_BYTES))?.0)?;
+    }
+    Ok(())
+}
