@@ -9,6 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
+
 from support import duck, eventually, iceberg, required_env
 from support.backups import Link, blob_files, caught_up, flip
 from support.cluster import metrics, new_key
@@ -17,6 +19,8 @@ from support.rest import Rest
 from support.server import environment, floeberg
 
 ROUNDS = int(os.environ.get("FLOEBERG_RESTORE_ROUNDS", "4"))
+# Each round checks all that was ever written, so a long run starts afresh.
+ROUNDS_OF_A_SERVER = 8
 # Upkeep, reclaim, bases and pruning all run all the time, so a kill often meets one of them.
 BUSY = (
     *("--reclaim-interval=200ms", "--reclaim-grace=5s", "--trash-retention=0"),
@@ -117,8 +121,9 @@ def rotate(backup, server, number):
     server.start()
 
 
-def test_every_table_is_whole_after_the_loss_of_its_machine(backup):
-    dice, writers = random.Random(backup.kind), [Writer("duckdb"), Writer("pyiceberg")]
+@pytest.mark.parametrize("first", range(0, ROUNDS, ROUNDS_OF_A_SERVER))
+def test_every_table_is_whole_after_the_loss_of_its_machine(backup, first):
+    dice, writers = random.Random(f"{backup.kind}{first or ''}"), [Writer("duckdb"), Writer("pyiceberg")]
     with closing(Link()) as link:
         server = backup.serve(*BUSY, endpoint=link.url)
         Rest(server.access).create_namespace("n")
@@ -126,7 +131,7 @@ def test_every_table_is_whole_after_the_loss_of_its_machine(backup):
             iceberg.catalog(server.access).create_table(
                 f"n.{writer.name}", ARROW_SCHEMA, properties=PROPERTIES
             )
-        for number in range(1, ROUNDS + 1):
+        for number in range(first + 1, min(first + ROUNDS_OF_A_SERVER, ROUNDS) + 1):
             covered = run_until_killed(server, writers, link, dice)
             shutil.rmtree(server.data)
             restore_through_a_kill(backup, server, dice)
