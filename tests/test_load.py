@@ -95,9 +95,11 @@ def test_the_header_may_have_another_order_and_letter_case(load):
     [
         ("v\n03/04/2026\n", "--date-format", "%m/%d/%Y", "2026-03-04"),
         ("v;id\n1.234;1\n", "--decimal", ",", 1234),
+        ("1,Oslo\n2,Lima\n", "--header", "id,v", "Oslo"),
+        ("v,2025,2026\nOslo,1,2\n", "--skip-lines", "0", "Oslo"),
         ("v,id\nÅse,1\n".encode("cp1252"), "--encoding", "windows-1252", "Åse"),
     ],
-    ids=["date", "number", "encoding"],
+    ids=["date", "number", "no header", "years", "encoding"],
 )
 def test_what_is_ambiguous_names_the_option_to_give(load, content, option, given, value):
     assert option in load.refusal(content)
@@ -121,6 +123,33 @@ def test_folders_urls_and_standard_input_are_one_commit(server, load, tmp_path):
         web.shutdown()
     assert [tuple(it.values()) for it in load.rows()] == [(1, None), (2, "x"), (3, None), (4, None)]
     assert len(load.table.metadata()["snapshots"]) == 1
+
+
+def test_the_names_of_hive_folders_are_columns(load, duckdb, tmp_path):
+    values = "FROM (VALUES (1, 2025, 'a/b'), (2, 2026, NULL), (3, 2026, '007')) t(id, year, code)"
+    duckdb.execute(f"COPY ({values}) TO '{tmp_path}/hive' (FORMAT parquet, PARTITION_BY (year, code))")
+    load.run(tmp_path / "hive", "--partition", "year")
+    assert [tuple(it.values()) for it in load.rows()] == duckdb.execute(values).fetchall()
+
+
+def test_numbers_that_no_one_type_keeps_stay_text(load):
+    load("v\n1234567890123456789\n0.5\n")
+    assert load.rows() == [{"v": "0.5"}, {"v": "1234567890123456789"}]
+
+
+def test_a_key_leaves_one_row_for_each_value(load):
+    load("id,v\n1,a\n1,b\n", "--key", "id")
+    assert load.rows() == [{"id": 1, "v": "b"}]
+
+
+def test_a_loaded_table_gets_a_key_in_a_column_without_nulls(server, load):
+    load(CLEAN)
+    keyed = ["table", "set", f"{load.namespace}.t", "--key"]
+    assert "name has nulls" in server.run(*keyed, "name", check=False).stderr
+    server.run(*keyed, "id")
+    load("id,name\n2,Bo\n", "--mode", "upsert")
+    assert [it["name"] for it in load.rows()] == ["Åse", "Bo"]
+    assert "3, with the deleted ones" in server.run("table", "show", f"{load.namespace}.t").stdout
 
 
 def test_the_modes(load, duckdb):

@@ -189,7 +189,7 @@ def test_files_are_sorted_as_the_table_says(rest, namespace, catalog):
         ("boolean", "1", "boolean"),
         ("date", '"2026-02-30"', "date"),
         ("date", '"2026-02-03T04:00:00"', "date"),
-        ("timestamp", '"2026-02-03T04:00:00.0000001"', "timestamp"),
+        ("timestamp", '"2026-02-03T04:00:00.0000001"', "only microseconds"),
         ("timestamp", '"2026-02-03T04:00:00+02:00"', "no time zone"),
         ("timestamptz", "1770000000", "ISO 8601"),
         ("fixed[2]", '"010203"', "fixed"),
@@ -213,7 +213,8 @@ def test_a_new_field_becomes_a_column_only_where_the_table_says_so(server, chann
         channel.put_rows(lines([row]))
     server.run("table", "set", channel.name, "floeberg.ingest.add-columns=true")
     error(channel.post(lines([{"id": "text", "other": 1}])), 400)
-    channel.send(row)
+    assert "spells it s" in error(channel.post(lines([{"S": "a"}])), 400)
+    channel.send(row | {"tags": [], "geo": {"city": "Oslo", "more": {"none": None}}})
     assert channel.rows() == [dict.fromkeys(row) | {"id": 1}, row]
     assert duckdb.execute(f"SELECT max(geo.city) FROM lake.{channel.name}").fetchall() == [("Oslo",)]
 

@@ -29,14 +29,14 @@ def test_old_rows_go_and_nulls_stay(server, rest, namespace, duckdb, version):
     for file in ([aged(0, 200), aged(1, 91)], [aged(2, 91), aged(3, 89), aged(4, None)], [aged(5, 1)]):
         channel.send(*file)
         channel.table.load()
-    server.run("maintain", channel.name, "--dry-run")
     server.run("table", "set", channel.name, "--keep-rows", "90d")
     server.run("maintain", channel.name, "--dry-run")
     assert len(ids(channel)) == 6
-    assert "expired rows: 3" in server.run("maintain", channel.name, "--older-than", "0s").stdout
+    channel.send(aged(-1, 100))
+    assert "expired rows: 4" in server.run("maintain", channel.name, "--older-than", "0s").stdout
     assert duckdb.execute(f"SELECT id FROM lake.{channel.name} ORDER BY id").fetchall() == [(3,), (4,), (5,)]
     status = channel.sdk.get_table_record_expiration_job_status(tableArn=channel.arn)
-    assert (status["status"], status["metrics"]["deletedRecords"]) == ("Successful", 3)
+    assert (status["status"], status["metrics"]["deletedRecords"]) == ("Successful", 4)
 
     server.run("table", "set", channel.name, "--keep-rows", "forever")
     channel.send(aged(6, 200))

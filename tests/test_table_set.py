@@ -50,7 +50,6 @@ def test_streaming_says_what_it_changed_and_what_that_gives_up(run, table):
         (["owner"], "KEY=VALUE"),
         (["a=1", "a=2"], "given twice"),
         (["a=1", "--key", "nothing"], "no column nothing"),
-        (["a=1", "--key", "s"], "may be null"),
     ],
 )
 def test_a_slip_is_refused_and_nothing_changes(run, table, typed, said):

@@ -4,17 +4,24 @@ use std::io::{Write, copy, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
 use rewrite::Place;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::output::{printable, spinner};
 
 const PIECE_BYTES: u64 = 16 << 20;
+/// How Hive, Spark and DuckDB name the folder of nulls.
+const NULL_FOLDERS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+
+type Partition = Vec<(String, Option<String>)>;
 
 pub struct LocalFile {
     /// For messages.
     pub name: String,
     pub path: PathBuf,
+    /// What the folders on its way say, as Hive names them: `COLUMN=VALUE`.
+    pub partition: Partition,
     _copy: Option<TempPath>,
 }
 
@@ -37,7 +44,7 @@ async fn add(source: &str, name: &str, files: &mut Vec<LocalFile>) -> Result<()>
     let scheme = source.split_once("://").map(|(scheme, _)| scheme).filter(|it| *it != "file");
     if scheme.is_none() && source != "-" && (path.is_dir() || path.metadata()?.is_file()) {
         let before = files.len();
-        add_path(path, files)?;
+        add_path(path, Vec::new(), files)?;
         ensure!(files.len() > before, "the folder has no files");
         return Ok(());
     }
@@ -50,20 +57,33 @@ async fn add(source: &str, name: &str, files: &mut Vec<LocalFile>) -> Result<()>
         Some(other) => bail!("the scheme {other} is none of http, https, s3 and file"),
     }
     let (name, copy) = (if source == "-" { "standard input" } else { name }.into(), local.into_temp_path());
-    files.push(LocalFile { name, path: copy.to_path_buf(), _copy: Some(copy) });
+    files.push(LocalFile { name, path: copy.to_path_buf(), partition: Vec::new(), _copy: Some(copy) });
     Ok(())
 }
 
 /// A folder's files count in the order of their names, without hidden ones and markers such as `_SUCCESS`.
-fn add_path(path: &Path, files: &mut Vec<LocalFile>) -> Result<()> {
+fn add_path(path: &Path, partition: Partition, files: &mut Vec<LocalFile>) -> Result<()> {
     if !path.is_dir() {
-        files.push(LocalFile { name: printable(&path.to_string_lossy()), path: path.into(), _copy: None });
+        files.push(LocalFile {
+            name: printable(&path.to_string_lossy()),
+            path: path.into(),
+            partition,
+            _copy: None,
+        });
         return Ok(());
     }
     let mut entries = path.read_dir()?.collect::<Result<Vec<_>, _>>()?;
     entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_']));
     entries.sort_by_key(std::fs::DirEntry::file_name);
-    entries.iter().try_for_each(|entry| add_path(&entry.path(), files))
+    entries.iter().map(std::fs::DirEntry::path).try_for_each(|inner| {
+        add_path(&inner, partition.iter().cloned().chain(partition_value(&inner)).collect(), files)
+    })
+}
+
+fn partition_value(path: &Path) -> Option<(String, Option<String>)> {
+    let (column, value) = path.file_name().filter(|_| path.is_dir())?.to_str()?.split_once('=')?;
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    Some((decoded(column), (!NULL_FOLDERS.contains(&value)).then(|| decoded(value))))
 }
 
 async fn download(url: &str, local: &mut impl Write) -> Result<()> {

@@ -124,16 +124,18 @@ impl Input {
 
     /// The columns that its start suggests.
     pub fn guess(&self) -> Result<Guess> {
-        let guess = match &self.content {
+        let mut guess = match &self.content {
             Content::Csv(survey) => survey.guess()?,
             Content::Json => formats::guess_json(&next_lines(&mut BufReader::new(self.text()?))?, true)?,
             Content::Parquet => formats::guess_parquet(self.parquet()?, PARQUET_MEMORY)?,
         };
+        self.file.partition.iter().for_each(|(name, value)| guess.add_constant(name, value.as_deref()));
         self.position.store(0, Ordering::Relaxed);
         Ok(guess)
     }
 
     pub fn read(&self, rows: &mut Rows) -> Result<()> {
+        rows.set_constants(&self.file.partition);
         match &self.content {
             Content::Csv(survey) => survey.read(self.text()?, rows)?,
             Content::Parquet => formats::read_parquet(self.parquet()?, PARQUET_MEMORY, rows)?,

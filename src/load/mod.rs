@@ -41,7 +41,7 @@ pub struct Options {
     files: Vec<String>,
     #[command(flatten)]
     within: Within,
-    /// What becomes of the table's rows [default: its floeberg.ingest.mode, or append]
+    /// What becomes of the table's rows [default: upsert with --key, else its floeberg.ingest.mode, or append]
     #[arg(long, value_enum)]
     mode: Option<Mode>,
     /// A column of the key by which an upsert finds a row, if the table has no key yet
@@ -68,6 +68,9 @@ pub struct Options {
     /// For CSV: how many lines with text come before the header [default: those that look like a title]
     #[arg(long, value_name = "N")]
     skip_lines: Option<usize>,
+    /// For CSV without a header: the names of its columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    header: Vec<String>,
     /// For CSV: the decimal mark, where the numbers do not show it
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
     decimal: Option<String>,
@@ -91,6 +94,12 @@ enum Mode {
     Upsert,
 }
 
+impl Options {
+    fn mode(&self, table_upserts: bool) -> Mode {
+        self.mode.unwrap_or(if table_upserts || !self.key.is_empty() { Mode::Upsert } else { Mode::Append })
+    }
+}
+
 fn delimiter(text: &str) -> Result<u8, String> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
@@ -105,6 +114,7 @@ pub async fn run(options: Options) -> Result<()> {
     let dialect = Dialect {
         delimiter: options.delimiter,
         skip: options.skip_lines,
+        names: options.header.clone(),
         decimal: options.decimal.as_ref().and_then(|mark| mark.chars().next()),
         date_format: options.date_format.clone(),
         nulls: options.nulls.clone(),

@@ -73,7 +73,7 @@ impl Target {
         let inherited = record.as_ref().and_then(|it| it["inherited-properties"][INGEST_MODE].as_str());
         let upserts =
             metadata.property(INGEST_MODE).or(inherited).is_some_and(|it| it.eq_ignore_ascii_case("upsert"));
-        let mode = options.mode.unwrap_or(if upserts { Mode::Upsert } else { Mode::Append });
+        let mode = options.mode(upserts);
         Ok(Some(Self { key: key(&schema, options, mode)?, schema, mode, creation: None }))
     }
 
@@ -125,7 +125,7 @@ impl Target {
             "partition-spec": {"spec-id": 0, "fields": fields.collect::<Result<Vec<_>>>()?},
             "properties": {"format-version": if schema.all_fields().any(needs_v3) { "3" } else { "2" }},
         }));
-        let mode = options.mode.unwrap_or(Mode::Append);
+        let mode = options.mode(false);
         Ok(Self { key: key(&schema, options, mode)?, schema, mode, creation })
     }
 

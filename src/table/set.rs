@@ -6,8 +6,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use catalog::maintenance::Job;
 use catalog::properties::{self, ISOLATION_LEVELS, MAX_SNAPSHOTS, MERGE_APPENDS, Values};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use futures_util::TryStreamExt;
 use http::Method;
-use metadata::{Schema, TableMetadata, Type};
+use metadata::{RefKind, Schema, TableMetadata, Type};
 use serde_json::{Value, json};
 
 use crate::client::{Client, encoded};
@@ -149,6 +150,7 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
     let (current, has_key) = (metadata.current_schema(), no_key || !key.is_empty());
     let schema = has_key.then(|| with_key(current, &key)).transpose()?;
     if let Some(schema) = schema.filter(|it| it.identifier_field_ids != current.identifier_field_ids) {
+        requirements.extend(check_nulls(client, &name.route(bucket, "rows"), &metadata, &schema).await?);
         requirements
             .push(json!({"type": "assert-current-schema-id", "current-schema-id": current.schema_id}));
         updates.extend([
@@ -251,7 +253,7 @@ fn cost_of_streaming(cap: Option<&str>) -> Vec<String> {
     lines
 }
 
-/// `schema` with these columns as its identifier fields. The server checks the rest of what the spec asks of those.
+/// `schema` with these columns as its identifier fields, and required. The server checks the rest of what the spec asks of those.
 fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
     let id = |column: &String| {
         let field = schema.field_by_name(column, true).or_else(|| schema.field_by_name(column, false));
@@ -263,7 +265,7 @@ fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
             field.field_type
         );
         ensure!(
-            field.required,
+            field.required || schema.fields.iter().any(|top| top.id == field.id),
             "the column {column} may be null, so it cannot be in a key: make it NOT NULL first"
         );
         Ok(field.id)
@@ -271,7 +273,34 @@ fn with_key(schema: &Schema, columns: &[String]) -> Result<Schema> {
     ensure!(BTreeSet::from_iter(columns).len() == columns.len(), "a column of the key is given twice");
     let mut keyed = schema.clone();
     keyed.identifier_field_ids = columns.iter().map(id).collect::<Result<_>>()?;
+    keyed
+        .fields
+        .iter_mut()
+        .for_each(|field| field.required |= keyed.identifier_field_ids.contains(&field.id));
     Ok(keyed)
+}
+
+/// Looks for a null in each column that `keyed` makes required, and gives the requirement that no row has come since.
+async fn check_nulls(
+    client: &Client,
+    route: &str,
+    metadata: &TableMetadata,
+    keyed: &Schema,
+) -> Result<Option<Value>> {
+    let changed = keyed.fields.iter().zip(&metadata.current_schema().fields);
+    let mut requirement = None;
+    for (field, _) in changed.filter(|(new, old)| new.required != old.required) {
+        let condition = encoded(&format!("\"{}\" IS NULL", field.name.replace('"', "\"\"")));
+        let branches = metadata.refs().iter().filter(|(_, it)| it.kind == RefKind::Branch);
+        for (branch, _) in branches {
+            let route = format!("{route}?limit=1&where={condition}&at={}", encoded(branch));
+            let found = client.download(Method::GET, &route).await?.try_collect::<Vec<_>>().await?.concat();
+            ensure!(found.is_empty(), "the column {} has nulls, so it cannot be in a key", field.name);
+        }
+        let head = metadata.current_snapshot().map(|it| it.id);
+        requirement = Some(json!({"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": head}));
+    }
+    Ok(requirement)
 }
 
 /// Gives the configuration that was set, and a line on it.

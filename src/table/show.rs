@@ -36,6 +36,7 @@ pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Out
     let version = current(metadata, "versions", "version-id", &metadata["current-version-id"]);
     let partitions =
         items(&spec["fields"]).iter().map(|it| format!("{} ({})", cell(&it["name"]), cell(&it["transform"])));
+    let has_deletes = snapshot["summary"]["total-delete-files"].as_str().is_some_and(|count| count != "0");
     let facts = [
         ("Kind", cell(&table["kind"])),
         ("ARN", cell(&table["arn"])),
@@ -47,7 +48,11 @@ pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Out
         ("Format version", cell(&metadata["format-version"])),
         ("Partitioned by", partitions.collect::<Vec<_>>().join(", ")),
         ("Snapshot", cell(&snapshot["snapshot-id"])),
-        ("Rows", cell(&snapshot["summary"]["total-records"])),
+        (
+            "Rows",
+            cell(&snapshot["summary"]["total-records"])
+                + if has_deletes { ", with the deleted ones" } else { "" },
+        ),
         ("Data files", cell(&snapshot["summary"]["total-data-files"])),
         ("Bytes", cell(&snapshot["summary"]["total-files-size"])),
         ("Rows cannot land", cell(&table["channel"]["failure"])),

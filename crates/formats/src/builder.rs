@@ -91,6 +91,11 @@ impl<'a> Members<'a> {
         })
     }
 
+    /// Whether the field at `place` has its value in the present struct.
+    pub fn is_given(&self, place: usize) -> bool {
+        self.all[place].nulls.len() > self.count
+    }
+
     /// Has `fill` give the field `name`, which is at `place`, its value. A null for a field that there is not loses nothing.
     pub fn set(
         &mut self,
@@ -98,11 +103,14 @@ impl<'a> Members<'a> {
         is_null: bool,
         fill: impl FnOnce(&mut Builder<'a>) -> Result<()>,
     ) -> Result<()> {
-        let done = match place.map(|at| &mut self.all[at]) {
-            Some(builder) if builder.nulls.len() > self.count => Err(invalid!("it is given twice")),
-            Some(builder) => fill(builder),
+        let done = match place {
+            Some(at) if self.is_given(at) => Err(invalid!("it is given twice")),
+            Some(at) => fill(&mut self.all[at]),
             // It counts all the same, since such nulls may take no bytes of the input.
             None if is_null => self.context.charge(1),
+            None if let Some(own) = self.place(name, true).map(|at| self.all[at].column.name()) => {
+                Err(invalid!("the table spells it {}", crate::error::excerpt(own)))
+            }
             None => Err(Error::new(ErrorKind::NewColumn, "the table has no such column")),
         };
         done.map_err(|error| error.within(name))

@@ -46,6 +46,22 @@ impl Guess {
         Scalar::Text(text).to(&kind).is_ok().then_some(kind)
     }
 
+    /// Gives a struct a field with the type that `text` suggests, unless it has one of that name.
+    pub fn add_constant(&mut self, name: &str, text: Option<&str>) {
+        if let Self::Struct(fields) = self
+            && !fields.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+        {
+            let is_long = |text: &str| text.parse::<i64>().is_ok_and(|it| it.to_string() == text);
+            let kind = |text| if is_long(text) { P::Long } else { Self::moment(text).unwrap_or(P::String) };
+            fields.push((name.into(), text.map(kind).map_or(Self::Unknown, Self::Leaf)));
+        }
+    }
+
+    /// Whether there were only nulls and empty lists or objects.
+    pub(crate) fn is_hollow(&self) -> bool {
+        self.new_type(&mut 0).is_ok_and(|kind| kind.is_none())
+    }
+
     /// Widens it to hold the values of `other` too. Names that differ only in letter case are one field.
     pub fn merge(&mut self, other: Self) -> Result<()> {
         match (&mut *self, other) {
@@ -123,6 +139,9 @@ impl Guess {
         let mut next = last_id.saturating_add(1);
         let id = next;
         if let Some(kind) = self.new_type(&mut next)? {
+            if name.is_empty() {
+                return Err(invalid!("a field has no name"));
+            }
             fields.push(json!({"id": id, "name": name, "required": false, "type": kind}));
             *last_id = next;
         }

@@ -55,10 +55,13 @@ impl<'de> Deserialize<'de> for Object<'de> {
 pub fn read_json(text: &[u8], lines: u64, rows: &mut Rows) -> Result<()> {
     for_each_object(text, lines, |Object(members)| {
         for (Text(name), json) in members {
-            let is_null = json.get() == "null";
             match rows.place(&name, false) {
-                Place::Column(at) => rows.set((&name, at), is_null, |builder| push(builder, json))?,
-                Place::Deleted => rows.set_deleted((!is_null).then(|| json.get().trim_matches('"')))?,
+                Place::Column(at) => {
+                    rows.set((&name, at), at.is_none() && is_hollow(json), |builder| push(builder, json))?
+                }
+                Place::Deleted => rows.set_deleted(
+                    Some(json.get()).filter(|it| *it != "null").map(|it| it.trim_matches('"')),
+                )?,
             }
         }
         rows.end_row()
@@ -95,6 +98,11 @@ fn for_each_object(bytes: &[u8], lines: u64, mut each: impl FnMut(Object) -> Res
             .and_then(&mut each)
             .map_err(|error| error.at("line", line_at(start)))?;
     }
+}
+
+/// Such a value suggests no column, and needs none.
+fn is_hollow(json: &RawValue) -> bool {
+    guess(json, false, 0).is_ok_and(|it| it.is_hollow())
 }
 
 fn not_json(cause: &serde_json::Error) -> Error {
@@ -135,9 +143,8 @@ pub(crate) fn push(builder: &mut Builder, json: &RawValue) -> Result<()> {
         }),
         (Some(b'{'), _) => builder.record(|members| {
             parse::<Object>(json)?.0.into_iter().try_for_each(|(Text(name), value)| {
-                members.set((&name, members.place(&name, is_lenient)), value.get() == "null", |it| {
-                    push(it, value)
-                })
+                let place = members.place(&name, is_lenient);
+                members.set((&name, place), place.is_none() && is_hollow(value), |it| push(it, value))
             })
         }),
         (Some(b'['), _) => builder.collection(&Shape::List, |list| {

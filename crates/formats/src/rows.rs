@@ -7,7 +7,7 @@ use rows::{Column, DELETED, pack};
 
 use crate::builder::{Builder, Context, Members};
 use crate::error::invalid;
-use crate::scalar::boolean;
+use crate::scalar::{Scalar, boolean};
 use crate::{Error, ErrorKind, Result};
 
 /// The size of the parts in which rows are given out.
@@ -39,6 +39,7 @@ pub struct Rows<'a> {
     is_deleted: bool,
     sink: Option<Sink<'a>>,
     count: u64,
+    constants: Vec<(String, Option<String>)>,
 }
 
 /// Where a value of a row goes.
@@ -53,12 +54,18 @@ impl<'a> Rows<'a> {
         let context =
             Rc::new(Context { bytes: 0.into(), limit: rules.max_bytes, is_lenient: rules.is_lenient });
         let members = Members::new(rules.columns, &context);
-        Self { rules, context, members, deleted: Vec::new(), is_deleted: false, sink: None, count: 0 }
+        let (deleted, constants) = Default::default();
+        Self { rules, context, members, deleted, is_deleted: false, sink: None, count: 0, constants }
     }
 
     /// Has them go to `sink` whenever a few megabytes have gathered.
     pub fn in_parts(self, sink: impl FnMut(Vec<u8>) -> Result<()> + 'a) -> Self {
         Self { sink: Some(Box::new(sink)), ..self }
+    }
+
+    /// Gives the rows that follow these values, as text, in the columns that they leave out.
+    pub fn set_constants(&mut self, constants: &[(String, Option<String>)]) {
+        self.constants = constants.into();
     }
 
     /// How many have been read.
@@ -113,6 +120,12 @@ impl<'a> Rows<'a> {
 
     /// A row that is deleted needs only its key.
     pub(crate) fn end_row(&mut self) -> Result<()> {
+        for (name, value) in &self.constants {
+            let place = self.members.place(name, true);
+            if let Some(text) = value.as_ref().filter(|_| place.is_none_or(|at| !self.members.is_given(at))) {
+                self.members.set((name, place), false, |it| it.scalar(Scalar::Cell(text)))?;
+            }
+        }
         let (is_deleted, key) = (take(&mut self.is_deleted), self.rules.key);
         self.members.end(|column| is_deleted && !holds_any(column, key))?;
         self.deleted.push(is_deleted);

@@ -47,6 +47,12 @@ impl<'a> Scalar<'a> {
                 (P::Timestamp | P::TimestampNs, Self::Text(text) | Self::Cell(text)) if has_offset(text) => {
                     ", which has no time zone"
                 }
+                (P::Timestamp | P::Timestamptz, _) if self.convert(&P::TimestamptzNs).is_some() => {
+                    ", which keeps only microseconds; timestamp_ns and timestamptz_ns keep more"
+                }
+                (P::Float | P::Double, Self::Number(_) | Self::Integer(_) | Self::Float(_)) => {
+                    ", which would not keep its digits"
+                }
                 (_, Self::Number(_) | Self::Integer(_)) if nanos_per_unit(kind).is_some() => {
                     "; write it as text, in ISO 8601"
                 }

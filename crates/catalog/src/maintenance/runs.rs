@@ -20,7 +20,7 @@ impl MaintenanceQueue {
     /// Queues a run on a table, ahead of background work, and gives its id. It releases those of its jobs that
     /// are parked.
     pub async fn request_run(&self, caller: &Caller, name: &TableName, wish: Wish) -> Result<Uuid> {
-        let found = self.table_to_maintain(caller, name).await?;
+        let found = self.backlog.flushed(self.table_to_maintain(caller, name).await?).await?;
         if found.state != State::Live {
             return Err(Error::Invalid(format!("Table {name} has no metadata yet")));
         }

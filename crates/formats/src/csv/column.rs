@@ -20,6 +20,8 @@ pub(super) struct Evidence {
     /// Under each of [`MARKS`]: `long`, `double`, or `string` for numbers that neither would keep as they are.
     numbers: [Option<P>; 2],
     has_comma: bool,
+    /// Whether a `double` would change one of its whole numbers.
+    has_wide_integer: bool,
     moment: Option<P>,
     date_formats: Vec<String>,
     /// Whether any date needed one of those.
@@ -35,6 +37,7 @@ impl Evidence {
             is_boolean: true,
             numbers: MARKS.map(|mark| dialect.decimal.is_none_or(|given| given == mark).then_some(P::Long)),
             has_comma: false,
+            has_wide_integer: false,
             moment: Some(P::Date),
             date_formats: dialect
                 .date_format
@@ -53,6 +56,8 @@ impl Evidence {
         self.is_empty = false;
         self.is_boolean &= boolean(text).is_some();
         self.has_comma |= text.contains(',');
+        self.has_wide_integer |=
+            text.len() > 15 && text.parse::<i64>().is_ok() && Scalar::Number(text).to(&P::Double).is_err();
         for (known, mark) in self.numbers.iter_mut().zip(MARKS) {
             *known = known.take().and_then(|known| {
                 let own = number_type(&number(text, mark)?);
@@ -97,7 +102,7 @@ impl Evidence {
                 Self { is_empty: true, has_null_words, .. } => has_null_words.then_some(P::String),
                 Self { is_boolean: true, .. } => Some(P::Boolean),
                 Self { moment: Some(kind), .. } => Some(kind.clone()),
-                _ => number.or(Some(P::String)),
+                _ => number.filter(|it| *it != P::Double || !own.has_wide_integer).or(Some(P::String)),
             };
             (Notation { decimal, usual_decimal, date_formats }, kind)
         };

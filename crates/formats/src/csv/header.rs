@@ -23,6 +23,10 @@ pub(super) struct Header {
     /// The records above it, and its line.
     pub skipped: usize,
     pub line: u64,
+    /// Whether the file has it, or else the names were given.
+    is_in_file: bool,
+    /// A name that looks like a value, if nobody said where the header is.
+    pub doubt: Option<String>,
     pub names: Vec<String>,
     /// The positions of the names that were made up.
     pub unnamed: Vec<usize>,
@@ -55,9 +59,11 @@ impl Header {
         // A file of one column is not split at all.
         let whole = Start::new(sample, dialect.delimiter.unwrap_or(0x1f), ending)?;
         let start = split.unwrap_or(&whole);
-        let skipped = dialect.skip.unwrap_or_else(|| start.title_lines());
-        let (line, cells) =
+        let (given, is_in_file) = (StringRecord::from(&dialect.names[..]), dialect.names.is_empty());
+        let skipped = dialect.skip.unwrap_or_else(|| if is_in_file { start.title_lines() } else { 0 });
+        let (line, first) =
             start.records.get(skipped).ok_or_else(|| invalid!("there is no header: it is empty"))?;
+        let cells = if is_in_file { first } else { &given };
         let name = |(at, cell): (usize, &str)| match cell.trim().trim_matches('"') {
             "" => format!("column_{}", at + 1),
             name => name.to_owned(),
@@ -65,7 +71,7 @@ impl Header {
         let (names, mut seen) = (Vec::from_iter(cells.iter().enumerate().map(name)), HashSet::new());
         if let Some(again) = names.iter().find(|name| !seen.insert(name.to_lowercase())) {
             let cause = invalid!(
-                "the header names {} twice; if it is not the header, give --skip-lines",
+                "the header names {} twice; if it is not the header, give --skip-lines or --header",
                 excerpt(again)
             );
             return Err(cause.at("line", *line));
@@ -74,7 +80,9 @@ impl Header {
             cells.iter().enumerate().filter(|(_, it)| it.trim().is_empty()).map(|(at, _)| at).collect();
         Ok(Self {
             least: (0..names.len()).rfind(|at| !unnamed.contains(at)).map_or(0, |at| at + 1),
-            is_padded: cells.len() > 1 && cells.iter().skip(1).all(|cell| cell.starts_with(' ')),
+            doubt: names.iter().find(|it| is_in_file && dialect.skip.is_none() && is_number(it)).cloned(),
+            is_in_file,
+            is_padded: first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' ')),
             delimiter: start.delimiter,
             line: *line,
             ending,
@@ -87,7 +95,7 @@ impl Header {
     /// The records below it.
     pub fn body<R: Read>(&self, file: R) -> Result<Records<R>> {
         let mut records = Records::new(file, self.delimiter, self.ending);
-        (0..=self.skipped).try_for_each(|_| records.next().map(drop))?;
+        (0..self.skipped + usize::from(self.is_in_file)).try_for_each(|_| records.next().map(drop))?;
         Ok(records)
     }
 
@@ -98,6 +106,13 @@ impl Header {
             None => cell,
         }
     }
+}
+
+/// Dates and times count too.
+fn is_number(cell: &str) -> bool {
+    cell.trim_start().starts_with(|c: char| !c.is_alphabetic())
+        && cell.contains(|c: char| c.is_ascii_digit())
+        && cell.chars().all(|c| !c.is_alphabetic() || c == 'T')
 }
 
 impl Start {
@@ -137,10 +152,6 @@ impl Start {
             .unwrap_or(0)
             .min(3)
             .min(self.usual_width().1);
-        let is_number = |cell: &str| {
-            cell.contains(|c: char| c.is_ascii_digit())
-                && cell.chars().all(|c| !c.is_alphabetic() || c == 'T')
-        };
         let first_full =
             self.records.iter().take(MAX_TITLE_LINES + 1).position(|(_, cells)| filled(cells) >= enough);
         first_full.filter(|at| !self.records[*at].1.iter().any(is_number)).unwrap_or(0)

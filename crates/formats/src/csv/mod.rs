@@ -14,7 +14,7 @@ use self::header::Header;
 use self::notation::Notation;
 use self::records::Records;
 use crate::builder::Builder;
-use crate::error::invalid;
+use crate::error::{excerpt, invalid};
 use crate::rows::Place;
 use crate::scalar::Scalar;
 use crate::{Guess, Result, Rows, json};
@@ -25,6 +25,8 @@ pub struct Dialect {
     pub delimiter: Option<u8>,
     /// How many lines with text in them come before the header.
     pub skip: Option<usize>,
+    /// The names of the columns, if it has no header.
+    pub names: Vec<String>,
     /// The decimal mark.
     pub decimal: Option<char>,
     /// As `strftime` takes it.
@@ -71,6 +73,15 @@ impl Survey {
 
     /// The columns that the sample suggests. One with neither a name nor a value is none.
     pub fn guess(&self) -> Result<Guess> {
+        if let Some(name) = &self.header.doubt {
+            let cause = invalid!(
+                "the header has {}, which looks like a value: give --header A,B,... if the file has no header, or \
+                 --skip-lines {} if this is it",
+                excerpt(name),
+                self.header.skipped
+            );
+            return Err(cause.at("line", self.header.line));
+        }
         let all = self.header.names.iter().zip(&self.columns).enumerate();
         let named = all.filter(|(at, (_, (_, kind)))| kind.is_some() || !self.header.unnamed.contains(at));
         Guess::record(named.map(|(_, (name, (_, kind)))| {
