@@ -85,8 +85,7 @@ def batches(server: Server, home: Path, count: int) -> Figures:
         db.register("batch", pa.Table.from_pylist(BATCH))
         db.execute("CREATE TABLE rival.wide AS FROM batch LIMIT 0")
         theirs = rate(partial(db.execute, "INSERT INTO rival.wide FROM batch"), few)
-        # The rest of its rows are inlined at once, which costs its query nothing.
-        db.execute(f"CALL rival.set_option('data_inlining_row_limit', {300 * few})")
+        # The rest go into one Parquet file, which favours its query.
         db.execute(f"INSERT INTO rival.wide SELECT batch.* FROM batch, range({29 * few})")
 
         def query(table: str) -> None:
