@@ -1,7 +1,6 @@
 """Rows without an engine, beside DuckLake and DuckDB. `docs/performance.md` gives the method."""
 
 import argparse
-import io
 import os
 import re
 import selectors
@@ -23,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import duck, required_env
 from support.ingest import UPSERT, Channel, lines, schema
+from support.lance_api import arrow_stream
 from support.postgres import OwnPostgres
 from support.rest import Rest, ok
 from support.server import URGENT, Server, environment
@@ -145,9 +145,7 @@ def upserts(server: Server, rows: int, keys: int) -> Figures:
     merge = f"MERGE INTO lake.{rival.name} t USING new ON t.id = new.id WHEN MATCHED THEN UPDATE"
 
     def upsert(new: pa.Table) -> None:
-        with pa.ipc.new_stream(body := io.BytesIO(), new.schema) as writer:
-            writer.write_table(new)
-        ok(channel.post(body.getvalue(), "application/vnd.apache.arrow.stream"))
+        ok(channel.post(arrow_stream(new.schema, new.to_batches()), "application/vnd.apache.arrow.stream"))
         channel.table.load()
 
     ours, theirs = [], []

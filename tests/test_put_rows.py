@@ -12,10 +12,10 @@ from uuid import UUID, uuid4
 
 import fastavro
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-from support import aws, duck, eventually, iceberg
+from support import aws, duck, eventually, iceberg, lance_api
+from support.files import parquet
 from support.identities import create_user
 from support.ingest import Channel, lines, partitioned, schema
 from support.rest import Rest, error, ok
@@ -41,15 +41,8 @@ def avro(rows, codec="deflate"):
     return out.getvalue()
 
 
-def parquet(table):
-    pq.write_table(table, out := io.BytesIO())
-    return out.getvalue()
-
-
 def arrow_stream(table):
-    with pa.ipc.new_stream(out := io.BytesIO(), table.schema) as writer:
-        writer.write_table(table)
-    return out.getvalue()
+    return lance_api.arrow_stream(table.schema, table.to_batches())
 
 
 def test_rows_from_boto3_wait_until_an_engine_loads_the_table(channel, catalog):
