@@ -3,11 +3,13 @@
 import gzip
 import io
 import json
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from importlib.resources import files
+from time import monotonic
 from uuid import UUID, uuid4
 
 import fastavro
@@ -156,6 +158,22 @@ def test_the_types_and_defaults_of_v3(rest, namespace, duckdb):
     assert channel.rows() == [row | {"state": "new"}, dict.fromkeys(columns) | {"id": 2}]
     query = f"SELECT v.a[2]::text, epoch_ns(ns) % 1000, t, state FROM lake.{channel.name} WHERE id = 1"
     assert duckdb.execute(query).fetchall() == [("x", 789, time(23, 59, 59, 1), "new")]
+
+
+def test_a_geometry_is_sent_as_wkb(rest, namespace, duckdb):
+    columns, point = schema({"id": "long", "g": "geometry"}), struct.pack("<BIdd", 1, 1, 3, 4).hex()
+    channel = Channel(rest.create_table(namespace, schema=columns, properties={"format-version": "3"}))
+    channel.send({"id": 1, "g": point})
+    assert [row["g"].lower() for row in channel.rows()] == [point]
+    assert duckdb.execute(f"SELECT g::text FROM lake.{channel.name}").fetchall() == [("POINT (3 4)",)]
+
+
+def test_a_load_waits_until_a_second_after_the_last_commit(channel):
+    began = monotonic()
+    for count in (1, 2, 3):
+        channel.send({"id": count})
+        assert len(channel.table.metadata()["snapshots"]) == count
+    assert monotonic() - began > 1.9
 
 
 def test_files_are_sorted_as_the_table_says(rest, namespace, catalog):

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 from threading import Event
 
 import pytest
+from pyiceberg.manifest import DataFile
 
-from support import aws, duck, eventually
+from support import aws, duck, eventually, files
 from support.ingest import Channel, partitioned, schema
 from support.rest import Rest
 
@@ -42,6 +43,27 @@ def test_old_rows_go_and_nulls_stay(server, rest, namespace, duckdb, version):
     channel.send(aged(6, 200))
     server.run("maintain", channel.name)
     assert ids(channel) == [3, 4, 5, 6]
+
+
+def test_bounds_that_lie_cost_no_row(server, rest, namespace, catalog):
+    properties = {"floeberg.retention.column": "at"}
+    channel = Channel(rest.create_table(namespace, schema=SCHEMA, properties=properties))
+    channel.send(aged(0, 200), aged(1, 1))
+    table = catalog.load_table(channel.name)
+    (file,) = files.live_files(table)
+    fields = ("content", "file_format", "partition", "record_count", "file_size_in_bytes", "lower_bounds")
+    lying = DataFile.from_args(
+        2,
+        file_path=files.upload(table, table.io.new_input(file.file_path).open().read()),
+        upper_bounds=dict(file.lower_bounds),
+        null_value_counts={1: 0, 2: 0},
+        **{name: getattr(file, name) for name in fields},
+    )
+    with table.transaction() as change, change.update_snapshot().fast_append() as append:
+        append.append_data_file(lying)
+    server.run("table", "set", channel.name, "--keep-rows", "90d")
+    server.run("maintain", channel.name, "--only", "rows")
+    assert ids(channel) == [1, 1]
 
 
 def test_a_table_without_a_column_of_time_is_refused(server, table):
