@@ -18,6 +18,7 @@ const MASTER_KEY: &str = "master.key";
 const ROOT_KEY: &str = "root.key";
 /// The server's URL and its region, a line each.
 const ADDRESS: &str = "address";
+const WEBHOOK_SECRET: &str = "webhook.secret";
 /// The identity of a restored database, from the start of the restore until its server first starts.
 const RESTORED: &str = "restored";
 
@@ -153,6 +154,16 @@ impl DataDir {
 
     pub fn note_address(&self, url: &str, region: &str) -> Result<()> {
         self.write(ADDRESS, &format!("{url}\n{region}"))
+    }
+
+    /// Writes only if it differs, since a server on a full disk must still start.
+    pub fn note_webhook_secret(&self, secret: &str) -> Result<()> {
+        let noted = fs::read_to_string(self.0.join(WEBHOOK_SECRET)).map(Zeroizing::new);
+        if noted.is_ok_and(|noted| noted.trim() == secret) {
+            Ok(())
+        } else {
+            self.write(WEBHOOK_SECRET, secret)
+        }
     }
 
     /// The URL and the region of the server that last ran here.

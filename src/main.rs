@@ -3,6 +3,7 @@
 mod account;
 mod backup;
 mod bucket;
+mod changes;
 mod check;
 mod client;
 mod data_dir;
@@ -26,6 +27,8 @@ mod settings;
 mod sources;
 mod table;
 mod table_name;
+mod trash;
+mod usage;
 mod user;
 
 use std::io::{self, ErrorKind, Write};
@@ -63,9 +66,9 @@ enum Command {
     Env(env::Options),
     /// List, make and delete table buckets
     Bucket(Group<bucket::Command>),
-    /// List, make and drop namespaces
+    /// List, make, clone and drop namespaces
     Namespace(BucketGroup<namespace::Command>),
-    /// List, show, rename, drop and restore tables
+    /// List, show, roll back, clone, mirror, rename, drop and restore tables
     Table(BucketGroup<table::Command>),
     /// Load files of CSV, JSON lines or Parquet into a table, which is made if it is missing
     #[command(after_help = "Example:\n  floeberg load sales.orders orders.csv\n  \
@@ -74,6 +77,16 @@ enum Command {
     /// Show the first rows of a table
     #[command(after_help = "Example:\n  floeberg head sales.orders -n 5 --where \"city = 'Oslo'\" --at 2h")]
     Head(head::Options),
+    /// Print who changed what, in tables and in access
+    #[command(
+        after_help = "Example:\n  floeberg changes --table sales.orders\n  floeberg changes --after now --follow --json"
+    )]
+    Changes(changes::Options),
+    /// List and restore deleted files
+    Trash(BucketGroup<trash::Command>),
+    /// Print what each bucket, namespace and table stores
+    #[command(after_help = "Example:\n  floeberg usage --bucket analytics")]
+    Usage(usage::Options),
     /// List, make and delete users
     User(Group<user::Command>),
     /// List, make and delete a user's access keys
@@ -153,6 +166,9 @@ async fn run() -> Result<()> {
         Command::Table(group) => group.run(table::run).await,
         Command::Load(options) => load::run(*options).await,
         Command::Head(options) => head::run(options).await,
+        Command::Changes(options) => changes::run(options).await,
+        Command::Trash(group) => group.run(trash::run).await,
+        Command::Usage(options) => usage::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),
         Command::Import(options) => moving::import::run(&options),

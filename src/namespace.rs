@@ -5,8 +5,8 @@ use http::Method;
 use serde_json::json;
 
 use crate::bucket;
-use crate::client::Client;
-use crate::output::{Output, cell, items};
+use crate::client::{Client, encoded};
+use crate::output::{Output, cell, counted, items, printable, spinner};
 use crate::table_name::NamespaceName;
 
 #[derive(clap::Subcommand)]
@@ -17,6 +17,17 @@ pub enum Command {
     /// Make a namespace, and any around it that are missing
     #[command(after_help = "Example:\n  floeberg namespace create sales.europe")]
     Create { name: NamespaceName },
+    /// Make a namespace with a clone of each table of another, as they all are at one moment
+    #[command(after_help = "Example:\n  floeberg namespace clone sales sales_dev")]
+    Clone {
+        #[arg(value_name = "SRC")]
+        source: NamespaceName,
+        #[arg(value_name = "DEST")]
+        destination: NamespaceName,
+        /// The new namespace's bucket, by name or ARN [default: the source's]
+        #[arg(long, value_name = "BUCKET")]
+        to_bucket: Option<String>,
+    },
     /// Remove a namespace that holds nothing
     #[command(after_help = "Example:\n  floeberg namespace drop sales.europe")]
     Drop { name: NamespaceName },
@@ -39,6 +50,21 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
         Command::Create { name } => {
             let json = client.call_at(Method::POST, &route, Some(&json!({"namespace": name.0}))).await?;
             Output { text: format!("Created {name}"), json }
+        }
+        Command::Clone { source, destination, to_bucket } => {
+            let route = format!("{}/namespaces/{}/clone", encoded(bucket), source.segment());
+            let body = json!({"to": {"bucket": to_bucket, "namespace": destination.0}});
+            let _spinner = spinner("Copying the tables' metadata");
+            let json = client.call(Method::POST, &route, Some(&body)).await?;
+            let count = counted(items(&json["tables"]).len() as u64, "table");
+            let mut text = format!("Cloned {source} to {destination}, with {count}");
+            for name in items(&json["left-out"]) {
+                text += &format!(
+                    "\nLeft out {}: only Iceberg tables with metadata are cloned",
+                    printable(&cell(name))
+                );
+            }
+            Output { text, json }
         }
         Command::Drop { name } => {
             client.call_at(Method::DELETE, &format!("{route}/{}", name.segment()), None).await?;

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::client::encoded;
+use crate::env::shell_word;
+use crate::output::printable;
 
 /// The levels of a namespace.
 #[derive(Clone)]
@@ -57,6 +59,12 @@ impl TableName {
     pub fn route(&self, bucket: &str, what: &str) -> String {
         let namespace = self.namespace_segment();
         format!("{}/tables/{namespace}/{}/{what}", encoded(bucket), encoded(&self.name))
+    }
+
+    /// How a command that is printed for a person to run names it.
+    pub fn argument(&self, bucket: &str) -> String {
+        let within = (bucket != catalog::DEFAULT_BUCKET).then(|| format!(" --bucket {}", shell_word(bucket)));
+        printable(&(shell_word(&self.to_string()) + &within.unwrap_or_default()))
     }
 
     /// Like parsing, but a lone name stays in this table's namespace.

@@ -17,7 +17,17 @@ from botocore.utils import ArgumentGenerator
 
 from support import aws, commits, unique
 from support.access import Access
-from support.identities import FIRST_ACCOUNT, allow, create_account, create_user, policy, table_arn
+from support.copies import REPLICATION, replicate_to
+from support.identities import (
+    FIRST_ACCOUNT,
+    allow,
+    create_account,
+    create_role,
+    create_user,
+    policy,
+    table_arn,
+    trust,
+)
 from support.lance_api import arrow_stream
 from support.rest import Rest, ok
 
@@ -151,6 +161,19 @@ class World:
     def with_rows(self):
         return ok(self.rest.post(self.own("tables/n/t/rows"), {"id": 1}))
 
+    def mirror(self):
+        """Returns its ARN."""
+        return f"{self.arn}/table/{ok(self.rest.post(self.own('tables/n/t/mirror'), {'to': COPY}))['id']}"
+
+    def replication(self):
+        role = create_role(self.root, trust(REPLICATION))
+        return {"configuration": replicate_to(role, f"{self.arn}-copy")}
+
+    def replicated(self):
+        table = {"tableArn": table_arn(self.table.location, self.arn)}
+        self.api.put_table_bucket_replication(tableBucketARN=self.arn, **self.replication())
+        return {"versionToken": self.api.put_table_replication(**table, **self.replication())["versionToken"]}
+
     def plan(self):
         self.table.append()
         return f"{T}/plan/{ok(self.rest.post(f'{T}/plan', {}))['plan-id']}"
@@ -172,6 +195,7 @@ def renaming(name):
 N, T = "namespaces/n", "namespaces/n/tables/t"
 NS, TABLE, VIEW = (f"namespaces/{{namespace}}{rest}" for rest in ("", "/tables/{table}", "/views/{view}"))
 LOAD = "tables/n/t/loads/00000000-0000-4000-8000-000000000000"
+COPY = {"namespace": ["n"], "name": "copy"}
 CHANGE = {"requirements": [], "updates": [commits.set_properties({"k": "v"})]}
 REPORT = {"report-type": "commit-report", "table-name": "t", "snapshot-id": 1, "sequence-number": 1}
 REPORT |= {"operation": "append", "metrics": {}}
@@ -238,6 +262,15 @@ REST = {
     "PUT part of a load": (WRITER, lambda w: (w.own(f"{LOAD}/0"), {"id": 1})),
     "POST load": (WRITER, lambda w: (w.own(LOAD), {"parts": 0, "replace": True})),
     "DELETE load": (WRITER, lambda w: (w.own(LOAD),)),
+    "GET history": (READER, lambda w: (w.own("tables/n/t/history?all=true"),)),
+    "GET health": (READER, lambda w: (w.own("tables/n/t/health"),)),
+    "POST rollback": (WRITER, lambda w: (w.own("tables/n/t/rollback"), {"to": str(w.table.append())})),
+    "GET trash": (READER, lambda w: (w.own("tables/n/t/trash"),)),
+    "POST restore": (WRITER, lambda w: (w.own("tables/n/t/trash/restore"), {"files": [{"key": "f"}]})),
+    "POST clone": (WRITER, lambda w: (w.own("tables/n/t/clone"), {"to": COPY})),
+    "POST mirror": (WRITER, lambda w: (w.own("tables/n/t/mirror"), {"to": COPY})),
+    "POST detach": (ADMIN, lambda w: (w.mirror() and w.own("tables/n/copy/detach"),)),
+    "POST namespace clone": (ADMIN, lambda w: (w.own("namespaces/n/clone"), {"to": {"namespace": ["new"]}})),
     "POST check": (ADMIN, lambda w: ("/floeberg/v1/check", {"table": "f" * 32, "stage": "snapshots"})),
     "POST Lance namespace create": (ADMIN, lambda w: (w.lance("namespace", "new", "create"),)),
     "POST Lance namespace overwrite": (
@@ -407,6 +440,14 @@ S3TABLES = {
     "CreateTable": lambda w: {"name": "new", "format": "ICEBERG"},
     "DeleteNamespace": lambda w: {"namespace": w.empty_namespace},
     "DeleteTableBucket": emptied,
+    "DeleteTableBucketReplication": lambda w: w.replicated() and {},
+    "DeleteTableReplication": World.replicated,
+    "DisassociateTableReplication": lambda w: {"tableArn": w.mirror()},
+    "GetTableBucketReplication": lambda w: w.replicated() and {},
+    "GetTableReplication": lambda w: w.replicated() and {},
+    "GetTableReplicationStatus": lambda w: w.replicated() and {},
+    "PutTableBucketReplication": World.replication,
+    "PutTableReplication": World.replication,
     "GetChannel": lambda w: w.with_rows() and {},
     "GetTable": lambda w: {"tableArn": table_arn(w.table.location, w.arn)},
     "GetTableBucketMetricsConfiguration": with_metrics,

@@ -21,7 +21,7 @@ ALLOWED = {
     "objects": {"store", "blob", "etag"},
     "records": {"auth", "metadata", "store", "blob", "objects"},
     "access": {"auth", "store", "blob", "records"},
-    "catalog": PURE | {"store", "blob", "objects", "records", "access", "rows", "formats"},
+    "catalog": PURE | {"store", "blob", "objects", "records", "access", "rows", "formats", "rewrite"},
     "backup": {"store", "blob", "objects"},
     "api": {"catalog", "backup", "jobs", "auth", "metadata", "formats"},
     "rewrite": {"metadata", "manifest"},

@@ -10,8 +10,9 @@ from awscli.clidriver import create_clidriver
 from botocore import xform_name
 from botocore.utils import ArgumentGenerator
 
-from support import aws, identities, manual
+from support import aws, eventually, identities, manual
 from support.aws import refused
+from support.copies import replica_status, replicate_to, replication_role
 from support.table_bucket import COLUMNS, TableBucket, bucket_name
 
 AES256 = {"sseAlgorithm": "AES256"}
@@ -110,6 +111,22 @@ def expire_rows(call, table):
     assert call("GetTableRecordExpirationJobStatus", **table) == {"status": "Disabled"}
 
 
+def replicate(call, server, bucket, table):
+    copy = call("CreateTableBucket", name=bucket_name())["arn"]
+    configuration = replicate_to(replication_role(server), copy)
+    for noun, names in (("TableBucket", bucket), ("Table", table)):
+        token = {
+            "versionToken": call(f"Put{noun}Replication", **names, configuration=configuration)[
+                "versionToken"
+            ]
+        }
+        assert call(f"Get{noun}Replication", **names) == token | {"configuration": configuration}
+        eventually(lambda: replica_status(server, table["tableArn"])[0]["replicationStatus"] == "completed")
+        (replica,) = call("GetTableReplicationStatus", **table)["destinations"]
+        call(f"Delete{noun}Replication", **names, **token)
+    call("DisassociateTableReplication", tableArn=replica["destinationTableArn"])
+
+
 def protect(call, noun, names, arn):
     root = {"AWS": f"arn:aws:iam::{identities.FIRST_ACCOUNT}:root"}
     policy = identities.policy(identities.allow("s3tables:GetTable", arn, Principal=root))
@@ -153,6 +170,7 @@ def test_every_supported_operation_of_s3tables(server, send):
     assert call("GetTableMetadataLocation", **table) == moved
 
     expire_rows(call, {"tableArn": created["tableARN"]})
+    replicate(call, server, bucket, {"tableArn": created["tableARN"]})
     rows = {"tableARN": created["tableARN"]}
     assert call("PutRows", **rows, payload=b'{"id": 1}', payloadFormat="JSON") == {"acceptedRows": 1}
     assert call("GetChannel", **rows) == {"state": "active", "approximateNumberOfBufferedRows": 1}

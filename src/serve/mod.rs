@@ -5,6 +5,7 @@ mod logs;
 mod private;
 mod repoll;
 mod tls;
+mod webhooks;
 
 use std::io::{Write, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -15,11 +16,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use api::App;
 use backup::{Guards, Service, Source};
 use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
+use reqwest::Url;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::connections::MAX_CONNECTIONS;
 pub use self::private::serve_view;
+use self::webhooks::Webhook;
 use crate::data_dir::DataDir;
 use crate::env::shell_word;
 use crate::settings::{DEFAULT_DATA, Settings};
@@ -34,6 +37,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = settings.location.data_dir()?;
     let copy = settings.copy.settings(&settings.location)?;
+    let receivers = settings.webhooks.urls()?;
     let _lock = data.lock()?;
     let (tls, audit) = (tls::start(&settings)?, logs::audit(&settings)?);
     let listener = TcpListener::bind(&settings.listen).await;
@@ -44,6 +48,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     if let Err(error) = data.note_address(&url, catalog.region()) {
         tracing::warn!("`floeberg env` may be out of date: {error:#}");
     }
+    start_webhooks(&settings, &data, &receivers, (&catalog, &backup)).await?;
     announce(&settings, listener.local_addr()?, &url, &backup);
     let worker = start_upkeep(&settings, &catalog, &backup);
     let app = App {
@@ -61,6 +66,7 @@ pub async fn run(settings: Settings) -> Result<()> {
                 Err(anyhow!("the master key was rotated: start this node with the new one"))
             }
         };
+        catalog.feed.close();
         worker.shut_down().await;
         reason
     };
@@ -78,6 +84,29 @@ fn start_upkeep(settings: &Settings, catalog: &Catalog, backup: &Service) -> job
     tokio::spawn(backup.clone().while_primary(move || working.clone().run()));
     tokio::spawn(backup.clone().while_primary(move || scrubbed.scrub_forever()));
     worker
+}
+
+/// Each is subscribed before the first request is served, so that it misses no change.
+async fn start_webhooks(
+    settings: &Settings,
+    data: &DataDir,
+    urls: &[Url],
+    (catalog, backup): (&Catalog, &Service),
+) -> Result<()> {
+    if urls.is_empty() {
+        return Ok(());
+    }
+    let secret = settings
+        .webhooks
+        .secret(data, &data.existing_master_key(settings.location.master_key_file.as_deref())?)?;
+    for url in urls {
+        let webhook = Webhook::new(url, &secret, settings.public_url.as_deref(), catalog)?;
+        if backup.refusal().is_none() {
+            webhook.subscribe().await?;
+        }
+        tokio::spawn(backup.clone().while_primary(move || webhook.clone().run()));
+    }
+    Ok(())
 }
 
 /// With SQLite, the data directory's lock keeps a rotation from running under a server.

@@ -5,12 +5,15 @@ mod location;
 mod oidc;
 mod sources;
 mod values;
+mod webhooks;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::backup::backup_location;
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
 pub use location::Location;
 pub use sources::parse;
 use tracing::Level;
@@ -60,6 +63,10 @@ pub struct Settings {
     #[arg(long, env = "FLOEBERG_TRASH_RETENTION", value_name = "TIME", default_value = "7d")]
     #[arg(value_parser = values::duration)]
     pub trash_retention: Duration,
+
+    /// How long a table that was dropped without purge is kept [default: until it is purged]
+    #[arg(long, env = "FLOEBERG_DROPPED_RETENTION", value_name = "TIME", value_parser = values::positive_duration)]
+    pub dropped_retention: Option<Duration>,
 
     /// How long the record of each change to the catalog or to access is kept
     #[arg(long, env = "FLOEBERG_HISTORY_RETENTION", value_name = "TIME", default_value = "30d")]
@@ -117,6 +124,15 @@ pub struct Settings {
     #[command(flatten)]
     pub oidc: oidc::Oidc,
 
+    #[command(flatten)]
+    pub webhooks: webhooks::Webhooks,
+
+    /// Serve the freshness and size of each table at /floeberg/v1/metrics, to callers who may read it
+    #[arg(long, env = "FLOEBERG_TABLE_METRICS", value_name = "BOOL", default_value = "false")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub table_metrics: bool,
+
     /// What to log: error, warn, info or debug
     #[arg(long, env = "FLOEBERG_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: Level,
@@ -142,6 +158,8 @@ impl Settings {
             region: self.region.clone(),
             credential_lifetime: self.credential_lifetime,
             trash_retention: self.trash_retention,
+            dropped_retention: self.dropped_retention,
+            table_metrics: self.table_metrics,
             history_retention: self.history_retention,
             reclaim_grace: self.reclaim_grace,
             body_timeout: self.body_timeout,

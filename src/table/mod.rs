@@ -1,5 +1,8 @@
 //! `floeberg table`.
 
+mod copy;
+mod history;
+mod rollback;
 mod set;
 mod show;
 
@@ -22,12 +25,36 @@ pub enum Command {
         #[arg(long)]
         dropped: bool,
     },
-    /// Print a table's location, totals, columns and properties
+    /// Print a table's location, totals, columns and properties, and what is wrong with it
     #[command(after_help = "Example:\n  floeberg table show sales.orders")]
     Show(Named),
-    /// List a table's snapshots, the newest first
-    #[command(after_help = "Example:\n  floeberg table history sales.orders")]
-    History(Named),
+    /// List a table's snapshots with their authors and row counts, the newest first
+    #[command(after_help = "Example:\n  floeberg table history sales.orders --all")]
+    History {
+        #[command(flatten)]
+        table: Named,
+        /// Also list changes of its schema and properties, rollbacks and renames
+        #[arg(long)]
+        all: bool,
+    },
+    /// Return a table to an earlier state. This can be undone
+    #[command(after_help = "Example:\n  floeberg table rollback sales.orders --to 2h --schema")]
+    Rollback(rollback::Options),
+    /// Make a table of its own that starts with another's rows and history, without copying its data
+    #[command(after_help = "Example:\n  floeberg table clone sales.orders dev.orders --at 1d")]
+    Clone {
+        #[command(flatten)]
+        pair: copy::Pair,
+        /// The source as of a snapshot's id, a branch, a tag, a time or an age [default: as it is now]
+        #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+        at: Option<String>,
+    },
+    /// Make a read-only table that follows another, without copying its data
+    #[command(after_help = "Example:\n  floeberg table mirror sales.orders shared.orders")]
+    Mirror(copy::Pair),
+    /// Make a mirror or a replica an ordinary table, for good
+    #[command(after_help = "Example:\n  floeberg table detach shared.orders")]
+    Detach(Named),
     /// Change a table's properties, its key, or its upkeep
     #[command(
         after_help = "Examples:\n  floeberg table set logs.events --streaming\n  floeberg table set sales.orders owner=finance --key id"
@@ -104,7 +131,14 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
     Ok(match command {
         Command::List { dropped } => list(client, bucket, dropped).await?,
         Command::Show(Named { name }) => show::show(client, bucket, &name).await?,
-        Command::History(Named { name }) => show::history(client, bucket, &name).await?,
+        Command::History { table: Named { name }, all } => history::run(client, bucket, &name, all).await?,
+        Command::Rollback(options) => rollback::run(client, bucket, options).await?,
+        Command::Clone { pair, at } => copy::clone(client, bucket, pair, at).await?,
+        Command::Mirror(pair) => copy::mirror(client, bucket, pair).await?,
+        Command::Detach(Named { name }) => {
+            client.call(Method::POST, &name.route(bucket, "detach"), None).await?;
+            Output::done(format!("{name} no longer follows its source, and takes writes"))
+        }
         Command::Set(options) => set::run(client, bucket, options).await?,
         Command::Rename { table: Named { name }, new_name } => {
             let to = name.sibling(&new_name).map_err(|cause| anyhow!(cause))?;
@@ -173,6 +207,7 @@ async fn list(client: &Client, bucket: &str, dropped: bool) -> Result<Output> {
             time(&it["kept-until-ms"])
         };
         let name = name(it).map(|name| name.to_string()).unwrap_or_default();
-        [name, cell(&it["kind"]), cell(&it["id"]), time(&it["modified-at-ms"]), kept]
+        let kind = if it["mirror-of"].is_null() { cell(&it["kind"]) } else { "mirror".into() };
+        [name, kind, cell(&it["id"]), time(&it["modified-at-ms"]), kept]
     }))
 }

@@ -1,16 +1,20 @@
-//! `floeberg table show` and `floeberg table history`.
+//! `floeberg table show`.
 
-use anyhow::{Result, ensure};
-use catalog::properties::MERGE_APPENDS;
+use anyhow::Result;
+use catalog::maintenance::Job;
+use catalog::properties::{MAX_SNAPSHOTS, MERGE_APPENDS};
 use http::Method;
+use jobs::{Problem, Remedy};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::history::row_count;
 use crate::client::{Client, encoded};
 use crate::output::{Output, cell, columns, items, printable, time};
 use crate::table_name::TableName;
 
 /// The table's record, with its document under `metadata` if it has one.
-async fn load(client: &Client, bucket: &str, name: &TableName) -> Result<Value> {
+pub(super) async fn load(client: &Client, bucket: &str, name: &TableName) -> Result<Value> {
     let mut table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
     if !table["metadata-location"].is_null() {
         let kind = if table["kind"] == "view" { "views" } else { "tables" };
@@ -18,6 +22,10 @@ async fn load(client: &Client, bucket: &str, name: &TableName) -> Result<Value> 
         let mut loaded = client.call_at(Method::GET, &route, None).await?;
         for key in ["metadata-location", "metadata"] {
             table[key] = loaded[key].take();
+        }
+        if !table["mirror"].is_null() {
+            // The load has had it catch up, or find that it cannot.
+            table["mirror"] = client.call(Method::GET, &name.route(bucket, ""), None).await?["mirror"].take();
         }
     }
     Ok(table)
@@ -29,14 +37,17 @@ fn current<'a>(metadata: &'a Value, list: &str, key: &str, pointer: &Value) -> &
 }
 
 pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Output> {
-    let table = load(client, bucket, name).await?;
+    let mut table = load(client, bucket, name).await?;
+    if table["kind"] == "iceberg" && !table["metadata"].is_null() {
+        let mut health = client.call(Method::GET, &name.route(bucket, "health"), None).await?;
+        ["rows", "problems"].into_iter().for_each(|key| table[key] = health[key].take());
+    }
     let metadata = &table["metadata"];
     let snapshot = current(metadata, "snapshots", "snapshot-id", &metadata["current-snapshot-id"]);
     let spec = current(metadata, "partition-specs", "spec-id", &metadata["default-spec-id"]);
     let version = current(metadata, "versions", "version-id", &metadata["current-version-id"]);
     let partitions =
         items(&spec["fields"]).iter().map(|it| format!("{} ({})", cell(&it["name"]), cell(&it["transform"])));
-    let has_deletes = snapshot["summary"]["total-delete-files"].as_str().is_some_and(|count| count != "0");
     let facts = [
         ("Kind", cell(&table["kind"])),
         ("ARN", cell(&table["arn"])),
@@ -48,18 +59,17 @@ pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Out
         ("Format version", cell(&metadata["format-version"])),
         ("Partitioned by", partitions.collect::<Vec<_>>().join(", ")),
         ("Snapshot", cell(&snapshot["snapshot-id"])),
-        (
-            "Rows",
-            cell(&snapshot["summary"]["total-records"])
-                + if has_deletes { ", with the deleted ones" } else { "" },
-        ),
+        ("Rows", row_count(table["rows"].as_u64(), snapshot)),
         ("Data files", cell(&snapshot["summary"]["total-data-files"])),
         ("Bytes", cell(&snapshot["summary"]["total-files-size"])),
         ("Rows cannot land", cell(&table["channel"]["failure"])),
         ("Query", cell(&version["representations"][0]["sql"])),
     ];
-    let facts =
-        facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]);
+    let facts = facts
+        .into_iter()
+        .chain(mirror_facts(&table["mirror"]))
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| [name.into(), value]);
     let mut parts = vec![columns(["Name".into(), name.to_string()], facts)];
     let schema_id = version.get("schema-id").unwrap_or(&metadata["current-schema-id"]);
     let fields = items(&current(metadata, "schemas", "schema-id", schema_id)["fields"]);
@@ -79,13 +89,7 @@ pub async fn show(client: &Client, bucket: &str, name: &TableName) -> Result<Out
     if !properties.is_empty() {
         parts.push(columns(["PROPERTY", "VALUE"].map(Into::into), properties));
     }
-    if !table["channel"].is_null() && [own, inherited].iter().all(|all| all[MERGE_APPENDS].is_null()) {
-        parts.push(format!(
-            "Rows are sent to this table directly, and an engine's commit may lose to theirs. To merge them and cap \
-             the history:\n  floeberg table set {} --streaming",
-            printable(&name.to_string())
-        ));
-    }
+    parts.extend(advice(&table, &name.argument(bucket)));
     Ok(Output { text: parts.join("\n\n"), json: table })
 }
 
@@ -95,32 +99,38 @@ fn column(field: &Value) -> [String; 4] {
     [&field["name"], kind, &field["required"], &field["doc"]].map(cell)
 }
 
-pub async fn history(client: &Client, bucket: &str, name: &TableName) -> Result<Output> {
-    let table = load(client, bucket, name).await?;
-    ensure!(
-        table["kind"] == "iceberg",
-        "{name} is not an Iceberg table, so it has no snapshots: try floeberg table show"
-    );
-    let metadata = &table["metadata"];
-    let snapshots = items(&metadata["snapshots"]).iter().rev().cloned().collect();
-    let headings = ["COMMITTED", "SNAPSHOT", "OPERATION", "ADDED", "REMOVED", "ROWS", "REFS"];
-    Ok(Output::list(snapshots, headings, |snapshot| {
-        let refs = metadata["refs"].as_object().into_iter().flatten();
-        let refs: Vec<&str> = refs
-            .filter(|(_, it)| it["snapshot-id"] == snapshot["snapshot-id"])
-            .map(|it| it.0.as_str())
-            .collect();
-        let [operation, added, removed, rows] =
-            ["operation", "added-records", "deleted-records", "total-records"]
-                .map(|key| cell(&snapshot["summary"][key]));
-        [
-            time(&snapshot["timestamp-ms"]),
-            cell(&snapshot["snapshot-id"]),
-            operation,
-            added,
-            removed,
-            rows,
-            refs.join(","),
-        ]
-    }))
+/// Where a mirror's rows come from, and why they do not.
+fn mirror_facts(mirror: &Value) -> [(&'static str, String); 2] {
+    let name = TableName::deserialize(&mirror["source-name"]).ok();
+    let source = name.map(|name| format!("{name} in {}", cell(&mirror["source-name"]["bucket"])));
+    [
+        ("Mirror of", source.unwrap_or_else(|| cell(&mirror["source"]))),
+        ("Has stopped following", cell(&mirror["failure"])),
+    ]
+}
+
+/// Each problem of the table, with the command that helps.
+fn advice(table: &Value, argument: &str) -> Vec<String> {
+    let is_mirror = !table["mirror"].is_null();
+    let worded = |Problem { text, remedy }| match remedy {
+        Remedy::Run(Job::Compaction) if is_mirror => printable(&text),
+        Remedy::Run(job) => {
+            format!("{}\n  floeberg maintain {argument} --only {}", printable(&text), job.label())
+        }
+        Remedy::CapHistory if is_mirror => format!("{} Set {MAX_SNAPSHOTS} on its source.", printable(&text)),
+        Remedy::CapHistory => {
+            format!("{}\n  floeberg table set {argument} {MAX_SNAPSHOTS}=1000", printable(&text))
+        }
+        Remedy::Check => format!("{}\n  floeberg check --deep", printable(&text)),
+    };
+    let problems = items(&table["problems"]).iter().filter_map(|it| Problem::deserialize(it).ok());
+    let mut advice: Vec<String> = problems.map(worded).collect();
+    let properties = [&table["metadata"]["properties"], &table["inherited-properties"]];
+    if !table["channel"].is_null() && properties.iter().all(|all| all[MERGE_APPENDS].is_null()) {
+        advice.push(format!(
+            "Rows are sent to this table directly, and an engine's commit may lose to theirs. To merge them and cap \
+             the history:\n  floeberg table set {argument} --streaming"
+        ));
+    }
+    advice
 }

@@ -32,6 +32,14 @@ pub const WRITE_ROWS: [Action; 4] = [
     Action::GetTableMetadataLocation,
 ];
 
+/// The actions that change a table's rows or files, or have them changed.
+const WRITES: [Action; 4] = [
+    Action::UpdateTableMetadataLocation,
+    Action::PutTableData,
+    Action::AppendRows,
+    Action::PutTableRecordExpirationConfiguration,
+];
+
 /// A resource as policies see it.
 pub(crate) struct Target<'t> {
     pub arn: &'t str,
@@ -115,7 +123,11 @@ impl Authorizer {
             }
             (decision, _) => decision,
         };
-        enforce(decision, caller, action, resource.bucket().account == caller.account())
+        enforce(decision, caller, action, resource.bucket().account == caller.account())?;
+        match resource {
+            Resource::Table(table) if WRITES.contains(&action) => refuse_mirror(table),
+            _ => Ok(()),
+        }
     }
 
     /// A caller that may list a namespace may learn what it lacks. So may one that may use `ns.t` and asks
@@ -273,6 +285,18 @@ pub(crate) fn enforce(decision: Decision, caller: &Caller, action: Action, at_ho
         Decision::Denied | Decision::NotAllowed => "the policies of both accounts must allow it",
     };
     Err(Error::Denied(format!("{} is not authorized to perform {action} here: {cause}", caller.arn())))
+}
+
+/// No policy opens a mirror to writers. A dropped one protects nothing, since engines purge by deleting.
+fn refuse_mirror(table: &Table) -> Result<()> {
+    if table.mirror_of.is_none() || table.state == State::Dropped {
+        return Ok(());
+    }
+    Err(Error::Denied(format!(
+        "{} is a read-only mirror of another table. Write to that one, or make this one writable for good with \
+         `floeberg table detach`",
+        table.full_name()
+    )))
 }
 
 /// A staged table has no policy yet, so its files are open to its creator while that may create it.

@@ -100,7 +100,13 @@ impl Caller {
         &self.0.identity.entity
     }
 
-    pub(crate) fn is_root(&self) -> bool {
+    /// The id of the root, user or role, which unlike an ARN is never used again.
+    pub fn principal_id(&self) -> &str {
+        &self.entity().id
+    }
+
+    /// Whether this is the root of an account.
+    pub fn is_root(&self) -> bool {
         self.entity().kind == EntityKind::Root
     }
 

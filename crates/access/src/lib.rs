@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use accounts::{Accounts, authorize_operator, authorize_operator_read};
-pub use auth::policy::Action;
+pub use auth::policy::{Action, REPLICATION_SERVICE};
 pub use authorize::{Authorizer, Resource, WRITE_ROWS};
 use blob::MasterKey;
 pub use caller::{Caller, Origin};
@@ -29,7 +29,9 @@ pub use permit::Permit;
 use records::log::ChangeLog;
 use records::{Clock, Result};
 pub use resource_policy::ResourcePolicy;
-pub use sessions::{BearerToken, OidcSettings, RoleSession, SessionRequest, Sessions, Signed};
+pub use sessions::{
+    BearerToken, OidcSettings, ReplicationSource, RoleSession, SessionRequest, Sessions, Signed,
+};
 use store::Store;
 pub use stored::account::lock as lock_account;
 pub use stored::entity::is_principal;

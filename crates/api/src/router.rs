@@ -9,7 +9,7 @@ use http::{HeaderName, Method, StatusCode};
 use crate::unread::Watch;
 use crate::{App, admin, console, glue, iceberg, lance, query, s3, s3tables};
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(crate) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The protocol of a request.
 #[derive(Clone, Copy, PartialEq, Eq)]

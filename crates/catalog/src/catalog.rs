@@ -11,7 +11,9 @@ use store::Store;
 
 use crate::aws::{AwsTables, Configuration};
 use crate::browse::Browser;
+use crate::copies::{Clones, Copier, Latest, Mirrors, Replication};
 use crate::documents::Documents;
+use crate::feed::Feed;
 use crate::files::Files;
 use crate::files::guard::FileGuard;
 use crate::format::Formats;
@@ -24,7 +26,9 @@ use crate::ingest::{Backlog, Ingest};
 use crate::lance::{Datasets, LanceTables};
 use crate::loader::Loader;
 use crate::maintenance::MaintenanceQueue;
+use crate::space::Space;
 use crate::swap::TableWriter;
+use crate::trash::Trash;
 use crate::views::ViewFormat;
 use crate::writers::Writers;
 use crate::{
@@ -48,7 +52,7 @@ pub struct Catalog(Arc<Shared>);
 /// The parts that callers use. None of them can reach this bundle, so each has only what it was given.
 pub struct Shared {
     pub sessions: Arc<Sessions>,
-    pub iam: Iam,
+    pub iam: Arc<Iam>,
     pub accounts: Arc<Accounts>,
     pub authorizer: Arc<Authorizer>,
     pub resolver: Arc<Resolver>,
@@ -67,6 +71,12 @@ pub struct Shared {
     pub files: Arc<Files>,
     pub configuration: Arc<Configuration>,
     pub aws: Arc<AwsTables>,
+    pub clones: Arc<Clones>,
+    pub mirrors: Arc<Mirrors>,
+    pub replication: Arc<Replication>,
+    pub trash: Arc<Trash>,
+    pub space: Arc<Space>,
+    pub feed: Arc<Feed>,
     pub maintenance: Arc<MaintenanceQueue>,
     pub browser: Arc<Browser>,
     pub reclaimer: Arc<Reclaimer>,
@@ -161,11 +171,12 @@ impl Shared {
     /// Makes each part after those that it uses.
     fn new(services: Services, access: Access, master_key: &blob::MasterKey, region: String) -> Result<Self> {
         let Access { sessions, iam, accounts, .. } = access;
+        let iam = Arc::new(iam);
         let documents = Documents::new(&services)?;
         let manifests = Manifests::new(&services)?;
         let liveness = Liveness::new(&services, &documents, &manifests)?;
         let verifier = Verifier::new(&services, &documents, &manifests);
-        let iceberg_format = IcebergFormat::new(&services, &documents, &liveness, &verifier);
+        let iceberg_format = IcebergFormat::new(&services, &documents, &manifests, &liveness, &verifier);
         let view_format = ViewFormat::new(&services, &documents);
         let datasets = Datasets::new(&services);
         let formats =
@@ -178,20 +189,28 @@ impl Shared {
         let namespaces = Namespaces::new(&services);
         let grants = Grants::new(&services);
         let tables = Tables::new(&services, &formats);
-        let commits = Commits::new(&services, &documents, &manifests, &loader, &merger);
-        let iceberg = IcebergTables::new(&services, &documents, &verifier, &loader, &tables, &commits);
+        let copier = Copier::new(&services, &documents, &manifests);
+        let mirrors = Mirrors::new(&services, &documents, &copier);
+        let latest = Arc::new(Latest { backlog: services.backlog.clone(), mirrors: mirrors.clone() });
+        let clones = Clones::new(&services, &namespaces, &latest, &copier);
+        let commits = Commits::new(&services, &documents, &manifests, &loader, &merger, &latest);
+        let iceberg =
+            IcebergTables::new(&services, &documents, &verifier, &loader, &tables, &commits, &latest);
         let plans = ScanPlans::new(&services, &documents, &manifests, master_key);
         let ingest = Ingest::new(&services, &documents, &commits);
         let views = Views::new(&services, &documents, &loader, &tables);
         let lance = LanceTables::new(&services, &datasets, &buckets, &namespaces, &tables);
         let files = Files::new(&services, &guard, &formats);
 
-        let aws = AwsTables::new(&services, &documents, &namespaces, &tables, &iceberg, &configuration);
-        let maintenance = MaintenanceQueue::new(&services, &documents, &guard, &commits);
+        let aws =
+            AwsTables::new(&services, &documents, &namespaces, &tables, &iceberg, &configuration, &latest);
+        let maintenance = MaintenanceQueue::new(&services, &documents, &guard, &commits, &latest);
         let browser = Browser::new(&services, &manifests, &buckets, &formats);
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
+        let (replication, trash) = (Replication::new(&services), Trash::new(&services));
+        let (space, feed) = (Space::new(&services, &documents, &formats), Feed::new(&services, &iam));
         let Services { authorizer, backlog, resolver, quotas, log, memory, metrics, settings, clock, .. } =
             services;
         Ok(Self {
@@ -215,6 +234,12 @@ impl Shared {
             files,
             configuration,
             aws,
+            clones,
+            mirrors,
+            replication,
+            trash,
+            space,
+            feed,
             maintenance,
             browser,
             reclaimer,

@@ -17,6 +17,12 @@ pub(crate) trait Format: Send + Sync {
     /// Those of `keys` that this version of the table references, whatever its state.
     async fn live_keys(&self, table: &Permit, keys: HashSet<String>) -> Result<HashSet<String>>;
 
+    /// Tells the keys that a reader of the table's current state needs from those of its history.
+    async fn current_files(&self, table: &Permit) -> Result<KeyTest> {
+        let own = table.document.clone();
+        Ok(Box::new(move |key| own.as_ref().is_some_and(|own| key.starts_with(own))))
+    }
+
     /// The files that this version needs and that are missing or damaged.
     async fn find_problems(&self, table: &Permit) -> Result<FileProblems>;
 
@@ -41,6 +47,8 @@ pub(crate) trait Format: Send + Sync {
         false
     }
 }
+
+pub(crate) type KeyTest = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// One [`Format`] for each [`Kind`].
 pub(crate) struct Formats {

@@ -88,7 +88,7 @@ impl Namespaces {
     }
 
     /// The namespaces around `name` that do not exist, innermost first, if the caller may create them.
-    async fn authorize_missing_parents(
+    pub(crate) async fn authorize_missing_parents(
         &self,
         caller: &Caller,
         bucket: &Bucket,

@@ -14,6 +14,10 @@ pub struct Settings {
     pub credential_lifetime: Duration,
     /// How long a deleted object, or a table dropped with purge, can be restored.
     pub trash_retention: Duration,
+    /// How long a table that was dropped without purge is kept, if not for ever.
+    pub dropped_retention: Option<Duration>,
+    /// Whether the metrics of each table are served.
+    pub table_metrics: bool,
     /// How long the change log keeps a record.
     pub history_retention: Duration,
     /// How long bytes that nothing names are kept for requests that are still using them.
@@ -40,6 +44,8 @@ impl Default for Settings {
             region: None,
             credential_lifetime: HOUR,
             trash_retention: 7 * 24 * HOUR,
+            dropped_retention: None,
+            table_metrics: false,
             history_retention: 30 * 24 * HOUR,
             reclaim_grace: HOUR,
             body_timeout: Duration::from_secs(60),

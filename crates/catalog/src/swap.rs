@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use store::Tx;
 use uuid::Uuid;
 
+use crate::copies;
 use crate::maintenance::queue;
 use crate::writers::Writers;
 use crate::{Error, Metrics, Result, State, Table};
@@ -109,6 +110,7 @@ impl Swap {
             (None | Some(State::Staged), _) => Verb::Create,
             (Some(State::Dropped), _) => Verb::Undrop,
             _ if self.takes_name() => Verb::Rename,
+            _ if self.detaches() => Verb::Detach,
             _ => Verb::Commit,
         };
         let change =
@@ -123,6 +125,10 @@ impl Swap {
     /// Whether a client wrote the document. Then there is no telling what its commit did.
     fn is_adopted(&self) -> bool {
         matches!(self.pointer, Pointer::Found(_))
+    }
+
+    fn detaches(&self) -> bool {
+        self.base.mirror_of.is_some() && self.new.mirror_of.is_none()
     }
 
     fn takes_name(&self) -> bool {
@@ -153,6 +159,9 @@ impl Swap {
         }
         if self.takes_name() {
             former_name::forget(tx, new)?;
+        }
+        if self.takes_name() || self.detaches() {
+            copies::enrol(tx, new)?;
         }
         if let Some(dropped_at) = old.and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
             index::restore_since(tx, new.id, dropped_at)?;

@@ -27,5 +27,5 @@ mod urgency;
 mod worker;
 
 pub use error::{Error, Result};
-pub use requests::{Load, Loaded, Preview};
+pub use requests::{Health, History, Load, Loaded, Preview, Problem, Remedy, SnapshotFacts};
 pub use worker::Worker;

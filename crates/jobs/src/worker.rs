@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use catalog::Catalog;
 use catalog::maintenance::{Change, Job, JobReport, Lease, LeftFile, Outcome, Policy, Progress, Source};
-use rows::TargetCache;
+use rows::{RowCounts, TargetCache};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -35,6 +35,7 @@ pub struct Worker {
     /// A permit for each thread that may rewrite data, which is what takes memory.
     pub(crate) rewriting: Arc<Semaphore>,
     pub(crate) targets: Arc<TargetCache>,
+    pub(crate) row_counts: Arc<RowCounts>,
     pub(crate) parking: Arc<Parking>,
     /// The bytes of storage that the rewrites in progress may take.
     pub(crate) promised: Arc<AtomicU64>,
@@ -51,6 +52,7 @@ impl Worker {
             threads: threads.get(),
             rewriting: rewriting.into(),
             targets: targets.into(),
+            row_counts: Arc::default(),
             parking,
             promised: Arc::default(),
             slots: Arc::default(),
@@ -65,6 +67,7 @@ impl Worker {
             self.serve(Source::Background),
             self.parking.watch(),
             self.serve_flushes(),
+            self.catalog.mirrors.watch(),
         );
     }
 
@@ -190,6 +193,9 @@ fn run_jobs(task: &Task) -> Option<i64> {
 fn run_job(task: &Task, job: Job, policy: &Policy) -> Result<Done> {
     if task.lease.earlier_starts() >= MAX_STARTS {
         return Err(Error::Failed(format!("The run was cut off {MAX_STARTS} times, and is given up")));
+    }
+    if task.lease.is_mirror() && matches!(job, Job::Compaction | Job::RecordExpiration) {
+        return Err(Error::Disabled("A mirror has the files and the rows of its source".into()));
     }
     if !policy.is_enabled(job) && task.wish().only.is_none() {
         return Err(Error::Disabled(format!("{} is disabled", job.name())));

@@ -115,6 +115,13 @@ impl<T> List<T> {
         self.0.retain(|item| keep(&item.value));
     }
 
+    /// Gives each element its own text, so that the list can be written to the successor of another `document`.
+    pub fn detach(&mut self, document: &[u8]) {
+        for item in &mut self.0 {
+            item.text = Text::Fresh(String::from_utf8_lossy(item.text(document)).into());
+        }
+    }
+
     /// An upper bound on the length of the array.
     pub fn text_len(&self) -> usize {
         self.0.iter().map(|item| item.text_len() + 1).sum::<usize>() + 2

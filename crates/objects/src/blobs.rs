@@ -81,8 +81,9 @@ pub(crate) fn name(tx: &mut Tx, (table, shelf): (Uuid, Shelf), staged: &Staged) 
 /// Drops a reference to each blob of `content`.
 pub(crate) fn release(tx: &mut Tx, content: &Content, now: i64) -> Result<(), store::Error> {
     for extent in &content.extents {
-        let sql = "UPDATE blobs SET refs = refs - 1, released_at = ?2 WHERE id = ?1 AND refs > 0";
-        tx.execute(sql, params![extent.blob, now])?;
+        let sql =
+            "UPDATE blobs SET refs = refs - 1, released_at = ?2, length = ?3 WHERE id = ?1 AND refs > 0";
+        tx.execute(sql, params![extent.blob, now, extent.len])?;
     }
     Ok(())
 }

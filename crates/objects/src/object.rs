@@ -84,6 +84,11 @@ impl Object {
         self.content.extents.iter().map(offsets).collect()
     }
 
+    /// The id and length of each blob that holds its bytes.
+    pub fn blobs(&self) -> impl Iterator<Item = (Uuid, u64)> {
+        self.content.extents.iter().map(|extent| (extent.blob, extent.len))
+    }
+
     /// The same bytes, ready to be put under another key. They are shared, not copied.
     pub fn copy(&self) -> Staged {
         Staged {

@@ -50,6 +50,32 @@ pub fn recount(tx: &mut Tx) -> Result<BTreeMap<Uuid, Usage>, store::Error> {
     Ok(tables)
 }
 
+/// The next blobs after the id `after` that have more than one name.
+pub fn shared_blobs(tx: &mut Tx, after: Uuid) -> Result<Vec<Uuid>, store::Error> {
+    tx.all(
+        "SELECT id FROM blobs WHERE id > ?1 AND refs > 1 ORDER BY id LIMIT 10000",
+        params![after],
+        Row::take,
+    )
+}
+
+/// The bytes of the parts of a table's uploads in progress.
+pub fn in_uploads(tx: &mut Tx, table: Uuid) -> Result<u64, store::Error> {
+    let sql = "SELECT content FROM parts JOIN uploads ON id = upload WHERE table_id = ?1";
+    Ok(tx.all(sql, params![table], |row| Ok(row.take::<Content>()?.own_len()))?.into_iter().sum())
+}
+
+/// The bytes of the blobs that have lost their last name, and wait for their grace to end.
+pub fn released(tx: &mut Tx) -> Result<u64, store::Error> {
+    let sql = "SELECT CAST(COALESCE(SUM(length), 0) AS BIGINT) FROM blobs WHERE refs <= 0 AND refs = 0";
+    Ok(tx.value(sql, &[])?.unwrap_or(0))
+}
+
+/// The bytes of the blobs that are kept in the database.
+pub fn in_database(tx: &mut Tx) -> Result<u64, store::Error> {
+    Ok(tx.value("SELECT CAST(COALESCE(SUM(length(bytes)), 0) AS BIGINT) FROM bodies", &[])?.unwrap_or(0))
+}
+
 /// Drops the count of a table that has no files left.
 pub fn forget(tx: &mut Tx, table: Uuid) -> Result<(), store::Error> {
     tx.execute("DELETE FROM space_used WHERE table_id = ?1", params![table]).map(drop)

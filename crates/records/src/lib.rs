@@ -8,6 +8,7 @@ pub mod bucket;
 mod clock;
 mod error;
 pub mod former_name;
+pub mod lease;
 pub mod log;
 mod name;
 pub mod namespace;

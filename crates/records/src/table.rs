@@ -83,6 +83,8 @@ pub struct Table {
     pub lapses_at: Option<i64>,
     /// When a commit was last sent twice.
     pub resent_at: Option<i64>,
+    /// The ARN of the table that it follows, for as long as it is a read-only mirror.
+    pub mirror_of: Option<String>,
 }
 
 impl Table {
@@ -107,6 +109,7 @@ impl Table {
             dropped_at: None,
             lapses_at: None,
             resent_at: None,
+            mirror_of: None,
         }
     }
 
@@ -192,7 +195,7 @@ macro_rules! select {
         concat!(
             "SELECT id, kind, state, bucket, account, region, bucket_name, namespace, name, token, document, \
              document_size, uuid, owner, created_at, created_by, modified_at, modified_by, dropped_at, \
-             lapses_at, resent_at FROM tables WHERE ",
+             lapses_at, resent_at, mirror_of FROM tables WHERE ",
             $rest
         )
     };
@@ -218,6 +221,7 @@ pub fn read(row: &mut Row) -> Result<Table, store::Error> {
         dropped_at: row.take()?,
         lapses_at: row.take()?,
         resent_at: row.take()?,
+        mirror_of: row.take()?,
     })
 }
 
@@ -229,6 +233,11 @@ pub fn by_id(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
 /// The table with the least id from `id` on, in whatever state but purged.
 pub fn first_from(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
     Ok(tx.one(select!("id >= ?1 AND state <> 'purged' ORDER BY id LIMIT 1"), params![id], read)?)
+}
+
+/// The next tables after the id `after`, of every bucket and in every state.
+pub fn all_after(tx: &mut Tx, after: Uuid) -> Result<Vec<Table>> {
+    Ok(tx.all(select!("id > ?1 ORDER BY id LIMIT 1000"), params![after], read)?)
 }
 
 /// The table's token, unless it is purged. It cannot change until the transaction ends.
@@ -354,15 +363,15 @@ pub fn in_region(
 pub fn insert(tx: &mut Tx, table: &Table) -> Result<()> {
     let sql = "INSERT INTO tables (id, kind, state, bucket, account, region, bucket_name, namespace, name, \
                listed_in, holds_bucket, token, document, document_size, uuid, owner, created_at, created_by, \
-               modified_at, modified_by, lapses_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, \
-               ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?17, ?18, ?19)";
+               modified_at, modified_by, lapses_at, mirror_of) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, \
+               ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?17, ?18, ?19, ?20)";
     let Table { id, kind, state, bucket, name, token, document_size, uuid, owner, .. } = table;
     let (namespace, document) = (table.namespace.path(), table.document.as_ref().map(String::as_bytes));
     #[rustfmt::skip]
     let inserted = tx.execute(sql, params![
         id, kind, state, bucket.id, bucket.account, bucket.region, bucket.name.as_bytes(),
         namespace.as_bytes(), name.as_bytes(), table.listed_in(), table.holds_bucket(), token, document,
-        document_size, uuid, owner, table.created_at, table.created_by, table.lapses_at,
+        document_size, uuid, owner, table.created_at, table.created_by, table.lapses_at, table.mirror_of,
     ]);
     inserted.map(drop).map_err(|error| explain(error, table))
 }
@@ -389,6 +398,9 @@ pub fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
         tx.execute(sql, params![id, state, namespace, name, listed_in, holds_bucket, dropped_at, lapses_at])
             .map_err(|error| explain(error, new))?;
     }
+    if old.mirror_of != new.mirror_of {
+        tx.execute("UPDATE tables SET mirror_of = ?2 WHERE id = ?1", params![new.id, new.mirror_of])?;
+    }
     Ok(true)
 }
 
@@ -398,6 +410,14 @@ pub fn purge_unlisted(tx: &mut Tx, bucket: Uuid, now: i64) -> Result<()> {
                WHERE bucket = ?1 AND listed_in IS NULL AND state <> 'purged'";
     tx.execute(sql, params![bucket, Uuid::new_v4(), now])?;
     Ok(())
+}
+
+/// Lets reclaim take up to `limit` of the tables that were dropped without purge at or before `cutoff`.
+pub fn lapse_dropped(tx: &mut Tx, cutoff: i64, limit: usize) -> Result<u64> {
+    let sql = "UPDATE tables SET lapses_at = ?1, holds_bucket = NULL WHERE state = 'dropped' AND dropped_at <= ?1 \
+               AND id IN (SELECT id FROM tables WHERE listed_in IS NULL AND state = 'dropped' AND lapses_at IS NULL \
+               AND dropped_at <= ?1 LIMIT ?2)";
+    Ok(tx.execute(sql, params![cutoff, limit])?)
 }
 
 /// Marks the tables that the ARN `principal` owns or has staged as those of a deleted principal. Call this when a

@@ -12,7 +12,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 
 use crate::{Error, Result};
@@ -36,6 +36,15 @@ pub(crate) fn rewrite(
     };
     let size = file.len() as i64;
     Ok((file, Layout { size, ..layout }))
+}
+
+/// What a manifest must say of a file that [`rewrite`] made.
+pub(crate) fn layout_of(format: &str, file: Bytes) -> Result<Layout> {
+    let size = file.len() as i64;
+    if !format.eq_ignore_ascii_case("parquet") {
+        return Ok(Layout { size, ..Layout::default() });
+    }
+    Ok(Layout { size, ..layout(&ParquetMetaDataReader::new().parse_and_finish(&file)?) })
 }
 
 /// The schema, the codec and the footer's properties stay.

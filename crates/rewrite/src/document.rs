@@ -176,7 +176,7 @@ impl Document {
         Self::parse(url.clone(), file.into()).map_err(|cause| Error::within(url, cause))
     }
 
-    fn parse(url: String, file: Vec<u8>) -> Result<Self> {
+    pub(crate) fn parse(url: String, file: Vec<u8>) -> Result<Self> {
         let gzipped = file.starts_with(&GZIP_MAGIC);
         // PyIceberg compresses a file twice if its name ends in `.gz`.
         let json = inflate(file)

@@ -1,13 +1,14 @@
 //! Path rewrite of a table, anywhere.
 //!
-//! One walk serves [`stage`], which writes a copy plan, and [`Transfer`], which carries one out. It works
-//! bottom-up, so that each file's new size is known before the file that records it is written. Equal input
-//! gives equal bytes, which is what lets a run be repeated or resumed.
+//! One walk serves [`stage`], which writes a copy plan, [`Transfer`], which carries one out, and [`Copy`], which
+//! makes clones and mirrors. It works bottom-up, so that each file's new size is known before the file that records
+//! it is written. Equal input gives equal bytes, which is what lets a run be repeated or resumed.
 //!
 //! Every call blocks. One that uses a remote [`Place`] must run on a blocking thread of a Tokio runtime.
 
 #![warn(missing_docs)]
 
+mod copy;
 mod deletes;
 mod document;
 mod error;
@@ -24,13 +25,14 @@ mod transfer;
 mod walk;
 mod whole;
 
+pub use copy::Copy;
 pub use document::Document;
 pub use error::{Error, Result};
 pub use export::{Exported, export};
 pub use parallel::{Progress, Step};
 pub use place::{Place, Stat, Variables};
 pub use prefix::Prefix;
-pub use source::Source;
+pub use source::{Origin, Source};
 pub use stage::{Request, Staged, stage, stage_unchecked};
 pub use transfer::{Sent, Transfer, Unchanged};
-pub use walk::Counts;
+pub use walk::{Counts, Sink};

@@ -50,14 +50,40 @@ impl Source {
         let path = location.join(&format!("metadata/{}", file_name(document.url())));
         self.prefix.key(&path).map(Into::into)
     }
+}
 
+/// Whatever has a table's files.
+pub trait Origin: Sync {
+    /// What their paths start with in the metadata.
+    fn prefix(&self) -> &Prefix;
+    /// Where the file with this key below that really is, for a message.
+    fn url(&self, key: &str) -> String;
+    /// All of its bytes.
+    fn read(&self, key: &str) -> Result<Bytes>;
+}
+
+impl Origin for Source {
+    fn prefix(&self) -> &Prefix {
+        &self.prefix
+    }
+
+    fn url(&self, key: &str) -> String {
+        self.place.url().join(key)
+    }
+
+    fn read(&self, key: &str) -> Result<Bytes> {
+        self.place.read(key)
+    }
+}
+
+impl dyn Origin + '_ {
     /// Reads the file at `path` and works on it. A failure names the file.
     pub(crate) fn with<T>(&self, path: &str, work: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
-        self.blame(path, work(self.place.read(self.prefix.key(path)?)?))
+        self.blame(path, work(self.read(self.prefix().key(path)?)?))
     }
 
     /// Names the file at `path` in a failure.
     pub(crate) fn blame<T>(&self, path: &str, result: Result<T>) -> Result<T> {
-        result.or_else(|cause| Err(Error::within(self.place.url().join(self.prefix.key(path)?), cause)))
+        result.or_else(|cause| Err(Error::within(self.url(self.prefix().key(path)?), cause)))
     }
 }

@@ -78,7 +78,7 @@ fn run(request: &Request<'_>, check_data: bool, progress: Progress<'_>) -> Resul
     if let Some((_, start)) = &start {
         walk.skip_reach_of(start)?;
     }
-    let edit = Edit { growth: &walk.run(end)?, ..edit };
+    let edit = Edit { growth: &walk.run(end, Default::default())?, ..edit };
     let mut older = end.log[start.map_or(0, |(index, _)| index + 1)..].to_vec();
     older.sort();
     older.dedup();

@@ -55,7 +55,12 @@ impl<'a> Transfer<'a> {
     pub fn rewrite(&self, document: &Document) -> Result<(Vec<u8>, Vec<Unchanged>)> {
         let (from, to) = (&self.source.prefix, self.target.url());
         let walk = Walk::new(self.source, to, self, self.progress);
-        let json = document.rewrite(&Edit { from, to, growth: &walk.run(document)?, afresh: true })?;
+        let json = document.rewrite(&Edit {
+            from,
+            to,
+            growth: &walk.run(document, Default::default())?,
+            afresh: true,
+        })?;
         Ok((json, std::mem::take(&mut self.to_copy.lock())))
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use manifest::relocate::{self, Layout, Listed};
 use manifest::walk::live_files;
 use manifest::{FileContent, ManifestContent, ManifestFile, Status};
@@ -11,7 +12,7 @@ use serde::Serialize;
 use crate::document::{Growth, List};
 use crate::error::optional;
 use crate::seen::Seen;
-use crate::{Document, Error, Prefix, Progress, Result, Source, deletes, parallel, whole};
+use crate::{Document, Error, Origin, Prefix, Progress, Result, deletes, parallel, whole};
 
 /// How many files of each kind a run dealt with.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -34,10 +35,17 @@ pub struct Counts {
 }
 
 /// Takes each file of the new table once, by its key.
-pub(crate) trait Sink: Sync {
+pub trait Sink: Sync {
+    /// Takes a file that was written anew.
     fn rewritten(&self, key: &str, bytes: &[u8]) -> Result<()>;
-    /// `size` is what the table records.
+
+    /// Takes a file that stays as it is. `size` is what the table records.
     fn unchanged(&self, key: &str, size: u64) -> Result<()>;
+
+    /// What an earlier run made of this file, if that is to stay. Another release may have written other bytes.
+    fn earlier(&self, _key: &str) -> Result<Option<Bytes>> {
+        Ok(None)
+    }
 }
 
 type Counter = fn(&mut Counts) -> &mut u64;
@@ -71,17 +79,24 @@ struct Done {
 }
 
 pub(crate) struct Walk<'a> {
-    source: &'a Source,
+    source: &'a dyn Origin,
     to: &'a Prefix,
     sink: &'a dyn Sink,
     progress: Progress<'a>,
     seen: Seen,
     counts: Mutex<Counts>,
+    /// Whether the files may have been cut short on their way here.
+    doubts: bool,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(source: &'a Source, to: &'a Prefix, sink: &'a dyn Sink, progress: Progress<'a>) -> Self {
-        Self { source, to, sink, progress, seen: Seen::default(), counts: Mutex::default() }
+    pub fn new(source: &'a dyn Origin, to: &'a Prefix, sink: &'a dyn Sink, progress: Progress<'a>) -> Self {
+        Self { source, to, sink, progress, seen: Seen::default(), counts: Mutex::default(), doubts: true }
+    }
+
+    /// For files that are known to be whole, whatever their writers recorded.
+    pub fn trusting(self) -> Self {
+        Self { doubts: false, ..self }
     }
 
     pub fn counts(&self) -> Counts {
@@ -91,7 +106,7 @@ impl<'a> Walk<'a> {
     /// Keeps from the sink all that `start` reaches. What has expired since cannot be opened, so a file that
     /// only it would vouch for goes to the sink again.
     pub fn skip_reach_of(&self, start: &Document) -> Result<()> {
-        let skip = |path: &str| self.source.prefix.key(path).is_ok_and(|key| self.seen.insert(key));
+        let skip = |path: &str| self.source.prefix().key(path).is_ok_and(|key| self.seen.insert(key));
         let named = parallel::map(self.progress, "Reading the start version", &start.lists, |list| {
             skip(&list.path);
             let listed = optional(self.source.with(&list.path, |bytes| Ok(manifest::read_list(&bytes)?)))?;
@@ -109,9 +124,14 @@ impl<'a> Walk<'a> {
     /// Gives the sink every file below `end`, and says how each snapshot's files have grown.
     ///
     /// A list is rewritten once its manifests are. The newest goes first, since in a history of appends it names
-    /// the manifests of all the others, which are then read only once.
-    pub fn run(&self, end: &Document) -> Result<HashMap<i64, Growth>> {
+    /// the manifests of all the others, which are then read only once. `known` has the key and new length of each manifest
+    /// that the sink has already, with all below it.
+    pub fn run(&self, end: &Document, known: HashMap<String, i64>) -> Result<HashMap<i64, Growth>> {
         let mut done = Done::default();
+        done.manifests.extend(known.into_iter().map(|(key, length)| {
+            let new = NewManifest { path: self.to.join(&key), length, below: Below::default() };
+            (self.source.prefix().join(&key), new)
+        }));
         let unlisted = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
         self.rewrite_manifests(end.manifests.iter().map(unlisted).collect(), &mut done)?;
         let mut lists: Vec<_> = end.lists.iter().collect();
@@ -125,7 +145,7 @@ impl<'a> Walk<'a> {
         }
         let files_in =
             |id: Option<i64>| id.and_then(|id| done.lists.get(&id)).map_or(0, |it| it.live_data_files);
-        for list in &end.lists {
+        for list in end.lists.iter().filter(|_| self.doubts) {
             let checked = whole::check_list(list, files_in(Some(list.snapshot)), files_in(list.parent));
             self.source.blame(&list.path, checked)?;
         }
@@ -187,14 +207,20 @@ impl<'a> Walk<'a> {
             formats.into_inner().into_iter().filter(|(path, _)| !done.contains_key(path)).collect();
         let rewritten =
             parallel::map(self.progress, "Rewriting position deletes", &files, |(path, format)| {
-                let (bytes, layout) = self
-                    .source
-                    .with(path, |bytes| deletes::rewrite(format, bytes, |path| self.moved(path)))?;
-                self.rewritten(path, &bytes, |counts| &mut counts.position_delete_files)?;
+                let layout = self.rewrite_delete_file(path, format)?;
                 Ok((path.clone(), NewDeletes { layout, is_vectors: format.eq_ignore_ascii_case("puffin") }))
             })?;
         done.extend(rewritten);
         Ok(())
+    }
+
+    fn rewrite_delete_file(&self, path: &str, format: &str) -> Result<Layout> {
+        if let Some(earlier) = self.sink.earlier(self.source.prefix().key(path)?)? {
+            return self.source.blame(path, deletes::layout_of(format, earlier));
+        }
+        let (bytes, layout) =
+            self.source.with(path, |bytes| deletes::rewrite(format, bytes, |path| self.moved(path)))?;
+        self.rewritten(path, &bytes, |counts| &mut counts.position_delete_files).map(|()| layout)
     }
 
     fn rewrite_manifest(
@@ -211,10 +237,18 @@ impl<'a> Walk<'a> {
                 self.visit(file, deletes, &mut below.growth)
             };
             let new = relocate::manifest(&old, |path| self.moved(path), visit)?;
-            whole::check_manifest(manifest, old.len(), entries).map(|()| new)
+            if self.doubts {
+                whole::check_manifest(manifest, old.len(), entries)?;
+            }
+            Ok(new)
         })?;
-        self.rewritten(&manifest.path, &bytes, |counts| &mut counts.manifests)?;
-        Ok(NewManifest { path: self.moved(&manifest.path)?, length: bytes.len() as i64, below })
+        let length = match self.sink.earlier(self.source.prefix().key(&manifest.path)?)? {
+            Some(earlier) => earlier.len(),
+            None => self
+                .rewritten(&manifest.path, &bytes, |counts| &mut counts.manifests)
+                .map(|()| bytes.len())?,
+        };
+        Ok(NewManifest { path: self.moved(&manifest.path)?, length: length as i64, below })
     }
 
     fn visit<'d>(
@@ -240,7 +274,7 @@ impl<'a> Walk<'a> {
     }
 
     fn moved(&self, path: &str) -> Result<String> {
-        self.source.prefix.replace(path, self.to)
+        self.source.prefix().replace(path, self.to)
     }
 
     fn rewritten(&self, path: &str, bytes: &[u8], counter: Counter) -> Result<()> {
@@ -252,7 +286,7 @@ impl<'a> Walk<'a> {
     }
 
     fn if_new(&self, path: &str, counter: Counter, give: impl FnOnce(&str) -> Result<()>) -> Result<()> {
-        let key = self.source.prefix.key(path)?;
+        let key = self.source.prefix().key(path)?;
         if !self.seen.insert(key) {
             return Ok(());
         }

@@ -6,6 +6,7 @@
 //! a file of a few kilobytes can hold gigabytes of values.
 
 mod column;
+mod count;
 mod deletes;
 mod error;
 mod file_scan;
@@ -32,6 +33,7 @@ mod variant;
 mod write;
 
 pub use column::{Column, Shape, items};
+pub use count::{RowCounter, RowCounts};
 pub use deletes::{DeleteIndex, TargetCache, paths_in};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use file_scan::Input;

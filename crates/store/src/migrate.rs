@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0009_urgency.sql"),
     include_str!("../migrations/0010_space.sql"),
     include_str!("../migrations/0011_channels.sql"),
+    include_str!("../migrations/0012_copies.sql"),
 ];
 
 /// The schema version that this release writes.

@@ -137,6 +137,20 @@ impl Store {
         self.sqlite.as_deref().map(Sqlite::path)
     }
 
+    /// The bytes that the database takes on its disk.
+    pub async fn size(&self) -> Result<u64, Error> {
+        let Some(file) = self.file() else {
+            let sql = "SELECT pg_database_size(current_database())";
+            return Ok(self.scan(|tx| tx.value(sql, &[])).await?.unwrap_or(0));
+        };
+        let size = |suffix| {
+            let mut path = file.as_os_str().to_owned();
+            path.push(suffix);
+            std::fs::metadata(path).map_or(0, |it| it.len())
+        };
+        Ok(size("") + size("-wal"))
+    }
+
     /// Starts to note which rows change, unless the database is shared. It can be called once.
     pub async fn capture(&self) -> Result<Option<Capture>, Error> {
         let Some(sqlite) = self.sqlite.clone() else { return Ok(None) };

@@ -11,7 +11,7 @@ pub use policies::PolicyVersion;
 
 use std::sync::Arc;
 
-use auth::policy::{Key, Value};
+use auth::policy::{Decision, Key, Value};
 use records::log::Change;
 use records::{Clock, Error, Result, audit};
 use store::{Store, Tx};
@@ -77,6 +77,28 @@ impl Iam {
         // A role's trust policy says who may assume it, and nothing of who may manage it.
         self.authorize_iam(caller, action, &arn, &Protection { policy: None, tags }, policy_arn)?;
         found.ok_or_else(|| missing(&arn))
+    }
+
+    /// Whether the caller may see all that is known of the user, group, role or policy `arn`, if it is still there.
+    pub async fn may_see(&self, caller: &Caller, noun: &str, arn: &str) -> Result<bool> {
+        use Action::*;
+        let actions: &[Action] = match noun {
+            "user" => {
+                &[GetUser, ListAccessKeys, ListUserPolicies, ListAttachedUserPolicies, ListGroupsForUser]
+            }
+            "group" => &[GetGroup, ListGroupPolicies, ListAttachedGroupPolicies],
+            "role" => &[GetRole, ListRolePolicies, ListAttachedRolePolicies],
+            "policy" => &[GetPolicy, ListPolicyVersions],
+            _ => return Ok(false),
+        };
+        let wanted = arn.to_owned();
+        let tags = match self.store.read(move |tx| entity::by_arn(tx, &wanted)).await? {
+            Some(entity) => self.directory.entity_protection(&entity).await?.tags,
+            None => Default::default(),
+        };
+        let protection = Protection { policy: None, tags };
+        let target = Target { arn, account: caller.account(), protections: &[&protection], facts: &|_| None };
+        Ok(actions.iter().all(|it| self.authorizer.decide(caller, *it, &target) == Decision::Allowed))
     }
 
     fn authorize_iam(

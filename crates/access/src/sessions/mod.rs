@@ -1,6 +1,7 @@
 //! Credentials of every kind: checking those that a request brings, and issuing new ones.
 
 mod authenticate;
+mod delegate;
 mod issuer;
 mod roles;
 mod sign_in;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use auth::sigv4::SigningKeys;
 use auth::token::TokenKey;
 pub use authenticate::Signed;
+pub use delegate::ReplicationSource;
 pub(crate) use issuer::Issuer;
 pub use issuer::OidcSettings;
 use records::{Clock, Result};

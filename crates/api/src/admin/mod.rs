@@ -3,20 +3,27 @@
 
 mod access;
 mod backup;
+mod changes;
 mod check;
+mod copies;
 mod import;
 mod maintenance;
 mod quota;
 mod rows;
+mod table_routes;
 mod tables;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use catalog::{BucketName, Namespace, TableName};
+use catalog::{BucketName, Error, Namespace, TableName};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use serde_json::json;
 
-use crate::App;
 use crate::call::Call;
 use crate::iceberg::{Failure, Result, segments};
+use crate::router::OPEN_METRICS;
+use crate::{App, reply};
 
 pub(crate) async fn handle(app: &App, request: Request) -> Response {
     let answer = async { dispatch(app, &Call::receive(&app.catalog, request).await?).await };
@@ -30,6 +37,24 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
     let bucket = BucketName::parse;
     match (call.parts.method.as_str(), route.strip_prefix(&["floeberg", "v1"]).unwrap_or_default()) {
         ("POST", ["check"]) => check::go_on(catalog, call).await,
+        ("GET", ["changes"]) => changes::read(catalog, call).await,
+        ("GET", ["usage"]) => {
+            let usage = catalog
+                .space
+                .usage(&call.caller, call.query("bucket").map(|name| bucket(&name)).as_ref())
+                .await?;
+            Ok(reply::json(StatusCode::OK, &json!(usage)))
+        }
+        ("GET", ["metrics"]) => {
+            Ok(([(CONTENT_TYPE, OPEN_METRICS)], catalog.space.table_metrics(&call.caller).await?)
+                .into_response())
+        }
+        ("POST", [name, "namespaces", namespace, "clone"]) => {
+            let cloned =
+                copies::clone_namespace(catalog, call, (bucket(name), Namespace::from_path(namespace)))
+                    .await?;
+            Ok(reply::json(StatusCode::OK, &cloned))
+        }
         ("GET", [name, "tables"]) => tables::list(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "undrop"]) => tables::undrop(catalog, call, bucket(name)).await,
         ("POST", [name, "tables", "purge"]) => tables::purge(catalog, call, bucket(name)).await,
@@ -58,7 +83,7 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
             tables::rename(catalog, call, &table_name([name, namespace, table])).await
         }
         (_, [name, "tables", namespace, table, rest @ ..]) => {
-            rows::dispatch(app, call, table_name([name, namespace, table]), rest).await
+            table_routes::dispatch(app, call, table_name([name, namespace, table]), rest).await
         }
         ("GET", [name, "quota"]) => quota::get(catalog, call, bucket(name)).await,
         ("PUT", [name, "quota"]) => quota::put(catalog, call, bucket(name)).await,
@@ -70,6 +95,10 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
         (_, ["backup", rest @ ..]) => backup::dispatch(app, call, rest).await,
         _ => Err(Failure::no_route(&call.parts)),
     }
+}
+
+fn parsed<T: std::str::FromStr>(text: &str, what: &str) -> Result<T> {
+    Ok(text.parse().map_err(|_| Error::Invalid(format!("{text:?} is not {what}")))?)
 }
 
 pub(crate) fn table_name([bucket, namespace, name]: [&str; 3]) -> TableName {

@@ -11,6 +11,7 @@ use jobs::Preview;
 use serde_json::json;
 use uuid::Uuid;
 
+use super::parsed;
 use crate::call::Call;
 use crate::iceberg::{Failure, Result};
 use crate::{App, reply};
@@ -65,10 +66,6 @@ pub(super) async fn dispatch(app: &App, call: &Call, table: TableName, route: &[
         _ => return Err(Failure::no_route(&call.parts)),
     };
     Ok(reply::json(StatusCode::OK, &body))
-}
-
-fn parsed<T: std::str::FromStr>(text: &str, what: &str) -> Result<T> {
-    Ok(text.parse().map_err(|_| Error::Invalid(format!("{text:?} is not {what}")))?)
 }
 
 fn format(call: &Call) -> catalog::Result<Format> {

@@ -42,6 +42,15 @@ pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -
     if let Some(channel) = catalog.ingest.channel_of(&table).await? {
         record["channel"] = json!({"waiting-rows": channel.waiting_rows, "failure": channel.failure});
     }
+    if let Some((status, source)) = catalog.mirrors.status_of(&call.caller, &table).await? {
+        record["mirror"] = json!({
+            "source": table.mirror_of,
+            "source-name": source.map(|it| json!({"bucket": it.bucket.name, "namespace": it.namespace, "name": it.name})),
+            "status": status.standing,
+            "failure": status.failure,
+            "followed-at-ms": status.followed.map(|(_, at)| at),
+        });
+    }
     record["owner"] = table.owner.into();
     Ok(reply::json(StatusCode::OK, &record))
 }
@@ -88,5 +97,6 @@ fn summary(table: &Table) -> Value {
         "modified-at-ms": table.modified_at,
         "dropped-at-ms": table.dropped_at,
         "kept-until-ms": table.lapses_at,
+        "mirror-of": table.mirror_of,
     })
 }

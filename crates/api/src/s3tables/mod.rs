@@ -4,6 +4,7 @@ mod buckets;
 mod configuration;
 mod layout;
 mod namespaces;
+mod replication;
 mod routes;
 mod rows;
 mod tables;

@@ -5,21 +5,13 @@ use catalog::PolicyHolder;
 use catalog::aws::Subject;
 use catalog::{BucketName, Error, Namespace, Result, TableName};
 
-use super::{Scope, buckets, configuration, namespaces, rows, tables};
+use super::{Scope, buckets, configuration, namespaces, replication, rows, tables};
 use crate::iceberg::fits;
 
 /// The operations of AWS that Floeberg lacks, by method and path. `*` stands for any one segment.
-const UNSUPPORTED: [(&str, &str, &str); 20] = [
+const UNSUPPORTED: [(&str, &str, &str); 12] = [
     ("GET", "buckets/*/logging", "GetTableBucketLogging"),
     ("PUT", "buckets/*/logging", "PutTableBucketLogging"),
-    ("GET", "table-bucket-replication", "GetTableBucketReplication"),
-    ("PUT", "table-bucket-replication", "PutTableBucketReplication"),
-    ("DELETE", "table-bucket-replication", "DeleteTableBucketReplication"),
-    ("GET", "table-replication", "GetTableReplication"),
-    ("PUT", "table-replication", "PutTableReplication"),
-    ("DELETE", "table-replication", "DeleteTableReplication"),
-    ("PUT", "table-replication/disassociate", "DisassociateTableReplication"),
-    ("GET", "replication-status", "GetTableReplicationStatus"),
     ("POST", "start-table-migration", "StartTableMigration"),
     ("POST", "sync-table-migration", "SyncTableMigration"),
     ("POST", "update-table-migration", "UpdateTableMigration"),
@@ -31,6 +23,8 @@ const UNSUPPORTED: [(&str, &str, &str); 20] = [
     ("PUT", "storagelens/*", "PutStorageLensConfiguration"),
     ("DELETE", "storagelens/*", "DeleteStorageLensConfiguration"),
 ];
+
+const REPLICATION: [&str; 2] = ["table-bucket-replication", "table-replication"];
 
 pub(super) async fn dispatch(scope: Scope<'_>, route: &[&str]) -> Result<Response> {
     let method = scope.call.parts.method.as_str();
@@ -53,6 +47,12 @@ pub(super) async fn dispatch(scope: Scope<'_>, route: &[&str]) -> Result<Respons
         ("GET", ["table-record-expiration"]) => rows::expiry(scope).await,
         ("PUT", ["table-record-expiration"]) => rows::put_expiry(scope).await,
         ("GET", ["table-record-expiration-job-status"]) => rows::expiry_status(scope).await,
+
+        ("GET", [path]) if REPLICATION.contains(path) => replication::get(scope, path).await,
+        ("PUT", [path]) if REPLICATION.contains(path) => replication::put(scope, path).await,
+        ("DELETE", [path]) if REPLICATION.contains(path) => replication::delete(scope, path).await,
+        ("PUT", ["table-replication", "disassociate"]) => replication::disassociate(scope).await,
+        ("GET", ["replication-status"]) => replication::status(scope).await,
 
         ("GET", ["tables", arn]) => tables::list(scope, &bucket(arn)?).await,
         ("PUT", ["tables", arn, namespace]) => tables::create(scope, arn, namespace).await,

@@ -1,6 +1,7 @@
 //! Tables and their metadata pointers.
 
 use axum::response::Response;
+use catalog::access::REPLICATION_SERVICE;
 use catalog::aws::{Described, Subject};
 use catalog::{BucketName, Error, Expected, Kind, Namespace, Result, TableName};
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,9 @@ pub(super) async fn get(Scope { catalog, caller, .. }: Scope<'_>, subject: &Subj
         ("format", json!(Format::Iceberg)),
     ] {
         body[member] = value;
+    }
+    if let Some(source) = &table.mirror_of {
+        body["managedTableInformation"] = json!({"replicationInformation": {"sourceTableARN": source}});
     }
     Ok(ok(body))
 }
@@ -144,5 +148,6 @@ fn summary(Described { table, namespace_id }: &Described) -> Value {
         "modifiedAt": time(table.modified_at),
         "namespaceId": namespace_id,
         "tableBucketId": table.bucket.id,
+        "managedByService": table.mirror_of.as_ref().map(|_| REPLICATION_SERVICE),
     })
 }

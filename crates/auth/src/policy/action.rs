@@ -30,6 +30,9 @@ actions! {
         GetTableMaintenanceConfiguration PutTableMaintenanceConfiguration GetTableMaintenanceJobStatus
         GetTableRecordExpirationConfiguration PutTableRecordExpirationConfiguration
         GetTableRecordExpirationJobStatus GetChannel
+        GetTableBucketReplication PutTableBucketReplication DeleteTableBucketReplication
+        GetTableReplication PutTableReplication DeleteTableReplication DisassociateTableReplication
+        GetTableReplicationStatus
         ListTagsForResource TagResource UntagResource;
     "floeberg":
         SetTableOwner UseSource Backup SetBucketQuota AppendRows;
@@ -39,7 +42,7 @@ actions! {
         CreateUser GetUser ListUsers DeleteUser TagUser UntagUser ListUserTags
         CreateGroup GetGroup ListGroups DeleteGroup AddUserToGroup RemoveUserFromGroup ListGroupsForUser
         CreateRole GetRole ListRoles UpdateRole DeleteRole UpdateAssumeRolePolicy
-        TagRole UntagRole ListRoleTags
+        TagRole UntagRole ListRoleTags PassRole
         CreateAccessKey ListAccessKeys UpdateAccessKey DeleteAccessKey
         PutUserPolicy GetUserPolicy ListUserPolicies DeleteUserPolicy
         PutGroupPolicy GetGroupPolicy ListGroupPolicies DeleteGroupPolicy
@@ -66,15 +69,13 @@ const READS: &[Action] = {
         ListRolePolicies, ListAttachedUserPolicies, ListAttachedGroupPolicies, ListAttachedRolePolicies,
         GetPolicy, ListPolicies, ListEntitiesForPolicy, ListPolicyTags, GetPolicyVersion, ListPolicyVersions,
         GetTableRecordExpirationConfiguration, GetTableRecordExpirationJobStatus, GetChannel,
+        GetTableBucketReplication, GetTableReplication, GetTableReplicationStatus,
     ]
 };
 
 /// AWS's other `s3tables` actions. No request needs one, but a policy written for AWS may name them.
 const OTHER_S3TABLES: &str = "
     GetTableBucketLogging PutTableBucketLogging PutRows
-    GetTableBucketReplication PutTableBucketReplication DeleteTableBucketReplication
-    GetTableReplication PutTableReplication DeleteTableReplication DisassociateTableReplication
-    GetTableReplicationStatus
     StartTableMigration SyncTableMigration UpdateTableMigration CompleteTableMigration
     GetTableMigration ListTableMigrations GetStorageLensConfiguration PutStorageLensConfiguration
     DeleteStorageLensConfiguration ListStorageLensConfigurations";
@@ -133,6 +134,12 @@ impl Actions {
 
     pub(super) fn is_empty(self) -> bool {
         self.0 == 0
+    }
+
+    /// Whether none of them is used for anything else.
+    pub(super) fn only_concern_replication(self) -> bool {
+        let named = NAMES.iter().enumerate().filter(|(index, _)| self.0 >> index & 1 == 1);
+        named.into_iter().all(|(_, name)| name.contains("Replication") || *name == Action::PassRole.name())
     }
 
     pub(super) fn contains(self, action: Action) -> bool {

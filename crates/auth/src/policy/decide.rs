@@ -81,7 +81,7 @@ impl Policies<'_> {
         })?;
         let at_home = match request.requester {
             Requester::Aws { account, .. } => account == request.account,
-            Requester::Federated(_) => true,
+            Requester::Federated(_) | Requester::Replication => true,
         };
         let allowed = match by_resource {
             Named::Directly => at_home || by_identity,

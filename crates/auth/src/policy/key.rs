@@ -26,6 +26,9 @@ pub enum Key {
     ExternalId,
     RoleSessionName,
     PolicyArn,
+    PassedToService,
+    SourceAccount,
+    SourceArn,
     /// The caller's tag of this name, which like every name below is in lower case.
     PrincipalTag(String),
     /// A tag of the resource.
@@ -36,7 +39,7 @@ pub enum Key {
     Claim(String),
 }
 
-const PLAIN: [(&str, Key); 20] = [
+const PLAIN: [(&str, Key); 23] = [
     ("aws:currenttime", Key::CurrentTime),
     ("aws:epochtime", Key::EpochTime),
     ("aws:tokenissuetime", Key::TokenIssueTime),
@@ -57,6 +60,9 @@ const PLAIN: [(&str, Key); 20] = [
     ("sts:externalid", Key::ExternalId),
     ("sts:rolesessionname", Key::RoleSessionName),
     ("iam:policyarn", Key::PolicyArn),
+    ("iam:passedtoservice", Key::PassedToService),
+    ("aws:sourceaccount", Key::SourceAccount),
+    ("aws:sourcearn", Key::SourceArn),
 ];
 
 impl Key {

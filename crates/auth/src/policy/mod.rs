@@ -15,7 +15,7 @@ mod principal;
 pub use action::Action;
 pub use decide::{Decision, Guard, Policies, Request};
 pub use key::{Facts, Key, Value, claim_name};
-pub use principal::Requester;
+pub use principal::{REPLICATION_SERVICE, Requester};
 
 use action::Actions;
 use condition::Condition;

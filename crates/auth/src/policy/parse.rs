@@ -76,19 +76,23 @@ fn statement(
     check(&resources, futile::resource);
     let actions = named.map(|named| actions(&named, allows)).transpose()?.unwrap_or_default();
     let principals = principals.map(|it| it.read(Principals::parse)).transpose()?;
-    if actions.is_empty() || principals.as_ref().is_some_and(|it| !it.negated && it.listed.are_all_services())
-    {
+    if actions.is_empty() {
         return Ok(None);
     }
-    Ok(Some(Statement {
-        allows,
-        actions,
-        principals,
-        resources: resources
-            .map(|it| it.read(|node| node.each(|arn| resource_arn(arn, syntax))))
-            .transpose()?,
-        conditions: conditions.map(|it| condition::parse(&it, syntax)).transpose()?.unwrap_or_default(),
-    }))
+    let is_tolerated = actions.only_concern_replication()
+        || principals.as_ref().is_some_and(|it| !it.negated && it.listed.are_all_services());
+    let resources =
+        resources.map(|it| it.read(|node| node.each(|arn| resource_arn(arn, syntax)))).transpose();
+    let conditions = conditions.map(|it| condition::parse(&it, syntax)).transpose();
+    let (resources, conditions) = match resources.and_then(|resources| Ok((resources, conditions?))) {
+        Ok((resources, conditions)) => (resources, conditions.unwrap_or_default()),
+        // Policies written for AWS pass roles to, and trust, services of all kinds, on conditions that mean nothing
+        // here. Such an Allow allows nothing, and such a Deny always applies.
+        Err(_) if is_tolerated && allows => return Ok(None),
+        Err(_) if is_tolerated => (None, Vec::new()),
+        Err(error) => return Err(error),
+    };
+    Ok(Some(Statement { allows, actions, principals, resources, conditions }))
 }
 
 /// The one of an element's two forms that a statement has, if this kind of policy has the element.

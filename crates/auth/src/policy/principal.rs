@@ -3,6 +3,9 @@
 use super::json::Node;
 use super::{Error, is_account_id};
 
+/// The one service of AWS that Floeberg stands in for.
+pub const REPLICATION_SERVICE: &str = "replication.s3tables.amazonaws.com";
+
 /// Who makes a request.
 #[derive(Debug, Clone, Copy)]
 pub enum Requester<'a> {
@@ -10,6 +13,8 @@ pub enum Requester<'a> {
     Aws { account: &'a str, arn: &'a str, session_arn: Option<&'a str> },
     /// The holder of a web identity, by the ARN of its provider.
     Federated(&'a str),
+    /// The server, as the [`REPLICATION_SERVICE`].
+    Replication,
 }
 
 /// How closely a statement names a requester.
@@ -30,7 +35,8 @@ enum Principal {
     Account(String),
     Arn(String),
     Provider(String),
-    /// An AWS service, which never calls Floeberg.
+    Replication,
+    /// Any other service of AWS, which never calls Floeberg.
     Service,
 }
 
@@ -41,15 +47,15 @@ impl Principals {
             Ok(_) => return Err(node.error("expected \"*\" or an object such as {\"AWS\": \"<ARN>\"}")),
             Err(_) => {}
         }
-        let [aws, federated, service] = node.only(["AWS", "Federated", "Service"])?;
+        let [aws, federated, services] = node.only(["AWS", "Federated", "Service"])?;
         let mut listed = aws.map(|it| it.each(aws_principal)).transpose()?.unwrap_or_default();
         listed.extend(federated.map(|it| it.each(provider)).transpose()?.unwrap_or_default());
-        listed.extend(service.map(|it| it.each(|_| Ok(Principal::Service))).transpose()?.unwrap_or_default());
+        listed.extend(services.map(|it| it.each(service)).transpose()?.unwrap_or_default());
         if listed.is_empty() { Err(node.error("no principal is named")) } else { Ok(Self(listed)) }
     }
 
     pub(super) fn are_all_services(&self) -> bool {
-        self.0.iter().all(|principal| matches!(principal, Principal::Service))
+        self.0.iter().all(|principal| matches!(principal, Principal::Service | Principal::Replication))
     }
 
     pub(super) fn has_everyone(&self) -> bool {
@@ -76,6 +82,7 @@ impl Principals {
                 Named::Directly
             }
             (Principal::Provider(listed), Requester::Federated(arn)) if listed == arn => Named::Directly,
+            (Principal::Replication, Requester::Replication) => Named::Directly,
             _ => Named::No,
         };
         self.0.iter().map(named).max().unwrap_or(Named::No)
@@ -100,6 +107,10 @@ fn aws_principal(text: &str) -> Result<Principal, String> {
         Some((_, name)) if is_identity(name) => Ok(Principal::Arn(text.to_owned())),
         _ => Err(format!("{text:?} is not an account id, nor the ARN of an account, user, role or session")),
     }
+}
+
+fn service(text: &str) -> Result<Principal, String> {
+    Ok(if text == REPLICATION_SERVICE { Principal::Replication } else { Principal::Service })
 }
 
 fn provider(text: &str) -> Result<Principal, String> {

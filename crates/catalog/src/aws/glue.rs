@@ -31,7 +31,7 @@ impl AwsTables {
     pub async fn glue_table(&self, caller: &Caller, name: &TableName) -> Result<(Table, Option<Schema>)> {
         until_fresh(|| async {
             let table = self.resolver.authorized_table(caller, name, Kind::Iceberg, Action::GetTable).await?;
-            let table = self.backlog.flushed(table).await?;
+            let table = self.latest.of(table).await?;
             if table.document.is_none()
                 || !self.authorizer.may(caller, Action::GetTableData, Resource::Table(&table)).await?
             {

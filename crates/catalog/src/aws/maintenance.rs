@@ -193,6 +193,16 @@ pub(crate) fn switch_maintenance_off(tx: &mut Tx, table: Uuid) -> Result<()> {
     Job::USUAL.iter().try_for_each(|job| configuration::write(tx, table, job.name(), &off))
 }
 
+/// Gives a new table what is set on another. The expiry of rows is not handed on.
+pub(crate) fn inherit_maintenance(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()> {
+    for job in Job::USUAL {
+        if let Some(set) = configuration::read::<Maintenance>(tx, from, job.name())? {
+            configuration::write(tx, to, job.name(), &set)?;
+        }
+    }
+    Ok(())
+}
+
 impl Configuration {
     /// The ARN of a table bucket or table, and the configuration of each job that is set on it.
     pub async fn maintenance(

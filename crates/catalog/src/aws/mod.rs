@@ -18,8 +18,8 @@ use store::Store;
 
 pub use self::configuration::{Encryption, Options, StorageClass};
 pub use self::glue::Existing;
-pub(crate) use self::maintenance::switch_maintenance_off;
 pub use self::maintenance::{Job, JobState, JobStatus, Maintenance};
+pub(crate) use self::maintenance::{inherit_maintenance, switch_maintenance_off};
 pub use self::policy::{Policy, Strategy};
 pub use self::row_expiry::{EXPIRED_FILES, EXPIRED_ROWS, RowExpiry, RowExpiryStatus, retention_column};
 pub(crate) use self::subject::Found;
@@ -27,8 +27,8 @@ pub use self::subject::Subject;
 pub use self::tables::Described;
 pub use self::tags::Tags;
 use crate::catalog::Services;
+use crate::copies::Latest;
 use crate::documents::Documents;
-use crate::ingest::Backlog;
 use crate::{Clock, IcebergTables, Memory, Namespaces, Resolver, Tables};
 
 /// The tags, encryption, storage class and maintenance settings of buckets and tables.
@@ -64,7 +64,7 @@ pub struct AwsTables {
     log: Arc<ChangeLog>,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
-    backlog: Arc<Backlog>,
+    latest: Arc<Latest>,
     documents: Arc<Documents>,
     namespaces: Arc<Namespaces>,
     tables: Arc<Tables>,
@@ -80,6 +80,7 @@ impl AwsTables {
         tables: &Arc<Tables>,
         iceberg: &Arc<IcebergTables>,
         configuration: &Arc<Configuration>,
+        latest: &Arc<Latest>,
     ) -> Arc<Self> {
         Arc::new(Self {
             store: services.store.clone(),
@@ -88,7 +89,7 @@ impl AwsTables {
             log: services.log.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
-            backlog: services.backlog.clone(),
+            latest: latest.clone(),
             documents: documents.clone(),
             namespaces: namespaces.clone(),
             tables: tables.clone(),

@@ -52,7 +52,8 @@ impl Policy {
         let settings = Job::USUAL.map(|job| (job, table.id));
         let mut settings = settings.into_iter().chain([(Job::UnreferencedFileRemoval, table.bucket.id)]);
         let row_days = RowExpiry::stored(tx, table.id)?.days();
-        settings.try_fold(Self { row_days, ..Self::default() }, |mut policy, (job, holder)| {
+        let disabled = Vec::from_iter(table.mirror_of.as_ref().map(|_| Job::Compaction));
+        settings.try_fold(Self { row_days, disabled, ..Self::default() }, |mut policy, (job, holder)| {
             let stored = job.stored(tx, holder)?;
             policy.disabled.extend((stored.status == Status::Disabled).then_some(job));
             Ok(policy.with(stored.settings))

@@ -37,12 +37,12 @@ impl Subject {
     }
 
     /// Whichever of two actions concerns this kind of subject.
-    pub(super) fn action(&self, on_bucket: Action, on_table: Action) -> Action {
+    pub(crate) fn action(&self, on_bucket: Action, on_table: Action) -> Action {
         if matches!(self, Self::Bucket(_)) { on_bucket } else { on_table }
     }
 
     /// The subject's record, if the caller may do `action` to it.
-    pub(super) async fn resolve(
+    pub(crate) async fn resolve(
         &self,
         resolver: &Resolver,
         caller: &Caller,
@@ -73,14 +73,14 @@ impl Found {
         }
     }
 
-    pub(super) fn bucket(&self) -> &Bucket {
+    pub(crate) fn bucket(&self) -> &Bucket {
         match self {
             Self::Bucket(bucket) => bucket,
             Self::Table(table) => &table.bucket,
         }
     }
 
-    pub(super) fn arn(&self) -> String {
+    pub(crate) fn arn(&self) -> String {
         match self {
             Self::Bucket(bucket) => bucket.arn(),
             Self::Table(table) => table.arn(),
@@ -96,7 +96,7 @@ impl Found {
     }
 
     /// Its id, for a transaction that writes its attributes: it cannot be deleted until that ends.
-    pub(super) fn lock(&self, tx: &mut Tx) -> Result<Uuid> {
+    pub(crate) fn lock(&self, tx: &mut Tx) -> Result<Uuid> {
         match self {
             Self::Bucket(found) => drop(bucket::lock(tx, found)?),
             Self::Table(found) => table::lock_listed(tx, found)?,

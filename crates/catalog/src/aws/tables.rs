@@ -91,8 +91,7 @@ impl AwsTables {
 
     /// The record of an Iceberg table, by its name or its id.
     pub async fn describe_aws_table(&self, caller: &Caller, subject: &Subject) -> Result<Described> {
-        let table =
-            self.backlog.flushed(subject.table(&self.resolver, caller, Action::GetTable).await?).await?;
+        let table = self.latest.of(subject.table(&self.resolver, caller, Action::GetTable).await?).await?;
         let (bucket, name) = (table.bucket.id, table.namespace.clone());
         let namespace_id = self.store.read(move |tx| namespace::get(tx, bucket, &name)).await?.id;
         Ok(Described { table: table.into_table(), namespace_id })

@@ -1,12 +1,11 @@
 //! How large a table's data files are, from the manifests of its current snapshot.
 
-use access::Permit;
 use manifest::FileContent;
-use metadata::{Snapshot, key_in};
+use metadata::Snapshot;
 
 use super::Browser;
 use crate::format::FileProblem;
-use crate::{Caller, Error, Kind, Reservation, Result, TableName};
+use crate::{Caller, Error, Kind, Result, TableName};
 
 /// Where each class of sizes ends. One more class holds the rest.
 pub const SIZE_BOUNDS: [i64; 6] = [64 << 10, 1 << 20, 8 << 20, 32 << 20, 128 << 20, 512 << 20];
@@ -36,7 +35,8 @@ impl Browser {
     ) -> Result<FileSizes> {
         let table = self.resolver.table_to_read(caller, name, Kind::Iceberg).await?;
         let reservation = self.memory.reserve_nothing(caller);
-        let mut keys = self.counted_manifests(&reservation, &table, snapshot).await?;
+        let keys = self.manifests.manifests_of(&reservation, &table, snapshot).await?;
+        let mut keys = keys.map_err(|(key, problem)| unusable(&key, &problem))?;
         let (mut sizes, mut bytes) = (FileSizes { manifests: keys.len(), ..FileSizes::default() }, 0);
         keys.truncate(MAX_MANIFESTS);
         for (key, object) in self.manifests.find_objects(&table, keys).await? {
@@ -54,28 +54,6 @@ impl Browser {
             }
         }
         Ok(sizes)
-    }
-
-    async fn counted_manifests(
-        &self,
-        reservation: &Reservation,
-        table: &Permit,
-        snapshot: &Snapshot,
-    ) -> Result<Vec<String>> {
-        let location = table.location();
-        let key = |path: &String| key_in(&location, path).map(str::to_owned);
-        let mut keys: Vec<String> = snapshot.manifests.iter().filter_map(key).collect();
-        let lists = snapshot.manifest_list.iter().filter_map(key).collect();
-        for (key, list) in self.manifests.find_objects(table, lists).await? {
-            keys.extend(
-                self.manifests
-                    .manifests_in(reservation, table, list.as_ref())
-                    .await?
-                    .map_err(|problem| unusable(&key, &problem))?
-                    .1,
-            );
-        }
-        Ok(keys)
     }
 }
 

@@ -17,7 +17,7 @@ use self::cache::DocumentCache;
 pub(crate) use self::write::{NewDocument, next_key};
 use crate::catalog::Services;
 use crate::swap::{Pointer, Swap};
-use crate::{Error, Memory, Metrics, Quotas, Reservation, Result, Settings, State, Table};
+use crate::{Clock, Error, Memory, Metrics, Quotas, Reservation, Result, Settings, State, Table};
 
 /// Work on a document larger than this leaves the I/O threads.
 const QUICK_BYTES: u64 = 256 << 10;
@@ -35,6 +35,7 @@ pub(crate) struct ClientDocument {
 pub(crate) struct Documents {
     store: Store,
     objects: Objects,
+    clock: Clock,
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
     quotas: Arc<Quotas>,
@@ -46,6 +47,7 @@ impl Documents {
         Ok(Arc::new(Self {
             store: services.store.clone(),
             objects: services.objects.clone(),
+            clock: services.clock.clone(),
             settings: services.settings.clone(),
             metrics: services.metrics.clone(),
             quotas: services.quotas.clone(),

@@ -1,9 +1,10 @@
 //! Names and stages the documents that the catalog writes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bytes::Bytes;
-use metadata::{Properties, key_for};
+use metadata::{Properties, TableMetadata, key_for, key_in};
 use uuid::Uuid;
 
 use super::{Documents, gzip, offload};
@@ -61,4 +62,37 @@ impl Documents {
         let new = Table { state, document, document_size, uuid, lapses_at: None, ..swap.new };
         Ok(Swap { pointer, new, ..swap })
     }
+
+    /// Adds the documents that leave the metadata log to a swap. A client that loaded one may be about to
+    /// read it, unless it asks for these files to go at once. One that asks for them to stay keeps them all.
+    pub(crate) fn with_superseded(
+        &self,
+        swap: Swap,
+        before: Option<&TableMetadata>,
+        after: &TableMetadata,
+    ) -> Swap {
+        let superseded = before.map(|before| superseded(&swap.new, before, after)).unwrap_or_default();
+        match after.property("write.metadata.delete-after-commit.enabled") {
+            Some(value) if value.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
+            Some(_) => swap,
+            None => Swap {
+                superseded,
+                superseded_until: Some(self.clock.after(self.settings.reclaim_grace)),
+                ..swap
+            },
+        }
+    }
+}
+
+/// The keys of the documents that have fallen off the old end of the metadata log.
+fn superseded(table: &Table, before: &TableMetadata, after: &TableMetadata) -> Vec<String> {
+    let (location, oldest_kept) = (table.location(), after.metadata_log().next());
+    let mut left: BTreeSet<&str> =
+        before.metadata_log().take_while(|path| Some(*path) != oldest_kept).collect();
+    for kept in after.metadata_log() {
+        left.remove(kept);
+    }
+    let keys = left.into_iter().filter_map(|path| key_in(&location, path));
+    // A client may point a table back at a document of its log.
+    keys.filter(|key| table.document.as_deref() != Some(key)).map(str::to_owned).collect()
 }

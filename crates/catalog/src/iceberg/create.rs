@@ -73,7 +73,7 @@ pub(crate) fn new_document(table: &Table, metadata: &TableMetadata) -> NewDocume
 }
 
 /// The swap that stores a new table as staged.
-pub(super) fn staging_swap(table: Permit, clock: &Clock) -> Swap {
+pub(crate) fn staging_swap(table: Permit, clock: &Clock) -> Swap {
     let swap = Swap::insert(table);
     let lapses_at = Some(clock.after(STAGED_LIFETIME));
     Swap { new: Table { state: State::Staged, lapses_at, ..swap.new }, ..swap }

@@ -19,7 +19,8 @@ pub struct Load {
 }
 
 impl IcebergTables {
-    /// Loads an Iceberg table, once the rows that wait for it are committed. If the caller holds it already, [`Loaded::json`] is empty.
+    /// Loads an Iceberg table, once the rows that wait for it are committed or, if it is a mirror, once it has caught
+    /// up. If the caller holds it already, [`Loaded::json`] is empty.
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
             let (mut table, waiting) =
@@ -29,6 +30,9 @@ impl IcebergTables {
             }
             if self.writers.wait_for_pause(table.id).await || waiting.is_some() {
                 table = Box::pin(self.resolver.table_to_read(caller, name, Kind::Iceberg)).await?;
+            }
+            if table.mirror_of.is_some() {
+                table = self.latest.of(table).await?;
             }
             let mut loaded = self.loader.loaded(caller, table.clone(), Bytes::new())?;
             if how.referenced_only {

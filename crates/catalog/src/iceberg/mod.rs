@@ -10,6 +10,7 @@ pub(crate) mod manifests;
 pub(crate) mod merge;
 pub(crate) mod planning;
 mod register;
+pub(crate) mod rollback;
 mod roots;
 pub(crate) mod verify;
 
@@ -21,6 +22,7 @@ use records::log::ChangeLog;
 use store::Store;
 
 use crate::catalog::Services;
+use crate::copies::Latest;
 use crate::documents::Documents;
 use crate::iceberg::verify::Verifier;
 use crate::ingest::Backlog;
@@ -29,7 +31,7 @@ use crate::swap::TableWriter;
 use crate::writers::Writers;
 use crate::{Clock, Commits, Memory, Resolver, Tables};
 
-/// Creates, loads, registers and imports Iceberg tables.
+/// Creates, loads, registers, imports and rolls back Iceberg tables.
 pub struct IcebergTables {
     store: Store,
     objects: Objects,
@@ -41,6 +43,7 @@ pub struct IcebergTables {
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
     backlog: Arc<Backlog>,
+    latest: Arc<Latest>,
     documents: Arc<Documents>,
     verifier: Arc<Verifier>,
     loader: Arc<Loader>,
@@ -56,6 +59,7 @@ impl IcebergTables {
         loader: &Arc<Loader>,
         tables: &Arc<Tables>,
         commits: &Arc<Commits>,
+        latest: &Arc<Latest>,
     ) -> Arc<Self> {
         Arc::new(Self {
             store: services.store.clone(),
@@ -73,6 +77,7 @@ impl IcebergTables {
             loader: loader.clone(),
             tables: tables.clone(),
             commits: commits.clone(),
+            latest: latest.clone(),
         })
     }
 }

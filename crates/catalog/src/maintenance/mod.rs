@@ -7,6 +7,7 @@
 mod activity;
 mod commit;
 mod files;
+mod inspect;
 mod lease;
 mod parking;
 pub(crate) mod queue;
@@ -30,6 +31,7 @@ use tokio::sync::Notify;
 
 pub use self::activity::Activity;
 pub use self::commit::{Head, Priority};
+pub use self::inspect::Upkeep;
 pub use self::lease::{Lease, Source};
 pub use self::parking::{MAX_DEATHS, ParkedJob, Standing};
 pub use self::report::{Change, JobReport, LastRun, LeftFile, Outcome, Progress, Report, Tally, Wish};
@@ -37,6 +39,7 @@ pub use self::rows::{Origin, Reader};
 pub use self::sweep::Stored;
 pub use crate::aws::{Job, Policy, Strategy};
 use crate::catalog::Services;
+use crate::copies::Latest;
 use crate::documents::Documents;
 use crate::files::guard::FileGuard;
 use crate::ingest::Backlog;
@@ -91,6 +94,7 @@ pub struct MaintenanceQueue {
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
     backlog: Arc<Backlog>,
+    latest: Arc<Latest>,
     documents: Arc<Documents>,
     guard: Arc<FileGuard>,
     commits: Arc<Commits>,
@@ -104,6 +108,7 @@ impl MaintenanceQueue {
         documents: &Arc<Documents>,
         guard: &Arc<FileGuard>,
         commits: &Arc<Commits>,
+        latest: &Arc<Latest>,
     ) -> Arc<Self> {
         Arc::new(Self {
             store: services.store.clone(),
@@ -121,6 +126,7 @@ impl MaintenanceQueue {
             documents: documents.clone(),
             guard: guard.clone(),
             commits: commits.clone(),
+            latest: latest.clone(),
             writers: services.writers.clone(),
             run_requested: Notify::new(),
         })

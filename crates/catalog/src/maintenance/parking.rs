@@ -89,6 +89,14 @@ pub(super) fn release(tx: &mut Tx, table: Uuid, job: Job) -> Result<()> {
     Ok(())
 }
 
+/// The jobs that are parked on one table.
+pub(super) fn of_table(tx: &mut Tx, table: Uuid) -> Result<Vec<Job>> {
+    let sql =
+        "SELECT job FROM job_starts WHERE table_id = ?1 AND parked = 1 GROUP BY job HAVING COUNT(*) >= ?2";
+    let labels: Vec<String> = tx.all(sql, params![table, MAX_DEATHS], store::Row::take)?;
+    Ok(Job::ALL.into_iter().filter(|job| labels.iter().any(|label| label == job.label())).collect())
+}
+
 /// A worker that had only lost its lease withdraws its start late, so the count is checked again.
 fn list(tx: &mut Tx) -> Result<Vec<ParkedJob>> {
     let sql = "SELECT s.table_id, s.job FROM job_starts s CROSS JOIN tables t \

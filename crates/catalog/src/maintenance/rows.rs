@@ -68,15 +68,14 @@ impl MaintenanceQueue {
         Ok((self.for_rows(table), self.store.scan(move |tx| parts::all(tx, id, load, count)).await?))
     }
 
-    /// A table that the caller may read, with its waiting rows committed, and so many bytes of `memory`.
+    /// A table that the caller may read, brought up to date, and so many bytes of `memory`.
     pub async fn open_rows(
         self: &Arc<Self>,
         caller: &Caller,
         name: &TableName,
         memory: u64,
     ) -> Result<Reader> {
-        let table =
-            self.backlog.flushed(self.resolver.table_to_read(caller, name, Kind::Iceberg).await?).await?;
+        let table = self.latest.of(self.resolver.table_to_read(caller, name, Kind::Iceberg).await?).await?;
         if table.document.is_none() {
             return Err(Error::Invalid(format!("Table {name} has no metadata yet")));
         }

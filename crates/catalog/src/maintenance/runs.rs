@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use access::{Action, Permit, Resource};
+use access::{Action, Permit};
 use records::log::{Change, Verb};
 use records::{audit, table};
 use store::{Tx, params};
@@ -67,11 +67,9 @@ impl MaintenanceQueue {
 
     /// A run can shorten a table's history, so it takes the right to configure that as well as to commit.
     pub(crate) async fn table_to_maintain(&self, caller: &Caller, name: &TableName) -> Result<Permit> {
-        let table = self.resolver.table_to_write(caller, name, Kind::Iceberg).await?;
-        self.authorizer
-            .authorize(caller, Action::PutTableMaintenanceConfiguration, Resource::Table(&table))
-            .await?;
-        Ok(table)
+        let action = Action::PutTableMaintenanceConfiguration;
+        let table = self.resolver.authorized_table(caller, name, Kind::Iceberg, action).await?;
+        self.resolver.authorize_server_writes(caller, &table).await
     }
 
     /// Whether the caller may request a run of maintenance.

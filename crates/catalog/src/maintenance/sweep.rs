@@ -85,7 +85,7 @@ impl Lease {
         let live = self.live(&table, &files.iter().map(|file| file.key.clone()).collect::<Vec<_>>()).await?;
         // The trash has one retention, so a file that is to have another is dated by the difference.
         let (clock, usual) = (&self.maintenance.clock, self.maintenance.settings.trash_retention);
-        let retention = retention.unwrap_or(usual);
+        let (now, retention) = (clock.now(), retention.unwrap_or(usual));
         let at = retention
             .checked_sub(usual)
             .map_or_else(|| clock.before(usual - retention), |more| clock.after(more));
@@ -94,7 +94,7 @@ impl Lease {
             let mut sizes = Vec::new();
             for Stored { key, version, size, .. } in files.iter().filter(|file| !live.contains(&file.key)) {
                 if index::lock(tx, table.id, key)?.is_some_and(|object| object.version == *version) {
-                    index::trash(tx, table.id, key, at)?;
+                    index::trash_dated(tx, table.id, key, now, at)?;
                     sizes.push(*size);
                 }
             }

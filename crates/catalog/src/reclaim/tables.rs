@@ -1,4 +1,4 @@
-//! Takes tables whose time is over: staged ones that were never committed, and purged ones.
+//! Takes tables whose time is over: staged ones that were never committed, and dropped or purged ones.
 
 use objects::{index, usage};
 use records::log::{Author, Change, Verb};
@@ -9,11 +9,14 @@ use uuid::Uuid;
 use super::BATCH;
 use crate::iceberg::create::STAGED_LIFETIME;
 use crate::ingest::channel;
-use crate::{Reclaimer, Result, State};
+use crate::{Reclaimer, Result, State, copies};
 
 impl Reclaimer {
     pub(super) async fn reclaim_tables(&self) -> Result<u64> {
         let (mut taken, now) = (0, self.clock.now());
+        if let Some(cutoff) = self.settings.dropped_retention.map(|retention| self.clock.before(retention)) {
+            self.until_none(move |tx| table::lapse_dropped(tx, cutoff, BATCH)).await?;
+        }
         // Each table that is found either goes or gets a later time, so the search needs no cursor.
         let sql = "SELECT id FROM tables WHERE lapses_at <= ?1 LIMIT ?2";
         loop {
@@ -59,6 +62,7 @@ fn purge_some(tx: &mut Tx, id: Uuid, now: i64) -> Result<u64> {
 
 fn erase(tx: &mut Tx, id: Uuid) -> Result<u64> {
     attributes::clear(tx, id)?;
+    copies::forget(tx, id)?;
     usage::forget(tx, id)?;
     usage::forget(tx, channel::holder(id))?;
     Ok(tx.execute("DELETE FROM tables WHERE id = ?1", params![id])?)

@@ -150,6 +150,33 @@ impl Resolver {
         Ok(table)
     }
 
+    /// The Iceberg table, if the caller may read it and it has something to copy.
+    pub(crate) async fn table_to_copy(&self, caller: &Caller, name: &TableName) -> Result<Permit> {
+        let table = self.table_of_any_kind(caller, name, Action::GetTableMetadataLocation).await?;
+        match (table.kind, table.state) {
+            (Kind::Iceberg, State::Live) => self.permit_to_read(caller, table.into_table()).await,
+            _ => Err(Error::Invalid(format!(
+                "Only an Iceberg table with metadata can be copied, and {name} is none"
+            ))),
+        }
+    }
+
+    /// A permit for a table that was found, if the caller may read its document.
+    pub(crate) async fn permit_to_read(&self, caller: &Caller, table: Table) -> Result<Permit> {
+        self.authorizer.authorize(caller, Action::GetTableMetadataLocation, Resource::Table(&table)).await?;
+        self.authorizer.permit(caller, Action::GetTableData, table).await
+    }
+
+    /// A permit for work that the server does on a table for the caller, whose policies must let it write there. Unlike
+    /// the caller's own writes, such work reaches a mirror.
+    pub(crate) async fn authorize_server_writes(&self, caller: &Caller, table: &Table) -> Result<Permit> {
+        let plain = Table { mirror_of: None, ..table.clone() };
+        for action in [Action::UpdateTableMetadataLocation, Action::PutTableData] {
+            self.authorizer.authorize(caller, action, Resource::Table(&plain)).await?;
+        }
+        self.authorizer.permit(caller, Action::GetTableData, table.clone()).await
+    }
+
     /// The Iceberg table, if the caller may send rows to it, and whether it may only append them.
     pub(crate) async fn table_for_rows(&self, caller: &Caller, subject: &Subject) -> Result<(Permit, bool)> {
         let found = match subject {

@@ -95,6 +95,12 @@ impl Tables {
                 .await;
         }
         let page = self.store.scan(move |tx| table::dropped(tx, id, &paging)).await?;
-        Ok(Page { items: self.resolver.listable(caller, page.items).await?, next: page.next })
+        let retention = self.settings.dropped_retention.and_then(|it| i64::try_from(it.as_millis()).ok());
+        let with_end = |table: Table| {
+            let end = table.dropped_at.zip(retention).map(|(at, retention)| at.saturating_add(retention));
+            Table { lapses_at: table.lapses_at.or(end), ..table }
+        };
+        let items = self.resolver.listable(caller, page.items).await?;
+        Ok(Page { items: items.into_iter().map(with_end).collect(), next: page.next })
     }
 }

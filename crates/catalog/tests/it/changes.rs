@@ -20,7 +20,7 @@ store::on_both_stores!(
 );
 
 async fn since(node: &Node, cursor: i64) -> Vec<Record> {
-    node.log.read(cursor, 1000).await.unwrap()
+    node.log.read(Some(cursor).filter(|it| *it > 0), 1000, None).await.unwrap().records
 }
 
 async fn end(node: &Node) -> i64 {

@@ -1,6 +1,6 @@
 //! Which snapshots, branches and tags have had their time, by the spec's retention policy.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use catalog::maintenance::Policy;
 use catalog::properties::{Defaults, MAX_SNAPSHOTS, MAX_WRITER_AGE};
@@ -136,9 +136,13 @@ pub(super) fn expired(metadata: &TableMetadata, policy: &Policy, terms: &Terms) 
             );
         }
     }
-    // A young snapshot on no branch may be a staged write, or the way back from a rollback.
+    // A young snapshot on no branch may be a staged write, or the way back from a rollback. One that `main` has left
+    // ages from then on.
+    let moves = metadata.snapshot_log().zip(metadata.snapshot_log().skip(1));
+    let left_at: HashMap<i64, i64> = moves.map(|(from, to)| (from.snapshot_id, to.timestamp_ms)).collect();
     let (mut gone, mut staying): (Vec<_>, Vec<_>) = metadata.snapshots().partition(|it| {
-        !kept.contains(&it.id) && (reached.contains(&it.id) || !clock.is_young(it.timestamp_ms, age.of(None)))
+        let since = left_at.get(&it.id).map_or(it.timestamp_ms, |at| it.timestamp_ms.max(*at));
+        !kept.contains(&it.id) && (reached.contains(&it.id) || !clock.is_young(since, age.of(None)))
     });
     let surplus = cap::surplus(metadata, policy, terms.size_limit).saturating_sub(gone.len());
     if surplus > 0 {

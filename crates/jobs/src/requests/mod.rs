@@ -1,8 +1,11 @@
 //! Work on rows that a request waits for. It runs beside upkeep, and at the usual priority.
 
+mod health;
+mod history;
 mod preview;
 mod write;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,11 +14,14 @@ use bytes::Bytes;
 use catalog::ingest::{Flush, Taken};
 use catalog::maintenance::{Lease, Origin, Reader};
 use catalog::{Caller, TableName};
+use metadata::TableMetadata;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use uuid::Uuid;
 
+pub use self::health::{Health, Problem, Remedy};
+pub use self::history::{History, SnapshotFacts};
 pub use self::preview::Preview;
 use self::write::Writing;
 use crate::row_commit::BACKDATING_MS;
@@ -26,6 +32,8 @@ use crate::{Error, Result, Worker};
 const MAX_BATCHES: usize = 20_000;
 /// How long a preview may read.
 const PREVIEW_TIME: Duration = Duration::from_secs(30);
+/// How long a report may count rows. What it has not counted by then, it leaves open.
+const REPORT_TIME: Duration = Duration::from_secs(5);
 
 /// How many commits of waiting rows, and how many of loads, a node works on at once. That bounds their memory.
 pub(crate) struct Slots {
@@ -134,6 +142,34 @@ impl Worker {
             .map_err(|_| late())?
             .map_err(refusal)?
             .map_err(catalog::Error::Invalid)
+    }
+
+    /// The authors and row counts of a table's snapshots and, with `all`, its other changes.
+    pub async fn history(&self, caller: &Caller, name: &TableName, all: bool) -> catalog::Result<History> {
+        self.report(caller, name, move |task, metadata| History::of(task, metadata, all)).await
+    }
+
+    /// A table's number of rows, and what is wrong with it.
+    pub async fn health(&self, caller: &Caller, name: &TableName) -> catalog::Result<Health> {
+        self.report(caller, name, Health::of).await
+    }
+
+    async fn report<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        make: impl FnOnce(&Task, &TableMetadata) -> Result<T> + Send + 'static,
+    ) -> catalog::Result<T> {
+        let Reader { lease, reservation: _reservation } =
+            self.catalog.maintenance.open_rows(caller, name, READ_MEMORY as u64).await?;
+        let (metadata, task) = (lease.head().await?.metadata, self.task_for(lease));
+        let stop = StopOnDrop(task.clone());
+        let mut report = pin!(on_thread(task, move |task| make(task, &metadata)));
+        if let Ok(whole) = tokio::time::timeout(REPORT_TIME, &mut report).await {
+            return whole.map_err(refusal);
+        }
+        drop(stop);
+        report.await.map_err(refusal)
     }
 
     fn task_for(&self, lease: Lease) -> Task {

@@ -1,6 +1,6 @@
 //! Shows the first rows of a table.
 
-use catalog::properties::duration;
+use catalog::Moment;
 use formats::Style;
 use metadata::{Schema, Snapshot, TableMetadata};
 use rows::{Column, Selection};
@@ -54,14 +54,10 @@ impl Preview {
         if self.limit > MAX_ROWS {
             return Err(format!("At most {MAX_ROWS} rows are shown; an engine reads more"));
         }
-        let earlier = self.at.as_deref().map(|when| snapshot_at(metadata, when, now)).transpose()?;
-        // As in the engines, a branch has the table's present columns, and any other state those that it had.
-        let is_branch = self
-            .at
-            .as_ref()
-            .and_then(|it| metadata.refs().get(it))
-            .is_some_and(|it| it.kind == metadata::RefKind::Branch);
-        let schema = earlier.filter(|_| !is_branch).and_then(|it| metadata.schema(it.schema_id?));
+        let earlier = self.at.as_deref().map(|when| Moment::find(metadata, when, now)).transpose();
+        let earlier = earlier.map_err(|cause| cause.to_string())?;
+        let (schema, earlier) =
+            (earlier.and_then(|it| metadata.schema(it.schema_id?)), earlier.map(|it| it.snapshot));
         let schema = schema.unwrap_or(metadata.current_schema());
         let predicate =
             self.filter.as_deref().map_or(Ok(Predicate::all([])), |it| Predicate::parse(it, schema));
@@ -84,25 +80,4 @@ impl Preview {
         }
         Ok(if picked.is_empty() { all } else { picked })
     }
-}
-
-fn snapshot_at<'a>(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<&'a Snapshot, Mistake> {
-    if let Some(id) = metadata.refs().get(when).map(|it| it.snapshot_id).or_else(|| when.parse().ok()) {
-        return metadata.snapshot(id).ok_or_else(|| format!("The table has no snapshot {id}"));
-    }
-    let age = || Some(now.saturating_sub(duration(when)?.as_millis().try_into().ok()?));
-    let time = when.parse().ok().map(jiff::Timestamp::as_millisecond).or_else(age).ok_or_else(|| {
-        format!(
-            "{when:?} is no snapshot, branch or tag of the table, no time with its zone such as 2026-03-02T09:30:00Z, \
-             and no age such as 2h"
-        )
-    })?;
-    let logged = metadata
-        .snapshot_log()
-        .rfind(|entry| entry.timestamp_ms <= time)
-        .and_then(|it| metadata.snapshot(it.snapshot_id));
-    // The log ends at the cap on history, and the restore points lie before that.
-    let restore_point =
-        || metadata.snapshots().filter(|it| it.timestamp_ms <= time).max_by_key(|it| it.timestamp_ms);
-    logged.or_else(restore_point).ok_or_else(|| format!("The table has no snapshot as old as {when}"))
 }

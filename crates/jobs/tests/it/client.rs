@@ -1,4 +1,4 @@
-//! A plain Iceberg client of the table `t`, whose rows are numbers, partitioned by their parity.
+//! A plain Iceberg client of one table, whose rows are numbers, partitioned by their parity.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,7 +17,11 @@ use crate::fixture::{Node, Seen, name, plain};
 use crate::writes::partition;
 
 #[derive(Clone)]
-pub struct Client(pub Node, Arc<Mutex<HashMap<String, Bytes>>>);
+pub struct Client {
+    pub node: Node,
+    pub name: String,
+    files: Arc<Mutex<HashMap<String, Bytes>>>,
+}
 
 /// A row as a reader finds it.
 #[derive(Debug, Clone)]
@@ -41,7 +45,12 @@ impl Client {
             .create_table(&plain(), &name("t"), &serde_json::from_str(&body.to_string()).unwrap())
             .await
             .unwrap();
-        Self(node.clone(), Arc::default())
+        Self { node: node.clone(), name: "t".into(), files: Arc::default() }
+    }
+
+    /// The client of another table with the same columns.
+    pub fn of(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
     }
 
     /// A table of 0 to 11 in six commits.
@@ -54,7 +63,7 @@ impl Client {
     }
 
     pub async fn seen(&self) -> Seen {
-        self.0.load("t").await.unwrap()
+        self.node.load(&self.name).await.unwrap()
     }
 
     /// Points a tag, or the branch `main`, at a snapshot.
@@ -62,7 +71,7 @@ impl Client {
         let kind = if name == "main" { "branch" } else { "tag" };
         let update =
             json!({"action": "set-snapshot-ref", "ref-name": name, "type": kind, "snapshot-id": snapshot});
-        self.0.send(&self.0.load("t").await?.commit(json!([update]))).await.map(drop)
+        self.node.send(&self.node.load(&self.name).await?.commit(json!([update]))).await.map(drop)
     }
 
     /// The current rows, in order.
@@ -125,11 +134,11 @@ impl Client {
 
     /// Each file is fetched once. Whether it is still there is for the catalog's check to say.
     async fn read(&self, seen: &Seen, path: &str) -> Result<Bytes> {
-        if let Some(known) = self.1.lock().get(path) {
+        if let Some(known) = self.files.lock().get(path) {
             return Ok(known.clone());
         }
-        let bytes = Bytes::from(self.0.read(&seen.table, &seen.key(path)).await?);
-        self.1.lock().insert(path.into(), bytes.clone());
+        let bytes = Bytes::from(self.node.read(&seen.table, &seen.key(path)).await?);
+        self.files.lock().insert(path.into(), bytes.clone());
         Ok(bytes)
     }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod client;
+mod copies;
 #[path = "../../../catalog/tests/it/fixture/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the catalog's tests use the rest")]
 mod fixture;

@@ -57,7 +57,7 @@ impl Model {
         match (self.rng.u8(..20), victim) {
             _ if self.is_dropped => self.undrop().await,
             (0, _) => {
-                client.0.tables.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await?;
+                client.node.tables.drop_table(&plain(), &name("t"), Kind::Iceberg, false, None).await?;
                 self.is_dropped = true;
             }
             (1..=2, Some(_)) => {
@@ -129,7 +129,7 @@ impl Model {
 
     async fn undrop(&mut self) {
         if std::mem::take(&mut self.is_dropped) {
-            self.client.0.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
+            self.client.node.tables.undrop(&plain(), &name("t"), None, &name("t")).await.unwrap();
         }
     }
 

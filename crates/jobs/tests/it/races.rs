@@ -50,7 +50,7 @@ async fn appends_cost_a_compaction_nothing(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
     let append = |(x, writer): (i64, Client)| async move { writer.append(&[x]).await };
     meanwhile(&worker, (12..20).zip(std::iter::repeat(client.clone())).map(append));
-    assert_done(&maintain(&client.0, &worker, COMPACTION).await);
+    assert_done(&maintain(&client.node, &worker, COMPACTION).await);
     assert_eq!(client.values().await, Vec::from_iter(0..20));
     // Starting over would have taken in the appended files.
     assert_eq!(client.file_counts().await, (2 + 8, 0));
@@ -65,9 +65,9 @@ async fn a_row_that_is_deleted_meanwhile_stays_deleted(backend: Backend) {
         &worker,
         [async move { writer.delete(0, How::Position).await.and(writer.delete(1, How::Value).await) }],
     );
-    assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
+    assert_done(&maintain(&client.node, &worker, AT_ONCE).await);
     assert_eq!((client.values().await, client.file_counts().await), (Vec::from_iter(2..12), (2, 2)));
-    assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
+    assert_done(&maintain(&client.node, &worker, AT_ONCE).await);
     assert_eq!((client.values().await, client.file_counts().await), (Vec::from_iter(2..12), (2, 0)));
 }
 
@@ -114,7 +114,7 @@ async fn a_row_that_a_rollback_brings_back_stays(backend: Backend) {
     client.delete(0, How::Position).await.unwrap();
     client.delete(1, How::Value).await.unwrap();
     meanwhile(&worker, [async move { writer.point("main", whole).await }]);
-    assert_done(&maintain(&client.0, &worker, AT_ONCE).await);
+    assert_done(&maintain(&client.node, &worker, AT_ONCE).await);
     assert_eq!(client.values().await, Vec::from_iter(0..12));
 }
 
@@ -123,9 +123,11 @@ async fn a_tag_that_is_set_meanwhile_keeps_its_snapshot(backend: Backend) {
     let (writer, snapshots) = (client.clone(), client.seen().await.snapshots());
     let first = snapshots[0];
     meanwhile(&worker, [async move { writer.point("late", first).await }]);
-    assert_done(&maintain(&client.0, &worker, Wish { only: Some(Job::SnapshotManagement), ..AT_ONCE }).await);
+    assert_done(
+        &maintain(&client.node, &worker, Wish { only: Some(Job::SnapshotManagement), ..AT_ONCE }).await,
+    );
     assert_eq!(client.seen().await.snapshots(), [first, snapshots[5]]);
-    client.0.assert_whole().await;
+    client.node.assert_whole().await;
 }
 
 async fn a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days(backend: Backend) {
@@ -138,7 +140,7 @@ async fn a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days(b
     let branch = json!([{"action": "set-snapshot-ref", "ref-name": "audit", "type": "branch", "snapshot-id": head().await}]);
     client.point("main", main).await.unwrap();
     let writer = client.clone();
-    meanwhile(&worker, [async move { writer.0.send(&writer.seen().await.commit(branch)).await.map(drop) }]);
+    meanwhile(&worker, [async move { writer.node.send(&writer.seen().await.commit(branch)).await.map(drop) }]);
     for (days, is_compacted) in [(0, false), (2, false), (1, true)] {
         cluster.clock.advance(days * DAY);
         assert!(work(&worker, Source::Background).await.unwrap());
@@ -148,7 +150,7 @@ async fn a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days(b
 
 async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
     let (cluster, client, worker) = start(backend).await;
-    let (node, seen) = (&client.0, client.seen().await);
+    let (node, seen) = (&client.node, client.seen().await);
     node.put(&seen.table, "damaged.avro", b"Obj\x01 and no more").await.unwrap();
     node.put(&seen.table, "list.avro", &manifest::write::list(&[(&seen.path("damaged.avro"), 16)], 1))
         .await
@@ -165,11 +167,11 @@ async fn an_unreadable_manifest_fails_each_job_by_name(backend: Backend) {
 async fn the_last_tenth_of_the_disk_is_left_to_writers(backend: Backend) {
     let (_cluster, client, worker) = start(backend).await;
     worker.blob_faults.claim(Space { total: 10_000_000_000, free: 1_000_000_100 });
-    let outcomes = maintain(&client.0, &worker, COMPACTION).await;
+    let outcomes = maintain(&client.node, &worker, COMPACTION).await;
     assert!(matches!(&outcomes[..], [Outcome::Skipped(why)] if why.contains("lacks room")), "{outcomes:?}");
     assert_eq!(client.file_counts().await, (6, 0));
     worker.blob_faults.claim(Space { total: 10_000_000_000, free: 1_000_010_000 });
-    assert_done(&maintain(&client.0, &worker, COMPACTION).await);
+    assert_done(&maintain(&client.node, &worker, COMPACTION).await);
     assert_eq!(client.file_counts().await, (2, 0));
 }
 
@@ -177,7 +179,7 @@ async fn work_that_is_discarded_is_reported_and_its_space_freed_at_once(backend:
     let (cluster, client, worker) = start(backend).await;
     let writer = client.clone();
     meanwhile(&worker, [async move { writer.delete(0, How::Copy).await }]);
-    let outcomes = maintain(&client.0, &worker, COMPACTION).await;
+    let outcomes = maintain(&client.node, &worker, COMPACTION).await;
     let [Outcome::Done(changes)] = &outcomes[..] else { panic!("{outcomes:?}") };
     assert_eq!(changes.iter().find(|it| it.what.contains("discarded")).map(|it| it.after.count), Some(3));
     assert_eq!((client.file_counts().await, cluster.count("blobs WHERE refs = 0").await), ((2, 0), 0));

@@ -83,18 +83,18 @@ impl Client {
 
     pub async fn send(&self, prepared: &Prepared) -> Result<()> {
         for (key, body) in &prepared.uploads {
-            self.0.put(&prepared.seen.table, key, body).await?;
+            self.node.put(&prepared.seen.table, key, body).await?;
         }
         self.resend(prepared).await
     }
 
     pub async fn resend(&self, prepared: &Prepared) -> Result<()> {
-        self.0.send(&prepared.commit).await.map(drop)
+        self.node.send(&prepared.commit).await.map(drop)
     }
 
     /// The column `parity` is left to the partition value.
     pub async fn prepare(&self, write: &Write) -> Result<Prepared> {
-        let seen = self.0.load("t").await?;
+        let seen = self.node.load(&self.name).await?;
         let mut draft = Draft { seen: &seen, uploads: Vec::new(), added: Vec::new(), removed: None };
         if let Some(&x) = write.insert.first() {
             draft.add_parquet(x, FileContent::Data, vec![(1, "x", longs(write.insert.clone()))]);
@@ -194,7 +194,7 @@ impl Client {
             written.push(row);
         }
         let (key, timestamp_ms, summary) =
-            (format!("{id}.list.avro"), self.0.now(), json!({"operation": operation}));
+            (format!("{id}.list.avro"), self.node.now(), json!({"operation": operation}));
         let new = NewSnapshot {
             id,
             timestamp_ms,

@@ -40,6 +40,8 @@ pub(super) enum LayoutUpdate {
     RemoveSpecs(BTreeSet<i32>),
     AddSortOrder(SortOrder),
     SetDefaultSortOrder(i32),
+    /// No request has this: it gives the table the columns of an earlier schema.
+    RestoreSchema(i32),
 }
 
 /// The ids that the updates so far were given, whether new or reused.
@@ -162,6 +164,7 @@ impl Layout {
             LayoutUpdate::SetDefaultSortOrder(id) => {
                 set(&mut self.default_sort_order_id, resolve_id(*id, last.sort_order, "sort order")?)
             }
+            LayoutUpdate::RestoreSchema(id) => self.restore_schema(*id, version)?,
             LayoutUpdate::RemoveSchemas(ids) => {
                 ensure!(!ids.contains(&self.current_schema_id), "Cannot remove the current schema");
                 self.schemas.retain(|schema| !ids.contains(&schema.schema_id));
@@ -197,6 +200,27 @@ impl Layout {
         let columns = Columns::of(schema)?;
         self.specs.values().try_for_each(|spec| spec.check_names(&columns))?;
         self.current_schema_id = id;
+        Ok(true)
+    }
+
+    /// The columns get a new schema id, since DuckDB takes the id after the current one to be free. A partitioning or
+    /// an order that needs a later column gives way to the last one that does not.
+    fn restore_schema(&mut self, id: i32, version: u8) -> Result<bool> {
+        let schema = self.schema(id).cloned().ok_or_else(|| invalid!("Cannot find schema with id {id}"))?;
+        if schema.same_columns(self.current_schema()?) {
+            return Ok(false);
+        }
+        let id = next_id(self.schemas.values().map(|known| known.schema_id), 0)?;
+        self.schemas.push(Item::new(Arc::new(schema.with_id(id)))?);
+        self.set_current_schema(id)?;
+        let columns = Columns::of(&schema)?;
+        let fits = |spec: &&Arc<PartitionSpec>| spec.check_writable(&columns).is_ok();
+        let spec = self.spec(self.default_spec_id).filter(fits).or_else(|| self.specs.values().rfind(fits));
+        self.default_spec_id = spec.map_or(self.default_spec_id, |spec| spec.spec_id);
+        let order = self.sort_orders.values().find(|order| order.order_id == self.default_sort_order_id);
+        if order.is_some_and(|order| order.check_writable(&columns).is_err()) {
+            self.default_sort_order_id = self.add_sort_order(&SortOrder::default(), version)?.0;
+        }
         Ok(true)
     }
 

@@ -5,12 +5,14 @@ mod attachment;
 mod change;
 mod commit;
 mod create;
+mod follow;
 mod history;
 mod history_edit;
 mod index;
 mod layout;
 mod log;
 mod requirement;
+mod rollback;
 mod snapshot;
 mod state;
 mod succession;
@@ -80,11 +82,7 @@ impl TableMetadata {
 
     /// The text without the snapshots that no branch or tag names, for `snapshots=refs`.
     pub fn json_with_referenced_snapshots(&self) -> Bytes {
-        let named = self.refs().values().map(|reference| reference.snapshot_id);
-        let ids: BTreeSet<i64> = named.chain(self.state.history.current_snapshot_id).collect();
-        let shorter =
-            self.state.history.snapshots.document_with(&self.json, |snapshot| ids.contains(&snapshot.id));
-        shorter.map_or_else(|| self.json.clone(), Bytes::from)
+        self.json_with_snapshots(&BTreeSet::new())
     }
 
     /// An estimate of the memory that this holds, the text included.

@@ -119,6 +119,22 @@ impl State {
         }
     }
 
+    /// A copy that does not depend on `document`, the one that this was read from.
+    pub fn detached(&self, document: &[u8]) -> Self {
+        let mut copy = self.clone();
+        let Self { layout, history, metadata_log, encryption_keys, .. } = &mut copy;
+        layout.schemas.detach(document);
+        layout.specs.detach(document);
+        layout.sort_orders.detach(document);
+        history.snapshots.detach(document);
+        history.statistics.detach(document);
+        history.partition_statistics.detach(document);
+        history.log.detach(document);
+        metadata_log.detach(document);
+        encryption_keys.detach(document);
+        copy
+    }
+
     /// The length of the lists that are held parsed in full, besides their text.
     fn parsed_lists_len(&self) -> usize {
         let Self { layout, history, .. } = self;

@@ -22,8 +22,8 @@ static SELECT: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// For each key, the object under it, or else the one that was trashed last.
-pub fn held(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Object>>, store::Error> {
+/// The object under each key.
+pub fn get_many(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Object>>, store::Error> {
     let mut objects = Vec::with_capacity(keys.len());
     for batch in keys.chunks(BATCH) {
         let mut values = vec![table.value()];
@@ -31,12 +31,16 @@ pub fn held(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Obje
         values.resize(BATCH + 1, Value::Null);
         let rows = tx.all(&SELECT, &values, |row| Ok((row.take::<String>()?, Object::from_row(row)?)))?;
         let found: HashMap<_, _> = rows.into_iter().collect();
-        for key in batch {
-            objects.push(match found.get(key) {
-                Some(object) => Some(object.clone()),
-                None => trashed(tx, table, key)?,
-            });
-        }
+        objects.extend(batch.iter().map(|key| found.get(key).cloned()));
+    }
+    Ok(objects)
+}
+
+/// For each key, the object under it, or else the one that was trashed last.
+pub fn held(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Object>>, store::Error> {
+    let mut objects = get_many(tx, table, keys)?;
+    for (key, object) in keys.iter().zip(&mut objects).filter(|(_, object)| object.is_none()) {
+        *object = trashed(tx, table, key)?;
     }
     Ok(objects)
 }

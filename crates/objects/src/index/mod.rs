@@ -9,10 +9,12 @@ mod list;
 mod trash;
 
 pub use due::{Due, expired, trashed_before};
-pub use held::{held, trash_page};
+pub use held::{get_many, held, trash_page};
 pub use list::{Entry, ListQuery, Listed, Page, list};
 use store::{Tx, params};
-pub use trash::{discard, restore, restore_since, trash, trashed};
+pub use trash::{
+    Trashed, discard, list_trash, restore, restore_since, trash, trash_dated, trashed, undelete,
+};
 use uuid::Uuid;
 
 use crate::object::object_columns;
@@ -144,23 +146,23 @@ fn insert(tx: &mut Tx, table: Uuid, key: &str, object: &Object) -> Result<bool, 
         object_columns!(),
         ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO NOTHING"
     );
-    Ok(write_row(tx, sql, table, key, object, None)? == 1)
+    Ok(write_row(tx, sql, table, key, object, &[])? == 1)
 }
 
-/// Binds the table, the key, the object's columns and, for the trash, the time.
+/// Binds the table, the key, the object's columns and, for the trash, its times.
 fn write_row(
     tx: &mut Tx,
     sql: &str,
     table: Uuid,
     key: &str,
     object: &Object,
-    trashed_at: Option<i64>,
+    times: &[i64],
 ) -> Result<u64, store::Error> {
     let Object { version, size, etag, modified_at, .. } = object;
     let checksum = object.checksum.as_ref().map(Checksum::encode);
     let (key, headers, content) = (key.as_bytes(), object.headers.encode(), object.content.encode());
     let mut values =
         params![table, key, version, size, etag, modified_at, checksum, headers, content].to_vec();
-    values.extend(trashed_at.map(store::Value::Int));
+    values.extend(times.iter().copied().map(store::Value::Int));
     tx.execute(sql, &values)
 }

@@ -9,8 +9,23 @@ use crate::object::object_columns;
 use crate::rows::Shelf;
 use crate::{Object, blobs, usage};
 
+/// An object in the trash.
+#[derive(Debug, Clone)]
+pub struct Trashed {
+    pub key: String,
+    /// When its retention began. Each of a key's objects has another time.
+    pub trashed_at: i64,
+    pub deleted_at: i64,
+    pub object: Object,
+}
+
 /// Moves an object to the trash, and says whether there was one.
 pub fn trash(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
+    trash_dated(tx, table, key, now, now)
+}
+
+/// The same for an object whose retention is to begin `at` another time.
+pub fn trash_dated(tx: &mut Tx, table: Uuid, key: &str, now: i64, at: i64) -> Result<bool, store::Error> {
     let sql = concat!("DELETE FROM objects WHERE table_id = ?1 AND key = ?2 RETURNING ", object_columns!());
     let Some(object) = tx.one(sql, params![table, key.as_bytes()], Object::from_row)? else {
         return Ok(false);
@@ -19,10 +34,10 @@ pub fn trash(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, stor
     let sql = concat!(
         "INSERT INTO trash (table_id, key, ",
         object_columns!(),
-        ", trashed_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, COALESCE(
+        ", deleted_at, trashed_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11, COALESCE(
             (SELECT MAX(trashed_at) + 1 FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at >= ?10), ?10))"
     );
-    write_row(tx, sql, table, key, &object, Some(now))?;
+    write_row(tx, sql, table, key, &object, &[at, now])?;
     usage::moved(tx, table, &object.content, Some(Shelf::Objects), Some(Shelf::Trash));
     Ok(true)
 }
@@ -46,15 +61,47 @@ pub fn restore(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, st
     );
     let last =
         tx.one(sql, params![table, key.as_bytes()], |row| Ok((row.take::<i64>()?, Object::from_row(row)?)))?;
-    if let Some((at, object)) = last
-        && insert(tx, table, key, &object)?
-    {
-        let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at = ?3 AND version = ?4";
-        tx.execute(sql, params![table, key.as_bytes(), at, object.version])?;
-        usage::moved(tx, table, &object.content, Some(Shelf::Trash), Some(Shelf::Objects));
-        return Ok(Some(object));
+    match last {
+        Some((at, object)) if put_back(tx, table, key, at, &object)? => Ok(Some(object)),
+        _ => get(tx, table, key),
     }
-    get(tx, table, key)
+}
+
+/// Brings back one object as if it were written `now`, and says whether it did: it may be gone, or its key taken.
+pub fn undelete(tx: &mut Tx, table: Uuid, trashed: &Trashed, now: i64) -> Result<bool, store::Error> {
+    let Trashed { key, trashed_at, object, .. } = trashed;
+    let sql = "SELECT 1 FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at = ?3 AND version = ?4 FOR UPDATE";
+    Ok(tx.exists(sql, params![table, key.as_bytes(), trashed_at, object.version])?
+        && put_back(tx, table, key, *trashed_at, &Object { modified_at: now, ..object.clone() })?)
+}
+
+/// Moves a locked row of the trash to its key, unless that holds an object.
+fn put_back(tx: &mut Tx, table: Uuid, key: &str, at: i64, object: &Object) -> Result<bool, store::Error> {
+    if !insert(tx, table, key, object)? {
+        return Ok(false);
+    }
+    let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at = ?3 AND version = ?4";
+    tx.execute(sql, params![table, key.as_bytes(), at, object.version])?;
+    usage::moved(tx, table, &object.content, Some(Shelf::Trash), Some(Shelf::Objects));
+    Ok(true)
+}
+
+/// Up to `limit` of a table's trashed objects, by key and time, from the first after `after`.
+pub fn list_trash(
+    tx: &mut Tx,
+    table: Uuid,
+    (key, at): (&str, i64),
+    limit: usize,
+) -> Result<Vec<Trashed>, store::Error> {
+    let sql = concat!(
+        "SELECT key, trashed_at, COALESCE(deleted_at, trashed_at), ",
+        object_columns!(),
+        " FROM trash WHERE table_id = ?1 AND (key, trashed_at) > (?2, ?3) ORDER BY key, trashed_at LIMIT ?4"
+    );
+    tx.all(sql, params![table, key.as_bytes(), at, limit], |row| {
+        let (key, trashed_at, deleted_at) = (row.take()?, row.take()?, row.take()?);
+        Ok(Trashed { key, trashed_at, deleted_at, object: Object::from_row(row)? })
+    })
 }
 
 /// Does [`restore`] for every key that was trashed at or after `since`, and counts what came back.

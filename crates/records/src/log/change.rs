@@ -17,6 +17,9 @@ stored_enum! {
         Drop = "drop",
         Undrop = "undrop",
         Purge = "purge",
+        Detach = "detach",
+        Replicate = "replicate",
+        RestoreFiles = "restore-files",
         Maintain = "maintain",
         Configure = "configure",
         Tag = "tag",
@@ -71,6 +74,8 @@ pub struct Change {
     pub subject: String,
     /// The name of a namespace or table, which an ARN does not give.
     pub name: Option<String>,
+    /// The namespace that is, or holds, the subject.
+    pub namespace: Option<Namespace>,
     pub details: Map<String, Value>,
 }
 
@@ -78,7 +83,15 @@ impl Change {
     /// A change to the `noun` of `account` that has the ARN `subject`.
     pub fn new(author: Author, noun: &str, verb: Verb, account: &str, subject: String) -> Self {
         let kind = format!("{noun}.{}", verb.as_str());
-        Self { kind, author, account: account.into(), subject, name: None, details: Map::new() }
+        Self {
+            kind,
+            author,
+            account: account.into(),
+            subject,
+            name: None,
+            namespace: None,
+            details: Map::new(),
+        }
     }
 
     pub fn of_bucket(author: Author, verb: Verb, bucket: &Bucket) -> Self {
@@ -86,14 +99,21 @@ impl Change {
     }
 
     pub fn of_namespace(author: Author, verb: Verb, bucket: &Bucket, namespace: &Namespace) -> Self {
-        let name = Some(namespace.to_string());
-        Self { name, ..Self::new(author, "namespace", verb, &bucket.account, bucket.arn()) }
+        let (name, namespace) = (Some(namespace.to_string()), Some(namespace.clone()));
+        Self { name, namespace, ..Self::new(author, "namespace", verb, &bucket.account, bucket.arn()) }
     }
 
     pub fn of_table(author: Author, verb: Verb, table: &Table) -> Self {
         let noun = if table.kind == Kind::View { "view" } else { "table" };
         let name = Some(format!("{}.{}", table.namespace, table.name));
-        Self { name, ..Self::new(author, noun, verb, &table.bucket.account, table.arn()) }
+        let namespace = Some(table.namespace.clone());
+        Self { name, namespace, ..Self::new(author, noun, verb, &table.bucket.account, table.arn()) }
+    }
+
+    /// What kind of thing was changed, and how, unless a later release wrote that.
+    pub fn noun_and_verb(&self) -> Option<(&str, Verb)> {
+        let (noun, verb) = self.kind.split_once('.')?;
+        Some((noun, store::Column::from_cell(store::Cell::Bytes(verb.into()))?))
     }
 
     /// Adds a detail.

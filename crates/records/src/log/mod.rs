@@ -6,17 +6,19 @@
 mod change;
 mod idempotency;
 mod order;
+mod read;
 
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use store::{Outcome, Store, Tx, params};
+use tokio::sync::Notify;
 use uuid::Uuid;
 
 pub use self::change::{Author, Change, MAX_LISTED, Verb, name_list};
 pub use self::idempotency::{Answer, Receipt};
-pub use self::order::Record;
+pub use self::read::{About, Batch, Record};
 use crate::{Clock, Error, Queues, Result, audit};
 
 /// The pause before each try at the fence.
@@ -29,6 +31,7 @@ pub struct ChangeLog {
     counters: Counters,
     /// Copies of one request take turns.
     in_flight: Queues,
+    appended: Notify,
 }
 
 /// The rare outcomes of a change, for metrics.
@@ -44,7 +47,7 @@ pub struct Counters {
 
 impl ChangeLog {
     pub fn new(store: Store, clock: Clock, counters: Counters) -> Self {
-        Self { store, clock, counters, in_flight: Queues::default() }
+        Self { store, clock, counters, in_flight: Queues::default(), appended: Notify::new() }
     }
 
     /// Runs `body`, which makes `changes`, as one durable transaction. A resend under `receipt` gets its result.
@@ -101,7 +104,9 @@ impl ChangeLog {
     {
         audit::note(|notes| notes.changes = true);
         let id = self.clock.new_id();
-        match self.store.commit(move |tx| body(tx, id)).await {
+        let outcome = self.store.commit(move |tx| body(tx, id)).await;
+        self.appended.notify_waiters();
+        match outcome {
             Outcome::Committed(value) => Ok(value),
             Outcome::Rejected(error) => Err(error),
             Outcome::Unknown(value, cause) => match Box::pin(self.fence(id)).await {

@@ -2,9 +2,8 @@
 
 mod adopt;
 mod pointer;
-mod summary;
+pub(crate) mod summary;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use access::Permit;
@@ -17,6 +16,7 @@ use uuid::Uuid;
 pub(crate) use self::adopt::Adopted;
 pub use self::pointer::{Expected, Version};
 use crate::catalog::Services;
+use crate::copies::Latest;
 use crate::documents::{Documents, offload};
 use crate::iceberg::create::new_document;
 use crate::iceberg::manifests::Manifests;
@@ -70,6 +70,7 @@ pub struct Commits {
     writer: Arc<TableWriter>,
     resolver: Arc<Resolver>,
     backlog: Arc<Backlog>,
+    latest: Arc<Latest>,
     documents: Arc<Documents>,
     manifests: Arc<Manifests>,
     loader: Arc<Loader>,
@@ -83,6 +84,7 @@ impl Commits {
         manifests: &Arc<Manifests>,
         loader: &Arc<Loader>,
         merger: &Arc<Merger>,
+        latest: &Arc<Latest>,
     ) -> Arc<Self> {
         Arc::new(Self {
             clock: services.clock.clone(),
@@ -98,6 +100,7 @@ impl Commits {
             manifests: manifests.clone(),
             loader: loader.clone(),
             merger: merger.clone(),
+            latest: latest.clone(),
         })
     }
 
@@ -332,7 +335,7 @@ impl Commits {
                 draft,
             )
             .await?;
-        Ok((self.with_superseded(swap, before.as_deref(), &after), Arc::new(after)))
+        Ok((self.documents.with_superseded(swap, before.as_deref(), &after), Arc::new(after)))
     }
 
     /// A document at its limit takes no commit. The log tells of each tenth of the way there, from the middle on.
@@ -385,21 +388,6 @@ impl Commits {
         };
         Ok(after.map_or(Applied::Unchanged, |after| Applied::Changed(Box::new(after), applied)))
     }
-
-    /// Adds the documents that leave the metadata log to a swap. A client that loaded one may be about to
-    /// read it, unless it asks for these files to go at once. One that asks for them to stay keeps them all.
-    fn with_superseded(&self, swap: Swap, before: Option<&TableMetadata>, after: &TableMetadata) -> Swap {
-        let superseded = before.map(|before| superseded(&swap.new, before, after)).unwrap_or_default();
-        match after.property("write.metadata.delete-after-commit.enabled") {
-            Some(value) if value.eq_ignore_ascii_case("true") => Swap { superseded, ..swap },
-            Some(_) => swap,
-            None => Swap {
-                superseded,
-                superseded_until: Some(self.clock.after(self.settings.reclaim_grace)),
-                ..swap
-            },
-        }
-    }
 }
 
 /// What `change` makes of `base`, the document of `table`; `None` if it changes nothing.
@@ -428,17 +416,4 @@ pub(super) fn manifest_lists<'a>(
         key_in(&location, path).map(str::to_owned).ok_or_else(outside)
     };
     added.filter_map(|snapshot| snapshot.manifest_list.as_deref()).map(key).collect()
-}
-
-/// The keys of the documents that have fallen off the old end of the metadata log.
-fn superseded(table: &Table, before: &TableMetadata, after: &TableMetadata) -> Vec<String> {
-    let (location, oldest_kept) = (table.location(), after.metadata_log().next());
-    let mut left: BTreeSet<&str> =
-        before.metadata_log().take_while(|path| Some(*path) != oldest_kept).collect();
-    for kept in after.metadata_log() {
-        left.remove(kept);
-    }
-    let keys = left.into_iter().filter_map(|path| key_in(&location, path));
-    // A client may point a table back at a document of its log.
-    keys.filter(|key| table.document.as_deref() != Some(key)).map(str::to_owned).collect()
 }

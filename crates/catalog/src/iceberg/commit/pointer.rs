@@ -40,7 +40,7 @@ impl Commits {
     pub async fn pointer(&self, caller: &Caller, name: &TableName) -> Result<Table> {
         let table =
             self.resolver.authorized_table(caller, name, Kind::Iceberg, Action::GetTableMetadataLocation);
-        self.backlog.flushed(table.await?).await.map(Permit::into_table)
+        self.latest.of(table.await?).await.map(Permit::into_table)
     }
 
     /// Makes the document at `location` current, if it is fit to follow the one that was `expected`.
@@ -119,6 +119,6 @@ impl Commits {
         let added = Vec::from_iter(added);
         swap.details = super::summary::summarize(before, &metadata, &added);
         swap.needs.extend(manifest_lists(&old, added.into_iter())?);
-        Ok(Adopted { swap: self.with_superseded(swap, before, &metadata), metadata, reservation })
+        Ok(Adopted { swap: self.documents.with_superseded(swap, before, &metadata), metadata, reservation })
     }
 }

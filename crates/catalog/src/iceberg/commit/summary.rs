@@ -1,8 +1,8 @@
 //! What the change log says of a commit.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use metadata::{Snapshot, TableMetadata};
+use metadata::{Field, MAIN_BRANCH, Snapshot, TableMetadata};
 use records::log::{MAX_LISTED, name_list};
 use serde_json::{Map, Value, json};
 
@@ -13,7 +13,7 @@ const SUMMARY_FIELDS: [&str; 5] =
 const MAX_FIELD_BYTES: usize = 32;
 
 /// How `after`, which has the new snapshots `added`, differs from `before`.
-pub(super) fn summarize(
+pub(crate) fn summarize(
     before: Option<&TableMetadata>,
     after: &TableMetadata,
     added: &[&Snapshot],
@@ -31,10 +31,33 @@ pub(super) fn summarize(
     if removed > 0 {
         details.insert("removed-snapshots".into(), removed.into());
     }
+    let (left, head) = (before.current_snapshot().map(|it| it.id), after.current_snapshot().map(|it| it.id));
+    // Publishing a staged snapshot moves `main` to a known one too, but forwards.
+    let is_ahead = |id| after.ancestors(id).any(|it| Some(it.id) == left);
+    let is_known = |id: &i64| added.iter().all(|it| it.id != *id);
+    if let (Some(left), Some(head)) = (left, head.filter(|id| Some(*id) != left).filter(is_known)) {
+        details.insert(if is_ahead(head) { "advanced-from" } else { "rolled-back-from" }.into(), left.into());
+    }
+    let layout = |it: &TableMetadata| {
+        [
+            ("format-version", it.format_version().into()),
+            ("schema-id", it.current_schema().schema_id),
+            ("spec-id", it.default_spec().spec_id),
+            ("sort-order-id", it.default_sort_order().order_id),
+        ]
+    };
+    let changed = layout(after).into_iter().zip(layout(before)).filter(|(new, old)| new != old);
+    details.extend(changed.map(|((name, value), _)| (name.into(), value.into())));
+    let refs_only_in = |one: &TableMetadata, other: &TableMetadata| {
+        name_list(one.refs().keys().filter(|name| *name != MAIN_BRANCH && !other.refs().contains_key(*name)))
+    };
     let (old, new) = (before.properties(), after.properties());
     let lists = [
-        ("added-columns", columns_only_in(after, before)),
-        ("removed-columns", columns_only_in(before, after)),
+        ("added-columns", columns(after, before, |_, old| old.is_none())),
+        ("removed-columns", columns(before, after, |_, new| new.is_none())),
+        ("updated-columns", columns(after, before, |new, old| old.is_some_and(|old| differs(new, old)))),
+        ("added-refs", refs_only_in(after, before)),
+        ("removed-refs", refs_only_in(before, after)),
         ("updated-properties", name_list(new.keys().filter(|key| old.get(*key) != new.get(*key)))),
         ("removed-properties", name_list(old.keys().filter(|key| !new.contains_key(*key)))),
     ];
@@ -52,11 +75,22 @@ fn snapshot(metadata: &TableMetadata, id: i64) -> Value {
     fields
 }
 
-fn columns_only_in(one: &TableMetadata, other: &TableMetadata) -> Option<Value> {
+/// The names of those columns of `one` that `picks` takes, given each with its twin in `other`.
+fn columns(
+    one: &TableMetadata,
+    other: &TableMetadata,
+    picks: fn(&Field, Option<&Field>) -> bool,
+) -> Option<Value> {
     let (one, other) = (one.current_schema(), other.current_schema());
     if one.schema_id == other.schema_id {
         return None;
     }
-    let shared: HashSet<_> = other.all_fields().map(|field| field.id).collect();
-    name_list(one.all_fields().filter(|field| !shared.contains(&field.id)).map(|field| &field.name))
+    let twins: HashMap<_, _> = other.all_fields().map(|field| (field.id, field)).collect();
+    name_list(one.all_fields().filter(|it| picks(it, twins.get(&it.id).copied())).map(|field| &field.name))
+}
+
+/// Whether a column itself has changed, and not only one inside it.
+fn differs(new: &Field, old: &Field) -> bool {
+    (&new.name, new.required, &new.doc, new.field_type.as_primitive())
+        != (&old.name, old.required, &old.doc, old.field_type.as_primitive())
 }

@@ -6,7 +6,7 @@ mod totals;
 use std::sync::Arc;
 
 use access::Permit;
-use metadata::key_in;
+use metadata::{Snapshot, key_in};
 use objects::{Object, Objects, index};
 use store::{Store, Tx};
 use uuid::Uuid;
@@ -18,7 +18,7 @@ use crate::format::FileProblem;
 use crate::{Reservation, Result};
 
 /// The largest manifest list or manifest that is opened. Writers aim at 8 MiB.
-const MAX_AVRO_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_AVRO_BYTES: u64 = 256 << 20;
 
 /// A file within these sizes, stored and inflated, is parsed on the spot: that is quicker than a change of threads.
 const QUICK_AVRO_BYTES: usize = 16 << 10;
@@ -108,6 +108,27 @@ impl Manifests {
                 .collect())
         })
         .await
+    }
+
+    /// The keys of a snapshot's manifests, or the key of its list and why that is of no use.
+    pub(crate) async fn manifests_of(
+        &self,
+        reservation: &Reservation,
+        table: &Permit,
+        snapshot: &Snapshot,
+    ) -> Result<Result<Vec<String>, (String, FileProblem)>> {
+        let location = table.location();
+        let key = |path: &String| key_in(&location, path).map(str::to_owned);
+        let mut keys: Vec<String> = snapshot.manifests.iter().filter_map(key).collect();
+        for (key, list) in
+            self.find_objects(table, snapshot.manifest_list.iter().filter_map(key).collect()).await?
+        {
+            match self.manifests_in(reservation, table, list.as_ref()).await? {
+                Ok((_, named)) => keys.extend(named),
+                Err(problem) => return Ok(Err((key, problem))),
+            }
+        }
+        Ok(Ok(keys))
     }
 
     /// What `keep` makes of the key of each ADDED and EXISTING file in a manifest, sorted.

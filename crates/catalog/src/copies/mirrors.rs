@@ -1,0 +1,249 @@
+//! Mirrors: making one, setting one free, and deciding when each takes its next [step](super::step).
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use access::{Action, Authorizer, Permit, Resource, Sessions};
+use parking_lot::Mutex;
+use records::log::{Change, ChangeLog, Receipt, Verb};
+use records::{Queues, audit, table};
+use serde::Serialize;
+use store::{Store, Tx};
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+use super::Copier;
+use super::link::{self, Link, LinkId};
+use crate::aws::Subject;
+use crate::catalog::Services;
+use crate::documents::Documents;
+use crate::ingest::{Backlog, channel};
+use crate::swap::{Swap, TableWriter, until_fresh};
+use crate::{Caller, Clock, Error, Kind, Metrics, Request, Resolver, Result, Table, TableName};
+
+/// How often the background looks for mirrors that are behind, and how many it works on at once.
+const POLL: Duration = Duration::from_secs(1);
+const AT_ONCE: usize = 4;
+/// How long the other nodes leave a mirror to the one that has begun its step.
+const CLAIM: Duration = Duration::from_secs(30);
+
+/// AWS's words for how a mirror stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Pending,
+    Completed,
+    Failed,
+}
+
+/// How a mirror, or a replica that was asked for, stands.
+#[derive(Debug, Clone)]
+pub struct MirrorStatus {
+    pub standing: Standing,
+    pub failure: Option<String>,
+    /// The mirror's ARN, once it exists.
+    pub arn: Option<String>,
+    /// The source's document that it last reached, and when.
+    pub followed: Option<(String, i64)>,
+}
+
+impl MirrorStatus {
+    pub(super) fn of(link: Option<Link>) -> Self {
+        let failure = link.as_ref().map_or(Some(link::DROPPED), |it| it.obstacle().or(it.failure.as_deref()));
+        let standing = match (&link, failure) {
+            (Some(link), None) if link.mirror.is_some() && !link.is_behind() => Standing::Completed,
+            (_, None) => Standing::Pending,
+            (_, Some(_)) => Standing::Failed,
+        };
+        let (failure, arn) =
+            (failure.map(Into::into), link.as_ref().and_then(|it| it.mirror.as_ref()).map(Table::arn));
+        Self { standing, failure, arn, followed: link.and_then(|it| it.followed_path.zip(it.followed_at)) }
+    }
+}
+
+/// Keeps read-only tables in step with their sources.
+pub struct Mirrors {
+    pub(super) store: Store,
+    pub(super) clock: Clock,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) queues: Queues,
+    pub(super) log: Arc<ChangeLog>,
+    pub(super) authorizer: Arc<Authorizer>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) resolver: Arc<Resolver>,
+    pub(super) documents: Arc<Documents>,
+    pub(super) copier: Arc<Copier>,
+    writer: Arc<TableWriter>,
+    backlog: Arc<Backlog>,
+    /// The links that the background is working on.
+    busy: Mutex<HashSet<LinkId>>,
+    has_room: Notify,
+}
+
+impl Mirrors {
+    pub(crate) fn new(services: &Services, documents: &Arc<Documents>, copier: &Arc<Copier>) -> Arc<Self> {
+        Arc::new(Self {
+            store: services.store.clone(),
+            clock: services.clock.clone(),
+            metrics: services.metrics.clone(),
+            queues: services.queues.clone(),
+            log: services.log.clone(),
+            authorizer: services.authorizer.clone(),
+            sessions: services.sessions.clone(),
+            resolver: services.resolver.clone(),
+            documents: documents.clone(),
+            copier: copier.clone(),
+            writer: services.writer.clone(),
+            backlog: services.backlog.clone(),
+            busy: Mutex::default(),
+            has_room: Notify::new(),
+        })
+    }
+
+    /// Makes `to` a mirror of `from` that follows with the caller's rights, and gives its id. If it is one already, the
+    /// caller takes its maker's place. It runs to its end even if the caller stops waiting.
+    pub async fn create(self: &Arc<Self>, request: Request, from: TableName, to: TableName) -> Result<Uuid> {
+        let this = self.clone();
+        audit::detach(async move {
+            let attempt = || Box::pin(this.try_create(&request.caller, request.receipt(), &from, &to));
+            this.log.once(request.receipt(), until_fresh(attempt)).await
+        })
+        .await
+    }
+
+    async fn try_create(
+        &self,
+        caller: &Caller,
+        receipt: Receipt,
+        from: &TableName,
+        to: &TableName,
+    ) -> Result<Uuid> {
+        let source = self.backlog.flushed(self.resolver.table_to_copy(caller, from).await?).await?;
+        if source.mirror_of.is_some() {
+            return Err(Error::Invalid(format!(
+                "{from} is a mirror itself: mirror the table that it follows"
+            )));
+        }
+        let (mirror_of, maker) = (Some(source.arn()), caller.principal_id().to_owned());
+        let (_, holder) = self.resolver.authorized_name(caller, to, Kind::Iceberg).await?;
+        if let Some(mirror) = holder.filter(|it| it.mirror_of == mirror_of) {
+            self.resolver.authorize_server_writes(caller, &mirror).await?;
+            let (id, change) = (
+                (source.id, mirror.id.to_string()),
+                Change::of_table(caller.author(), Verb::Update, &mirror),
+            );
+            let take_over = move |tx: &mut Tx| {
+                table::lock_listed(tx, &mirror)?;
+                Link::get(tx, &id)?
+                    .ok_or_else(|| Error::Exists(format!("{} is a replica", mirror.full_name())))?;
+                link::set_maker(tx, &id, &maker).map(|()| mirror.id)
+            };
+            return self.log.apply(receipt, [change], take_over).await;
+        }
+        let new = self.resolver.new_table(caller, to, Kind::Iceberg).await?;
+        let new = new.at(Table { mirror_of, ..Table::clone(&new) });
+        self.resolver.authorize_server_writes(caller, &new).await?;
+        let id = (source.id, new.id.to_string());
+        let filled = self.copier.fill(source, None, new).await?;
+        self.publish(receipt, id.clone(), filled, move |tx, _| link::set_maker(tx, &id, &maker)).await
+    }
+
+    /// Makes a mirror or a replica an ordinary table, for good.
+    pub async fn detach(&self, request: &Request, subject: &Subject) -> Result<()> {
+        let (caller, receipt) = (&request.caller, request.receipt());
+        let attempt = || async {
+            let old = subject.table(&self.resolver, caller, Action::DisassociateTableReplication).await?;
+            if old.mirror_of.is_none() {
+                return Err(Error::Invalid(format!("{} is not a mirror or a replica", old.full_name())));
+            }
+            let _turn = self.queues.wait(old.id).await?;
+            let new = Table { mirror_of: None, ..old.successor(caller.principal(), self.clock.now()) };
+            self.writer.swap_all(receipt, vec![Swap::update(old, new)]).await
+        };
+        self.log.once::<Vec<Uuid>>(receipt, until_fresh(attempt)).await.map(drop)
+    }
+
+    /// How a table stands, if it is a mirror, and the name of its source if the caller may know that.
+    pub async fn status_of(
+        &self,
+        caller: &Caller,
+        table: &Table,
+    ) -> Result<Option<(MirrorStatus, Option<TableName>)>> {
+        let Some(id) = table.mirror_of.as_ref().map(|_| table.id) else { return Ok(None) };
+        let (link, mut name) = (self.store.read(move |tx| Link::of_mirror(tx, id)).await?, None);
+        if let Some(source) = link.as_ref().and_then(|link| link.source.as_ref())
+            && self.authorizer.may(caller, Action::GetTable, Resource::Table(source)).await?
+        {
+            name = Some(source.full_name());
+        }
+        Ok(Some((MirrorStatus::of(link), name)))
+    }
+
+    /// The mirror's record once it has all that its source has now. One that cannot follow stays readable as it is.
+    pub(crate) async fn caught_up(self: &Arc<Self>, mirror: Permit) -> Result<Permit> {
+        let id = mirror.id;
+        let look = move |tx: &mut Tx| {
+            let Some(link) = Link::of_mirror(tx, id)? else { return Ok(None) };
+            Ok::<_, Error>(Some((channel::last_waiting(tx, link.id.0)?, link)))
+        };
+        let Some((waiting, link)) = self.store.read(look).await? else { return Ok(mirror) };
+        let rests = link.failure.is_some() && link.due_at.is_none_or(|at| at > self.clock.now());
+        let mut now = link.mirror.clone();
+        if !rests && link.obstacle().is_none() && (waiting.is_some() || link.is_behind()) {
+            if let Some(last) = waiting {
+                self.backlog.flush_through(link.id.0, last).await?;
+            }
+            // In a task of its own, it outlasts a reader that hangs up, and its checks are not noted as the reader's.
+            let this = self.clone();
+            tokio::spawn(async move { this.follow(&link.id).await }).await??;
+            now = self.store.read(move |tx| table::by_id(tx, id)).await?;
+        }
+        let now =
+            now.filter(Table::is_listed).ok_or_else(|| Error::NoTable(mirror.full_name().to_string()))?;
+        Ok(mirror.at(now))
+    }
+
+    /// Has each mirror that is behind take a step, and says whether there was one.
+    pub async fn follow_all(&self) -> Result<bool> {
+        let now = self.clock.now();
+        let due = self.store.scan(move |tx| link::due(tx, now, usize::MAX)).await?;
+        for id in &due {
+            self.follow(id).await?;
+        }
+        Ok(!due.is_empty())
+    }
+
+    /// Keeps mirrors in step, for as long as it is polled. Each takes a step in about a second, unless it is read.
+    pub async fn watch(self: &Arc<Self>) {
+        loop {
+            let rested_since = self.clock.before(POLL);
+            let due = self.store.scan(move |tx| link::due(tx, rested_since, 2 * AT_ONCE)).await;
+            for id in due
+                .inspect_err(|error| tracing::debug!(%error, "could not look for mirrors"))
+                .unwrap_or_default()
+            {
+                let mut busy = self.busy.lock();
+                if busy.len() < AT_ONCE && busy.insert(id.clone()) {
+                    tokio::spawn(self.clone().follow_in_background(id));
+                }
+            }
+            let _ = tokio::time::timeout(POLL, self.has_room.notified()).await;
+        }
+    }
+
+    async fn follow_in_background(self: Arc<Self>, id: LinkId) {
+        let (claimed, term) = (id.clone(), [self.clock.before(POLL), self.clock.after(CLAIM)]);
+        let step = async {
+            let is_ours = !self.store.is_shared()
+                || self.store.write(move |tx| link::claim(tx, &claimed, term)).await?;
+            if is_ours { self.follow(&id).await } else { Ok(()) }
+        };
+        if let Err(error) = step.await {
+            tracing::debug!(source = %id.0, %error, "a mirror is left to the next round");
+            tokio::time::sleep(POLL).await;
+        }
+        self.busy.lock().remove(&id);
+        self.has_room.notify_one();
+    }
+}

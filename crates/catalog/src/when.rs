@@ -1,0 +1,45 @@
+//! A state of a table, as people name it: a snapshot's id, a branch, a tag, a timestamp or an age.
+
+use metadata::{RefKind, Snapshot, TableMetadata};
+
+use crate::properties::duration;
+use crate::{Error, Result};
+
+/// An earlier state of a table.
+#[derive(Debug, Clone, Copy)]
+pub struct Moment<'a> {
+    pub snapshot: &'a Snapshot,
+    /// As in the engines, a branch has the table's present columns, and any other state those that it was written with.
+    pub schema_id: Option<i32>,
+}
+
+impl<'a> Moment<'a> {
+    /// What `when` means at the time `now`.
+    pub fn find(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<Self> {
+        let snapshot = snapshot_at(metadata, when.trim(), now).map_err(Error::Invalid)?;
+        let is_branch = metadata.refs().get(when.trim()).is_some_and(|it| it.kind == RefKind::Branch);
+        let schema_id = snapshot.schema_id.filter(|id| !is_branch && metadata.schema(*id).is_some());
+        Ok(Self { snapshot, schema_id })
+    }
+}
+
+fn snapshot_at<'a>(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<&'a Snapshot, String> {
+    if let Some(id) = metadata.refs().get(when).map(|it| it.snapshot_id).or_else(|| when.parse().ok()) {
+        return metadata.snapshot(id).ok_or_else(|| format!("The table has no snapshot {id}"));
+    }
+    let age = || Some(now.saturating_sub(duration(when)?.as_millis().try_into().ok()?));
+    let time = when.parse().ok().map(jiff::Timestamp::as_millisecond).or_else(age).ok_or_else(|| {
+        format!(
+            "{when:?} is no snapshot, branch or tag of the table, no time with its zone such as 2026-03-02T09:30:00Z, \
+             and no age such as 2h"
+        )
+    })?;
+    let logged = metadata
+        .snapshot_log()
+        .rfind(|entry| entry.timestamp_ms <= time)
+        .and_then(|it| metadata.snapshot(it.snapshot_id));
+    // The log ends at the cap on history, and the restore points lie before that.
+    let restore_point =
+        || metadata.snapshots().filter(|it| it.timestamp_ms <= time).max_by_key(|it| it.timestamp_ms);
+    logged.or_else(restore_point).ok_or_else(|| format!("The table has no snapshot as old as {when}"))
+}

@@ -1,0 +1,124 @@
+//! `floeberg changes`, and the words for a record of the change log.
+
+use std::io::{Write, stdout};
+use std::time::Duration;
+
+use anyhow::Result;
+use http::{Method, StatusCode};
+use serde_json::Value;
+
+use crate::bucket::Within;
+use crate::client::{Client, encoded, is_refusal, unless};
+use crate::output::{cell, items, printable, time};
+use crate::table_name::TableName;
+
+/// How long one request waits for a change, in seconds, and the pause after one that failed.
+const WAIT: u32 = 25;
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the changes to this table, and to any other that had its name
+    #[arg(long, value_name = "NAMESPACE.TABLE")]
+    table: Option<TableName>,
+    #[command(flatten)]
+    within: Within,
+    /// Start after the change with this cursor, or with `now`, after the last [default: start with the oldest]
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<String>,
+    /// Go on printing changes as they happen
+    #[arg(long, short)]
+    follow: bool,
+    /// Print JSON, one change to a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(Options { table, within, after, follow, json }: Options) -> Result<()> {
+    let client = Client::from_env()?;
+    let about = table.map(|it| {
+        format!(
+            "&bucket={}&namespace={}&table={}",
+            encoded(&within.bucket),
+            it.namespace_segment(),
+            encoded(&it.name)
+        )
+    });
+    let (about, mut after, mut wait) = (about.unwrap_or_default(), after.unwrap_or_default(), 0);
+    loop {
+        let route = format!("changes?after={}&wait={wait}{about}", encoded(after.trim()));
+        let page = match unless(StatusCode::TOO_MANY_REQUESTS, client.call(Method::GET, &route, None).await) {
+            Ok(Some(page)) => page,
+            Err(error) if wait == 0 || is_refusal(&error) => return Err(error),
+            failed => {
+                failed.err().inspect(|error| eprintln!("warning: {error:#}; trying again"));
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            }
+        };
+        for record in items(&page["changes"]) {
+            writeln!(stdout(), "{}", if json { record.to_string() } else { printable(&line(record)) })?;
+        }
+        if page["more"] != true && !follow {
+            return Ok(());
+        }
+        (after, wait) = (cell(&page["cursor"]), if follow { WAIT } else { 0 });
+    }
+}
+
+fn line(record: &Value) -> String {
+    let subject = match (&record["bucket"], &record["name"]) {
+        (Value::Null, _) => short(&cell(&record["subject"])).into(),
+        (bucket, Value::Null) => cell(bucket),
+        (bucket, name) => format!("{}/{}", cell(bucket), cell(name)),
+    };
+    let (cursor, kind, at) = (cell(&record["cursor"]), cell(&record["type"]), time(&record["time-ms"]));
+    format!("{cursor:<6}  {at}  {kind:<18}  {subject}  by {}  {}", author(record), describe(record))
+        .trim_end()
+        .into()
+}
+
+/// Who made a change, from the `principal` and the `job` of its record.
+pub fn author(record: &Value) -> String {
+    match (record["principal"].as_str().map(short), record["job"].as_str()) {
+        (Some(principal), Some(job)) => format!("{job} for {principal}"),
+        (principal, job) => principal.or(job).unwrap_or_default().into(),
+    }
+}
+
+/// An ARN of the first account without what all of those have. Any other is left whole.
+fn short(arn: &str) -> &str {
+    let own = arn
+        .split_once("::")
+        .and_then(|(_, rest)| rest.strip_prefix(catalog::FIRST_ACCOUNT)?.strip_prefix(':'));
+    own.unwrap_or(arn)
+}
+
+/// The details of a record, such as `removed columns: email`.
+pub fn describe(record: &Value) -> String {
+    let details = record["details"].as_object().into_iter().flatten();
+    let phrase = |(name, value): (&String, &Value)| match (name.as_str(), value) {
+        ("current-snapshot-id" | "source", _) | (_, Value::Bool(false)) => None,
+        ("added-snapshots", list) => Some(items(list).iter().map(snapshot).collect::<Vec<_>>().join(", ")),
+        ("source-name", name) => Some(format!("copied from {}", cell(name))),
+        ("rolled-back-from", id) => {
+            Some(format!("rolled back from {id} to {}", record["details"]["current-snapshot-id"]))
+        }
+        (_, Value::Bool(true)) => Some(name.clone()),
+        (_, Value::Array(list)) => Some(format!(
+            "{}: {}",
+            name.replace('-', " "),
+            list.iter().map(cell).collect::<Vec<_>>().join(", ")
+        )),
+        _ => Some(format!(
+            "{}: {}",
+            name.replace('-', " "),
+            value.as_str().map_or_else(|| value.to_string(), Into::into)
+        )),
+    };
+    details.filter_map(phrase).collect::<Vec<_>>().join("; ")
+}
+
+fn snapshot(added: &Value) -> String {
+    format!("{} {}", cell(&added["operation"]), added["snapshot-id"]).trim_start().into()
+}
