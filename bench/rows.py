@@ -1,13 +1,9 @@
 """Rows without an engine, beside DuckLake and DuckDB. `docs/performance.md` gives the method."""
 
-import argparse
-import os
 import re
 import selectors
 import socket
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -18,16 +14,15 @@ from urllib.parse import urlsplit
 import numpy as np
 import pyarrow as pa
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-
+from bench import cases
+from bench.cases import Figures
 from support import duck, required_env
 from support.ingest import UPSERT, Channel, lines, schema
 from support.lance_api import arrow_stream
 from support.postgres import OwnPostgres
 from support.rest import Rest, ok
-from support.server import URGENT, Server, environment
+from support.server import Server, environment
 
-Figures = list[tuple[str, str]]
 WIDE = {f"n{at}": "long" for at in range(12)} | {f"s{at}": "string" for at in range(11)}
 BATCH = [{name: at if name[0] == "n" else f"text {at}" for name in WIDE} for at in range(10)]
 EVENTS = """SELECT i AS id, timestamp '2026-01-01' + to_seconds(i) AS at, 'kind ' || i % 20 AS kind,
@@ -166,34 +161,14 @@ def upserts(server: Server, rows: int, keys: int) -> Figures:
     return [(f"Upserts of {keys:,} keys into {rows:,} rows", result)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["batches", "bulk", "upserts"])
-    parser.add_argument("--server", default="target/release/floeberg", help="the binary to measure")
-    parser.add_argument("--dir", default="target", help="where the server keeps its files")
-    parser.add_argument("--shrink", type=int, default=1, help="divides every size")
-    options = parser.parse_args()
-    os.environ.update(
-        FLOEBERG_BIN=options.server, AWS_EC2_METADATA_DISABLED="true", FLOEBERG_POSTGRES_SYNC="on"
-    )
-    million = 10**6 // int(options.shrink)
-
-    print("| Case | Result |\n|---|---|")
-    with tempfile.TemporaryDirectory(dir=options.dir) as directory:
-        home = Path(directory).resolve()
-        parts: dict[str, Callable[[Server], Figures]] = {
-            "batches": lambda it: batches(it, home, million * 3 // 100),
-            "bulk": lambda it: bulk(it, home, 1000 * million),
-            "upserts": lambda it: [row for n in (1, 10) for row in upserts(it, n * million, million // 10)],
-        }
-        for part in options.parts:
-            server = Server(home / part, env=URGENT).start()
-            try:
-                Rest(server.access).create_namespace("bench")
-                print(*(f"| {name} | {value} |" for name, value in parts[part](server)), sep="\n", flush=True)
-            finally:
-                server.stop()
+def parts(home: Path, shrink: int) -> cases.Parts:
+    million = 10**6 // shrink
+    return {
+        "batches": lambda it: batches(it, home, million * 3 // 100),
+        "bulk": lambda it: bulk(it, home, 1000 * million),
+        "upserts": lambda it: [row for n in (1, 10) for row in upserts(it, n * million, million // 10)],
+    }
 
 
 if __name__ == "__main__":
-    main()
+    cases.main(__doc__, parts)

@@ -36,6 +36,7 @@ GROUPS = {
     "spark": ["rewrite_path", "compaction"],
     "streams": ["stream", "amplification", "first_delete"],
     "rows": ["batches", "bulk", "upserts"],
+    "clones": ["clone", "mirror"],
 }
 PARTS = [part for parts in GROUPS.values() for part in parts]
 # Each peer that installs from a registry, with the parts that it is measured in.
@@ -200,11 +201,11 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")
         outcomes.append(beside_spark(part, home, options))
         print()
-    for group in ("streams", "rows"):
+    for group in ("streams", "rows", "clones"):
         if parts := chosen(group):
             print(f"### {group.capitalize()}\n")
             arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]
-            outcomes.append(run([sys.executable, ROOT / "bench" / f"{group}.py", *parts, *arguments]))
+            outcomes.append(run([sys.executable, "-P", "-m", f"bench.{group}", *parts, *arguments]))
             print()
     return all(outcomes)
 

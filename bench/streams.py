@@ -1,30 +1,25 @@
 """A table that is written without a pause. `docs/performance.md` gives the method."""
 
-import argparse
-import os
 import random
 import statistics
-import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 from pyiceberg.table import Table
 
+from bench import cases
+from bench.cases import Figures
 from support import aws, duck, iceberg
 from support.clickhouse import ClickHouse
 from support.cluster import metrics
-from support.server import URGENT, Server
+from support.server import Server
 from support.spark import Spark
 
-Figures = list[tuple[str, str]]
 ROWS_PER_MB = 47_000
 TOTALS = "SELECT count(*), sum(id), sum(version) FROM {}"
 QUERY = "SELECT kind, count(*), sum(version) FROM lake.bench.stream GROUP BY kind"
@@ -38,7 +33,6 @@ def insert(db: DuckDBPyConnection, name: str, first: int, count: int) -> None:
 
 
 def create(server: Server, db: DuckDBPyConnection, name: str, rows: int) -> Table:
-    db.execute("CREATE SCHEMA IF NOT EXISTS lake.bench")
     columns = "id bigint, kind text, version bigint, amount double, note text"
     db.execute(f"CREATE TABLE lake.bench.{name} ({columns})")
     insert(db, name, 0, rows)
@@ -148,9 +142,8 @@ def amplification(server: Server, appends: int, rows: int) -> Figures:
 
 
 def cpu_seconds(server: Server) -> float:
-    """Of all the threads that the server has."""
-    threads = Path(f"/proc/{server.process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    """Of all threads, those that have ended included. The number is Linux's id for a process's CPU clock."""
+    return time.clock_gettime(~server.process.pid << 3 | 2)
 
 
 def first_delete(server: Server, snapshots: int) -> Figures:
@@ -172,35 +165,16 @@ def first_delete(server: Server, snapshots: int) -> Figures:
     return [(f"First S3 delete after {snapshots // 10:,} and {snapshots:,} commits", result)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["stream", "amplification", "first_delete"])
-    parser.add_argument("--server", default="target/release/floeberg", help="the binary to measure")
-    parser.add_argument("--dir", default="target", help="where the server keeps its files")
-    parser.add_argument("--shrink", type=int, default=1, help="divides every size and time")
-    options = parser.parse_args()
-    os.environ.update(
-        FLOEBERG_BIN=options.server, AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1"
-    )
-
+def parts(home: Path, shrink: int) -> cases.Parts:
     def small(size: int) -> int:
-        return max(20, size // int(options.shrink))
+        return max(20, size // shrink)
 
-    print("| Case | Result |\n|---|---|")
-    with tempfile.TemporaryDirectory(dir=options.dir) as directory:
-        home = Path(directory).resolve()
-        parts: dict[str, Callable[[Server], Figures]] = {
-            "stream": lambda it: stream(it, lambda: Spark(home), small(1200), small(150 * ROWS_PER_MB)),
-            "amplification": lambda it: amplification(it, small(1000), small(300 * ROWS_PER_MB)),
-            "first_delete": lambda it: first_delete(it, small(4000)),
-        }
-        for part in options.parts:
-            server = Server(home / part, env=URGENT).start()
-            try:
-                print(*(f"| {name} | {value} |" for name, value in parts[part](server)), sep="\n", flush=True)
-            finally:
-                server.stop()
+    return {
+        "stream": lambda it: stream(it, lambda: Spark(home), small(1200), small(150 * ROWS_PER_MB)),
+        "amplification": lambda it: amplification(it, small(1000), small(300 * ROWS_PER_MB)),
+        "first_delete": lambda it: first_delete(it, small(4000)),
+    }
 
 
 if __name__ == "__main__":
-    main()
+    cases.main(__doc__, parts)

@@ -130,3 +130,7 @@ def test_it_runs_on_postgres_and_s3(cluster, tmp_path):
 
 def test_the_parts_on_rows_run(tmp_path):
     assert len(column(benchmark(tmp_path, "rows", "--peers", "none"), "Result")) == 10
+
+
+def test_the_parts_on_clones_run(tmp_path):
+    assert len(column(benchmark(tmp_path, "clones", "--peers", "none"), "Result")) == 4

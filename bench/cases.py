@@ -1,0 +1,36 @@
+"""The command line of a script whose parts each measure a new server with default settings."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from support.server import URGENT, Server
+
+Figures = list[tuple[str, str]]
+Parts = Mapping[str, Callable[[Server], Figures]]
+
+
+def main(description: str | None, make_parts: Callable[[Path, int], Parts]) -> None:
+    """`make_parts` is given a folder for its files, and the number by which to divide every size."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--server", default="target/release/floeberg", help="the binary to measure")
+    parser.add_argument("--dir", default="target", help="where the server keeps its files")
+    parser.add_argument("--shrink", type=int, default=1, help="divides every size and time")
+    options = parser.parse_args()
+    os.environ.update(FLOEBERG_BIN=options.server, AWS_EC2_METADATA_DISABLED="true")
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", FLOEBERG_POSTGRES_SYNC="on")
+
+    print("| Case | Result |\n|---|---|")
+    with tempfile.TemporaryDirectory(dir=options.dir) as directory:
+        home = Path(directory).resolve()
+        parts = make_parts(home, options.shrink)
+        for part in options.parts or parts:
+            server = Server(home / part, env=URGENT).start()
+            try:
+                server.run("namespace", "create", "bench")
+                print(*(f"| {name} | {value} |" for name, value in parts[part](server)), sep="\n", flush=True)
+            finally:
+                server.stop()
