@@ -7,7 +7,6 @@ use anyhow::Result;
 use http::{Method, StatusCode};
 use serde_json::Value;
 
-use crate::bucket::Within;
 use crate::client::{Client, encoded, is_refusal, unless};
 use crate::output::{cell, items, printable, time};
 use crate::table_name::TableName;
@@ -21,8 +20,9 @@ pub struct Options {
     /// Only the changes to this table, and to any other that had its name
     #[arg(long, value_name = "NAMESPACE.TABLE")]
     table: Option<TableName>,
-    #[command(flatten)]
-    within: Within,
+    /// The table bucket of --table, by name or ARN
+    #[arg(long, requires = "table", default_value = catalog::DEFAULT_BUCKET)]
+    bucket: String,
     /// Start after the change with this cursor, or with `now`, after the last [default: start with the oldest]
     #[arg(long, value_name = "CURSOR")]
     after: Option<String>,
@@ -34,17 +34,18 @@ pub struct Options {
     json: bool,
 }
 
-pub async fn run(Options { table, within, after, follow, json }: Options) -> Result<()> {
+pub async fn run(Options { table, bucket, after, follow, json }: Options) -> Result<()> {
     let client = Client::from_env()?;
-    let about = table.map(|it| {
+    let about = table.as_ref().map(|it| {
         format!(
             "&bucket={}&namespace={}&table={}",
-            encoded(&within.bucket),
+            encoded(&bucket),
             it.namespace_segment(),
             encoded(&it.name)
         )
     });
     let (about, mut after, mut wait) = (about.unwrap_or_default(), after.unwrap_or_default(), 0);
+    let mut is_empty = true;
     loop {
         let route = format!("changes?after={}&wait={wait}{about}", encoded(after.trim()));
         let page = match unless(StatusCode::TOO_MANY_REQUESTS, client.call(Method::GET, &route, None).await) {
@@ -57,9 +58,13 @@ pub async fn run(Options { table, within, after, follow, json }: Options) -> Res
             }
         };
         for record in items(&page["changes"]) {
+            is_empty = false;
             writeln!(stdout(), "{}", if json { record.to_string() } else { printable(&line(record)) })?;
         }
         if page["more"] != true && !follow {
+            if let Some(table) = table.filter(|_| is_empty) {
+                eprintln!("There are no such changes to {table} in {bucket} (see floeberg table list)");
+            }
             return Ok(());
         }
         (after, wait) = (cell(&page["cursor"]), if follow { WAIT } else { 0 });
@@ -98,9 +103,9 @@ fn short(arn: &str) -> &str {
 pub fn describe(record: &Value) -> String {
     let details = record["details"].as_object().into_iter().flatten();
     let phrase = |(name, value): (&String, &Value)| match (name.as_str(), value) {
-        ("current-snapshot-id" | "source", _) | (_, Value::Bool(false)) => None,
+        ("current-snapshot-id", _) | (_, Value::Bool(false)) => None,
         ("added-snapshots", list) => Some(items(list).iter().map(snapshot).collect::<Vec<_>>().join(", ")),
-        ("source-name", name) => Some(format!("copied from {}", cell(name))),
+        ("source", arn) => Some(format!("copied from {}", cell(arn))),
         ("rolled-back-from", id) => {
             Some(format!("rolled back from {id} to {}", record["details"]["current-snapshot-id"]))
         }

@@ -152,7 +152,11 @@ impl Client {
             let in_header = reply.headers().get("x-amzn-errortype").cloned();
             let reply = self.parse(reply).await?;
             let error = reply.get("error").unwrap_or(&reply);
-            let kind = error["type"].as_str().or_else(|| in_header.as_ref()?.to_str().ok());
+            // The commands ask `s3tables`, which names the error in a header, about table buckets.
+            let of_aws = in_header.as_ref().and_then(|it| it.to_str().ok());
+            let of_aws =
+                of_aws.map(|it| if it == "NotFoundException" { "NoSuchWarehouseException" } else { it });
+            let kind = error["type"].as_str().or(of_aws);
             let message = error["message"].as_str().unwrap_or(status.as_str());
             let says_what_to_do = message.contains("`floeberg ");
             let text = printable(message) + next_step(kind.filter(|_| !says_what_to_do).unwrap_or_default());
@@ -227,7 +231,7 @@ fn credentials(local: Option<&DataDir>) -> Result<(AccessKey, Option<Secret>)> {
 /// What to try after an error of this type, in the words of Iceberg, `s3tables` or IAM.
 pub fn next_step(kind: &str) -> &'static str {
     match kind {
-        "NoSuchWarehouseException" | "NotFoundException" => " (see floeberg bucket list)",
+        "NoSuchWarehouseException" => " (see floeberg bucket list)",
         "NoSuchNamespaceException" => " (see floeberg namespace list)",
         "NoSuchTableException" => " (see floeberg table list, and --dropped)",
         "NamespaceNotEmptyException" => " (drop what floeberg table list and namespace list show in it)",

@@ -141,6 +141,16 @@ def test_nobody_writes_to_a_mirror_until_it_is_detached(start_server, backend):
     assert site.ids("dev.m") == [1, *AFTER_DELETE]
 
 
+@pytest.mark.parametrize("last", [("table", "detach", "dev.m"), ("table", "drop", "n.t")])
+def test_it_gets_the_last_commit_and_the_waiting_rows_before_it_is_cut_off(start_server, backend, last):
+    site = Site(start_server(backend=backend))
+    site.run("table", "mirror", "n.t", "dev.m")
+    site.sql("INSERT INTO lake.n.t VALUES (100, 'x')")
+    Channel(site.rest.table("n")).send({"id": 101})
+    site.run(*last)
+    assert site.ids("dev.m") == [*AFTER_DELETE, 100, 101]
+
+
 def test_it_stops_when_its_maker_may_no_longer_read_and_says_why(start_server, backend):
     site = Site(start_server(backend=backend))
     own = allow("s3tables:*", Condition=in_namespace("dev"))

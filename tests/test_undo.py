@@ -41,6 +41,7 @@ def test_a_rollback_is_read_and_written_by_engines_and_can_be_undone(start_serve
     assert site.ids("n.t") == list(range(11, 101))
     assert "Nothing was changed" in site.run("table", "rollback", "n.t", "--to", "main")
     assert "no snapshot as old as" in site.refusal("table", "rollback", "n.t", "--to", "2d")
+    assert "in the future" in site.refusal("table", "rollback", "n.t", "--to", "2999-01-01T00:00:00Z")
     assert "no snapshot, branch or tag" in site.refusal("table", "rollback", "n.t", "--to", "yesterday")
 
 
@@ -53,6 +54,7 @@ def test_dropped_columns_come_back_and_duckdb_can_add_another(start_server, back
     maintain(site.server, "n.t")
 
     output = site.run("table", "rollback", "n.t", "--to", before, "--schema")
+    assert "that snapshot's files: s." in output and "Removed: later." in output
     assert site.sql("SELECT * FROM lake.n.t ORDER BY id LIMIT 1") == [(10, "s10")]
     again = undo(site, output)
     assert site.sql("SELECT * FROM lake.n.t ORDER BY id DESC LIMIT 1") == [(100, 7)]

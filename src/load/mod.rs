@@ -238,7 +238,8 @@ impl Sending<'_> {
     async fn undo(&self) {
         let Some(made) = &self.made else { return };
         let undone = async {
-            self.client.call(Method::DELETE, &self.route(""), None).await?;
+            // A caller that may not write has sent nothing.
+            unless(StatusCode::FORBIDDEN, self.client.call(Method::DELETE, &self.route(""), None).await)?;
             made.undo(self.client, self.options).await
         };
         if let Err(error) = undone.await {

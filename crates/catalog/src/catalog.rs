@@ -188,9 +188,9 @@ impl Shared {
         let buckets = Buckets::new(&services, &configuration);
         let namespaces = Namespaces::new(&services);
         let grants = Grants::new(&services);
-        let tables = Tables::new(&services, &formats);
         let copier = Copier::new(&services, &documents, &manifests);
         let mirrors = Mirrors::new(&services, &documents, &copier);
+        let tables = Tables::new(&services, &formats, &mirrors);
         let latest = Arc::new(Latest { backlog: services.backlog.clone(), mirrors: mirrors.clone() });
         let clones = Clones::new(&services, &namespaces, &latest, &copier);
         let commits = Commits::new(&services, &documents, &manifests, &loader, &merger, &latest);

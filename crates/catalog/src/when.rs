@@ -5,6 +5,9 @@ use metadata::{RefKind, Snapshot, TableMetadata};
 use crate::properties::duration;
 use crate::{Error, Result};
 
+/// How far a caller's clock may be ahead of ours.
+const CLOCK_SKEW_MS: i64 = 60_000;
+
 /// An earlier state of a table.
 #[derive(Debug, Clone, Copy)]
 pub struct Moment<'a> {
@@ -34,6 +37,9 @@ fn snapshot_at<'a>(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<
              and no age such as 2h"
         )
     })?;
+    if time > now.saturating_add(CLOCK_SKEW_MS) {
+        return Err(format!("{when} is in the future"));
+    }
     let logged = metadata
         .snapshot_log()
         .rfind(|entry| entry.timestamp_ms <= time)

@@ -99,7 +99,6 @@ impl Copier {
         match copied.and_then(|it| it.ok_or_else(|| Error::Internal("A copy has no document".into()))) {
             Ok((mut swap, _)) => {
                 swap.details.insert("source".into(), source.arn().into());
-                swap.details.insert("source-name".into(), source.full_name().to_string().into());
                 swap.details.insert("mirror".into(), staged.mirror_of.is_some().into());
                 Ok(Filled { source, swap })
             }

@@ -151,6 +151,12 @@ pub(super) fn note_failure(tx: &mut Tx, link: &Link, cause: &str, due_at: Option
         .map(drop)?)
 }
 
+/// The links of the mirrors that a table has.
+pub(super) fn of_source(tx: &mut Tx, source: Uuid) -> Result<Vec<LinkId>> {
+    let sql = "SELECT source, place FROM mirrors WHERE source = ?1 AND table_id IS NOT NULL";
+    Ok(tx.all(sql, params![source], |row| Ok((row.take()?, row.take()?)))?)
+}
+
 /// The links that are behind and due, those that have waited longest first.
 pub(super) fn due(tx: &mut Tx, now: i64, limit: usize) -> Result<Vec<LinkId>> {
     let sql = "SELECT m.source, m.place FROM mirrors m CROSS JOIN tables s WHERE s.id = m.source AND m.due_at <= ?1 \

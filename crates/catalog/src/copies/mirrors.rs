@@ -149,14 +149,15 @@ impl Mirrors {
         self.publish(receipt, id.clone(), filled, move |tx, _| link::set_maker(tx, &id, &maker)).await
     }
 
-    /// Makes a mirror or a replica an ordinary table, for good.
-    pub async fn detach(&self, request: &Request, subject: &Subject) -> Result<()> {
+    /// Makes a mirror or a replica an ordinary table, for good, with all that its source has now.
+    pub async fn detach(self: &Arc<Self>, request: &Request, subject: &Subject) -> Result<()> {
         let (caller, receipt) = (&request.caller, request.receipt());
         let attempt = || async {
             let old = subject.table(&self.resolver, caller, Action::DisassociateTableReplication).await?;
             if old.mirror_of.is_none() {
                 return Err(Error::Invalid(format!("{} is not a mirror or a replica", old.full_name())));
             }
+            let old = self.caught_up(old).await?;
             let _turn = self.queues.wait(old.id).await?;
             let new = Table { mirror_of: None, ..old.successor(caller.principal(), self.clock.now()) };
             self.writer.swap_all(receipt, vec![Swap::update(old, new)]).await
@@ -202,6 +203,23 @@ impl Mirrors {
         let now =
             now.filter(Table::is_listed).ok_or_else(|| Error::NoTable(mirror.full_name().to_string()))?;
         Ok(mirror.at(now))
+    }
+
+    /// Gives the mirrors of a table that is about to be dropped all that it has, and says whether it has any.
+    pub(crate) async fn take_leave(self: &Arc<Self>, source: &Permit) -> Result<bool> {
+        let (id, this) = (source.id, self.clone());
+        let links = self.store.read(move |tx| link::of_source(tx, id)).await?;
+        if links.is_empty() {
+            return Ok(false);
+        }
+        self.backlog.flushed(source.clone()).await?;
+        tokio::spawn(async move {
+            for id in &links {
+                this.follow(id).await?;
+            }
+            Ok(true)
+        })
+        .await?
     }
 
     /// Has each mirror that is behind take a step, and says whether there was one.

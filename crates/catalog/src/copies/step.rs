@@ -104,7 +104,10 @@ impl Mirrors {
         let name = TableName { bucket: BucketName::from_arn(&id.1)?, ..source.full_name() };
         let (new, holder) = self.resolver.authorized_name(caller, &name, Kind::Iceberg).await?;
         if let Some(holder) = holder {
-            return Err(taken(&holder, Kind::Iceberg));
+            return Err(match holder.mirror_of {
+                Some(_) => Error::Exists(format!("{name} is a copy of another table: drop or rename it")),
+                None => taken(&holder, Kind::Iceberg),
+            });
         }
         let new = new.at(Table { mirror_of: Some(source.arn()), ..Table::clone(&new) });
         self.resolver.authorize_server_writes(caller, &new).await?;

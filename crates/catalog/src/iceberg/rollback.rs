@@ -1,6 +1,6 @@
 //! Returning a table to an earlier state. It is an ordinary commit, and removes nothing.
 
-use metadata::TableMetadata;
+use metadata::{Schema, TableMetadata};
 use serde::{Deserialize, Serialize};
 
 use crate::documents::offload;
@@ -21,13 +21,16 @@ pub struct Rollback {
 }
 
 /// What a rollback did, with all that it takes to undo it.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct RolledBack {
     pub snapshot_id: i64,
     pub previous_snapshot_id: Option<i64>,
     pub schema_id: i32,
     pub previous_schema_id: i32,
+    /// The names of the columns that the table has again, and of those that it has no more.
+    pub restored_columns: Vec<String>,
+    pub removed_columns: Vec<String>,
 }
 
 impl IcebergTables {
@@ -45,7 +48,10 @@ impl IcebergTables {
             };
             let (previous_snapshot_id, previous_schema_id) =
                 (before.current_snapshot().map(|it| it.id), before.current_schema().schema_id);
+            let (old, new) = (before.current_schema(), schema_id.and_then(|id| before.schema(id)));
             let planned = RolledBack {
+                restored_columns: columns_beyond(new.unwrap_or(old), old),
+                removed_columns: columns_beyond(old, new.unwrap_or(old)),
                 snapshot_id: to.id,
                 previous_snapshot_id,
                 schema_id: previous_schema_id,
@@ -62,4 +68,8 @@ impl IcebergTables {
         let previous_snapshot_id = left.filter(|_| has_moved).or(planned.previous_snapshot_id);
         Ok(RolledBack { previous_snapshot_id, schema_id: after.current_schema().schema_id, ..planned })
     }
+}
+
+fn columns_beyond(schema: &Schema, other: &Schema) -> Vec<String> {
+    schema.all_fields().filter(|it| other.field(it.id).is_none()).map(|it| it.name.clone()).collect()
 }

@@ -22,10 +22,14 @@ impl Tables {
         token: Option<&str>,
     ) -> Result<()> {
         let receipt = if token.is_some() { request.unique_receipt() } else { request.receipt() };
+        let find = || self.resolver.authorized_table(&request.caller, name, kind, Action::DeleteTable);
         let attempt = || async {
-            let old =
-                self.resolver.authorized_table(&request.caller, name, kind, Action::DeleteTable).await?;
+            let mut old = find().await?;
             old.check_token(token)?;
+            if Box::pin(self.mirrors.take_leave(&old)).await? {
+                old = find().await?;
+                old.check_token(token)?;
+            }
             self.writer.swap_all(receipt, vec![self.drop_swap(&request.caller, old, purge)]).await
         };
         self.log.once::<Vec<Uuid>>(receipt, until_fresh(attempt)).await.map(drop)

@@ -13,6 +13,7 @@ use store::{Store, Tx};
 
 pub use self::credentials::TableRef;
 use crate::catalog::Services;
+use crate::copies::Mirrors;
 use crate::format::Formats;
 use crate::swap::TableWriter;
 use crate::{
@@ -31,10 +32,11 @@ pub struct Tables {
     sessions: Arc<Sessions>,
     resolver: Arc<Resolver>,
     formats: Arc<Formats>,
+    mirrors: Arc<Mirrors>,
 }
 
 impl Tables {
-    pub(crate) fn new(services: &Services, formats: &Arc<Formats>) -> Arc<Self> {
+    pub(crate) fn new(services: &Services, formats: &Arc<Formats>, mirrors: &Arc<Mirrors>) -> Arc<Self> {
         Arc::new(Self {
             store: services.store.clone(),
             clock: services.clock.clone(),
@@ -45,6 +47,7 @@ impl Tables {
             sessions: services.sessions.clone(),
             resolver: services.resolver.clone(),
             formats: formats.clone(),
+            mirrors: mirrors.clone(),
         })
     }
 
