@@ -22,6 +22,7 @@ from support.rest import Rest, RestTable
 from support.server import Server
 from support.spark import Spark
 from support.table_bucket import TableBucket
+from support.trino import Trino
 
 # The tests must never find a developer's own cloud account, nor ask a metadata service for one.
 for _name in [name for name in os.environ if name.startswith(("AWS_", "PYICEBERG_"))]:
@@ -191,6 +192,13 @@ def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Spark]:
     shared = Spark(tmp_path_factory.mktemp("spark"))
     yield shared
     shared.session.stop()
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Trino]:
+    """The one Trino. It has no catalog until `trino.add_catalog(access)`."""
+    with closing(Trino(tmp_path_factory.mktemp("trino"))) as shared:
+        yield shared
 
 
 @pytest.fixture

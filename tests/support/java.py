@@ -15,11 +15,14 @@ PROJECT = ROOT / "tests" / "java"
 
 
 @functools.cache
-def _classpath(project: Path) -> str:
+def _classpath(project: Path, home: Path | None) -> str:
     """Builds a project in the test cache."""
     output = CACHE / project.name
     maven = ["mvn", "--batch-mode", "--quiet", f"-Dmaven.repo.local={CACHE / 'maven'}", f"-Doutput={output}"]
     maven += ["--global-settings", str(PROJECT / "settings.xml")]
+    if home:
+        # Maven itself stays on the system's Java, which trusts the system's certificates.
+        maven += ["-Dmaven.compiler.fork=true", f"-Dmaven.compiler.executable={home / 'bin' / 'javac'}"]
     with (CACHE / "java.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         built = subprocess.run([*maven, "compile"], cwd=project, capture_output=True, text=True)
@@ -28,11 +31,17 @@ def _classpath(project: Path) -> str:
 
 
 def command(
-    main_class: str, *arguments: str, project: Path = PROJECT, options: Sequence[str] = ()
+    main_class: str,
+    *arguments: str,
+    project: Path = PROJECT,
+    options: Sequence[str] = (),
+    home: Path | None = None,
 ) -> list[str]:
-    """The command line that runs a class. The options favour a short run on few cores."""
+    """The command line that runs a class. The options favour a short run on few cores. `home`
+    is that of another Java than the system's."""
     quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dslf4j.internal.verbosity=ERROR"]
-    return ["java", *quick, *options, "-cp", _classpath(project), main_class, *arguments]
+    program = str(home / "bin" / "java") if home else "java"
+    return [program, *quick, *options, "-cp", _classpath(project, home), main_class, *arguments]
 
 
 class Reference:
