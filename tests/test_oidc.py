@@ -3,7 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
@@ -176,3 +176,23 @@ def test_a_deny_on_another_issuers_claim_is_refused(server, issuer):
     stray = trusting(issuer, Condition={"StringEquals": {"idp.example.com:sub": "ada"}}) | {"Effect": "Deny"}
     with refused("MalformedPolicyDocument", f"claims are named {issuer.name}:<claim>"):
         create_role(server.access, stray)
+
+
+@pytest.mark.parametrize("algorithm", ["ES256", "ES384", "ES512"])
+def test_each_curve_signs(server, issuer, table, algorithm):
+    issuer.keys.append(key := SigningKey(algorithm))
+    ok(bearer(server, issuer.token()).get(table.path))
+    impostor = SigningKey(algorithm)
+    impostor.id = key.id
+    error(bearer(server, issuer.token(impostor)).get(table.path), 401)
+
+
+@pytest.mark.parametrize(
+    ("claim", "value", "trusted"),
+    [("aud", "app", True), ("aud", AUDIENCE, True), ("oaud", AUDIENCE, True), ("oaud", "app", False)],
+)
+def test_aud_follows_the_authorised_party_and_oaud_does_not(server, issuer, claim, value, trusted):
+    condition = {"StringEquals": {f"{issuer.name}:{claim}": value}}
+    role, token = create_role(server.access, trusting(issuer, Condition=condition)), issuer.token(azp="app")
+    with nullcontext() if trusted else refused("AccessDenied"):
+        assume(server, role, token)

@@ -18,10 +18,8 @@ AUDIENCE = "floeberg"
 class SigningKey:
     def __init__(self, algorithm: str = "ES256") -> None:
         self.id, self.algorithm = unique("key"), algorithm
-        is_rsa = algorithm == "RS256"
-        self.private = (
-            rsa.generate_private_key(65537, 2048) if is_rsa else ec.generate_private_key(ec.SECP256R1())
-        )
+        curve = {"ES256": ec.SECP256R1(), "ES384": ec.SECP384R1(), "ES512": ec.SECP521R1()}.get(algorithm)
+        self.private = ec.generate_private_key(curve) if curve else rsa.generate_private_key(65537, 2048)
 
     def public(self) -> Json:
         jwk = jwt.get_algorithm_by_name(self.algorithm).to_jwk(self.private.public_key(), as_dict=True)

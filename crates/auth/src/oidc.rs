@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
+use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED, UnparsedPublicKey};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The longest token, in characters.
@@ -35,7 +39,57 @@ pub enum Error {
 
 /// An issuer's public keys.
 #[derive(Default)]
-pub struct KeySet(Vec<(Option<String>, DecodingKey)>);
+pub struct KeySet(Vec<(Option<String>, Key)>);
+
+enum Key {
+    /// An uncompressed point, for ES512, which `jsonwebtoken` lacks.
+    P521(Vec<u8>),
+    Other(DecodingKey),
+}
+
+impl Key {
+    fn of(jwk: &Jwk) -> Option<Self> {
+        match &jwk.algorithm {
+            AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P521 => {
+                // Some issuers leave out leading zeros.
+                let padded = |text| {
+                    let number = URL_SAFE_NO_PAD.decode(text).ok()?;
+                    Some([vec![0; 66_usize.checked_sub(number.len())?], number].concat())
+                };
+                Some(Self::P521([vec![4], padded(&key.x)?, padded(&key.y)?].concat()))
+            }
+            _ => DecodingKey::from_jwk(jwk)
+                .ok()
+                .filter(|key| key.family() != AlgorithmFamily::Hmac)
+                .map(Self::Other),
+        }
+    }
+
+    fn has_signed(&self, Unverified { header, signed, signature, .. }: &Unverified) -> bool {
+        match self {
+            Self::P521(point) => URL_SAFE_NO_PAD.decode(signature).is_ok_and(|signature| {
+                let key = UnparsedPublicKey::new(&ECDSA_P521_SHA512_FIXED, point);
+                header.alg == "ES512" && key.verify(signed.as_bytes(), &signature).is_ok()
+            }),
+            Self::Other(key) => header.alg.parse::<Algorithm>().is_ok_and(|algorithm| {
+                key.family().algorithms().contains(&algorithm)
+                    && jsonwebtoken::crypto::verify(signature, signed.as_bytes(), key, algorithm)
+                        .unwrap_or(false)
+            }),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+}
+
+fn decode<T: DeserializeOwned>(part: &str) -> Result<T, Error> {
+    let json = URL_SAFE_NO_PAD.decode(part).map_err(|_| Error::Malformed)?;
+    serde_json::from_slice(&json).map_err(|_| Error::Malformed)
+}
 
 impl KeySet {
     /// Reads a JWKS document. Keys for encryption, shared secrets and unknown types are passed over.
@@ -46,9 +100,9 @@ impl KeySet {
         }
         let usable = |value| {
             let jwk: Jwk = serde_json::from_value(value).ok()?;
-            let key = DecodingKey::from_jwk(&jwk).ok()?;
+            let key = Key::of(&jwk)?;
             let signs = jwk.common.public_key_use.is_none_or(|usage| usage == PublicKeyUse::Signature);
-            (signs && key.family() != AlgorithmFamily::Hmac).then_some((jwk.common.key_id, key))
+            signs.then_some((jwk.common.key_id, key))
         };
         Ok(Self(serde_json::from_slice::<Document>(json)?.keys.into_iter().filter_map(usable).collect()))
     }
@@ -79,8 +133,11 @@ impl<'t> Unverified<'t> {
     pub fn parse(token: &'t str, issuer: &str, audiences: &[String], now_ms: i64) -> Result<Self, Error> {
         let parts = token.rsplit_once('.').filter(|_| token.len() <= MAX_TOKEN_CHARS);
         let (signed, signature) = parts.ok_or(Error::Malformed)?;
-        let decoded = jsonwebtoken::dangerous::insecure_decode::<BTreeMap<String, Value>>(token);
-        let jsonwebtoken::TokenData { header, claims } = decoded.map_err(|_| Error::Malformed)?;
+        let (header, claims) = signed.split_once('.').ok_or(Error::Malformed)?;
+        let (header, claims): (Header, BTreeMap<String, Value>) = (decode(header)?, decode(claims)?);
+        if header.alg != "ES512" && header.alg.parse::<Algorithm>().is_err() {
+            return Err(Error::Malformed);
+        }
         let text = |name| claims.get(name).and_then(Value::as_str);
         let time_ms =
             |name| claims.get(name).and_then(Value::as_f64).map(|seconds| (seconds * 1000.0) as i64);
@@ -88,7 +145,7 @@ impl<'t> Unverified<'t> {
             return Err(Error::Issuer);
         }
         let named = claims.get("aud").map(texts).unwrap_or_default();
-        let audience = named.into_iter().find(|it| audiences.contains(it)).ok_or(Error::Audience)?;
+        let audience = named.iter().find(|it| audiences.contains(it)).cloned().ok_or(Error::Audience)?;
         let expires_at_ms = time_ms("exp").ok_or(Error::Lacks("exp"))?;
         if now_ms >= expires_at_ms {
             return Err(Error::Expired);
@@ -101,6 +158,10 @@ impl<'t> Unverified<'t> {
         claims.iter().for_each(|(name, value)| add_members(name, value, &mut nested));
         // Names sort capitals first, so `sub` has the last word over a claim named `SUB`.
         nested.extend(claims.iter().map(|(name, value)| (name.to_lowercase(), texts(value))));
+        // On AWS, `aud` stands for the authorised party if there is one, and `oaud` for the audience.
+        let party = text("azp").map(String::from).filter(|party| !named.contains(party));
+        nested.insert("aud".into(), party.into_iter().chain(named.clone()).collect());
+        nested.insert("oaud".into(), named);
         let claims = nested;
         Ok(Self {
             header,
@@ -112,13 +173,9 @@ impl<'t> Unverified<'t> {
 
     /// The identity, if one of `keys` signed the token.
     pub fn verify(&self, keys: &KeySet) -> Result<WebIdentity, Error> {
-        let Header { kid, alg, .. } = &self.header;
-        let signed_it = |(id, key): &(Option<String>, DecodingKey)| {
-            (kid.is_none() || kid == id)
-                && key.family().algorithms().contains(alg)
-                && jsonwebtoken::crypto::verify(self.signature, self.signed.as_bytes(), key, *alg)
-                    .unwrap_or(false)
-        };
+        let kid = &self.header.kid;
+        let signed_it =
+            |(id, key): &(Option<String>, Key)| (kid.is_none() || kid == id) && key.has_signed(self);
         if keys.0.iter().any(signed_it) { Ok(self.identity.clone()) } else { Err(Error::Signature) }
     }
 }

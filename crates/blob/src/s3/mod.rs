@@ -1,23 +1,25 @@
 //! Blobs in an S3-compatible store, laid out as on disk: `<prefix>/<last byte of the id>/<id>`.
 
 mod client;
+mod download;
+mod listing;
 mod sink;
+mod statuses;
 
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes};
-use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 pub use self::client::{NO_METADATA_SERVICE, connect};
+use self::download::Download;
+use self::listing::Listing;
 use crate::storage::{IDENTITY, shard};
 use crate::{BlobIds, Error, Sink, Source, Storage};
 
@@ -37,7 +39,7 @@ impl S3Storage {
         variables: impl IntoIterator<Item = (String, String)>,
         runtime: Handle,
     ) -> Result<Self, Error> {
-        let (bucket, prefix) = connect(url, variables).map_err(Error::InvalidStorage)?;
+        let (bucket, prefix) = client::connect_patiently(url, variables).map_err(Error::InvalidStorage)?;
         Ok(Self { bucket, prefix, runtime, large_uploads: Arc::new(Semaphore::new(sink::LARGE_UPLOADS)) })
     }
 
@@ -61,10 +63,7 @@ impl Storage for S3Storage {
     }
 
     fn read(&self, id: Uuid, range: Range<u64>) -> Result<Box<dyn Source>, Error> {
-        let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
-        let found = self.runtime.block_on(self.bucket.get_opts(&self.path(id), options));
-        let chunks = found.map_err(|cause| missing_or(id, cause))?.into_stream();
-        Ok(Box::new(Download { chunks, chunk: Bytes::new(), runtime: self.runtime.clone() }))
+        Ok(Box::new(Download::start(self, id, range)?))
     }
 
     fn len(&self, id: Uuid) -> Result<u64, Error> {
@@ -80,13 +79,10 @@ impl Storage for S3Storage {
     }
 
     fn list(&self) -> Result<BlobIds, Error> {
-        let (storage, runtime) = (self.clone(), self.runtime.clone());
-        let mut objects = self.bucket.list(Some(&self.prefix)).fuse();
-        let listed = std::iter::from_fn(move || runtime.block_on(objects.next()));
-        Ok(Box::new(listed.filter_map(move |object| match object {
-            Ok(object) => storage.blob_id(&object).map(Ok),
-            Err(cause) => Some(Err(failed("list its blobs", cause))),
-        })))
+        let ids = |page: Result<Vec<_>, _>| {
+            page.map_or_else(|error| vec![Err(error)], |ids| ids.into_iter().map(Ok).collect())
+        };
+        Ok(Box::new(Listing::new(self.clone()).flat_map(ids)))
     }
 
     fn identity(&self) -> Result<Option<String>, Error> {
@@ -109,31 +105,11 @@ impl Storage for S3Storage {
         match put(PutMode::Create) {
             Err(object_store::Error::AlreadyExists { .. }) => return Ok(()),
             Err(object_store::Error::NotImplemented { .. }) => put(PutMode::Overwrite),
+            Err(cause) if statuses::kind_of(&cause) == io::ErrorKind::Unsupported => put(PutMode::Overwrite),
             written => written,
         }
         .map(drop)
         .map_err(|cause| failed("write its identity", cause))
-    }
-}
-
-/// A body that is read as it arrives. `object_store` resumes one that is cut short.
-struct Download {
-    chunks: BoxStream<'static, object_store::Result<Bytes>>,
-    chunk: Bytes,
-    runtime: Handle,
-}
-
-impl Source for Download {}
-
-impl Read for Download {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            let Some(chunk) = self.runtime.block_on(self.chunks.next()) else { return Ok(0) };
-            self.chunk = chunk.map_err(io::Error::other)?;
-        }
-        let len = buffer.len().min(self.chunk.len());
-        self.chunk.copy_to_slice(&mut buffer[..len]);
-        Ok(len)
     }
 }
 
@@ -142,7 +118,8 @@ fn failed(action: &'static str, cause: object_store::Error) -> Error {
     let top: &dyn std::error::Error = &cause;
     let root = std::iter::successors(Some(top), |cause| cause.source()).last().unwrap_or(top).to_string();
     let text = cause.to_string();
-    Error::io(action, io::Error::other(if text.contains(&root) { text } else { format!("{text}: {root}") }))
+    let text = if text.contains(&root) { text } else { format!("{text}: {root}") };
+    Error::io(action, io::Error::new(statuses::kind_of(&cause), text))
 }
 
 fn missing_or(id: Uuid, cause: object_store::Error) -> Error {
