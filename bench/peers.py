@@ -99,15 +99,15 @@ class Peers:
 
     def apache(self) -> Iterator[Peer]:
         """Apache's REST adapter over its JDBC catalog, with SQLite for pointers and MinIO for files."""
-        classpath, store = install_apache(), s3_properties(self._minio)
-        aws.client(self._minio).create_bucket(Bucket="apache")
+        classpath, store = install_apache(), s3_properties(self.store)
+        aws.client(self.store).create_bucket(Bucket="apache")
         (port,) = free_ports(1)
         catalog = store | {
             "uri": "jdbc:sqlite:catalog.db?journal_mode=WAL&synchronous=FULL&busy_timeout=30000",
             "jdbc.schema-version": "V1",
             "warehouse": "s3://apache",
             "io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
-            "client.region": self._minio.region,
+            "client.region": self.store.region,
             "s3.path-style-access": "true",
         }
         command = [
@@ -145,11 +145,12 @@ class Peers:
     def minio(self) -> Iterator[Peer]:
         """One server with two buckets, of which one encrypts by default."""
         for title, name, encryption in ("MinIO", "plain", None), ("MinIO with SSE-S3", "sealed", "AES256"):
-            bucket(aws.client(self._minio), name, encryption)
-            yield Peer(title, {"s3.bucket": name} | s3_properties(self._minio))
+            bucket(aws.client(self.store), name, encryption)
+            yield Peer(title, {"s3.bucket": name} | s3_properties(self.store))
 
     @cached_property
-    def _minio(self) -> Access:
+    def store(self) -> Access:
+        """MinIO."""
         (port,) = free_ports(1)
         access = new_access(port)
         env = {

@@ -7,12 +7,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
+from unittest.mock import patch
 
 from bench import users
 from bench.peers import Peer, Peers, one_line
-from support import CACHE, ROOT
+from support import CACHE, ROOT, aws
+from support.postgres import OwnPostgres, at_port
+from support.relay import Relay
 from support.server import URGENT, Server
 
 CATALOG = [
@@ -37,11 +40,13 @@ GROUPS = {
     "streams": ["stream", "amplification", "first_delete"],
     "rows": ["batches", "bulk", "upserts"],
     "clones": ["clone", "mirror"],
+    "nodes": ["postgres", "request_costs"],
 }
+ON_POSTGRES = ["load", "commit_one", "commit_many", "put_small", "get_small"]
 PARTS = [part for parts in GROUPS.values() for part in parts]
 # Each peer that installs from a registry, with the parts that it is measured in.
 INSTALLED = {
-    "apache": (Peers.apache, CATALOG + GROUPS["users"]),
+    "apache": (Peers.apache, [*CATALOG, *GROUPS["users"], "postgres"]),
     "seaweedfs": (Peers.seaweedfs, GROUPS["speed"] + GROUPS["users"]),
     "minio": (Peers.minio, OBJECTS),
 }
@@ -114,9 +119,28 @@ def generate(parts: list[str], peers: list[Peer], home: Path, options: argparse.
     return run([*command, *(f"--peer={peer}" for peer in peers)])
 
 
-def start_peers(home: Path, cleanup: ExitStack, options: argparse.Namespace) -> list[Peer]:
+def on_postgres(starter: Peers, peers: list[Peer], home: Path, options: argparse.Namespace) -> bool:
+    """The same workloads on one node, on PostgreSQL and MinIO, and with those two further away."""
+    aws.client(starter.store).create_bucket(Bucket="floeberg")
+    store_port, outcomes = int(starter.store.url.rpartition(":")[2]), []
+    print("### On SQLite and a disk\n")
+    outcomes.append(generate(ON_POSTGRES, [], home, options))
+    with patch.dict(os.environ, FLOEBERG_POSTGRES_SYNC="on"), ExitStack() as cleanup:
+        database = cleanup.enter_context(closing(OwnPostgres()))
+        near = database.port, store_port
+        far = [cleanup.enter_context(closing(Relay(port, delay=0.002))).port for port in near]
+        for title, ports, beside in [("", near, peers), (", 2 ms away", far, [])]:
+            print(f"\n### On PostgreSQL and MinIO{title}\n")
+            places = {"database": at_port(database.url, ports[0]), "storage": "s3://floeberg"}
+            with patch.dict(os.environ, starter.store.at(f"http://127.0.0.1:{ports[1]}").env()):
+                outcomes.append(
+                    generate(ON_POSTGRES, beside, home, argparse.Namespace(**vars(options) | places))
+                )
+    return all(outcomes)
+
+
+def start_peers(starter: Peers, options: argparse.Namespace) -> list[Peer]:
     peers: list[Peer] = []
-    starter = Peers(home, cleanup)
     for name, (start, parts) in INSTALLED.items():
         if name in options.peers and set(parts) & set(options.parts):
             try:
@@ -173,7 +197,13 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
 
     outcomes = []
     with tempfile.TemporaryDirectory(dir=home) as directory, ExitStack() as cleanup:
-        peers = start_peers(Path(directory), cleanup, options)
+        starter = Peers(Path(directory), cleanup)
+        peers = start_peers(starter, options)
+        if "postgres" in options.parts:
+            outcomes.append(
+                on_postgres(starter, [it for it in peers if "uri" in it.properties], home, options)
+            )
+            print()
         if parts := chosen("speed"):
             print("### Speed\n")
             outcomes.append(generate(parts, peers, home, options))
@@ -201,8 +231,8 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")
         outcomes.append(beside_spark(part, home, options))
         print()
-    for group in ("streams", "rows", "clones"):
-        if parts := chosen(group):
+    for group in ("streams", "rows", "clones", "nodes"):
+        if parts := [part for part in chosen(group) if part != "postgres"]:
             print(f"### {group.capitalize()}\n")
             arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]
             outcomes.append(run([sys.executable, "-P", "-m", f"bench.{group}", *parts, *arguments]))

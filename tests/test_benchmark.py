@@ -134,3 +134,8 @@ def test_the_parts_on_rows_run(tmp_path):
 
 def test_the_parts_on_clones_run(tmp_path):
     assert len(column(benchmark(tmp_path, "clones", "--peers", "none"), "Result")) == 4
+
+
+def test_the_parts_on_nodes_run(tmp_path):
+    output = benchmark(tmp_path, "nodes", "--peers", "none")
+    assert len(column(output, "Result")) == 4 and output.count("| `commit_many`") == 3

@@ -1,10 +1,12 @@
-"""Two nodes on PostgreSQL and S3, behind a proxy that sends each request to the other one."""
+"""Two nodes on PostgreSQL and S3, behind a proxy that sends each request to the other one. Each
+test also runs through PgBouncer."""
 
 import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from botocore.exceptions import ClientError
@@ -14,11 +16,21 @@ from support.clickhouse import ClickHouse
 from support.cluster import BUCKET, metrics, new_key, upstream
 from support.iceberg import ARROW_SCHEMA, assert_whole, rows, values
 from support.identities import allow, create_user
+from support.postgres import PgBouncer
 from support.proxy import Proxy
 from support.rest import Rest, ok
 from support.server import floeberg
 
 NO_ROOT_KEY = {"FLOEBERG_ROOT_ACCESS_KEY": None, "FLOEBERG_ROOT_SECRET_KEY": None}
+
+
+@pytest.fixture(params=["direct", "pgbouncer"])
+def cluster(cluster, request):
+    if request.param == "direct":
+        yield cluster
+        return
+    with closing(PgBouncer(cluster.database)) as pooler:
+        yield replace(cluster, database=pooler.url)
 
 
 @pytest.fixture

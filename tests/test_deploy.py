@@ -37,12 +37,13 @@ def serve(start_server, tmp_path):
 
 
 def render(tmp_path, values):
-    """The chart's objects, by kind."""
+    """The chart's objects, by kind. Those of the pods for jobs have "jobs" after it."""
     (tmp_path / "values.json").write_text(json.dumps(values))
     options = [CHART, "--values", tmp_path / "values.json"]
     subprocess.run(["helm", "lint", "--strict", *options], check=True)
     text = subprocess.check_output(["helm", "template", "lake", *options], text=True)
-    return {found["kind"]: found for found in yaml.safe_load_all(text) if found}
+    objects = [found for found in yaml.safe_load_all(text) if found]
+    return {it["kind"] + " jobs" * it["metadata"]["name"].endswith("-jobs"): it for it in objects}
 
 
 def container(objects):
@@ -103,6 +104,26 @@ def test_the_chart_runs_replicas_on_postgres_and_s3(cluster, serve, tmp_path):
     )
     assert_probes_pass(objects, server, verify=authority.certificate)
     assert "https://lake.example.com/iceberg" in server.log() and not (server.data / "catalog.db").exists()
+
+
+def test_the_chart_gives_jobs_pods_of_their_own(cluster, serve, tmp_path):
+    s3, sources = upstream(), [str(ROOT / "deploy"), str(ROOT / "docs")]
+    jobs = {"replicas": 1, "nodeSelector": {"pool": "batch"}}
+    values = {
+        "cluster": {"enabled": True, "storage": cluster.flags[3], "endpoint": s3.url, "jobs": jobs},
+        "settings": {"memory-budget": 1 << 30, "source": sources, "table-metrics": True},
+    }
+    objects = render(tmp_path, values)
+    new_key(mount(objects, "keys", tmp_path) / "master-key")
+    secret = {"aws-access-key-id": s3.access_key, "aws-secret-access-key": s3.secret_key}
+    for kind, role, pool in [("Deployment", "requests", {}), ("Deployment jobs", "jobs", {"pool": "batch"})]:
+        one, pod = {"Deployment": objects[kind]}, objects[kind]["spec"]["template"]
+        expected = {f"--role={role}", "--memory-budget=1073741824", *(f"--source={it}" for it in sources)}
+        assert expected <= set(container(one)["args"]) and pod["spec"]["nodeSelector"] == pool
+        assert (pod["metadata"]["labels"] == objects["Service"]["spec"]["selector"]) == (role == "requests")
+        server = serve(container(one)["args"], variables(one, secret | {"database-url": cluster.database}))
+        assert_probes_pass(one, server)
+        assert container(one)["readinessProbe"]["httpGet"]["path"] == "/healthz"
 
 
 @on_s3

@@ -1,24 +1,24 @@
 """A node, the database or the upstream goes away under load, and nothing that was acknowledged is lost."""
 
-import itertools
 import math
 import os
-import threading
+import ssl
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from urllib.parse import urlsplit
+from uuid import UUID
 
 import pytest
-from botocore.exceptions import BotoCoreError, ClientError
-from requests import RequestException
 
 from support import aws, eventually
-from support.cluster import readiness, upstream
+from support.certificates import Authority
+from support.cluster import BUCKET, readiness, upstream
 from support.postgres import OwnPostgres
 from support.proxy import Proxy
+from support.relay import Relay
 from support.rest import Rest
+from support.traffic import traffic
 
 READY = (200, "ready")
 
@@ -38,50 +38,11 @@ def anything(_):
     return True
 
 
-class Writer:
-    """Uploads and commits to `n.t`. A commit without a verdict is sent again, to the other node."""
-
-    def __init__(self, nodes):
-        self.tables = [Rest(node.access).table("n") for node in nodes]
-        self.turns = itertools.cycle(self.tables)
-        self.committed, self.uploaded = [], {}
-        for table in self.tables:
-            assert table.manifest_list
-
-    def run(self, stop):
-        while not stop.is_set():
-            with suppress(AssertionError, RequestException, BotoCoreError, ClientError):
-                table, body = next(self.turns), os.urandom(70_000)
-                self.uploaded[table.put(f"data/{body[:8].hex()}", body)] = body
-                self.commit(table.next_append())
-            time.sleep(0.05)
-
-    def commit(self, body):
-        for table in itertools.islice(self.turns, 600):
-            with suppress(RequestException):
-                status = table.rest.post(table.path, body).status_code
-                if status == 200:
-                    self.committed.append(body["updates"][0]["snapshot"]["snapshot-id"])
-                if status in (200, 409):
-                    return
-            time.sleep(0.1)
-        raise RuntimeError("a commit never got a verdict")
-
-
 def test_every_acknowledged_commit_is_there_once(cluster, faulty):
-    with closing(OwnPostgres()) as database, ThreadPoolExecutor() as pool:
+    with closing(OwnPostgres()) as database:
         nodes = [replace(cluster, database=database.url).node(env=behind(faulty)) for _ in range(2)]
-        Rest(nodes[0].access).create_namespace("n")
-        table = Rest(nodes[0].access).create_table("n")
-        writers, stop = [Writer(nodes) for _ in range(3)], threading.Event()
-        running = [pool.submit(writer.run, stop) for writer in writers]
-
-        def all_make_progress():
-            before = [len(writer.committed) for writer in writers]
-            eventually(lambda: all(len(w.committed) > n for w, n in zip(writers, before, strict=True)))
-
-        try:
-            all_make_progress()
+        with traffic(nodes) as all_make_progress:
+            table = Rest(nodes[1].access).table("n")
             nodes[0].kill()
             all_make_progress()
             nodes[0].start()
@@ -94,17 +55,7 @@ def test_every_acknowledged_commit_is_there_once(cluster, faulty):
                 faulty.lose_replies(fault, 4, anything)
                 eventually(lambda: sum(exchange.lost for exchange in faulty.exchanges) == 4)
                 all_make_progress()
-        finally:
-            stop.set()
-        for writer in running:
-            writer.result()
-
         assert [readiness(node) for node in nodes] == [READY, READY]
-        held = [snapshot["snapshot-id"] for snapshot in table.metadata()["snapshots"]]
-        assert sorted(held) == sorted(id for writer in writers for id in writer.committed)
-        for writer in writers:
-            assert all(aws.read(table.s3, place) == body for place, body in writer.uploaded.items())
-        nodes[1].run("check", "--deep")
 
 
 def test_an_upstream_that_is_away_is_reported_and_never_gives_wrong_bytes(cluster, faulty):
@@ -130,3 +81,53 @@ def test_an_upstream_that_is_away_is_reported_and_never_gives_wrong_bytes(cluste
     faulty.lose_replies(None)
     eventually(lambda: readiness(node) == READY)
     assert aws.read(table.s3, location) == body and "another" not in aws.keys(table.s3, table.bucket)
+
+
+def new_table(node):
+    Rest(node.access).create_namespace("n")
+    return Rest(node.access).create_table("n")
+
+
+def test_a_download_outlasts_cuts_a_stall_and_some_seconds_of_slow_down(cluster, faulty):
+    table, body = new_table(cluster.node(env=behind(faulty))), os.urandom(20 << 20)
+    location = table.put("large", body)
+    for fault, times in [("stall", 1), (503, 5)]:
+        faulty.lose_replies(fault, times, anything)
+        assert aws.read(table.s3, location) == body
+    with closing(Relay(urlsplit(upstream().url).port, cut_after=1 << 20)) as cutting:
+        node = cluster.node(env={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{cutting.port}"})
+        assert aws.read(aws.client(node.access), location) == body
+
+
+def test_an_upstream_may_lack_conditional_writes_or_be_full(cluster, faulty):
+    faulty.lose_replies(501, math.inf, lambda exchange: "If-None-Match" in exchange.headers)
+    table = new_table(cluster.node(env=behind(faulty)))
+    assert [it.lost for it in faulty.exchanges if it.method == "PUT"] == [True, False]
+    faulty.lose_replies(507, math.inf, anything)
+    with pytest.raises(table.s3.exceptions.ClientError, match="no room") as refusal:
+        table.put("large", os.urandom(100_000))
+    assert refusal.value.response["ResponseMetadata"]["HTTPStatusCode"] == 507 and len(faulty.exchanges) == 1
+
+
+def test_an_upstream_may_have_a_private_authority(cluster, tmp_path):
+    authority, tls = Authority(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*authority.issue())
+    with closing(Relay(urlsplit(upstream().url).port, tls=tls)) as secured:
+        env = {"AWS_ENDPOINT_URL": f"https://127.0.0.1:{secured.port}"}
+        with pytest.raises(RuntimeError, match="cannot read AWS_CA_BUNDLE"):
+            cluster.node(env=env | {"AWS_CA_BUNDLE": str(tmp_path / "missing")})
+        table = new_table(cluster.node(env=env | {"AWS_CA_BUNDLE": str(authority.certificate)}))
+        assert aws.read(table.s3, table.put("large", body := os.urandom(100_000))) == body
+
+
+def test_strays_are_found_on_both_sides_of_a_foreign_key(cluster):
+    cluster.node().stop()
+    store, old = (
+        aws.client(upstream()),
+        [UUID(f"01700000-0000-7000-8000-0000000000{it}") for it in ("01", "fe")],
+    )
+    foreign = [f"{cluster.prefix}/{name}" for name in ("7\t", "8\x7f/notes")]
+    for key in [*foreign, *(f"{cluster.prefix}/{it.hex[-2:]}/{it.hex}" for it in old)]:
+        store.put_object(Bucket=BUCKET, Key=key, Body=b"x")
+    cluster.node("--reclaim-interval=200ms", "--stray-interval=0")
+    eventually(lambda: cluster.blobs() == foreign)

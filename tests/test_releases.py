@@ -1,14 +1,18 @@
 """This binary opens what earlier releases stored, and offers all that they offered."""
 
+import lzma
 import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 from pyiceberg.exceptions import ForbiddenError
 
-from support import duck, eventually, iceberg, interface, postgres
+from support import aws, duck, eventually, iceberg, interface, postgres
 from support.background import compaction_status
+from support.cluster import BUCKET, upstream
 from support.iceberg import rows, values
 from support.lance_api import Lance
 from support.maintenance import maintain
@@ -73,6 +77,23 @@ def test_its_backup_restores(start_server, backend, release, tmp_path):
         cleanup.callback(server.start().kill)
         assert_all_is_there(server, release.recorded("contents"))
         assert_work_goes_on(server)
+
+
+@each_release
+def test_its_postgres_database_is_upgraded_by_nodes_that_start_together(start_server, cluster, release):
+    release.unpack(donor := start_server())
+    dump = lzma.decompress(release.database.read_bytes())
+    subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", cluster.database], input=dump, check=True)
+    store, blobs = aws.client(upstream()), donor.data / "blobs"
+    for file in filter(lambda it: it.is_file(), blobs.rglob("*")):
+        store.put_object(
+            Bucket=BUCKET, Key=f"{cluster.prefix}/{file.relative_to(blobs)}", Body=file.read_bytes()
+        )
+    upgraded = replace(cluster, key_file=donor.data / "master.key")
+    with ThreadPoolExecutor() as pool:
+        nodes = list(pool.map(lambda _: upgraded.node(*TIMELESS), range(2)))
+    assert_all_is_there(nodes[0], release.recorded("contents"))
+    assert_work_goes_on(nodes[1])
 
 
 @each_release

@@ -150,3 +150,9 @@ def test_a_refusal_before_the_body_says_that_the_connection_ends(server, path, h
 def test_a_refusal_after_the_body_keeps_the_connection(rest):
     reply = rest.post("namespaces", {"namespace": 7})
     assert ok(reply, 400) and "Connection" not in reply.headers
+
+
+def test_an_idle_connection_is_closed_when_the_setting_says(start_server):
+    server = start_server("--idle-timeout=200ms")
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        assert connection.recv(1) == b""

@@ -29,8 +29,6 @@ pub const MAX_CONNECTIONS: usize = 4096;
 const SPARE_FILES: u64 = 256;
 /// When there is no place left, connections that have not begun a request for this long are closed.
 const CROWDED_IDLE: Duration = Duration::from_secs(1);
-/// How long a connection may go without a whole request head, or without taking any of a reply.
-const IDLE: Duration = Duration::from_secs(60);
 /// How long a TLS handshake may take.
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long requests in flight get after a signal to stop.
@@ -42,8 +40,21 @@ const LINGER: Duration = Duration::from_secs(5);
 #[cfg(target_os = "linux")]
 const UNSENT_BYTES: u32 = 128 << 10;
 
+/// What serves a connection.
+#[derive(Clone)]
+pub struct Site {
+    pub app: App,
+    /// How long a connection may go without a whole request head, or without taking any of a reply.
+    pub idle: Duration,
+}
+
 /// Serves until `stop` ends, then finishes the requests in flight.
-pub async fn serve<T>(listener: TcpListener, tls: Option<Tls>, app: App, stop: impl Future<Output = T>) -> T {
+pub async fn serve<T>(
+    listener: TcpListener,
+    tls: Option<Tls>,
+    site: Site,
+    stop: impl Future<Output = T>,
+) -> T {
     let (stopping, places) =
         (watch::Sender::new(Notice::Crowded), Arc::new(Semaphore::new(connection_limit())));
     let mut stop = pin!(stop);
@@ -56,7 +67,7 @@ pub async fn serve<T>(listener: TcpListener, tls: Option<Tls>, app: App, stop: i
         match accepted {
             Ok((stream, peer)) => {
                 let tls = tls.as_ref().map(|tls| tls.borrow().clone());
-                let conversation = greet(stream, tls, peer, app.clone(), stopping.subscribe());
+                let conversation = greet(stream, tls, peer, site.clone(), stopping.subscribe());
                 tokio::spawn(async move {
                     conversation.await;
                     drop(place);
@@ -127,21 +138,21 @@ async fn greet(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     peer: SocketAddr,
-    app: App,
+    site: Site,
     mut stopping: Stopping,
 ) {
     // These only affect speed, so a socket that refuses one is served all the same.
     let _ = stream.set_nodelay(true);
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES);
-    let Some(tls) = tls else { return converse(stream, peer, None, app, stopping).await };
+    let Some(tls) = tls else { return converse(stream, peer, None, site, stopping).await };
     let accepted = Mutex::new(Instant::now());
     let handshake = tokio::select! {
         handshake = timeout(HANDSHAKE, tls.accept(stream)) => handshake.unwrap_or_else(|late| Err(late.into())),
         () = dismissed(&mut stopping, &accepted) => return,
     };
     match handshake {
-        Ok(stream) => Box::pin(converse(stream, peer, Some(Secure), app, stopping)).await,
+        Ok(stream) => Box::pin(converse(stream, peer, Some(Secure), site, stopping)).await,
         Err(error) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
     }
 }
@@ -150,7 +161,7 @@ async fn converse(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: SocketAddr,
     secure: Option<Secure>,
-    app: App,
+    Site { app, idle }: Site,
     mut stopping: Stopping,
 ) {
     let active = &Mutex::new(Instant::now());
@@ -164,9 +175,9 @@ async fn converse(
         async move { Ok::<_, Infallible>(api::handle(app, request.map(Body::new)).await) }
     });
     let mut io = TimeoutWriter::new(&mut stream);
-    io.set_timeout(Some(IDLE));
+    io.set_timeout(Some(idle));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE);
+    http.timer(TokioTimer::new()).header_read_timeout(idle);
     let mut connection = Box::pin(http.serve_connection(TokioIo::new(Box::pin(io)), service));
     let (ended, linger) = tokio::select! {
         ended = repolling(connection.as_mut()) => (ended, LINGER),

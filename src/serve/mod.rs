@@ -15,26 +15,35 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use api::App;
 use backup::{Guards, Service, Source};
-use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed};
+use catalog::{Catalog, Clock, DEFAULT_BUCKET, Parts, Reclaimed, Schedule};
 use reqwest::Url;
+use store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::connections::MAX_CONNECTIONS;
+use self::connections::Site;
 pub use self::private::serve_view;
 use self::webhooks::Webhook;
 use crate::data_dir::DataDir;
 use crate::env::shell_word;
-use crate::settings::{DEFAULT_DATA, Settings};
+use crate::settings::{DEFAULT_DATA, Role, Settings};
 
-/// How often a node that shares its database looks whether the master key was rotated.
-const KEY_WATCH: Duration = Duration::from_secs(2);
+/// How often a node that shares its database looks whether the schema or the master key has changed.
+const WATCH: Duration = Duration::from_secs(2);
+/// How long a server that stops waits for the transactions of its background work.
+const CLOSING: Duration = Duration::from_secs(5);
 /// A server that is restarted often must reclaim too.
 const FIRST_RECLAIM: Duration = Duration::from_secs(5);
 
 pub async fn run(settings: Settings) -> Result<()> {
     logs::start(&settings);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shares_database = settings.location.database.is_some();
+    ensure!(
+        settings.role == Role::All || shares_database,
+        "--role needs --database, which other nodes share"
+    );
     let data = settings.location.data_dir()?;
     let copy = settings.copy.settings(&settings.location)?;
     let receivers = settings.webhooks.urls()?;
@@ -42,7 +51,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let (tls, audit) = (tls::start(&settings)?, logs::audit(&settings)?);
     let listener = TcpListener::bind(&settings.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
-    let (catalog, backup) = open(&settings, &data, copy).await?;
+    let (catalog, backup, store) = open(&settings, &data, copy).await?;
     let url = settings.public_url.clone().unwrap_or(local_url(&settings, listener.local_addr()?));
     // A server on a full disk still serves reads.
     if let Err(error) = data.note_address(&url, catalog.region()) {
@@ -57,30 +66,34 @@ pub async fn run(settings: Settings) -> Result<()> {
         worker: worker.clone(),
         public_url: settings.public_url.as_deref().map(Into::into),
         audit,
+        serves: settings.role != Role::Jobs,
     };
     let stop = async {
         let reason = tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
-            () = key_rotated(&catalog), if settings.location.database.is_some() => {
-                Err(anyhow!("the master key was rotated: start this node with the new one"))
-            }
+            reason = outdated(&catalog), if shares_database => Err(reason),
         };
         catalog.feed.close();
         worker.shut_down().await;
         reason
     };
-    let ended = connections::serve(listener, tls, app, stop).await;
+    let ended = connections::serve(listener, tls, Site { app, idle: settings.idle_timeout }, stop).await;
     backup.stop().await;
+    let _ = tokio::time::timeout(CLOSING, store.close()).await;
     ended
 }
 
 /// Work in the background writes, so it runs only while this server is the primary.
 fn start_upkeep(settings: &Settings, catalog: &Catalog, backup: &Service) -> jobs::Worker {
-    let (pause, worker) =
-        (settings.reclaim_interval, jobs::Worker::new(catalog.clone(), settings.maintenance_threads));
+    let worker = jobs::Worker::new(catalog.clone(), settings.maintenance_threads);
     let (reclaimed, working, scrubbed) = (catalog.clone(), worker.clone(), backup.clone());
-    tokio::spawn(backup.clone().while_primary(move || reclaim_forever(reclaimed.clone(), pause)));
+    if settings.role == Role::Requests {
+        tokio::spawn(backup.clone().while_primary(move || working.clone().assist()));
+        return worker;
+    }
+    let schedule = Schedule { pause: settings.reclaim_interval, stray_pause: settings.stray_interval };
+    tokio::spawn(backup.clone().while_primary(move || reclaim_forever(reclaimed.clone(), schedule)));
     tokio::spawn(backup.clone().while_primary(move || working.clone().run()));
     tokio::spawn(backup.clone().while_primary(move || scrubbed.scrub_forever()));
     worker
@@ -104,19 +117,31 @@ async fn start_webhooks(
         if backup.refusal().is_none() {
             webhook.subscribe().await?;
         }
-        tokio::spawn(backup.clone().while_primary(move || webhook.clone().run()));
+        if settings.role != Role::Requests {
+            tokio::spawn(backup.clone().while_primary(move || webhook.clone().run()));
+        }
     }
     Ok(())
 }
 
-/// With SQLite, the data directory's lock keeps a rotation from running under a server.
-async fn key_rotated(catalog: &Catalog) {
-    while catalog.operator.master_key_is_current().await.unwrap_or(true) {
-        tokio::time::sleep(KEY_WATCH).await;
+/// Ends once this node must stop. With SQLite, the data directory's lock keeps these from happening under a server.
+async fn outdated(catalog: &Catalog) -> anyhow::Error {
+    loop {
+        if let Some(newer) = catalog.operator.newer_schema().await {
+            return newer.into();
+        }
+        if !catalog.operator.master_key_is_current().await.unwrap_or(true) {
+            return anyhow!("the master key was rotated: start this node with the new one");
+        }
+        tokio::time::sleep(WATCH).await;
     }
 }
 
-async fn open(settings: &Settings, data: &DataDir, copy: backup::Settings) -> Result<(Catalog, Service)> {
+async fn open(
+    settings: &Settings,
+    data: &DataDir,
+    copy: backup::Settings,
+) -> Result<(Catalog, Service, Store)> {
     let location = &settings.location;
     let is_new = location.database.is_none() && !data.has_database();
     ensure!(
@@ -138,7 +163,8 @@ async fn open(settings: &Settings, data: &DataDir, copy: backup::Settings) -> Re
             tracing::error!(fault = ?fault.to_string(), "the backup is damaged");
         }
     }
-    let guards = Guards::new(location.open_store().await?, location.open_storage()?);
+    let database = location.open_store().await?;
+    let guards = Guards::new(database.clone(), location.open_storage()?);
     let (store, storage) = guards.views(copy.location.is_some());
     let parts = Parts {
         store,
@@ -153,18 +179,18 @@ async fn open(settings: &Settings, data: &DataDir, copy: backup::Settings) -> Re
     if copy.standby.is_none() {
         data.settle_root_key(&catalog).await?;
     }
-    Ok((catalog, Service::start(guards, master_key, copy).await?))
+    Ok((catalog, Service::start(guards, master_key, copy).await?, database))
 }
 
-async fn reclaim_forever(catalog: Catalog, pause: Duration) {
-    tokio::time::sleep(pause.min(FIRST_RECLAIM)).await;
+async fn reclaim_forever(catalog: Catalog, schedule: Schedule) {
+    tokio::time::sleep(schedule.pause.min(FIRST_RECLAIM)).await;
     loop {
-        match catalog.reclaimer.reclaim().await {
-            Ok(freed) if freed == Reclaimed::default() => {}
-            Ok(freed) => tracing::info!(?freed, "reclaimed"),
+        match catalog.reclaimer.reclaim_in_turn(schedule).await {
+            Ok(Some(freed)) if freed != Reclaimed::default() => tracing::info!(?freed, "reclaimed"),
+            Ok(_) => {}
             Err(error) => tracing::warn!(cause = ?error.to_string(), "a step of reclaim failed"),
         }
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(schedule.pause).await;
     }
 }
 

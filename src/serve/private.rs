@@ -11,6 +11,7 @@ use blob::MasterKey;
 use catalog::{AccessKey, Catalog, Clock, Parts};
 use tokio::net::TcpListener;
 
+use super::connections::{self, Site};
 use crate::client::Client;
 
 /// Serves `view` on loopback until the command ends, and returns a client with a root key that nothing else knows.
@@ -47,9 +48,11 @@ pub async fn serve_view(view: &View, master_key: MasterKey) -> Result<Client> {
         backup: Service::start(guards, master_key, settings).await?,
         public_url: None,
         audit: None,
+        serves: true,
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let endpoint = format!("http://{}", listener.local_addr()?);
-    tokio::spawn(super::connections::serve(listener, None, app, std::future::pending::<()>()));
+    let site = Site { app, idle: Duration::from_secs(3600) };
+    tokio::spawn(connections::serve(listener, None, site, std::future::pending::<()>()));
     Client::new(endpoint, signer)
 }

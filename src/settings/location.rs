@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use blob::{DiskStorage, S3Storage, Storage};
-use store::{Address, Store};
+use store::{Address, DEFAULT_CONNECTIONS, MIN_CONNECTIONS, Store};
 use tokio::runtime::Handle;
 
 use super::{DEFAULT_DATA, local_path};
@@ -30,6 +30,11 @@ pub struct Location {
     #[arg(long, env = "FLOEBERG_DATABASE", value_name = "URL", hide_env_values = true)]
     pub database: Option<String>,
 
+    /// The most connections that this node opens to PostgreSQL
+    #[arg(long, env = "FLOEBERG_DATABASE_CONNECTIONS", value_name = "COUNT", default_value_t = DEFAULT_CONNECTIONS)]
+    #[arg(value_parser = clap::value_parser!(u16).range(i64::from(MIN_CONNECTIONS)..=512))]
+    pub database_connections: u16,
+
     /// An s3://bucket/prefix for the blobs, reached as the AWS_* variables say [default: the data directory]
     #[arg(long, env = "FLOEBERG_STORAGE", value_name = "URL")]
     pub storage: Option<String>,
@@ -50,7 +55,7 @@ impl Location {
         let address = match self.database.as_deref() {
             None => store::check_log(&file).map(|()| Address::Sqlite(&file))?,
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                Address::Postgres(url)
+                Address::Postgres(url, self.database_connections)
             }
             Some(_) => bail!("--database must be a postgres:// URL"),
         };

@@ -29,6 +29,10 @@ pub struct Settings {
     #[command(flatten)]
     pub copy: backup::Backup,
 
+    /// What this node does, of those that share a database
+    #[arg(long, env = "FLOEBERG_ROLE", value_name = "ROLE", default_value = "all")]
+    pub role: Role,
+
     /// The address to listen on
     #[arg(long, env = "FLOEBERG_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8181")]
     #[arg(value_parser = values::address)]
@@ -82,6 +86,16 @@ pub struct Settings {
     #[arg(long, env = "FLOEBERG_RECLAIM_INTERVAL", value_name = "TIME", default_value = "10m")]
     #[arg(value_parser = values::positive_duration)]
     pub reclaim_interval: Duration,
+
+    /// The pause between two searches of the whole storage for what failed uploads have left
+    #[arg(long, env = "FLOEBERG_STRAY_INTERVAL", value_name = "TIME", default_value = "24h")]
+    #[arg(value_parser = values::duration)]
+    pub stray_interval: Duration,
+
+    /// How long a connection may go without a request. Keep it above that of a load balancer in front
+    #[arg(long, env = "FLOEBERG_IDLE_TIMEOUT", value_name = "TIME", default_value = "75s")]
+    #[arg(value_parser = values::positive_duration)]
+    pub idle_timeout: Duration,
 
     /// How long a sender may take over an API request's body, or pause in an upload
     #[arg(long, env = "FLOEBERG_BODY_TIMEOUT", value_name = "TIME", default_value = "60s")]
@@ -144,6 +158,15 @@ pub struct Settings {
     /// A file to append the audit log to, or - for standard output [default: none is kept]
     #[arg(long, env = "FLOEBERG_AUDIT_LOG", value_name = "FILE", value_parser = local_path())]
     pub audit_log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Role {
+    All,
+    /// Answer requests, and leave maintenance, reclaim and webhooks to other nodes
+    Requests,
+    /// Run those, and answer only for its health and metrics
+    Jobs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

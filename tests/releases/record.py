@@ -1,14 +1,18 @@
 """Runs a release's binary, and records what it stores and what it offers."""
 
+import lzma
+import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from releases import contents, routes
 from support import eventually, interface, release
+from support.postgres import OwnPostgres
 from support.release import Release
-from support.server import Server
+from support.server import Server, floeberg
 
 # Commands whose JSON is recorded. Each must run on a fresh copy of the stored data, in this order.
 REPORTS = (
@@ -55,6 +59,17 @@ def record_stored(recording: Release, server: Server) -> None:
             archive.add(folder, folder.name, filter=anonymous)
 
 
+def record_postgres(recording: Release, home: Path) -> None:
+    """`home` has the folders of the archive."""
+    with closing(OwnPostgres()) as database:
+        place = ["--data", str(home / "restored"), "--database", database.url]
+        floeberg("restore", home / "backup", *place, "--master-key-file", home / "data/master.key")
+        dump = subprocess.check_output(["pg_dump", "--no-owner", "--no-privileges", database.url])
+    # Later versions of pg_dump add commands that earlier ones of psql do not know.
+    lines = [it for it in dump.splitlines(True) if not it.startswith((b"\\restrict", b"\\unrestrict"))]
+    recording.database.write_bytes(lzma.compress(b"".join(lines)))
+
+
 def record_interface(recording: Release, server: Server) -> None:
     server.flags += release.PROMPT_RECLAIM
     server.start()
@@ -76,6 +91,7 @@ def main(name: str) -> None:
         server = Server(Path(home), release.TIMELESS).start()
         try:
             record_stored(recording, server)
+            record_postgres(recording, Path(home))
             record_interface(recording, server)
         finally:
             server.kill()

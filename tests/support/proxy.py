@@ -13,7 +13,7 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 from typing import Literal
 
 # "stall" says nothing until the client gives up, and "cut" ends the connection inside the reply.
-Fault = Literal["reset", "stall", "cut", 500, 503]
+Fault = Literal["reset", "stall", "cut", 500, 501, 503, 507]
 FAULTS: tuple[Fault, ...] = ("reset", 500, 503)
 
 _COMMIT_PATH = re.compile(r"/v1/.*(/namespaces/[^/]+/tables/[^/]+|/transactions/commit)$")

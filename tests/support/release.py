@@ -31,6 +31,11 @@ class Release:
         """The folders `data` and `backup`. They share most of their bytes, so together they pack smaller."""
         return FOLDER / self.name / "stored.tar.xz"
 
+    @property
+    def database(self) -> Path:
+        """A dump of the PostgreSQL database into which the release restored its backup."""
+        return FOLDER / self.name / "postgres.sql.xz"
+
     def recorded(self, what: str) -> Any:
         return json.loads((FOLDER / self.name / f"{what}.json").read_text())
 

@@ -83,6 +83,9 @@ impl Api {
     pub(crate) async fn answer(self, app: &App, request: Request) -> Response {
         let (request, body) = Watch::on(request);
         body.mark(match self {
+            _ if !app.serves && self != Self::Status => {
+                (StatusCode::SERVICE_UNAVAILABLE, "this node only runs jobs\n").into_response()
+            }
             Self::Iceberg => Box::pin(iceberg::handle(app, request)).await,
             Self::Lance => Box::pin(lance::handle(app, request)).await,
             Self::Admin => Box::pin(admin::handle(app, request)).await,

@@ -57,7 +57,7 @@ pub use namespaces::{LoadedNamespace, Namespaces, PropertyChanges};
 pub use objects::{Link, Sources};
 pub use operate::{NotReady, Operator, Rewrapped};
 pub use quotas::{Quota, Quotas};
-pub use reclaim::{Reclaimed, Reclaimer};
+pub use reclaim::{Reclaimed, Reclaimer, Schedule};
 pub use records::audit::{AuditNotes, AuditScope};
 pub use records::log;
 pub use records::{

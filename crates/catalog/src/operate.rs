@@ -109,6 +109,15 @@ impl Operator {
         Ok(self.objects.key_is_current().await?)
     }
 
+    /// Why this node must stop, if another has migrated the database past its release.
+    pub async fn newer_schema(&self) -> Option<store::Error> {
+        self.store
+            .check_schema()
+            .await
+            .err()
+            .filter(|error| matches!(error, store::Error::NewerSchema { .. }))
+    }
+
     /// Encrypts under the current master key whatever is still under a retired one.
     pub async fn rewrap_keys(&self) -> Result<Rewrapped> {
         Ok(Rewrapped {
@@ -123,7 +132,7 @@ async fn probe<T>(
     ask: impl Future<Output = Result<T, objects::Error>>,
 ) -> Result<(), NotReady> {
     let cause = match tokio::time::timeout(PROBE_TIME, ask).await {
-        Ok(Ok(_)) => return Ok(()),
+        Ok(Ok(_) | Err(objects::Error::Store(store::Error::Busy(_)))) => return Ok(()),
         Ok(Err(error)) => error.to_string(),
         Err(_) => format!("no answer within {PROBE_TIME:?}"),
     };

@@ -140,7 +140,7 @@ impl Quotas {
             let _turn = balance.counting.lock().await;
             let before = *balance.state.lock();
             if is_due(before) {
-                let limit = self.store.read(move |tx| limit(tx, bucket)).await?;
+                let limit = self.store.lookup(move |tx| limit(tx, bucket)).await?;
                 let count = move |tx: &mut Tx| usage::of_bucket(tx, bucket);
                 let counted =
                     if limit.is_some() { Box::pin(self.store.scan(count)).await?.stored } else { 0 };

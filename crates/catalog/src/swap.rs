@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use access::Permit;
-use objects::{Staged, index};
+use objects::Staged;
+use objects::index::{self, Creation};
 use records::log::{Change, ChangeLog, Receipt, Verb};
 use records::sweep_mark::{self, SweepMark};
 use records::{former_name, table};
@@ -143,8 +144,42 @@ impl Swap {
         self.new.kind.is_maintained() && self.new.state == State::Live && !is_bare && !self.changes_nothing()
     }
 
-    /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go.
+    /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go. All that an ordinary
+    /// commit writes is sent before any answer is waited for.
     pub(crate) fn apply(&self, tx: &mut Tx) -> Result<()> {
+        let (new, now) = (&self.new, self.new.modified_at);
+        let is_ordinary = |old: &&Table| {
+            !self.changes_nothing() && table::only_advances(old, new) && self.unswept_since.is_none()
+        };
+        let advanced = match self.old().filter(is_ordinary) {
+            Some(old) => Some(table::advance(tx, old, new)?),
+            None => self.write_record(tx).map(|()| None)?,
+        };
+        let mut create = |key, staged| index::send_create(tx, new.id, key, staged, now);
+        let files: Vec<_> =
+            self.files.iter().map(|(key, staged)| create(key, staged)).collect::<Result<_, _>>()?;
+        let document = match &self.pointer {
+            Pointer::Written(staged) => Some(create(self.document(), staged)?),
+            Pointer::Unchanged | Pointer::Found(_) => None,
+        };
+        let needs: Vec<_> =
+            self.needs.iter().map(|key| index::ask(tx, new.id, key)).collect::<Result<_, _>>()?;
+        if advanced.map(|advanced| advanced.count(tx)).transpose()? == Some(0) {
+            return Err(why_rejected(tx, &self.base)?);
+        }
+        for file in files {
+            file.wait(tx, || Error::stale(new))?;
+        }
+        for (key, found) in self.needs.iter().zip(needs) {
+            let missing =
+                || Error::Invalid(format!("The manifest list {}/{key} does not exist", new.location()));
+            found.one(tx)?.ok_or_else(missing)?;
+        }
+        self.point(tx, document)?;
+        self.tidy_up(tx)
+    }
+
+    fn write_record(&self, tx: &mut Tx) -> Result<()> {
         let (old, new) = (self.old(), &self.new);
         match old {
             None => table::insert(tx, new)?,
@@ -166,47 +201,46 @@ impl Swap {
         if let Some(dropped_at) = old.and_then(|old| old.dropped_at).filter(|_| new.is_listed()) {
             index::restore_since(tx, new.id, dropped_at)?;
         }
-        for (key, staged) in &self.files {
-            index::create(tx, new.id, key, staged, new.modified_at)?.ok_or_else(|| Error::stale(new))?;
-        }
-        for key in &self.needs {
-            if index::get(tx, new.id, key)?.is_none() {
-                return Err(Error::Invalid(format!(
-                    "The manifest list {}/{key} does not exist",
-                    new.location()
-                )));
-            }
-        }
-        self.point(tx)?;
-        if self.needs_upkeep() {
-            queue::mark_commit(tx, new.id, new.modified_at, self.presses || self.is_adopted())?;
-        }
-        for key in &self.superseded {
-            match self.superseded_until {
-                Some(at) => index::expire_at(tx, new.id, key, at)?,
-                None => index::retire(tx, new.id, key, new.modified_at)?,
-            }
-        }
         Ok(())
     }
 
-    fn point(&self, tx: &mut Tx) -> Result<()> {
-        let (id, key) = (self.new.id, self.new.document.as_deref().unwrap_or_default());
-        let held = match &self.pointer {
-            Pointer::Unchanged => true,
-            Pointer::Written(staged) => match index::create(tx, id, key, staged, self.new.modified_at) {
-                // The base of a patch can go, once a client has put the same bytes over each document that had it.
-                Err(objects::Error::Reclaimed(_)) => return Err(Error::stale(&self.new)),
-                created => created?.is_some(),
-            },
-            Pointer::Found(version) => {
-                index::keep(tx, id, key)?;
-                index::restore(tx, id, key)?.is_some_and(|object| object.version == *version)
+    fn document(&self) -> &str {
+        self.new.document.as_deref().unwrap_or_default()
+    }
+
+    /// Checks that the new record's document is in its place.
+    fn point(&self, tx: &mut Tx, written: Option<Creation>) -> Result<()> {
+        let (id, key) = (self.new.id, self.document());
+        if let Pointer::Found(version) = &self.pointer {
+            index::keep(tx, id, key)?;
+            let changed =
+                || Error::Conflict(format!("The metadata file {key} changed while it was being checked"));
+            index::restore(tx, id, key)?.filter(|object| object.version == *version).ok_or_else(changed)?;
+        }
+        // Another try picks another key. The base of a patch can go too, once a client has put the same bytes over each
+        // document that had it.
+        match written.map(|written| written.wait(tx, || objects::Error::Reclaimed(id))) {
+            Some(Err(objects::Error::Reclaimed(_))) => Err(Error::stale(&self.new)),
+            created => Ok(created.transpose().map(drop)?),
+        }
+    }
+
+    /// Tells upkeep of the change, and lets go of the documents that have left the log.
+    fn tidy_up(&self, tx: &mut Tx) -> Result<()> {
+        let Table { id, modified_at: now, .. } = self.new;
+        if self.needs_upkeep() {
+            queue::mark_commit(tx, id, now, self.presses || self.is_adopted())?;
+        }
+        if self.changes_rows || self.is_adopted() {
+            queue::note_scan(tx, id, None)?;
+        }
+        for key in &self.superseded {
+            match self.superseded_until {
+                Some(at) => index::expire_at(tx, id, key, at)?,
+                None => index::retire(tx, id, key, now)?,
             }
-        };
-        let changed =
-            || Error::Conflict(format!("The metadata file {key} changed while it was being checked"));
-        held.then_some(()).ok_or_else(changed)
+        }
+        Ok(())
     }
 }
 
@@ -234,7 +268,7 @@ impl TableWriter {
     pub(crate) async fn swap_all(&self, receipt: Receipt, swaps: Vec<Swap>) -> Result<Vec<Uuid>> {
         let ids: Vec<Uuid> = swaps.iter().map(|swap| swap.new.id).collect();
         if !receipt.is_kept() && swaps.len() == 1 && swaps.iter().all(Swap::changes_nothing) {
-            return Ok(ids);
+            return self.log.settle().await.map(|()| ids);
         }
         let adopted = swaps.iter().filter(|swap| swap.is_adopted()).count();
         let commits = swaps.iter().filter(|swap| !matches!(swap.pointer, Pointer::Unchanged));

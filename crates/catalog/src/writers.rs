@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use quick_cache::sync::Cache;
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -25,12 +24,9 @@ const AFTER_UPLOAD: Duration = Duration::from_secs(30);
 const STREAMING: Duration = Duration::from_secs(5);
 /// For how long after one delete or update the next is expected.
 const RHYTHM: Duration = Duration::from_secs(3);
-const MAX_SCANNED_TABLES: usize = 10_000;
 
 pub(crate) struct Writers {
     clock: Clock,
-    /// When an engine last began a delete or an update of a table, until it commits one.
-    scans: Cache<Uuid, i64>,
     /// The tables that a job has leased, and how many there are, which spares the others the lock.
     watched: Mutex<HashMap<Uuid, Arc<Watched>>>,
     count: AtomicUsize,
@@ -61,12 +57,7 @@ enum Loads {
 
 impl Writers {
     pub(crate) fn new(clock: Clock) -> Arc<Self> {
-        Arc::new(Self {
-            clock,
-            scans: Cache::new(MAX_SCANNED_TABLES),
-            watched: Mutex::default(),
-            count: 0.into(),
-        })
+        Arc::new(Self { clock, watched: Mutex::default(), count: 0.into() })
     }
 
     fn watched(&self, table: Uuid) -> Option<Arc<Watched>> {
@@ -80,10 +71,6 @@ impl Writers {
         Watch { writers: self.clone(), table, watched }
     }
 
-    pub(crate) fn note_row_scan(&self, table: Uuid) {
-        self.scans.insert(table, self.clock.now());
-    }
-
     pub(crate) fn note_upload(&self, table: Uuid) {
         if let Some(watched) = self.watched(table) {
             watched.times.lock().uploaded = Some(self.clock.now());
@@ -92,9 +79,6 @@ impl Writers {
 
     /// Is called before the writer gets its answer.
     pub(crate) fn note_commit(&self, table: Uuid, changes_rows: bool) {
-        if changes_rows {
-            self.scans.remove(&table);
-        }
         let (Some(watched), now) = (self.watched(table), Some(self.clock.now())) else { return };
         let mut times = watched.times.lock();
         *times = Times {
@@ -131,14 +115,14 @@ pub(crate) struct Watch {
 pub struct Pause(Arc<Watched>);
 
 impl Watch {
-    /// Whether a delete or an update is in progress, or is likely to be. `changed_rows` is when the job knows that one
-    /// was committed.
-    pub(crate) fn expects_commit(&self, changed_rows: Option<i64>) -> bool {
+    /// Whether a delete or an update is in progress, or is likely to be. `scanned` is when an engine began one, and
+    /// `changed_rows` when the job knows that one was committed.
+    pub(crate) fn expects_commit(&self, scanned: Option<i64>, changed_rows: Option<i64>) -> bool {
         let (clock, times) = (&self.writers.clock, *self.watched.times.lock());
         let within = |time: Option<i64>, age| {
             time.is_some_and(|time| (clock.before(age)..=clock.after(age)).contains(&time))
         };
-        within(self.writers.scans.get(&self.table), AFTER_SCAN)
+        within(scanned, AFTER_SCAN)
             || (within(times.uploaded, AFTER_UPLOAD) && !within(times.committed, STREAMING))
             || within(times.changed_rows.max(changed_rows), RHYTHM)
     }

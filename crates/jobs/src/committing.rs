@@ -74,9 +74,14 @@ impl Task {
 
     /// Waits until no writer is visibly at work, or one has just committed, or the `deadline` has come.
     fn wait_for_gap(&self, deadline: Instant) -> Result<Option<Pause>> {
+        let mut known = None;
         while Instant::now() < deadline {
             let metadata = self.head()?.metadata;
-            if !self.lease.expects_commit(urgency::last_row_change(&metadata)) {
+            let changed_rows = urgency::last_row_change(&metadata);
+            let has_just_committed = *known.get_or_insert(changed_rows) != changed_rows;
+            if (has_just_committed && self.lease.has_other_nodes())
+                || !self.call(|lease| async move { lease.expects_commit(changed_rows).await })?
+            {
                 break;
             }
             if let Some(pause) = self.call(|lease| async move { Ok(lease.pause_after_commit(POLL).await) })? {

@@ -65,10 +65,15 @@ impl Worker {
             self.serve(Source::Requested),
             self.serve(Source::Urgent),
             self.serve(Source::Background),
-            self.parking.watch(),
-            self.serve_flushes(),
+            self.catalog.backlog.watch(),
             self.catalog.mirrors.watch(),
+            self.clone().assist(),
         );
+    }
+
+    /// Does only what this node's requests wait for, for as long as it is polled.
+    pub async fn assist(self) {
+        tokio::join!(self.serve_flushes(), self.parking.watch());
     }
 
     /// Records that the server is stopping in good order, so that no job in work is taken to have killed it.

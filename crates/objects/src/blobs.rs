@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use store::{Tx, params};
+use store::{Sent, Tx, params};
 use uuid::Uuid;
 
 use crate::content::Content;
@@ -55,27 +55,40 @@ pub(crate) fn locate(tx: &mut Tx, id: Uuid) -> Result<Located, Error> {
     Ok(found?.ok_or(blob::Error::Missing(id))?)
 }
 
-/// Adds a reference to each blob of `staged`, for a new row on a shelf of `table`. Fails if reclaim has claimed one.
-pub(crate) fn name(tx: &mut Tx, (table, shelf): (Uuid, Shelf), staged: &Staged) -> Result<(), Error> {
+/// References that have been sent, and are yet to be checked.
+#[must_use]
+pub(crate) struct Naming(Vec<(Uuid, Sent)>);
+
+impl Naming {
+    /// Fails if reclaim has claimed one of the blobs.
+    pub(crate) fn check(self, tx: &mut Tx) -> Result<(), Error> {
+        self.0
+            .into_iter()
+            .try_for_each(|(id, sent)| if sent.count(tx)? == 0 { Err(Error::Reclaimed(id)) } else { Ok(()) })
+    }
+}
+
+/// Adds a reference to each blob of `staged`, for a new row on a shelf of `table`.
+pub(crate) fn name(tx: &mut Tx, (table, shelf): (Uuid, Shelf), staged: &Staged) -> Result<Naming, Error> {
     usage::moved(tx, table, &staged.content, None, Some(shelf));
-    let mut inserted = None;
+    let mut counted = Vec::new();
     if let Some(new) = &staged.new_blob {
-        let sql = "INSERT INTO blobs (id, refs, wrapped_key) VALUES (?1, 1, ?2) ON CONFLICT DO NOTHING";
-        if tx.execute(sql, params![new.id, new.wrapped_key])? == 1 {
-            if let Place::Inline(stored) = &new.place {
-                tx.execute("INSERT INTO bodies (blob, bytes) VALUES (?1, ?2)", params![new.id, stored])?;
-            }
-            inserted = Some(new.id);
+        let sql = "INSERT INTO blobs (id, refs, wrapped_key) VALUES (?1, 1, ?2) \
+                   ON CONFLICT (id) DO UPDATE SET refs = blobs.refs + 1 WHERE blobs.refs >= 0";
+        counted.push((new.id, tx.send(sql, params![new.id, new.wrapped_key])?));
+        if let Place::Inline(stored) = &new.place {
+            tx.send(
+                "INSERT INTO bodies (blob, bytes) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+                params![new.id, stored],
+            )?;
         }
     }
-    for extent in staged.content.extents.iter().filter(|extent| Some(extent.blob) != inserted) {
-        if tx.execute("UPDATE blobs SET refs = refs + 1 WHERE id = ?1 AND refs >= 0", params![extent.blob])?
-            == 0
-        {
-            return Err(Error::Reclaimed(extent.blob));
-        }
+    let new = staged.new_blob.as_ref().map(|new| new.id);
+    for extent in staged.content.extents.iter().filter(|extent| Some(extent.blob) != new) {
+        let sql = "UPDATE blobs SET refs = refs + 1 WHERE id = ?1 AND refs >= 0";
+        counted.push((extent.blob, tx.send(sql, params![extent.blob])?));
     }
-    Ok(())
+    Ok(Naming(counted))
 }
 
 /// Drops a reference to each blob of `content`.
@@ -83,7 +96,7 @@ pub(crate) fn release(tx: &mut Tx, content: &Content, now: i64) -> Result<(), st
     for extent in &content.extents {
         let sql =
             "UPDATE blobs SET refs = refs - 1, released_at = ?2, length = ?3 WHERE id = ?1 AND refs > 0";
-        tx.execute(sql, params![extent.blob, now, extent.len])?;
+        tx.send(sql, params![extent.blob, now, extent.len])?;
     }
     Ok(())
 }

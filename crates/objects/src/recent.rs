@@ -10,9 +10,10 @@ use store::Tx;
 use uuid::Uuid;
 
 use crate::content::Form;
+use crate::index::Existing;
 use crate::read::Known;
 use crate::stage::INLINE_BODY;
-use crate::{Error, Object, Objects, Readable, blobs};
+use crate::{Error, Objects, Readable, blobs};
 
 const CAPACITY_BYTES: u64 = 8 << 20;
 const TYPICAL_BYTES: u64 = 8 << 10;
@@ -41,16 +42,17 @@ impl Recent {
 }
 
 impl Objects {
-    /// Readies an object for a client, in the transaction that found it. A small one may come from memory, so this is
+    /// Readies the current object for a client, in the transaction that found it. A small one may come from memory, so this is
     /// not for checking what is stored.
-    pub fn offer(&self, tx: &mut Tx, object: &Object) -> Result<Readable, Error> {
+    pub fn offer(&self, tx: &mut Tx, existing: &Existing) -> Result<Option<Readable>, Error> {
+        let (Some(object), located) = (&existing.current, existing.located.clone()) else { return Ok(None) };
         let known = match (object.content.form, object.content.extents.as_slice()) {
             (Form::Plain, [only]) if only.len <= INLINE_BODY as u64 => match self.recent.0.get(&only.blob) {
                 Some(plain) => Known::Plain(plain),
-                None => Known::ToKeep(blobs::locate(tx, only.blob)?),
+                None => Known::ToKeep(located.map_or_else(|| blobs::locate(tx, only.blob), Ok)?),
             },
-            _ => Known::Nothing,
+            _ => located.map_or(Known::Nothing, Known::Place),
         };
-        Ok(Readable { known, ..object.into() })
+        Ok(Some(Readable { known, ..object.into() }))
     }
 }

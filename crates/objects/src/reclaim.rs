@@ -36,13 +36,17 @@ pub struct Freed {
 }
 
 impl Objects {
-    /// Frees every blob that has had no name for `grace`, in bounded memory.
+    /// Frees every blob that has had no name for `grace`, in bounded memory. It lists the whole storage.
     pub async fn reclaim_blobs(&self, now: i64, grace: Duration) -> Result<Freed, Error> {
-        let cutoff = now.saturating_sub(i64::try_from(grace.as_millis()).unwrap_or(i64::MAX));
-        let released = self.free_released(cutoff, now).await?;
-        let (stray, undeletable) = self.free_stray(cutoff, now).await?;
+        let Freed { released, .. } = self.reclaim_released(now, grace).await?;
+        let (stray, undeletable) = self.free_stray(cutoff(now, grace), now).await?;
         while self.store.write(move |tx| forget_claims(tx, now)).await? > 0 {}
         Ok(Freed { released, stray, undeletable })
+    }
+
+    /// Frees only those of them that the store knows of. One that cannot be deleted becomes a stray.
+    pub async fn reclaim_released(&self, now: i64, grace: Duration) -> Result<Freed, Error> {
+        self.free_released(cutoff(now, grace), now).await
     }
 
     /// Frees the blobs that were released as [`UNREAD`].
@@ -51,8 +55,8 @@ impl Objects {
     }
 
     /// It rests as long as it has worked, so that uploads and commits find the writer free.
-    async fn free_released(&self, cutoff: i64, now: i64) -> Result<u64, Error> {
-        let mut freed = 0;
+    async fn free_released(&self, cutoff: i64, now: i64) -> Result<Freed, Error> {
+        let mut freed = Freed::default();
         loop {
             let began = Instant::now();
             let (count, in_storage) = self.store.write(move |tx| claim_released(tx, cutoff, now)).await?;
@@ -60,8 +64,9 @@ impl Objects {
                 return Ok(freed);
             }
             let rest = began.elapsed();
-            // One that cannot be deleted is met again among the strays, and counted there.
-            freed += count - self.delete_claimed(in_storage).await?;
+            let failed = self.delete_claimed(in_storage).await?;
+            (freed.released, freed.undeletable) =
+                (freed.released + count - failed, freed.undeletable + failed);
             if count == RELEASED_BATCH {
                 tokio::time::sleep(rest).await;
             }
@@ -79,7 +84,7 @@ impl Objects {
                     .await?;
             let is_done = ids.is_empty();
             ids.retain(|id| created_at(*id).is_some_and(|at| at <= cutoff) && !self.pins.holds(*id));
-            strays.extend(self.store.scan(move |tx| keep_if(&ids, |id| is_stray(tx, id))).await?);
+            strays.extend(self.store.scan(move |tx| strays_among(tx, &ids)).await?);
             if !strays.is_empty() && (is_done || strays.len() >= STRAYS) {
                 for batch in
                     self.unnamed(std::mem::take(&mut strays)).await?.chunks(BATCH).map(<[Uuid]>::to_vec)
@@ -101,7 +106,7 @@ impl Objects {
         let asked = strays.clone();
         let named = move |tx: &mut Tx| {
             let held: Vec<Uuid> = backup::holders(tx, &asked)?.iter().map(|holder| holder.blob).collect();
-            keep_if(&held, |id| is_stray(tx, id))
+            strays_among(tx, &held)
         };
         for id in self.store.scan(named).await? {
             if strays.remove(&id) {
@@ -128,6 +133,10 @@ impl Objects {
     }
 }
 
+fn cutoff(now: i64, grace: Duration) -> i64 {
+    now.saturating_sub(i64::try_from(grace.as_millis()).unwrap_or(i64::MAX))
+}
+
 /// Claims a batch, and deletes the inline blobs among it. Returns its size, and the other blobs.
 /// SQLite uses a partial index only if the query repeats its condition, here `refs <= 0`. The newest go first, since
 /// they are nearest the end of its file, and their pages need not be filled from there.
@@ -150,8 +159,10 @@ fn claim_released(tx: &mut Tx, cutoff: i64, now: i64) -> Result<(u64, Vec<Uuid>)
     Ok((claimed.len() as u64, in_storage))
 }
 
-fn is_stray(tx: &mut Tx, id: Uuid) -> Result<bool, store::Error> {
-    Ok(!tx.exists("SELECT 1 FROM blobs WHERE id = ?1 AND refs >= 0", params![id])?)
+fn strays_among(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Uuid>, store::Error> {
+    let ask = |id| tx.ask("SELECT 1 FROM blobs WHERE id = ?1 AND refs >= 0", params![id], |_| Ok(()));
+    let mut rows = ids.iter().map(ask).collect::<Result<Vec<_>, _>>()?.into_iter();
+    keep_if(ids, |_| rows.next().map_or(Ok(false), |row| Ok(row.one(tx)?.is_none())))
 }
 
 /// The insert races the one that names the blob, and the key lets only one of them win.

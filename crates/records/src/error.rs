@@ -165,13 +165,11 @@ impl From<store::Error> for Error {
             Store::ReadOnly(why) => Self::Denied(why.into()),
             Store::Unknown(cause) => Self::Unknown(cause),
             Store::Busy(_) => Self::Overloaded(error.to_string()),
-            Store::Unavailable(_) => Self::Unavailable(error.to_string()),
+            Store::Unavailable(_) | Store::NewerSchema { .. } => Self::Unavailable(error.to_string()),
             Store::Duplicate(_) | Store::Reference(_) => {
                 Self::Conflict("Another request changed the same thing at the same moment".into())
             }
-            Store::NewerSchema { .. } | Store::Dump(_) | Store::Unexpected(_) => {
-                Self::Internal(error.to_string())
-            }
+            Store::Dump(_) | Store::Unexpected(_) => Self::Internal(error.to_string()),
         }
     }
 }

@@ -49,17 +49,14 @@ pub fn children(
     paging: &Paging,
 ) -> Result<Page<NamespaceRecord>> {
     let path = parent.path();
-    let (span, rows);
-    if parent.0.is_empty() {
-        span = paging.span("")?;
-        let sql = select!("parent IS NULL AND path >= ?2 AND path < ?3 ORDER BY path LIMIT ?4");
-        rows = tx.all(sql, params![bucket, span.from, span.to, span.rows], read)?;
+    let span = if parent.0.is_empty() {
+        paging.span("")?
     } else {
         get(tx, bucket, parent)?;
-        span = paging.span(&format!("{path}\u{1f}"))?;
-        let sql = select!("parent = ?5 AND path >= ?2 AND path < ?3 ORDER BY path LIMIT ?4");
-        rows = tx.all(sql, params![bucket, span.from, span.to, span.rows, path.as_bytes()], read)?;
-    }
+        paging.span(&format!("{path}\u{1f}"))?
+    };
+    let sql = select!("COALESCE(length(parent), 0) = ?5 AND path >= ?2 AND path < ?3 ORDER BY path LIMIT ?4");
+    let rows = tx.all(sql, params![bucket, span.from, span.to, span.rows, path.len()], read)?;
     Ok(span.page(rows, |record| record.namespace.path().into_bytes()))
 }
 

@@ -1,7 +1,7 @@
 //! Tables of every format, and views.
 
 use crate::stored_enum;
-use store::{Row, Tx, params};
+use store::{Asked, Row, Sent, Tx, params};
 use uuid::Uuid;
 
 use crate::{Bucket, Error, Namespace, Page, Paging, Result, TableName};
@@ -189,13 +189,15 @@ impl Table {
     }
 }
 
-/// A query of whole records, for [`read`]. The argument is what follows `WHERE`.
+/// A query of whole records, for [`read`]. The first argument is what follows `WHERE`, and another adds a column.
 macro_rules! select {
-    ($rest:expr) => {
+    ($rest:expr $(, $more:expr)?) => {
         concat!(
             "SELECT id, kind, state, bucket, account, region, bucket_name, namespace, name, token, document, \
              document_size, uuid, owner, created_at, created_by, modified_at, modified_by, dropped_at, \
-             lapses_at, resent_at, mirror_of FROM tables WHERE ",
+             lapses_at, resent_at, mirror_of",
+            $(", ", $more,)?
+            " FROM tables WHERE ",
             $rest
         )
     };
@@ -227,7 +229,12 @@ pub fn read(row: &mut Row) -> Result<Table, store::Error> {
 
 /// The table in whatever state, unless it is purged.
 pub fn by_id(tx: &mut Tx, id: Uuid) -> Result<Option<Table>> {
-    Ok(tx.one(select!("id = ?1 AND state <> 'purged'"), params![id], read)?)
+    Ok(ask_by_id(tx, id)?.one(tx)?)
+}
+
+/// The same, without waiting.
+pub fn ask_by_id(tx: &mut Tx, id: Uuid) -> Result<Asked<Table>> {
+    Ok(tx.ask(select!("id = ?1 AND state <> 'purged'"), params![id], read)?)
 }
 
 /// The table with the least id from `id` on, in whatever state but purged.
@@ -245,6 +252,28 @@ pub fn lock_token(tx: &mut Tx, id: Uuid) -> Result<Option<Uuid>> {
     Ok(tx.value("SELECT token FROM tables WHERE id = ?1 AND state <> 'purged' FOR SHARE", params![id])?)
 }
 
+/// Whether a table that is [held](hold) was there.
+#[must_use]
+pub struct Held(Asked<()>);
+
+impl Held {
+    pub fn exists(self, tx: &mut Tx) -> Result<bool> {
+        Ok(self.0.one(tx)?.is_some())
+    }
+}
+
+/// For a write of new files: if the table is not purged, reclaim leaves its files until the transaction has ended.
+/// Commits go on meanwhile.
+pub fn hold(tx: &mut Tx, id: Uuid) -> Result<Held> {
+    tx.share(id)?;
+    Ok(Held(tx.ask("SELECT 1 FROM tables WHERE id = ?1 AND state <> 'purged'", params![id], |_| Ok(()))?))
+}
+
+/// Like [`hold`], and fails if the table is gone.
+pub fn keep(tx: &mut Tx, id: Uuid) -> Result<()> {
+    hold(tx, id)?.exists(tx)?.then_some(()).ok_or_else(|| Error::NoTable(id.to_string()))
+}
+
 /// Keeps other writers of a table that has its name waiting until the transaction ends.
 pub fn lock_listed(tx: &mut Tx, table: &Table) -> Result<()> {
     let sql = "SELECT 1 FROM tables WHERE id = ?1 AND listed_in IS NOT NULL FOR UPDATE";
@@ -257,16 +286,24 @@ pub fn by_name(tx: &mut Tx, bucket: Uuid, namespace: &Namespace, name: &str) -> 
     Ok(tx.one(sql, params![bucket, namespace.path().as_bytes(), name.as_bytes()], read)?)
 }
 
-/// The same for a bucket that is not looked up yet, in one statement.
-pub fn by_full_name(tx: &mut Tx, account: &str, region: &str, name: &TableName) -> Result<Option<Table>> {
+/// The same for a bucket that is not looked up yet, in one statement. With it comes the number of the last batch of
+/// rows that waits for it.
+pub fn by_full_name(
+    tx: &mut Tx,
+    account: &str,
+    region: &str,
+    name: &TableName,
+) -> Result<Option<(Table, Option<i64>)>> {
     if !super::bucket::is_comparable(account, region) {
         return Ok(None);
     }
     let sql = select!(
         "bucket = (SELECT b.id FROM buckets b WHERE b.account = ?1 AND b.region = ?2 AND b.name = ?3) \
-         AND listed_in = ?4 AND name = ?5"
+         AND listed_in = ?4 AND name = ?5",
+        "(SELECT accepted FROM channels WHERE table_id = tables.id AND accepted > committed)"
     );
     let (bucket, path) = (name.bucket.name.as_bytes(), name.namespace.path());
+    let read = |row: &mut Row| Ok((read(row)?, row.take()?));
     Ok(tx.one(sql, params![account, region, bucket, path.as_bytes(), name.name.as_bytes()], read)?)
 }
 
@@ -376,30 +413,49 @@ pub fn insert(tx: &mut Tx, table: &Table) -> Result<()> {
     inserted.map(drop).map_err(|error| explain(error, table))
 }
 
-/// Stores `new` if the stored record still has the token of `old`, and says whether it did.
-pub fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
+/// Stores the token and the document of `new`, if the stored record still has the token of `old`. That is all that a
+/// commit changes, and it is quicker for not naming the indexed columns.
+pub fn advance(tx: &mut Tx, old: &Table, new: &Table) -> Result<Sent> {
     let sql = "UPDATE tables SET token = ?3, document = ?4, document_size = ?5, uuid = ?6, modified_at = ?7, \
                modified_by = ?8 WHERE id = ?1 AND token = ?2";
     let Table { token, document_size, uuid, modified_at, modified_by, .. } = new;
     let document = new.document.as_ref().map(String::as_bytes);
     let values = params![old.id, old.token, token, document, document_size, uuid, modified_at, modified_by];
-    if tx.execute(sql, values)? == 0 {
+    Ok(tx.send(sql, values)?)
+}
+
+/// Whether [`advance`] stores all that differs.
+pub fn only_advances(old: &Table, new: &Table) -> bool {
+    (old.state, &old.namespace, &old.name, old.lapses_at, &old.mirror_of)
+        == (new.state, &new.namespace, &new.name, new.lapses_at, &new.mirror_of)
+}
+
+/// Stores `new` if the stored record still has the token of `old`, and says whether it did.
+pub fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
+    if advance(tx, old, new)?.count(tx)? == 0 {
         return Ok(false);
     }
-    // A commit changes none of the indexed columns, and is quicker for not naming them.
-    if (old.state, &old.namespace, &old.name, old.lapses_at)
-        != (new.state, &new.namespace, &new.name, new.lapses_at)
-    {
+    if !only_advances(old, new) {
         let sql = "UPDATE tables SET state = ?2, namespace = ?3, name = ?4, listed_in = ?5, holds_bucket = ?6, \
-                   dropped_at = ?7, lapses_at = ?8 WHERE id = ?1";
+                   dropped_at = ?7, lapses_at = ?8, mirror_of = ?9 WHERE id = ?1";
         let (Table { id, state, name, dropped_at, lapses_at, .. }, namespace) = (new, new.namespace.path());
         let (listed_in, holds_bucket) = (new.listed_in(), new.holds_bucket());
         let (namespace, name) = (namespace.as_bytes(), name.as_bytes());
-        tx.execute(sql, params![id, state, namespace, name, listed_in, holds_bucket, dropped_at, lapses_at])
-            .map_err(|error| explain(error, new))?;
-    }
-    if old.mirror_of != new.mirror_of {
-        tx.execute("UPDATE tables SET mirror_of = ?2 WHERE id = ?1", params![new.id, new.mirror_of])?;
+        tx.execute(
+            sql,
+            params![
+                id,
+                state,
+                namespace,
+                name,
+                listed_in,
+                holds_bucket,
+                dropped_at,
+                lapses_at,
+                new.mirror_of
+            ],
+        )
+        .map_err(|error| explain(error, new))?;
     }
     Ok(true)
 }

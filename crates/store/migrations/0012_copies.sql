@@ -37,3 +37,12 @@ ALTER TABLE trash ADD COLUMN deleted_at BIGINT;
 
 -- The length of the plaintext, noted when a name of the blob goes.
 ALTER TABLE blobs ADD COLUMN length BIGINT;
+
+-- An entry of the earlier index held a path twice, which can be more than PostgreSQL allows. The namespaces inside one
+-- are those that start with its path and have a parent of that length.
+DROP INDEX IF EXISTS namespaces_by_parent;
+CREATE INDEX namespaces_by_level ON namespaces (bucket, COALESCE(length(parent), 0), path);
+CREATE INDEX namespaces_inside ON namespaces (bucket, parent);
+
+-- When an engine last began a delete or an update, as far as another node than the worker's has seen it.
+ALTER TABLE upkeep ADD COLUMN scanned_at BIGINT;

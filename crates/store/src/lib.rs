@@ -12,6 +12,8 @@
 //!   invariant is a constraint, a conditional write, or is checked under a row lock. A query may end
 //!   in ` FOR UPDATE` or ` FOR SHARE`, which SQLite does not need and does not see.
 //! - A failed statement fails its transaction. Use `ON CONFLICT` where a collision is expected.
+//! - On PostgreSQL each answer that is waited for costs a round trip. [`Tx::send`] and [`Tx::ask`] do not wait, so
+//!   that several statements share one.
 
 mod driver;
 pub mod dump;
@@ -25,10 +27,11 @@ pub mod testing;
 mod tx;
 mod value;
 
-pub use driver::{Connection, Driver, Lane, Verdict, Work, Written};
+pub use driver::{Answer, Connection, Driver, Lane, Verdict, Work, Written};
 pub use error::Error;
 pub use migrate::SCHEMA_VERSION;
+pub use postgres::{DEFAULT_CONNECTIONS, MIN_CONNECTIONS, Url as PostgresUrl};
 pub use sqlite::{Capture, Change, Cut, Mark, Replica, Snapshot, check_log};
 pub use store::{Address, Outcome, Store};
-pub use tx::Tx;
+pub use tx::{Asked, Sent, Tx};
 pub use value::{Cell, Column, Param, Row, Value};

@@ -2,7 +2,7 @@
 
 use crate::{Error, Tx, params};
 
-/// In order; version N is the Nth. `/*sqlite X*/` reads as `X` on SQLite only.
+/// In order; version N is the Nth. `/*sqlite X*/` reads as `X` on SQLite only, and `/*postgres X*/` on PostgreSQL.
 const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_catalog.sql"),
     include_str!("../migrations/0002_objects.sql"),
@@ -28,6 +28,10 @@ pub(crate) fn run(tx: &mut Tx) -> Result<(), Error> {
 
 pub(crate) fn up_to(tx: &mut Tx, target: i64) -> Result<(), Error> {
     let found = known(applied(tx)?)?;
+    if found < target {
+        // Waits for the writes of running nodes. Their next ones see the new version, and are refused.
+        tx.migrate("/*postgres LOCK TABLE schema_versions*/")?;
+    }
     for (version, script) in (1..=target).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         tx.migrate(script)?;
         tx.execute("INSERT INTO schema_versions (version) VALUES (?1)", params![version])?;
@@ -43,6 +47,15 @@ pub(crate) fn applied(tx: &mut Tx) -> Result<i64, Error> {
 
 pub(crate) fn version(tx: &mut Tx) -> Result<i64, Error> {
     Ok(tx.value("SELECT COALESCE(MAX(version), 0) FROM schema_versions", &[])?.unwrap_or(0))
+}
+
+/// A script as one kind of database is to run it.
+pub(crate) fn dialect(script: &str, kind: &str) -> String {
+    let mark = format!("/*{kind}");
+    let mut parts = script.split(&mark);
+    let mut revealed = parts.next().unwrap_or_default().to_owned();
+    revealed.extend(parts.map(|part| part.replacen("*/", "", 1)));
+    revealed
 }
 
 pub(crate) fn known(found: i64) -> Result<i64, Error> {

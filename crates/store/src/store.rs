@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
-use crate::{Capture, Driver, Error, Lane, Row, Tx, Verdict, Work, Written, migrate};
+use crate::{Capture, DEFAULT_CONNECTIONS, Driver, Error, Lane, Row, Tx, Verdict, Work, Written, migrate};
 
 /// The rows over which a shared database spreads each counter.
 const COUNTER_SLOTS: i64 = 16;
@@ -28,8 +28,8 @@ pub enum Outcome<T, E> {
 pub enum Address<'a> {
     /// A file, which is created if need be.
     Sqlite(&'a Path),
-    /// A `postgres://` URL.
-    Postgres(&'a str),
+    /// A `postgres://` URL, and the most connections to open.
+    Postgres(&'a str, u16),
 }
 
 /// A handle to the database; clones share it.
@@ -48,7 +48,7 @@ impl Store {
 
     /// Connects to a `postgres://` URL, and migrates its database.
     pub async fn postgres(url: &str) -> Result<Self, Error> {
-        Self::connect(Address::Postgres(url))?.migrated().await
+        Self::connect(Address::Postgres(url, DEFAULT_CONNECTIONS))?.migrated().await
     }
 
     /// A database as it is, which may be without a schema.
@@ -58,19 +58,38 @@ impl Store {
                 let sqlite = Arc::new(Sqlite::open(path)?);
                 Self { driver: sqlite.clone(), sqlite: Some(sqlite) }
             }
-            Address::Postgres(url) => Self { driver: Arc::new(Postgres::connect(url)?), sqlite: None },
+            Address::Postgres(url, connections) => {
+                Self { driver: Arc::new(Postgres::connect(url, connections)?), sqlite: None }
+            }
         })
     }
 
     /// Brings the schema up to this release's. Of nodes that start together, one does it.
     pub async fn migrated(self) -> Result<Self, Error> {
         self.write(migrate::run).await?;
+        self.driver.watch_schema();
         Ok(self)
+    }
+
+    /// Fails with [`Error::NewerSchema`] if another node has migrated the database past this release.
+    pub async fn check_schema(&self) -> Result<(), Error> {
+        migrate::known(self.lookup(migrate::version).await?).map(drop)
     }
 
     /// The same database, seen through a wrapper around its driver.
     pub fn wrap(&self, wrap: impl FnOnce(Arc<dyn Driver>) -> Arc<dyn Driver>) -> Self {
         Self { driver: wrap(self.driver.clone()), sqlite: self.sqlite.clone() }
+    }
+
+    /// Like [`Store::read`], for a body that [asks](Tx::ask) all that it usually needs before it waits. Each statement
+    /// may see later writes than the one before it.
+    pub async fn lookup<T, E, F>(&self, body: F) -> Result<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        self.read_in(Lane::Lookup, body).await
     }
 
     /// Reads a few rows by key, from one snapshot. On SQLite this runs on the caller's thread.
@@ -80,9 +99,7 @@ impl Store {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
-        let (work, result) = erase(body, 0);
-        self.driver.read(Lane::Fast, work).await?;
-        result.take()
+        self.read_in(Lane::Fast, body).await
     }
 
     /// Reads many rows, from one snapshot, on a thread that may block.
@@ -92,9 +109,7 @@ impl Store {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
-        let (work, result) = erase(body, 0);
-        self.driver.read(Lane::Bulk, work).await?;
-        result.take()
+        self.read_in(Lane::Bulk, body).await
     }
 
     /// Writes and syncs; an `Err` from `body` undoes its writes. An unanswered COMMIT gives
@@ -122,9 +137,28 @@ impl Store {
         self.run(Lane::Fast, body).await
     }
 
+    /// Waits until all that has been read is as durable as a write. PostgreSQL shows a commit whose wait for a standby
+    /// was cut short, so call this before telling a client, from a read, that its change has applied.
+    pub async fn settle(&self) -> Result<(), Error> {
+        if !self.is_shared() {
+            return Ok(());
+        }
+        match self.commit(|_| Ok(())).await {
+            Outcome::Committed(()) => Ok(()),
+            Outcome::Rejected(cause) | Outcome::Unknown((), cause) => {
+                Err(Error::Unavailable(cause.to_string()))
+            }
+        }
+    }
+
     /// Gives the space of deleted records back to the file system.
     pub async fn compact(&self) -> Result<(), Error> {
         self.driver.compact().await
+    }
+
+    /// For a process that is about to end: waits for the transactions that have begun, and begins no other.
+    pub async fn close(&self) {
+        self.driver.close().await;
     }
 
     /// Whether other nodes may be using the database too.
@@ -173,6 +207,17 @@ impl Store {
             Err(Error::Unavailable(cause)) => Ok(vec![cause]),
             Err(error) => Err(error),
         }
+    }
+
+    async fn read_in<T, E, F>(&self, lane: Lane, body: F) -> Result<T, E>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (work, result) = erase(body, 0);
+        self.driver.read(lane, work).await?;
+        result.take()
     }
 
     async fn run<T, E, F>(&self, lane: Lane, body: F) -> Outcome<T, E>

@@ -2,13 +2,52 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use crate::{Column, Connection, Error, Row, Value, params};
+use crate::{Answer, Column, Connection, Error, Row, Value, params};
 
 /// An open transaction.
 pub struct Tx<'a> {
     connection: &'a mut dyn Connection,
     failure: Option<Error>,
     additions: BTreeMap<(Uuid, &'static str), [i64; 2]>,
+}
+
+/// A statement whose count of rows may be waited for. If it is not, a failure still fails the transaction.
+pub struct Sent(Pending);
+
+/// A query whose rows are still to be waited for.
+#[must_use]
+pub struct Asked<T>(Pending, fn(&mut Row) -> Result<T, Error>);
+
+enum Pending {
+    Ticket(usize),
+    Answered(Answer),
+}
+
+impl Pending {
+    fn wait(self, tx: &mut Tx) -> Result<Answer, Error> {
+        match self {
+            Self::Ticket(ticket) => tx.run(|connection| connection.receive(ticket)),
+            Self::Answered(answer) => Ok(answer),
+        }
+    }
+}
+
+impl Sent {
+    /// The rows that it changed.
+    pub fn count(self, tx: &mut Tx) -> Result<u64, Error> {
+        Ok(self.0.wait(tx)?.changed)
+    }
+}
+
+impl<T> Asked<T> {
+    pub fn all(self, tx: &mut Tx) -> Result<Vec<T>, Error> {
+        self.0.wait(tx)?.rows.iter_mut().map(self.1).collect()
+    }
+
+    /// The row of a query that gives at most one.
+    pub fn one(self, tx: &mut Tx) -> Result<Option<T>, Error> {
+        self.0.wait(tx)?.rows.first_mut().map(self.1).transpose()
+    }
 }
 
 impl<'a> Tx<'a> {
@@ -19,6 +58,52 @@ impl<'a> Tx<'a> {
     /// Runs a statement and counts the rows that it changed.
     pub fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64, Error> {
         self.run(|connection| connection.execute(sql, params))
+    }
+
+    /// Like [`Tx::execute`], without waiting. Later statements still run after it.
+    pub fn send(&mut self, sql: &str, params: &[Value]) -> Result<Sent, Error> {
+        Ok(Sent(match self.run(|connection| connection.send(sql, params))? {
+            Some(ticket) => Pending::Ticket(ticket),
+            None => Pending::Answered(Answer { changed: self.execute(sql, params)?, rows: Vec::new() }),
+        }))
+    }
+
+    /// Like [`Tx::all`], without waiting.
+    pub fn ask<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value],
+        read: fn(&mut Row) -> Result<T, Error>,
+    ) -> Result<Asked<T>, Error> {
+        let pending = self.run(|connection| match connection.send(sql, params)? {
+            Some(ticket) => Ok(Pending::Ticket(ticket)),
+            None => Ok(Pending::Answered(Answer { rows: connection.query(sql, params)?, changed: 0 })),
+        });
+        Ok(Asked(pending?, read))
+    }
+
+    /// Whether each answer that is waited for costs a round trip.
+    pub fn is_remote(&self) -> bool {
+        self.connection.is_remote()
+    }
+
+    /// Takes a lock on `id` until the transaction ends, which any number may share. Unlike the lock of a row, it writes
+    /// nothing, and no update waits for it.
+    pub fn share(&mut self, id: Uuid) -> Result<(), Error> {
+        self.advise("SELECT pg_advisory_xact_lock_shared(?1)", id)
+    }
+
+    /// Waits for all who [share](Tx::share) `id`, and keeps others from doing so until the transaction ends.
+    pub fn exclude(&mut self, id: Uuid) -> Result<(), Error> {
+        self.advise("SELECT pg_advisory_xact_lock(?1)", id)
+    }
+
+    /// SQLite runs one write at a time.
+    fn advise(&mut self, sql: &str, id: Uuid) -> Result<(), Error> {
+        if self.is_remote() {
+            self.send(sql, params![id.as_u64_pair().1.cast_signed()])?;
+        }
+        Ok(())
     }
 
     /// Runs a query, or a statement with `RETURNING`, and reads every row.
@@ -68,7 +153,7 @@ impl<'a> Tx<'a> {
     /// Makes the additions. A failure is kept, as that of any statement.
     pub(crate) fn add_up(&mut self, slot: i64) {
         for ((id, sql), [first, second]) in std::mem::take(&mut self.additions) {
-            if [first, second] != [0; 2] && self.execute(sql, params![id, slot, first, second]).is_err() {
+            if [first, second] != [0; 2] && self.send(sql, params![id, slot, first, second]).is_err() {
                 return;
             }
         }

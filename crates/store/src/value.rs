@@ -87,6 +87,17 @@ pub enum Cell {
     Bytes(Vec<u8>),
 }
 
+impl From<Value<'_>> for Cell {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Int(number) => Self::Int(number),
+            Value::Text(text) => Self::Bytes(text.into()),
+            Value::Bytes(bytes) => Self::Bytes(bytes.into()),
+        }
+    }
+}
+
 impl From<Uuid> for Cell {
     fn from(id: Uuid) -> Self {
         Self::Bytes(id.into())

@@ -34,6 +34,18 @@ cluster:
   # The upstream's URL, if it is not AWS.
   endpoint: ""
   region: us-east-1
+  # Pods that only run maintenance, reclaim and webhooks. With any, the replicas above only answer requests.
+  jobs:
+    replicas: 0
+    resources:
+      requests:
+        cpu: "2"
+        memory: 1Gi
+      limits:
+        memory: 3Gi
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
 
 # The volume of a single node. It outlives the release.
 persistence:
@@ -41,7 +53,7 @@ persistence:
   storageClass: ""
   existingClaim: ""
 
-# Flags of `floeberg serve`, without their dashes. See docs/settings.md.
+# Flags of `floeberg serve`, without their dashes. A list repeats its flag. See docs/settings.md.
 settings:
   log-format: json
   audit-log: "-"

@@ -125,10 +125,10 @@ impl Files {
         let _charge = quotas.charge(&self.copy, new.iter().map(|(_, it)| it.stored_size()).sum()).await?;
         let (copy, now) = (self.copy.clone(), clock.now());
         let name = move |tx: &mut Tx| {
-            table::lock_token(tx, copy.id)?.ok_or_else(|| copy.kind.missing(&copy.full_name()))?;
+            table::keep(tx, copy.id)?;
             // Another node that takes the same step names the same files.
-            new.iter()
-                .try_for_each(|(key, staged)| Ok(index::create(tx, copy.id, key, staged, now).map(drop)?))
+            let files = new.iter().map(|(key, staged)| (key.as_str(), staged));
+            Ok(index::create_missing(tx, copy.id, files, now).map(drop)?)
         };
         store.write(name).await
     }

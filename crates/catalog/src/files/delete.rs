@@ -1,8 +1,8 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use access::{Action, Permit};
-use objects::{Refusal, index};
+use objects::{Object, Refusal, index};
 use records::audit;
 use store::Tx;
 
@@ -54,13 +54,10 @@ impl Files {
     }
 
     async fn try_delete(&self, table: Permit, deletions: Arc<[Deletion]>) -> Result<Vec<Result<()>>> {
-        let (id, wanted) = (table.id, deletions.clone());
+        let (id, keys) = (table.id, Vec::from_iter(deletions.iter().map(|it| it.key.clone())));
         let find = move |tx: &mut Tx| {
-            let mut present = Vec::new();
-            for Deletion { key, .. } in wanted.iter() {
-                present.extend(index::get(tx, id, key)?.map(|_| key.clone()));
-            }
-            Ok::<_, Error>(present)
+            let found = keys.iter().zip(index::get_many(tx, id, &keys)?);
+            Ok::<_, Error>(Vec::from_iter(found.filter_map(|(key, object)| object.map(|_| key.clone()))))
         };
         let present = self.store.scan(find).await?;
         let live = self.guard.protected(&table, &present).await?;
@@ -69,7 +66,7 @@ impl Files {
         let now = self.clock.now().max(table.dropped_at.map_or(0, |at| at.saturating_add(1)));
         let apply = move |tx: &mut Tx| {
             guard::lock_version(tx, &table)?;
-            deletions.iter().map(|deletion| verdicts.apply(tx, &table, deletion, now)).collect()
+            verdicts.apply(tx, &table, &deletions, now)
         };
         self.store.write(apply).await
     }
@@ -83,21 +80,32 @@ struct Verdicts {
 }
 
 impl Verdicts {
-    fn apply(&self, tx: &mut Tx, table: &Permit, deletion: &Deletion, now: i64) -> Result<Result<()>> {
-        let Deletion { key, if_match } = deletion;
-        if self.live.contains(key) {
-            return Ok(Err(guard::refuse_live(key, "deleted")));
+    fn apply(
+        &self,
+        tx: &mut Tx,
+        table: &Permit,
+        deletions: &[Deletion],
+        now: i64,
+    ) -> Result<Vec<Result<()>>> {
+        let conditional = deletions.iter().filter(|it| it.if_match.is_some()).map(|it| it.key.as_str());
+        let locked: HashMap<_, _> =
+            conditional.clone().zip(index::lock_all(tx, table.id, conditional)?).collect();
+        let judge = |it: &Deletion| self.judge(it, locked.get(it.key.as_str()).and_then(Option::as_ref));
+        let outcomes = Vec::from_iter(deletions.iter().map(judge));
+        let allowed = deletions.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+        let keys = allowed.map(|(it, _)| it.key.as_str()).filter(|key| self.present.contains(*key));
+        index::trash_all(tx, table.id, keys, now, now)?;
+        Ok(outcomes)
+    }
+
+    /// `current` is needed only for a condition.
+    fn judge(&self, Deletion { key, if_match }: &Deletion, current: Option<&Object>) -> Result<()> {
+        match if_match {
+            _ if self.live.contains(key) => Err(guard::refuse_live(key, "deleted")),
+            None => Ok(()),
+            Some(_) if !self.present.contains(key) => Err(Refusal::NoSuchKey(key.clone()).into()),
+            Some(_) => Ok(Conditions { if_match: if_match.clone(), ..Conditions::default() }
+                .check_write(key, current)?),
         }
-        if !self.present.contains(key) {
-            return Ok(if if_match.is_some() { Err(Refusal::NoSuchKey(key.clone()).into()) } else { Ok(()) });
-        }
-        if if_match.is_some() {
-            let conditions = Conditions { if_match: if_match.clone(), ..Conditions::default() };
-            if let Err(refusal) = conditions.check_write(key, index::lock(tx, table.id, key)?.as_ref()) {
-                return Ok(Err(refusal.into()));
-            }
-        }
-        index::trash(tx, table.id, key, now)?;
-        Ok(Ok(()))
     }
 }

@@ -79,7 +79,7 @@ impl Files {
         Ok(self.open_bucket(caller, bucket, Action::GetTableData, |_, _| Ok(())).await?.0.into_table())
     }
 
-    /// Reads a bucket's table and, from the same snapshot, whatever `look` wants. Neither is returned,
+    /// Reads a bucket's table and then whatever `look` wants. Neither is returned,
     /// nor any failure of `look`, unless the caller may do `action`.
     async fn open_bucket<T: Send + 'static>(
         &self,
@@ -90,8 +90,11 @@ impl Files {
     ) -> Result<(Permit, T)> {
         let missing = || Error::NoBucket(bucket.into());
         let id = Table::id_of_s3_bucket(bucket).ok_or_else(missing)?;
-        let read = move |tx: &mut Tx| Ok::<_, Error>(records::table::by_id(tx, id)?.zip(Some(look(tx, id))));
-        let (table, found) = self.store.read(read).await?.ok_or_else(missing)?;
+        let read = move |tx: &mut Tx| {
+            let (table, found) = (records::table::ask_by_id(tx, id)?, look(tx, id));
+            Ok::<_, Error>(table.one(tx)?.zip(Some(found)))
+        };
+        let (table, found) = self.store.lookup(read).await?.ok_or_else(missing)?;
         Ok((self.authorizer.permit(caller, action, table).await?, found?))
     }
 

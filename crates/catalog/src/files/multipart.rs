@@ -1,14 +1,14 @@
 use access::{Action, Permit};
 use futures_util::Stream;
+use objects::index::Existing;
 use objects::multipart::{self, Completion, MAX_PARTS, Part, Upload};
 use objects::{Algorithm, Expected, Headers, Object, Piece, Refusal, Staged, index};
 use records::audit;
 use store::Tx;
 use uuid::Uuid;
 
-use super::read::ExistingObject;
 use super::write::Install;
-use super::{ByteRange, CopySource, FileName, Files, MAX_ENTRIES, NewFile, StreamError, guard};
+use super::{ByteRange, CopySource, FileName, Files, MAX_ENTRIES, NewFile, StreamError};
 use crate::{Caller, Error, Result};
 
 /// A request to start a multipart upload.
@@ -44,7 +44,9 @@ impl Files {
         let (id, key, created_at) = (Uuid::now_v7(), file.key.clone(), self.clock.now());
         let upload = Upload { id, key, headers, algorithm, composite, created_at };
         let create = move |tx: &mut Tx| {
-            guard::lock_table(tx, &table)?;
+            if !records::table::hold(tx, table.id)?.exists(tx)? {
+                return Err(Error::NoBucket(table.s3_bucket()));
+            }
             multipart::create(tx, table.id, &upload)?;
             Ok(upload.clone())
         };
@@ -91,7 +93,7 @@ impl Files {
         completion: &Completion,
     ) -> Result<Object> {
         let look = move |tx: &mut Tx, table, key: &str| {
-            Ok((multipart::get(tx, table, key, id)?, ExistingObject::of(tx, table, key)?))
+            Ok((multipart::get(tx, table, key, id)?, Existing::of(tx, table, key)?))
         };
         let (table, (upload, existing)) =
             self.open_file(caller, &file.name, Action::PutTableData, look).await?;
@@ -105,7 +107,8 @@ impl Files {
         match complete.await {
             Err(refusal @ Error::File(_)) => {
                 let current = self.store.read(move |tx| index::get(tx, table_id, &key)).await?;
-                current.filter(|object| object.version == id).ok_or(refusal)
+                let made = current.filter(|object| object.version == id).ok_or(refusal)?;
+                Ok(self.store.settle().await.map(|()| made)?)
             }
             completed => completed,
         }

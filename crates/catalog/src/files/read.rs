@@ -1,10 +1,9 @@
 use std::ops::Range;
 
 use access::{Action, Permit};
-use objects::index::{self, ListQuery};
+use objects::index::{self, Existing, ListQuery};
 use objects::{ByteStream, Object, Readable, Refusal};
 use store::Tx;
-use uuid::Uuid;
 
 use super::{ByteRange, Conditions, FileName, Files, Listing, MAX_ENTRIES, conditions, guard};
 use crate::swap::until_fresh;
@@ -27,22 +26,6 @@ pub struct Download {
     /// `None` if the conditions say that the reader has the object already. Nothing is read until
     /// this is polled.
     pub bytes: Option<ByteStream>,
-}
-
-/// What a key holds, or held last.
-#[derive(Debug, Clone, Default)]
-pub(super) struct ExistingObject {
-    pub(super) current: Option<Object>,
-    /// Looked up only if there is no current object.
-    pub(super) trashed: Option<Object>,
-}
-
-impl ExistingObject {
-    pub(super) fn of(tx: &mut Tx, table: Uuid, key: &str) -> Result<Self> {
-        let current = index::get(tx, table, key)?;
-        let trashed = if current.is_none() { index::trashed(tx, table, key)? } else { None };
-        Ok(Self { current, trashed })
-    }
 }
 
 impl Files {
@@ -85,10 +68,10 @@ impl Files {
         let find = || async move {
             let objects = self.objects.clone();
             let look = move |tx: &mut Tx, table, key: &str| {
-                let existing = ExistingObject::of(tx, table, key)?;
-                Ok((existing.current.as_ref().map(|object| objects.offer(tx, object)).transpose()?, existing))
+                let existing = Existing::of(tx, table, key)?;
+                Ok((objects.offer(tx, &existing)?, existing))
             };
-            let (table, (offered, ExistingObject { current, trashed })) =
+            let (table, (offered, Existing { current, trashed, .. })) =
                 self.open_file(caller, file, Action::GetTableData, look).await?;
             let Some(trashed) = trashed else { return Ok((table, offered, current)) };
             let restored = Box::pin(self.restore_if_live(&table, &file.key, trashed)).await?;

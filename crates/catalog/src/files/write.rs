@@ -1,10 +1,10 @@
 use access::{Action, Permit};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use objects::index::Existing;
 use objects::{Algorithm, Expected, Headers, Object, Piece, Refusal, Staged, index, multipart};
 use store::Tx;
 
 use super::guard::{self, Retries};
-use super::read::ExistingObject;
 use super::{ByteRange, Conditions, Download, FileName, Files, Selection, StreamError};
 use crate::quotas::Charge;
 use crate::{Caller, Error, Result, State};
@@ -98,9 +98,10 @@ impl Files {
         self.transfers.stage(table, stream::iter(bytes).flatten().map_ok(Piece::Data), &expected).await
     }
 
-    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, ExistingObject)> {
-        let (table, existing) =
-            self.open_file(caller, &file.name, Action::PutTableData, ExistingObject::of).await?;
+    async fn open_target(&self, caller: &Caller, file: &NewFile) -> Result<(Permit, Existing)> {
+        let (table, existing) = self
+            .open_file(caller, &file.name, Action::PutTableData, |tx, id, key| Ok(Existing::of(tx, id, key)?))
+            .await?;
         self.formats.of(&table).check_write(&table, &file.name.key)?;
         file.conditions.check_write(&file.name.key, existing.current.as_ref())?;
         Ok((table, existing))
@@ -110,7 +111,7 @@ impl Files {
     pub(super) async fn install(
         &self,
         table: Permit,
-        mut existing: ExistingObject,
+        mut existing: Existing,
         install: Install,
     ) -> Result<Object> {
         let mut retries = Retries::new(table);
@@ -124,16 +125,11 @@ impl Files {
                 return Ok(object);
             }
             let (id, key) = (retries.table.id, install.file.name.key.clone());
-            existing = self.store.read(move |tx| ExistingObject::of(tx, id, &key)).await?;
+            existing = self.store.read(move |tx| Existing::of(tx, id, &key)).await?;
         }
     }
 
-    async fn try_install(
-        &self,
-        table: &Permit,
-        existing: ExistingObject,
-        mut install: Install,
-    ) -> Result<Object> {
+    async fn try_install(&self, table: &Permit, existing: Existing, mut install: Install) -> Result<Object> {
         self.formats.of(table).check_write(table, &install.file.name.key)?;
         install.file.conditions.check_write(&install.file.name.key, existing.current.as_ref())?;
         if let Some(previous) = existing.current.as_ref().or(existing.trashed.as_ref()) {
@@ -142,6 +138,9 @@ impl Files {
         let (exact, table, now) =
             (self.formats.of(table).writable_keys_vary(), table.clone(), self.clock.now());
         let apply = move |tx: &mut Tx| {
+            if !exact && existing.current.is_none() && existing.trashed.is_none() {
+                return install.create(tx, &table, now);
+            }
             let stands = guard::lock_table(tx, &table)?;
             if exact && !stands {
                 return Err(Error::stale(&table));
@@ -172,24 +171,42 @@ impl Files {
 }
 
 impl Install {
+    /// A key that never held anything is free in every version of the table, so this needs no lock on its row. The
+    /// trash is looked at last, when no other write of the key can get in between.
+    fn create(&self, tx: &mut Tx, table: &Permit, now: i64) -> Result<Object> {
+        let (key, held) = (&self.file.name.key, records::table::hold(tx, table.id)?);
+        self.close_upload(tx, now)?;
+        let creation = index::send_create(tx, table.id, key, &self.staged, now)?;
+        let trashed = index::ask_trashed(tx, table.id, key)?;
+        if !held.exists(tx)? {
+            return Err(Error::NoBucket(table.s3_bucket()));
+        }
+        let object = creation.wait(tx, || Error::stale(table))?;
+        if trashed.one(tx)?.is_none() { Ok(object) } else { Err(Error::stale(table)) }
+    }
+
+    fn close_upload(&self, tx: &mut Tx, now: i64) -> Result<()> {
+        if self.closes_upload && !multipart::close(tx, self.staged.version, now)? {
+            return Err(Refusal::NoSuchUpload.into());
+        }
+        Ok(())
+    }
+
     /// `stands` says whether `table`, which is locked, is still the current version.
     fn apply(
         &self,
         tx: &mut Tx,
         table: &Permit,
         stands: bool,
-        judged: &ExistingObject,
+        judged: &Existing,
         now: i64,
     ) -> Result<Object> {
         let key = &self.file.name.key;
-        if self.closes_upload && !multipart::close(tx, self.staged.version, now)? {
-            return Err(Refusal::NoSuchUpload.into());
-        }
+        self.close_upload(tx, now)?;
         let current = index::lock(tx, table.id, key)?;
         let still_valid = match (&judged.current, &judged.trashed) {
             (Some(_), _) => stands && current.is_some(),
             (None, Some(_)) => stands,
-            // A key that never held anything is free in every version of the table.
             (None, None) => current.is_none() && index::trashed(tx, table.id, key)?.is_none(),
         };
         if !still_valid {
@@ -199,6 +216,6 @@ impl Install {
         if current.is_some() {
             index::trash(tx, table.id, key, now)?;
         }
-        index::create(tx, table.id, key, &self.staged, now)?.ok_or_else(|| Error::stale(table))
+        index::send_create(tx, table.id, key, &self.staged, now)?.wait(tx, || Error::stale(table))
     }
 }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use records::audit;
 
 use crate::documents::offload;
-use crate::ingest::channel;
+use crate::maintenance::queue;
 use crate::swap::until_fresh;
 use crate::{Caller, IcebergTables, Kind, Loaded, Result, TableName};
 
@@ -23,8 +23,7 @@ impl IcebergTables {
     /// up. If the caller holds it already, [`Loaded::json`] is empty.
     pub async fn load_table(&self, caller: &Caller, name: &TableName, how: &Load) -> Result<Loaded> {
         until_fresh(|| async {
-            let (mut table, waiting) =
-                self.resolver.table_to_read_with(caller, name, Kind::Iceberg, channel::last_waiting).await?;
+            let (mut table, waiting) = self.resolver.table_and_backlog(caller, name, Kind::Iceberg).await?;
             if let Some(last) = waiting {
                 Box::pin(self.backlog.flush_through(table.id, last)).await?;
             }
@@ -54,7 +53,10 @@ impl IcebergTables {
     /// waits for its commit, so only a caller who may commit counts.
     pub async fn note_row_scan(&self, caller: &Caller, name: &TableName) {
         if let Ok(table) = audit::as_read(self.resolver.table_to_write(caller, name, Kind::Iceberg)).await {
-            self.writers.note_row_scan(table.id);
+            let now = self.clock.now();
+            if let Err(error) = self.store.write(move |tx| queue::note_scan(tx, table.id, Some(now))).await {
+                tracing::debug!(%error, "a scan could not be noted");
+            }
         }
     }
 

@@ -84,11 +84,11 @@ pub(super) fn add(
             "Too many rows wait to be committed to this table; try again shortly".into(),
         ));
     }
-    index::create(tx, holder(table), &key(number), staged, now)?
-        .ok_or_else(|| Error::Internal(format!("Batch {number} of the table's rows exists already")))?;
+    index::send_create(tx, holder(table), &key(number), staged, now)?
+        .wait(tx, || Error::Internal(format!("Batch {number} of the table's rows exists already")))?;
     let due_at = if bytes >= DUE_BYTES || batches >= DUE_BATCHES { now } else { now + delay_ms };
     if due_before.is_none_or(|before| due_at < before) {
-        tx.execute("UPDATE channels SET due_at = ?2 WHERE table_id = ?1", params![table, due_at])?;
+        tx.send("UPDATE channels SET due_at = ?2 WHERE table_id = ?1", params![table, due_at])?;
     }
     Ok(())
 }

@@ -145,7 +145,7 @@ impl Ingest {
         // A fifth of the delay is left for the commit.
         let (id, now, delay_ms) = (table.id, self.clock.now(), (max_delay * 4 / 5).as_millis() as i64);
         let add = move |tx: &mut Tx| {
-            table::lock_token(tx, id)?.ok_or_else(|| Error::NoTable(id.to_string()))?;
+            table::keep(tx, id)?;
             channel::add(tx, id, (&staged, rows), now, delay_ms).map(|()| rows)
         };
         self.log.apply(request.receipt(), None, add).await?;

@@ -72,7 +72,7 @@ impl Ingest {
         let (id, key, now, until) =
             (table.id, key(part.load, part.number), self.clock.now(), self.clock.after(LIFETIME));
         let name = move |tx: &mut Tx| {
-            table::lock_token(tx, id)?.ok_or_else(|| Error::NoTable(id.to_string()))?;
+            table::keep(tx, id)?;
             index::retire(tx, id, &key, now)?;
             index::create(tx, id, &key, &staged, now)?
                 .ok_or_else(|| Error::Conflict("The part is being sent twice".into()))?;

@@ -70,7 +70,7 @@ fn clear_some(tx: &mut Tx, dataset: &Dataset, due_by: i64, now: i64) -> Result<u
     let trashed_at = owner.and_then(|owner| owner.dropped_at).map_or(now, |at| now.min(at - 1));
     for key in &keys {
         match state {
-            LeftoverState::Replaced => index::trash_dated(tx, id, key, now, trashed_at)?,
+            LeftoverState::Replaced => index::trash_all(tx, id, [key.as_str()], now, trashed_at)? == 1,
             LeftoverState::Staged | LeftoverState::Abandoned => index::remove(tx, id, key, now)?,
         };
     }

@@ -32,8 +32,9 @@ impl LanceTables {
         version: Option<u64>,
         detail: Detail,
     ) -> Result<LanceTable> {
-        let (table, properties) =
-            self.resolver.table_to_read_with(caller, name, Kind::Lance, properties_of).await?;
+        let table = self.resolver.table_to_read(caller, name, Kind::Lance).await?;
+        let id = table.id;
+        let properties = self.store.lookup(move |tx| properties_of(tx, id)).await?;
         let dataset = Dataset::of(&table);
         let found = match version {
             Some(version) => {

@@ -10,7 +10,7 @@ use records::BriefTurn;
 use records::log::{Author, Receipt};
 use store::Tx;
 
-use super::{Lease, Origin, Pause, runs};
+use super::{Lease, Origin, Pause, queue, runs};
 use crate::iceberg::commit::COPIES_IN_A_COMMIT;
 use crate::swap::until_fresh;
 use crate::{Error, Result};
@@ -48,8 +48,15 @@ impl Lease {
     }
 
     /// Whether a writer is visibly at work on a delete or an update. `changed_rows` is when the last one was committed.
-    pub fn expects_commit(&self, changed_rows: Option<i64>) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.expects_commit(changed_rows))
+    pub async fn expects_commit(&self, changed_rows: Option<i64>) -> Result<bool> {
+        let (Some(watch), table) = (&self.watch, self.table) else { return Ok(false) };
+        let scanned = self.maintenance.store.lookup(move |tx| queue::scanned_at(tx, table)).await?;
+        Ok(watch.expects_commit(scanned, changed_rows))
+    }
+
+    /// Whether writers may commit through other nodes, which cannot be made to pause.
+    pub fn has_other_nodes(&self) -> bool {
+        self.maintenance.store.is_shared()
     }
 
     /// Waits up to `limit` for a writer to commit more than an append, and has the table's loads wait from then on.
@@ -78,6 +85,7 @@ impl Lease {
             maintenance.commits.prepare_own(&reservation, table, &Arc::new(change.into_upkeep())).await?;
         let is_write = !matches!(origin, Origin::Upkeep);
         swap.presses &= is_write;
+        swap.changes_rows &= is_write;
         let (table, run, changes_rows, now) = (swap.result(), self.run_id(), swap.changes_rows, self.now());
         let mut change = swap.change();
         if let (Some(change), Origin::Backlog(_)) = (&mut change, &origin) {
@@ -89,10 +97,9 @@ impl Lease {
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
             origin.use_up(tx, swap.new.id, now)?;
-            for Due { table, key, version, .. } in &files {
-                index::lock(tx, *table, key)?
-                    .filter(|file| file.version == *version)
-                    .ok_or_else(|| lost(key))?;
+            let locked = index::lock_all(tx, swap.new.id, files.iter().map(|file| file.key.as_str()))?;
+            for (Due { table, key, version, .. }, found) in files.iter().zip(locked) {
+                found.filter(|file| file.version == *version).ok_or_else(|| lost(key))?;
                 index::keep(tx, *table, key)?;
             }
             Ok(())

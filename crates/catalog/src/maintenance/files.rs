@@ -46,9 +46,9 @@ impl Lease {
         self.scratch.lock().insert(due.key.clone(), due.clone());
         let name = move |tx: &mut Tx| {
             let Due { table, key, .. } = &due;
-            records::table::lock_token(tx, *table)?.ok_or_else(|| Error::NoTable(table.to_string()))?;
-            let object = index::create(tx, *table, key, &staged, now)?;
-            let object = object.ok_or_else(|| Error::Exists(format!("The file {key} exists already")))?;
+            records::table::keep(tx, *table)?;
+            let creation = index::send_create(tx, *table, key, &staged, now)?;
+            let object = creation.wait(tx, || Error::Exists(format!("The file {key} exists already")))?;
             index::expire_at(tx, *table, key, at)?;
             Ok(object)
         };

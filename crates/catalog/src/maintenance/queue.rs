@@ -21,8 +21,19 @@ pub(crate) fn mark_commit(tx: &mut Tx, table: Uuid, now: i64, presses: bool) -> 
                DO UPDATE SET changed_at = COALESCE(upkeep.changed_at, excluded.changed_at), \
                pressed_at = COALESCE(upkeep.pressed_at, excluded.pressed_at) \
                WHERE upkeep.changed_at IS NULL OR (upkeep.pressed_at IS NULL AND excluded.pressed_at IS NOT NULL)";
-    tx.execute(sql, params![table, now, presses.then_some(now)])?;
+    tx.send(sql, params![table, now, presses.then_some(now)])?;
     Ok(())
+}
+
+/// Notes when an engine began a delete or an update, or that one has been committed.
+pub(crate) fn note_scan(tx: &mut Tx, table: Uuid, at: Option<i64>) -> Result<()> {
+    let sql =
+        "UPDATE upkeep SET scanned_at = ?2 WHERE table_id = ?1 AND COALESCE(scanned_at, ?2) IS NOT NULL";
+    Ok(tx.send(sql, params![table, at]).map(drop)?)
+}
+
+pub(super) fn scanned_at(tx: &mut Tx, table: Uuid) -> Result<Option<i64>> {
+    Ok(tx.value("SELECT scanned_at FROM upkeep WHERE table_id = ?1", params![table])?.flatten())
 }
 
 /// Marks each table of a bucket that maintenance has ever had a reason to look at.

@@ -91,13 +91,14 @@ impl Lease {
             .map_or_else(|| clock.before(usual - retention), |more| clock.after(more));
         let apply = move |tx: &mut Tx| {
             guard::lock_version(tx, &table)?;
-            let mut sizes = Vec::new();
-            for Stored { key, version, size, .. } in files.iter().filter(|file| !live.contains(&file.key)) {
-                if index::lock(tx, table.id, key)?.is_some_and(|object| object.version == *version) {
-                    index::trash_dated(tx, table.id, key, now, at)?;
-                    sizes.push(*size);
-                }
-            }
+            let dead = files.iter().filter(|file| !live.contains(&file.key));
+            let locked = index::lock_all(tx, table.id, dead.clone().map(|file| file.key.as_str()))?;
+            let unchanged = dead
+                .zip(locked)
+                .filter(|(file, now)| now.as_ref().is_some_and(|it| it.version == file.version));
+            let (keys, sizes): (Vec<_>, _) =
+                unchanged.map(|(file, _)| (file.key.as_str(), file.size)).unzip();
+            index::trash_all(tx, table.id, keys, now, at)?;
             Ok(sizes)
         };
         self.maintenance.store.write(apply).await

@@ -2,6 +2,7 @@
 //! and to run on several nodes at once.
 
 mod files;
+mod schedule;
 mod tables;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use records::log::ChangeLog;
 use store::{Store, Tx, params};
 
 use self::files::Sweep;
+pub use self::schedule::Schedule;
 use crate::catalog::Services;
 use crate::files::guard::FileGuard;
 use crate::format::Formats;
@@ -47,6 +49,8 @@ pub struct Reclaimed {
     pub changes: u64,
     /// Blobs that nothing named.
     pub blobs: u64,
+    /// Those that the storage would not delete.
+    pub undeletable: u64,
 }
 
 /// Frees what has outlived its retention.
@@ -86,6 +90,10 @@ impl Reclaimer {
     /// Bytes that lose their last name in this pass are freed by the first one after the grace period.
     /// A step that fails does not stop the later ones, and the first failure is returned.
     pub async fn reclaim(&self) -> Result<Reclaimed> {
+        self.pass(true).await
+    }
+
+    async fn pass(&self, searches_storage: bool) -> Result<Reclaimed> {
         let (failure, now) = (&mut None, self.clock.now());
         let tables = or_note(failure, self.reclaim_tables().await);
         let dataset_files = or_note(failure, self.datasets.reclaim_datasets().await);
@@ -100,8 +108,12 @@ impl Reclaimer {
         let commits = or_note(failure, self.until_none(move |tx| forget_commits(tx, forget_before)).await);
         let changes =
             or_note(failure, self.log.expire(self.clock.before(self.settings.history_retention)).await);
-        let blobs =
-            or_note(failure, self.objects.reclaim_blobs(self.clock.now(), self.settings.reclaim_grace).await);
+        let (now, grace) = (self.clock.now(), self.settings.reclaim_grace);
+        let blobs = if searches_storage {
+            or_note(failure, self.objects.reclaim_blobs(now, grace).await)
+        } else {
+            or_note(failure, self.objects.reclaim_released(now, grace).await)
+        };
         or_note(failure, self.store.compact().await);
         let pass = Reclaimed {
             tables,
@@ -113,6 +125,7 @@ impl Reclaimer {
             commits,
             changes,
             blobs: blobs.released + blobs.stray,
+            undeletable: blobs.undeletable,
         };
         self.metrics.count_reclaimed(&pass);
         failure.take().map_or(Ok(()), Err)?;

@@ -54,8 +54,10 @@ fn mark_purged(tx: &mut Tx, id: Uuid, now: i64) -> Result<(bool, Option<Change>)
     Ok((true, change))
 }
 
-/// Nodes take turns on the table's row, so that finding nothing means that nothing is left.
+/// It waits for the uploads that [hold](table::hold) the table, and nodes take turns on its row. So finding nothing means
+/// that nothing is left.
 fn purge_some(tx: &mut Tx, id: Uuid, now: i64) -> Result<u64> {
+    tx.exclude(id)?;
     tx.exists("SELECT 1 FROM tables WHERE id = ?1 FOR UPDATE", params![id])?;
     Ok(index::purge(tx, id, BATCH, now)? + index::purge(tx, channel::holder(id), BATCH, now)?)
 }

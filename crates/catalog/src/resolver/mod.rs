@@ -82,25 +82,20 @@ impl Resolver {
         kind: Kind,
         action: Action,
     ) -> Result<Permit> {
-        Ok(self.authorized_with(caller, name, kind, action, |_, _| Ok(())).await?.0)
+        Ok(self.authorized_with_backlog(caller, name, kind, action).await?.0)
     }
 
-    /// The same, and what `look` finds for its id in the same snapshot.
-    async fn authorized_with<T: Send + 'static>(
+    /// The same, and the number of the last batch of rows that waits for it.
+    async fn authorized_with_backlog(
         &self,
         caller: &Caller,
         name: &TableName,
         kind: Kind,
         action: Action,
-        look: fn(&mut Tx, Uuid) -> Result<T>,
-    ) -> Result<(Permit, T)> {
+    ) -> Result<(Permit, Option<i64>)> {
         let ((account, region), wanted) = (self.home_of(caller, &name.bucket), name.clone());
-        let read = move |tx: &mut Tx| {
-            let found =
-                table::by_full_name(tx, &account, &region, &wanted)?.filter(|table| table.kind == kind);
-            found.map(|table| look(tx, table.id).map(|seen| (table, seen))).transpose()
-        };
-        let Some((table, seen)) = self.store.read(read).await? else {
+        let found = self.store.lookup(move |tx| table::by_full_name(tx, &account, &region, &wanted)).await?;
+        let Some((table, waiting)) = found.filter(|(table, _)| table.kind == kind) else {
             return Box::pin(async {
                 let bucket = self.bucket(caller, &name.bucket).await?;
                 self.authorizer
@@ -110,7 +105,7 @@ impl Resolver {
             })
             .await;
         };
-        Ok((self.authorizer.permit(caller, action, table).await?, seen))
+        Ok((self.authorizer.permit(caller, action, table).await?, waiting))
     }
 
     /// The table or view, if the caller may read its document. The actions are those that AWS asks for.
@@ -120,18 +115,18 @@ impl Resolver {
         name: &TableName,
         kind: Kind,
     ) -> Result<Permit> {
-        Ok(self.table_to_read_with(caller, name, kind, |_, _| Ok(())).await?.0)
+        Ok(self.table_and_backlog(caller, name, kind).await?.0)
     }
 
-    /// The same, and what `look` finds for its id in the same snapshot.
-    pub(crate) async fn table_to_read_with<T: Send + 'static>(
+    /// The same, and the number of the last batch of rows that waits for it.
+    pub(crate) async fn table_and_backlog(
         &self,
         caller: &Caller,
         name: &TableName,
         kind: Kind,
-        look: fn(&mut Tx, Uuid) -> Result<T>,
-    ) -> Result<(Permit, T)> {
-        let found = self.authorized_with(caller, name, kind, Action::GetTableMetadataLocation, look).await?;
+    ) -> Result<(Permit, Option<i64>)> {
+        let found =
+            self.authorized_with_backlog(caller, name, kind, Action::GetTableMetadataLocation).await?;
         self.authorizer.authorize(caller, Action::GetTableData, Resource::Table(&found.0)).await?;
         Ok(found)
     }
@@ -182,11 +177,14 @@ impl Resolver {
         let found = match subject {
             Subject::Table(name) => {
                 let ((account, region), name) = (self.home_of(caller, &name.bucket), name.clone());
-                self.store.read(move |tx| table::by_full_name(tx, &account, &region, &name)).await?
+                self.store
+                    .lookup(move |tx| table::by_full_name(tx, &account, &region, &name))
+                    .await?
+                    .map(|it| it.0)
             }
             Subject::TableId(_, id) => {
                 let id = Uuid::try_parse(id).unwrap_or_default();
-                self.store.read(move |tx| table::by_id(tx, id)).await?
+                self.store.lookup(move |tx| table::by_id(tx, id)).await?
             }
             Subject::Bucket(_) => None,
         };
@@ -204,7 +202,7 @@ impl Resolver {
 
     /// The table with this id, in whatever state, if the caller may do `action` to it.
     pub(crate) async fn authorized_id(&self, caller: &Caller, id: Uuid, action: Action) -> Result<Permit> {
-        let table = self.store.read(move |tx| table::by_id(tx, id)).await?;
+        let table = self.store.lookup(move |tx| table::by_id(tx, id)).await?;
         let table = table.ok_or_else(|| Error::NoTable(id.to_string()))?;
         self.authorizer.permit(caller, action, table).await
     }
@@ -331,7 +329,7 @@ impl Resolver {
     ) -> Result<Permit> {
         let bucket = self.bucket(caller, bucket).await?;
         let wanted = Uuid::try_parse(id).unwrap_or_default();
-        let found = self.store.read(move |tx| table::by_id(tx, wanted)).await?;
+        let found = self.store.lookup(move |tx| table::by_id(tx, wanted)).await?;
         let found =
             found.filter(|it| it.bucket.id == bucket.id && it.kind == Kind::Iceberg && it.is_listed());
         let missing = Resource::MissingTable(&bucket, &Namespace::default(), "");

@@ -70,17 +70,14 @@ pub struct Loaded {
 
 impl Worker {
     /// Commits waiting rows whenever the catalog asks for that, for as long as it is polled.
-    pub async fn serve_flushes(&self) {
+    pub(crate) async fn serve_flushes(&self) {
         let mut wishes = self.catalog.backlog.attach();
-        let serve = async {
-            while let Some(Flush { table, asked_at, done }) = wishes.recv().await {
-                let this = self.clone();
-                tokio::spawn(async move {
-                    done.send(this.flush(table, asked_at).await.map_err(|it| it.to_string()))
-                });
-            }
-        };
-        tokio::join!(serve, self.catalog.backlog.watch());
+        while let Some(Flush { table, asked_at, done }) = wishes.recv().await {
+            let this = self.clone();
+            tokio::spawn(
+                async move { done.send(this.flush(table, asked_at).await.map_err(|it| it.to_string())) },
+            );
+        }
     }
 
     /// The snapshot has the time at which its last rows were accepted, but is no later than the reader that waits.

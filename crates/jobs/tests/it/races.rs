@@ -140,7 +140,10 @@ async fn a_branch_that_gets_ahead_meanwhile_holds_compaction_up_for_three_days(b
     let branch = json!([{"action": "set-snapshot-ref", "ref-name": "audit", "type": "branch", "snapshot-id": head().await}]);
     client.point("main", main).await.unwrap();
     let writer = client.clone();
-    meanwhile(&worker, [async move { writer.node.send(&writer.seen().await.commit(branch)).await.map(drop) }]);
+    meanwhile(
+        &worker,
+        [async move { writer.node.send(&writer.seen().await.commit(branch)).await.map(drop) }],
+    );
     for (days, is_compacted) in [(0, false), (2, false), (1, true)] {
         cluster.clock.advance(days * DAY);
         assert!(work(&worker, Source::Background).await.unwrap());

@@ -24,13 +24,15 @@ static SELECT: LazyLock<String> = LazyLock::new(|| {
 
 /// The object under each key.
 pub fn get_many(tx: &mut Tx, table: Uuid, keys: &[String]) -> Result<Vec<Option<Object>>, store::Error> {
-    let mut objects = Vec::with_capacity(keys.len());
+    let (mut objects, mut asked) = (Vec::with_capacity(keys.len()), Vec::new());
     for batch in keys.chunks(BATCH) {
         let mut values = vec![table.value()];
         values.extend(batch.iter().map(|key| Value::Bytes(key.as_bytes())));
         values.resize(BATCH + 1, Value::Null);
-        let rows = tx.all(&SELECT, &values, |row| Ok((row.take::<String>()?, Object::from_row(row)?)))?;
-        let found: HashMap<_, _> = rows.into_iter().collect();
+        asked.push(tx.ask(&SELECT, &values, |row| Ok((row.take::<String>()?, Object::from_row(row)?)))?);
+    }
+    for (batch, rows) in keys.chunks(BATCH).zip(asked) {
+        let found: HashMap<_, _> = rows.all(tx)?.into_iter().collect();
         objects.extend(batch.iter().map(|key| found.get(key).cloned()));
     }
     Ok(objects)

@@ -3,35 +3,54 @@
 //! A row owns one reference to each of its blobs. Rows move between the index and the trash by
 //! `DELETE ... RETURNING`, so that of two racing transactions only one gets the references.
 
+mod create;
 mod due;
+mod existing;
 mod held;
 mod list;
 mod trash;
 
+pub use create::{Creation, create, create_missing, send_create};
 pub use due::{Due, expired, trashed_before};
+pub use existing::Existing;
 pub use held::{get_many, held, trash_page};
 pub use list::{Entry, ListQuery, Listed, Page, list};
-use store::{Tx, params};
+use store::{Asked, Sent, Tx, params};
 pub use trash::{
-    Trashed, discard, list_trash, restore, restore_since, trash, trash_dated, trashed, undelete,
+    Trashed, ask_trashed, discard, list_trash, restore, restore_since, trash, trash_all, trashed, undelete,
 };
 use uuid::Uuid;
 
 use crate::object::object_columns;
 use crate::rows::Shelf;
-use crate::{Checksum, Error, Object, Staged, blobs, multipart};
+use crate::{Checksum, Object, blobs, multipart};
 
 /// The object under `key`.
 pub fn get(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    ask(tx, table, key)?.one(tx)
+}
+
+/// The same, without waiting.
+pub fn ask(tx: &mut Tx, table: Uuid, key: &str) -> Result<Asked<Object>, store::Error> {
     let sql = concat!("SELECT ", object_columns!(), " FROM objects WHERE table_id = ?1 AND key = ?2");
-    tx.one(sql, params![table, key.as_bytes()], Object::from_row)
+    tx.ask(sql, params![table, key.as_bytes()], Object::from_row)
 }
 
 /// Like [`get`], and the object stays until the transaction ends. An absent key is not held free.
 pub fn lock(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    Ok(lock_all(tx, table, [key])?.pop().flatten())
+}
+
+/// The same for several keys at once.
+pub fn lock_all<'k>(
+    tx: &mut Tx,
+    table: Uuid,
+    keys: impl IntoIterator<Item = &'k str>,
+) -> Result<Vec<Option<Object>>, store::Error> {
     let sql =
         concat!("SELECT ", object_columns!(), " FROM objects WHERE table_id = ?1 AND key = ?2 FOR UPDATE");
-    tx.one(sql, params![table, key.as_bytes()], Object::from_row)
+    let asked = keys.into_iter().map(|key| tx.ask(sql, params![table, key.as_bytes()], Object::from_row));
+    asked.collect::<Result<Vec<_>, _>>()?.into_iter().map(|asked| asked.one(tx)).collect()
 }
 
 /// Up to `limit` objects of a table with their keys, in order from the first key after `after`.
@@ -47,22 +66,6 @@ pub fn page(
         " FROM objects WHERE table_id = ?1 AND key > ?2 ORDER BY key LIMIT ?3"
     );
     tx.all(sql, params![table, after.as_bytes(), limit], |row| Ok((row.take()?, Object::from_row(row)?)))
-}
-
-/// Names `staged`, unless the key holds an object.
-pub fn create(
-    tx: &mut Tx,
-    table: Uuid,
-    key: &str,
-    staged: &Staged,
-    now: i64,
-) -> Result<Option<Object>, Error> {
-    let object = staged.to_object(now);
-    if !insert(tx, table, key, &object)? {
-        return Ok(None);
-    }
-    blobs::name(tx, (table, Shelf::Objects), staged)?;
-    Ok(Some(object))
 }
 
 /// Deletes an object for good, and says whether there was one.
@@ -98,13 +101,13 @@ pub fn retire(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<(), store
 /// Lets reclaim take an object once the time `at` has come. Until then nothing about it changes.
 pub fn expire_at(tx: &mut Tx, table: Uuid, key: &str, at: i64) -> Result<(), store::Error> {
     let sql = "UPDATE objects SET expires_at = ?3 WHERE table_id = ?1 AND key = ?2";
-    tx.execute(sql, params![table, key.as_bytes(), at]).map(drop)
+    tx.send(sql, params![table, key.as_bytes(), at]).map(drop)
 }
 
 /// Undoes [`expire_at`].
 pub fn keep(tx: &mut Tx, table: Uuid, key: &str) -> Result<(), store::Error> {
     let sql = "UPDATE objects SET expires_at = NULL WHERE table_id = ?1 AND key = ?2";
-    tx.execute(sql, params![table, key.as_bytes()]).map(drop)
+    tx.send(sql, params![table, key.as_bytes()]).map(drop)
 }
 
 /// Deletes an expired object for good, unless its key has been written since.
@@ -139,16 +142,6 @@ pub fn purge(tx: &mut Tx, table: Uuid, limit: usize, now: i64) -> Result<u64, st
         + multipart::purge(tx, table, limit, now)?)
 }
 
-/// Adds a row for blobs that are counted already, unless the key holds an object.
-fn insert(tx: &mut Tx, table: Uuid, key: &str, object: &Object) -> Result<bool, store::Error> {
-    let sql = concat!(
-        "INSERT INTO objects (table_id, key, ",
-        object_columns!(),
-        ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO NOTHING"
-    );
-    Ok(write_row(tx, sql, table, key, object, &[])? == 1)
-}
-
 /// Binds the table, the key, the object's columns and, for the trash, its times.
 fn write_row(
     tx: &mut Tx,
@@ -157,12 +150,12 @@ fn write_row(
     key: &str,
     object: &Object,
     times: &[i64],
-) -> Result<u64, store::Error> {
+) -> Result<Sent, store::Error> {
     let Object { version, size, etag, modified_at, .. } = object;
     let checksum = object.checksum.as_ref().map(Checksum::encode);
     let (key, headers, content) = (key.as_bytes(), object.headers.encode(), object.content.encode());
     let mut values =
         params![table, key, version, size, etag, modified_at, checksum, headers, content].to_vec();
     values.extend(times.iter().copied().map(store::Value::Int));
-    tx.execute(sql, &values)
+    tx.send(sql, &values)
 }

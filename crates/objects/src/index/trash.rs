@@ -1,9 +1,10 @@
 //! Objects that were deleted or overwritten, kept so that they can be brought back.
 
-use store::{Tx, params};
+use store::{Asked, Tx, params};
 use uuid::Uuid;
 
-use super::{Due, get, insert, write_row};
+use super::create::insert;
+use super::{Due, get, write_row};
 use crate::content::Content;
 use crate::object::object_columns;
 use crate::rows::Shelf;
@@ -21,15 +22,30 @@ pub struct Trashed {
 
 /// Moves an object to the trash, and says whether there was one.
 pub fn trash(tx: &mut Tx, table: Uuid, key: &str, now: i64) -> Result<bool, store::Error> {
-    trash_dated(tx, table, key, now, now)
+    Ok(trash_all(tx, table, [key], now, now)? == 1)
 }
 
-/// The same for an object whose retention is to begin `at` another time.
-pub fn trash_dated(tx: &mut Tx, table: Uuid, key: &str, now: i64, at: i64) -> Result<bool, store::Error> {
+/// The same for several, whose retention is to begin `at`. Counts them.
+pub fn trash_all<'k>(
+    tx: &mut Tx,
+    table: Uuid,
+    keys: impl IntoIterator<Item = &'k str>,
+    now: i64,
+    at: i64,
+) -> Result<u64, store::Error> {
     let sql = concat!("DELETE FROM objects WHERE table_id = ?1 AND key = ?2 RETURNING ", object_columns!());
-    let Some(object) = tx.one(sql, params![table, key.as_bytes()], Object::from_row)? else {
-        return Ok(false);
-    };
+    let take = |key: &'k str| Ok((key, tx.ask(sql, params![table, key.as_bytes()], Object::from_row)?));
+    let mut count = 0;
+    for (key, taken) in keys.into_iter().map(take).collect::<Result<Vec<_>, store::Error>>()? {
+        if let Some(object) = taken.one(tx)? {
+            shelve(tx, table, key, &object, [at, now])?;
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
+fn shelve(tx: &mut Tx, table: Uuid, key: &str, object: &Object, times: [i64; 2]) -> Result<(), store::Error> {
     // Each time is later than the key's last, whatever the clocks say, so "trashed last" is exact.
     let sql = concat!(
         "INSERT INTO trash (table_id, key, ",
@@ -37,19 +53,24 @@ pub fn trash_dated(tx: &mut Tx, table: Uuid, key: &str, now: i64, at: i64) -> Re
         ", deleted_at, trashed_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?11, COALESCE(
             (SELECT MAX(trashed_at) + 1 FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at >= ?10), ?10))"
     );
-    write_row(tx, sql, table, key, &object, &[at, now])?;
+    write_row(tx, sql, table, key, object, &times)?;
     usage::moved(tx, table, &object.content, Some(Shelf::Objects), Some(Shelf::Trash));
-    Ok(true)
+    Ok(())
 }
 
 /// The object of `key` that was trashed last.
 pub fn trashed(tx: &mut Tx, table: Uuid, key: &str) -> Result<Option<Object>, store::Error> {
+    ask_trashed(tx, table, key)?.one(tx)
+}
+
+/// The same, without waiting.
+pub fn ask_trashed(tx: &mut Tx, table: Uuid, key: &str) -> Result<Asked<Object>, store::Error> {
     let sql = concat!(
         "SELECT ",
         object_columns!(),
         " FROM trash WHERE table_id = ?1 AND key = ?2 ORDER BY trashed_at DESC LIMIT 1"
     );
-    tx.one(sql, params![table, key.as_bytes()], Object::from_row)
+    tx.ask(sql, params![table, key.as_bytes()], Object::from_row)
 }
 
 /// Brings back the object that was trashed last, unless the key holds one. Returns what it holds now.
@@ -77,7 +98,7 @@ pub fn undelete(tx: &mut Tx, table: Uuid, trashed: &Trashed, now: i64) -> Result
 
 /// Moves a locked row of the trash to its key, unless that holds an object.
 fn put_back(tx: &mut Tx, table: Uuid, key: &str, at: i64, object: &Object) -> Result<bool, store::Error> {
-    if !insert(tx, table, key, object)? {
+    if insert(tx, table, key, object)?.count(tx)? == 0 {
         return Ok(false);
     }
     let sql = "DELETE FROM trash WHERE table_id = ?1 AND key = ?2 AND trashed_at = ?3 AND version = ?4";

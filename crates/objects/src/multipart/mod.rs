@@ -105,7 +105,7 @@ pub fn put_part(tx: &mut Tx, upload: Uuid, number: u32, staged: &Staged, now: i6
     let sql = "INSERT INTO parts (upload, number, etag, modified_at, checksums, content)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
     tx.execute(sql, params![upload, number, etag, now, encoded, content.encode()])?;
-    blobs::name(tx, parts, staged)?;
+    blobs::name(tx, parts, staged)?.check(tx)?;
     Ok(Part { number, etag, modified_at: now, checksums, content })
 }
 

@@ -91,8 +91,9 @@ async fn documents_are_compressed_and_read_like_any_object(backend: Backend) {
 async fn a_small_object_is_offered_from_memory_but_checked_in_the_store(backend: Backend) {
     let fixture = Fixture::new(backend).await;
     let offered = async |object: &Object, range: Range<u64>| {
-        let (objects, object) = (fixture.objects.clone(), object.clone());
-        let readable = fixture.store.read(move |tx| objects.offer(tx, &object)).await.unwrap();
+        let (objects, mut existing) = (fixture.objects.clone(), objects::index::Existing::default());
+        existing.current = Some(object.clone());
+        let readable = fixture.store.read(move |tx| objects.offer(tx, &existing)).await.unwrap().unwrap();
         fixture.objects.read(readable, range).try_collect::<Vec<_>>().await.map(|chunks| chunks.concat())
     };
     let (old, new) = (noise(5000, 1), noise(5000, 2));

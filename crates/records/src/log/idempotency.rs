@@ -37,9 +37,9 @@ impl Receipt {
     pub(super) fn record(&self, tx: &mut Tx, clock: &Clock, id: Uuid, outcome: &[u8]) -> Result<()> {
         let sql = "INSERT INTO commits (id, replay_key, digest, outcome) VALUES (?1, ?2, ?3, ?4)";
         let mut keys = self.keys();
-        tx.execute(sql, params![id, keys.next(), self.digest, outcome])?;
+        tx.send(sql, params![id, keys.next(), self.digest, outcome])?;
         if let Some(second) = keys.next() {
-            tx.execute(sql, params![clock.new_id(), second, self.digest, outcome])?;
+            tx.send(sql, params![clock.new_id(), second, self.digest, outcome])?;
         }
         Ok(())
     }
@@ -116,6 +116,9 @@ impl ChangeLog {
         // Without the record there is no telling whether an earlier copy applied, so no refusal is given.
         let in_doubt = |cause: Error| Error::Unavailable(cause.to_string());
         if let Some(outcome) = self.store.read(move |tx| receipt.find(tx)).await.map_err(in_doubt)? {
+            if outcome.is_ok() {
+                self.settle().await?;
+            }
             self.counters.replays.inc();
             return outcome;
         }

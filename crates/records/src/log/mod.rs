@@ -96,6 +96,11 @@ impl ChangeLog {
         self.write(move |tx| Ok((body(tx)?, Some(change.clone())))).await
     }
 
+    /// Comes before the answer to a request that finds its change made already. See [`Store::settle`].
+    pub async fn settle(&self) -> Result<()> {
+        Ok(self.store.settle().await?)
+    }
+
     /// `body` must record its change under the id that it is given, for the fence to find.
     async fn commit<T, F>(&self, mut body: F) -> Result<T>
     where

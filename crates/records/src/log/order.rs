@@ -30,7 +30,7 @@ pub(super) fn append(tx: &mut Tx, change: &Change, now: i64) -> Result<()> {
     let (subject, name) = (change.subject.as_bytes(), change.name.as_ref().map(String::as_bytes));
     let details = serde_json::to_vec(&change.details).map_err(unusable)?;
     let path = change.namespace.as_ref().map(|it| it.path().into_bytes());
-    tx.execute(sql, params![arrival, id, now, kind, principal, job, account, subject, name, details, path])?;
+    tx.send(sql, params![arrival, id, now, kind, principal, job, account, subject, name, details, path])?;
     Ok(())
 }
 

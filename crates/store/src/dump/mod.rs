@@ -33,6 +33,8 @@ pub fn load(tx: &mut Tx, mut input: Reader<impl Read>) -> Result<(), Error> {
         return Err(Error::Dump("the database is not empty".into()));
     }
     migrate::up_to(tx, input.version())?;
+    // PostgreSQL cannot hold every namespace in this index of earlier versions, which a migration replaces.
+    tx.migrate("DROP INDEX IF EXISTS namespaces_by_parent")?;
     let schema = Schema::of(input.version())?;
     while let Some(section) = input.section()? {
         let Some(table) = schema.tables().iter().find(|table| table.name() == section) else { continue };
@@ -51,7 +53,7 @@ pub fn load(tx: &mut Tx, mut input: Reader<impl Read>) -> Result<(), Error> {
 fn insert(tx: &mut Tx, table: &Table, rows: &[Vec<Cell>]) -> Result<(), Error> {
     if !rows.is_empty() {
         let values: Vec<_> = rows.iter().map(|row| table.values_of(row)).collect::<Result<_, _>>()?;
-        tx.execute(&table.insert(rows.len()), &values.concat())?;
+        tx.send(&table.insert(rows.len()), &values.concat())?;
     }
     Ok(())
 }

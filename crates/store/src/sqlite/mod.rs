@@ -64,7 +64,7 @@ pub(crate) fn in_memory() -> Result<impl Connection, Error> {
 #[async_trait]
 impl Driver for Sqlite {
     async fn read(&self, lane: Lane, work: Work) -> Result<(), Error> {
-        if lane == Lane::Fast {
+        if lane != Lane::Bulk {
             return self.readers.run(work);
         }
         let _turn = self.scans.acquire().await;

@@ -7,7 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, ErrorCode, ffi};
 
 use super::checkpoint::exit_keeping_log;
-use crate::{Cell, Connection, Error, Row, Value};
+use crate::{Cell, Connection, Error, Row, Value, migrate};
 
 /// How long to wait for another process, such as a backup tool, to release the file.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -125,10 +125,7 @@ impl Connection for Session {
     }
 
     fn migrate(&mut self, script: &str) -> Result<(), Error> {
-        let mut parts = script.split("/*sqlite");
-        let mut revealed = parts.next().unwrap_or_default().to_owned();
-        revealed.extend(parts.map(|part| part.replacen("*/", "", 1)));
-        Ok(self.connection.execute_batch(&revealed)?)
+        Ok(self.connection.execute_batch(&migrate::dialect(script, "sqlite"))?)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::{Connection, Driver, Error, Lane, Row, Store, Value, Verdict, Work, Written};
+use crate::{Answer, Connection, Driver, Error, Lane, Row, Store, Value, Verdict, Work, Written};
 
 /// What happens to one write.
 pub enum Fault {
@@ -130,6 +130,18 @@ impl Connection for Countdown<'_> {
 
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>, Error> {
         self.step()?.query(sql, params)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.inner.is_remote()
+    }
+
+    fn send(&mut self, sql: &str, params: &[Value]) -> Result<Option<usize>, Error> {
+        if self.is_remote() { self.step()?.send(sql, params) } else { Ok(None) }
+    }
+
+    fn receive(&mut self, ticket: usize) -> Result<Answer, Error> {
+        self.inner.receive(ticket)
     }
 
     fn migrate(&mut self, script: &str) -> Result<(), Error> {

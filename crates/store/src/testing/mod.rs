@@ -10,7 +10,7 @@ pub use severer::{Cut, Severer};
 use tempfile::TempDir;
 use uuid::Uuid;
 
-use crate::Store;
+use crate::{Address, MIN_CONNECTIONS, Store};
 
 /// Names a PostgreSQL server, by the URL of a database whose user may create others.
 pub const POSTGRES_VARIABLE: &str = "FLOEBERG_TEST_POSTGRES";
@@ -35,7 +35,7 @@ impl TestStore {
         let directory = tempfile::tempdir().expect("a scratch directory");
         let schema = (backend == Backend::Postgres).then(|| format!("test_{}", Uuid::new_v4().simple()));
         if let Some(schema) = &schema {
-            administer(&format!("CREATE SCHEMA {schema}")).await;
+            administer(format!("CREATE SCHEMA {schema}")).await;
         }
         Self { store: connect(&directory, schema.as_deref()).await.expect("a store"), directory, schema }
     }
@@ -57,7 +57,7 @@ impl Drop for TestStore {
         // Not awaited: a transaction of the ending test may hold locks until its runtime stops.
         std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.expect("a runtime").block_on(administer(&format!("DROP SCHEMA {schema} CASCADE")));
+            runtime.expect("a runtime").block_on(administer(format!("DROP SCHEMA {schema} CASCADE")));
         });
     }
 }
@@ -80,11 +80,10 @@ async fn connect(directory: &TempDir, schema: Option<&str>) -> Result<Store, cra
     }
 }
 
-async fn administer(sql: &str) {
-    let connected = tokio_postgres::connect(&server_url(), tokio_postgres::NoTls).await;
-    let (client, connection) = connected.expect("the test PostgreSQL server");
-    tokio::spawn(connection);
-    client.batch_execute(sql).await.expect("the right to create and drop schemas");
+async fn administer(sql: String) {
+    let server = Store::connect(Address::Postgres(&server_url(), MIN_CONNECTIONS)).expect("a URL");
+    let done = server.write(move |tx| tx.migrate(&sql)).await;
+    done.expect("the test PostgreSQL server, and the right to create and drop schemas");
 }
 
 /// Makes two tests, one on each database, of every named `async fn(Backend)`.

@@ -10,7 +10,9 @@ use tokio::net::{TcpListener, TcpStream};
 /// Where the next write loses its connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cut {
-    /// At its first statement.
+    /// At its first statements, which go with BEGIN.
+    AtBegin,
+    /// At those that follow them.
     BeforeCommit,
     /// COMMIT is sent, and never arrives.
     DuringCommit,
@@ -66,12 +68,16 @@ async fn relay(mut client: TcpStream, server: String, armed: Arc<Mutex<Option<Cu
             },
         };
         let has = |text: &[u8]| message.windows(text.len()).any(|window| window == text);
-        let cut = armed.lock().take_if(|cut| writing && (*cut == Cut::BeforeCommit || has(b"COMMIT\0")));
+        let cut = armed.lock().take_if(|cut| match cut {
+            Cut::AtBegin => has(b"READ COMMITTED"),
+            Cut::BeforeCommit => writing && !has(b"COMMIT\0"),
+            _ => writing && has(b"COMMIT\0"),
+        });
         writing = has(b"READ COMMITTED") || (writing && !has(b"COMMIT\0") && !has(b"ROLLBACK\0"));
         match cut {
             None if message.is_empty() => return Ok(()),
             None => server.write_all(message).await?,
-            Some(Cut::BeforeCommit | Cut::DuringCommit) => return Ok(()),
+            Some(Cut::AtBegin | Cut::BeforeCommit | Cut::DuringCommit) => return Ok(()),
             Some(cut) => {
                 if cut == Cut::LateCommit {
                     client.shutdown().await?;

@@ -9,6 +9,9 @@ store::on_both_stores!(
     values_come_back_as_they_went_in,
     a_refusal_undoes_only_its_own_writes,
     a_failed_statement_fails_the_transaction,
+    a_statement_that_is_not_waited_for_can_fail_the_transaction,
+    answers_may_be_taken_in_any_order,
+    a_lookup_may_need_more_than_it_asked_at_first,
     constraints_are_told_apart,
     conditional_increments_lose_nothing,
     opposite_lock_orders_both_succeed,
@@ -51,6 +54,44 @@ async fn a_failed_statement_fails_the_transaction(backend: Backend) {
     });
     assert!(matches!(swallowed.await, Err(Error::Duplicate(_))));
     assert_eq!(value_of(&test.store, "a").await, None);
+}
+
+async fn a_statement_that_is_not_waited_for_can_fail_the_transaction(backend: Backend) {
+    let test = TestStore::new(backend).await;
+    for waits_first in [false, true] {
+        let twice = test.store.write(move |tx| {
+            waits_first.then(|| insert(tx, "b", b"")).transpose()?;
+            (0..2).try_for_each(|_| tx.send("INSERT INTO meta (name, value) VALUES ('a', '')", &[]).map(drop))
+        });
+        assert!(matches!(twice.await, Err(Error::Duplicate(_))));
+        assert_eq!((value_of(&test.store, "a").await, value_of(&test.store, "b").await), (None, None));
+    }
+}
+
+/// There are more than are sent at a time, and more bytes than a socket holds in either direction.
+async fn answers_may_be_taken_in_any_order(backend: Backend) {
+    let test = TestStore::new(backend).await;
+    let sql = "INSERT INTO meta (name, value) VALUES (?1, ?2) RETURNING name, value";
+    let write = move |tx: &mut store::Tx| {
+        let ask = |number: u32| tx.ask(sql, params![number.to_string(), [7; 4000]], Row::take::<String>);
+        let asked: Vec<_> = (0..5000).map(ask).collect::<Result<_, _>>()?;
+        asked.into_iter().rev().map(|it| it.one(tx)).collect::<Result<Vec<_>, Error>>()
+    };
+    let expected = Vec::from_iter((0..5000).rev().map(|number| Some(number.to_string())));
+    assert_eq!(test.store.write(write).await.unwrap(), expected);
+}
+
+async fn a_lookup_may_need_more_than_it_asked_at_first(backend: Backend) {
+    let test = TestStore::new(backend).await;
+    test.store.write(|tx| insert(tx, "a", b"b").and(insert(tx, "b", b"c"))).await.unwrap();
+    for (steps, expected) in [(0, "a"), (1, "b"), (2, "c")] {
+        let follow = move |tx: &mut store::Tx| {
+            (0..steps).try_fold("a".to_owned(), |name, _| {
+                Ok::<_, Error>(tx.value("SELECT value FROM meta WHERE name = ?1", params![name])?.unwrap())
+            })
+        };
+        assert_eq!(test.store.lookup(follow).await.unwrap(), expected);
+    }
 }
 
 async fn constraints_are_told_apart(backend: Backend) {
@@ -116,6 +157,11 @@ async fn a_newer_schema_is_refused(backend: Backend) {
     test.store.write(move |tx| tx.execute(sql, params![SCHEMA_VERSION + 1])).await.unwrap();
     let refusal = test.reopen().await.err().unwrap();
     assert!(matches!(refusal, Error::NewerSchema { found, .. } if found == SCHEMA_VERSION + 1));
+    assert!(matches!(test.store.check_schema().await, Err(Error::NewerSchema { .. })));
+    if test.store.is_shared() {
+        assert!(matches!(test.store.write(|tx| insert(tx, "a", b"")).await, Err(Error::NewerSchema { .. })));
+        assert_eq!(value_of(&test.store, "a").await, None);
+    }
 }
 
 async fn an_unknown_outcome_keeps_the_result(backend: Backend) {

@@ -10,11 +10,16 @@ async fn write_with(cut: Cut) -> (Outcome<u64, Error>, bool) {
     let severer = Severer::start(&test.url().unwrap()).await;
     let store = Store::postgres(severer.url()).await.unwrap();
     severer.arm(cut);
-    let outcome = store.commit(|tx| insert(tx, "a", b"")).await;
+    let outcome = store.commit(|tx| insert(tx, "a", b"").and(insert(tx, "b", b""))).await;
     // Waits for the first write's lock, so it sees how that write ended.
     let sql = "INSERT INTO meta (name, value) VALUES ('a', 'second') ON CONFLICT DO NOTHING";
     store.write(move |tx| tx.execute(sql, &[])).await.unwrap();
     (outcome, value_of(&store, "a").await == Some(vec![]))
+}
+
+#[tokio::test]
+async fn a_connection_that_died_while_idle_is_replaced() {
+    assert!(matches!(write_with(Cut::AtBegin).await, (Outcome::Committed(1), true)));
 }
 
 #[tokio::test]

@@ -7,12 +7,12 @@
 {{- end -}}
 
 {{- define "floeberg.selector" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/name: {{ .Chart.Name }}{{ .suffix | default "" }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
 {{- define "floeberg.metadata" -}}
-name: {{ include "floeberg.name" . }}
+name: {{ include "floeberg.name" . }}{{ .suffix | default "" }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "floeberg.selector" . | nindent 2 }}

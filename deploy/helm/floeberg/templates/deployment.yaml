@@ -1,11 +1,19 @@
 {{- $scheme := include "floeberg.scheme" . | upper -}}
+{{- $hasJobs := and .Values.cluster.enabled .Values.cluster.jobs.replicas -}}
+{{- $roles := list (dict "pods" (merge (dict "replicas" .Values.cluster.replicas) .Values)) -}}
+{{- if $hasJobs -}}
+{{- $roles = append $roles (dict "suffix" "-jobs" "pods" .Values.cluster.jobs) -}}
+{{- end -}}
+{{- range $role := $roles }}
+{{- with merge (dict "suffix" $role.suffix) (pick $ "Values" "Release" "Chart") }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "floeberg.metadata" . | nindent 2 }}
 spec:
   {{- if .Values.cluster.enabled }}
-  replicas: {{ .Values.cluster.replicas }}
+  replicas: {{ $role.pods.replicas }}
   {{- else }}
   replicas: 1
   strategy:
@@ -28,9 +36,9 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 55
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
-      affinity: {{ toJson .Values.affinity }}
+      nodeSelector: {{ toJson $role.pods.nodeSelector }}
+      tolerations: {{ toJson $role.pods.tolerations }}
+      affinity: {{ toJson $role.pods.affinity }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -51,6 +59,9 @@ spec:
             {{- if .Values.cluster.enabled }}
             - {{ printf "--storage=%s" (required "cluster.storage is needed" .Values.cluster.storage) | quote }}
             {{- end }}
+            {{- if $hasJobs }}
+            - --role={{ if .suffix }}jobs{{ else }}requests{{ end }}
+            {{- end }}
             {{- with .Values.backup.url }}
             - {{ printf "--%s=%s" (ternary "standby" "backup" $.Values.backup.standby) . | quote }}
             - {{ printf "--backup-retention=%v" $.Values.backup.retention | quote }}
@@ -63,7 +74,9 @@ spec:
             - {{ printf "--public-url=https://%s" .Values.ingress.host | quote }}
             {{- end }}
             {{- range $name, $value := .Values.settings }}
-            - {{ printf "--%s=%v" $name $value | quote }}
+            {{- range $item := ternary $value (list $value) (kindIs "slice" $value) }}
+            - {{ printf "--%s=%s" $name (ternary $item (toJson $item) (kindIs "string" $item)) | quote }}
+            {{- end }}
             {{- end }}
           env:
             {{- include "floeberg.secretVariable" (list .Values "FLOEBERG_ROOT_ACCESS_KEY" "root-access-key" false) | nindent 12 }}
@@ -104,8 +117,9 @@ spec:
             httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Not /readyz: the database and the upstream are shared, so their outage would take every pod away at once.
           readinessProbe:
-            httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 5
           lifecycle:
@@ -113,7 +127,7 @@ spec:
             preStop:
               exec:
                 command: [sleep, "5"]
-          resources: {{ toJson .Values.resources }}
+          resources: {{ toJson $role.pods.resources }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -151,3 +165,5 @@ spec:
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
+{{- end }}
+{{- end }}

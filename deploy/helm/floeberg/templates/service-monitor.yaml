@@ -9,7 +9,9 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "floeberg.selector" . | nindent 6 }}
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [{{ .Chart.Name }}, {{ .Chart.Name }}-jobs]}
   endpoints:
     - port: api
       path: /metrics

@@ -81,7 +81,9 @@ impl Commits {
         let old = if turn.waited() { find().await? } else { old };
         match expected {
             Expected::Token(token) => old.check_token(Some(token))?,
-            Expected::Location(_) if old.points_at(location) => return Ok(Version::of(&old)),
+            Expected::Location(_) if old.points_at(location) => {
+                return self.log.settle().await.map(|()| Version::of(&old));
+            }
             Expected::Location(Some(previous)) if old.points_at(previous) => {}
             Expected::Location(None) if old.document.is_none() => {}
             Expected::Location(_) => {

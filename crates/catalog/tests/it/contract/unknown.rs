@@ -28,8 +28,8 @@ async fn commit_with(cut: Cut) -> (Option<Error>, bool) {
 }
 
 #[tokio::test]
-async fn a_cut_before_commit_applies_nothing() {
-    assert!(matches!(commit_with(Cut::BeforeCommit).await, (Some(Error::Unavailable(_)), false)));
+async fn a_commit_that_is_cut_off_at_its_start_goes_over_another_connection() {
+    assert!(matches!(commit_with(Cut::AtBegin).await, (None, true)));
 }
 
 #[tokio::test]
