@@ -85,6 +85,7 @@ def test_its_postgres_database_is_upgraded_by_nodes_that_start_together(start_se
     dump = lzma.decompress(release.database.read_bytes())
     subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", cluster.database], input=dump, check=True)
     store, blobs = aws.client(upstream()), donor.data / "blobs"
+    (blobs / "identity").write_text(release.recorded("postgres")["storage-identity"])
     for file in filter(lambda it: it.is_file(), blobs.rglob("*")):
         store.put_object(
             Bucket=BUCKET, Key=f"{cluster.prefix}/{file.relative_to(blobs)}", Body=file.read_bytes()

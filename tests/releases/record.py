@@ -68,6 +68,7 @@ def record_postgres(recording: Release, home: Path) -> None:
     # Later versions of pg_dump add commands that earlier ones of psql do not know.
     lines = [it for it in dump.splitlines(True) if not it.startswith((b"\\restrict", b"\\unrestrict"))]
     recording.database.write_bytes(lzma.compress(b"".join(lines)))
+    recording.record("postgres", {"storage-identity": (home / "restored/blobs/identity").read_text()})
 
 
 def record_interface(recording: Release, server: Server) -> None:
