@@ -9,7 +9,7 @@ import pytest
 from requests import RequestException
 
 from support import eventually
-from support.postgres import OwnPostgres, at_port, psql
+from support.postgres import OwnPostgres, PgBouncer, at_port, psql
 from support.relay import Relay
 from support.rest import Rest, ok
 from support.traffic import traffic
@@ -68,6 +68,17 @@ def test_writes_go_on_behind_one_address(cluster, primary, standby, old):
                 primary.freeze()
             address.target = standby.port
             promote(standby, all_make_progress)
+
+
+def test_a_pooler_is_made_to_let_go_of_a_primary_that_was_made_read_only(cluster, primary, standby):
+    with (
+        closing(Relay(primary.port)) as address,
+        closing(PgBouncer(at_port(primary.url, address.port))) as pooler,
+        traffic(start_nodes(cluster, pooler.url)) as all_make_progress,
+    ):
+        primary.set("default_transaction_read_only", "on")
+        address.target = standby.port
+        promote(standby, all_make_progress)
 
 
 def test_a_node_that_only_reads_leaves_a_primary_that_was_made_read_only(cluster, primary, standby):

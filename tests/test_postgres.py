@@ -198,7 +198,7 @@ def test_each_role_does_only_its_part(cluster):
     assert metrics(back)[done] >= 1 and done not in metrics(front)
     eventually(lambda: metrics(back)["reclaim_timestamp_seconds"])
     refused = requests.get(f"{back.url}/iceberg/v1/config", timeout=60)
-    assert (refused.status_code, refused.text) == (503, "this node only runs jobs\n")
+    assert refused.status_code == 503 and "only runs jobs" in refused.json()["error"]["message"]
     assert readiness(back) == (200, "ready")
 
 

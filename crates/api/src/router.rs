@@ -84,7 +84,9 @@ impl Api {
         let (request, body) = Watch::on(request);
         body.mark(match self {
             _ if !app.serves && self != Self::Status => {
-                (StatusCode::SERVICE_UNAVAILABLE, "this node only runs jobs\n").into_response()
+                let cause = "This node only runs jobs: send requests to another".into();
+                iceberg::Failure::new(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException", cause)
+                    .into_response()
             }
             Self::Iceberg => Box::pin(iceberg::handle(app, request)).await,
             Self::Lance => Box::pin(lance::handle(app, request)).await,

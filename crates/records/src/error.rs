@@ -169,7 +169,7 @@ impl From<store::Error> for Error {
             Store::Duplicate(_) | Store::Reference(_) => {
                 Self::Conflict("Another request changed the same thing at the same moment".into())
             }
-            Store::Dump(_) | Store::Unexpected(_) => Self::Internal(error.to_string()),
+            Store::Dump(_) | Store::Url(_) | Store::Unexpected(_) => Self::Internal(error.to_string()),
         }
     }
 }

@@ -19,6 +19,9 @@ pub enum Error {
     /// The database cannot be reached, read or written.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
+    /// The database's URL cannot be honoured.
+    #[error("{0}")]
+    Url(String),
     /// COMMIT was sent and not answered. The write may have applied, so delete nothing that it names.
     #[error("the database did not say whether the write applied: {0}")]
     Unknown(String),

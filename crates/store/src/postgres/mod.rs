@@ -36,7 +36,7 @@ pub(crate) struct Postgres {
 impl Postgres {
     /// Nothing is sent yet.
     pub(crate) fn connect(url: &str, connections: u16) -> Result<Self, Error> {
-        let login = Url::parse(url).and_then(Login::new).map_err(Error::Unavailable)?;
+        let login = Url::parse(url).and_then(Login::new).map_err(Error::Url)?;
         Ok(Self {
             pool: Pool::new(Primary::new(login), connections),
             has_schema: false.into(),

@@ -103,8 +103,12 @@ impl Primary {
     async fn connect_to(&self, host: &Host, socket: &Socket) -> Result<Link, Fault> {
         let mut wire = self.login.open(host, socket).await?;
         let mut reply = wire.exchange(&[Statement::control(IDENTIFY)], false).await?;
-        let read_only = || reply.fault.unwrap_or_else(|| Fault::new("the server is a standby, or read-only"));
-        let server = server_in(reply.answers.pop()).ok_or_else(read_only)?;
+        let Some(server) = server_in(reply.answers.pop()) else {
+            // A pooler closes its connection to a server if a client leaves in the middle of a transaction. Otherwise it would
+            // go on handing out those to an old primary.
+            let _ = wire.exchange(&[Statement::control("BEGIN READ ONLY")], false).await;
+            return Err(reply.fault.unwrap_or_else(|| Fault::new("the server is a standby, or read-only")));
+        };
         Ok(Link { wire, server, confirmed_at: Instant::now() })
     }
 
