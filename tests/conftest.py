@@ -45,9 +45,9 @@ _log_offsets: dict[Server, int] = {}
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Sends every test that uses Spark to one worker, so that one JVM serves them all."""
+    """Sends every test that uses Spark or Trino to one worker, so that one JVM of each serves them all."""
     for item in items:
-        if "spark" in getattr(item, "fixturenames", ()):
+        if {"spark", "trino"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.xdist_group("spark"))
 
 

@@ -164,7 +164,7 @@ def test_the_snippets_read_the_table(console, server, namespace, orders, monkeyp
         exec(snippets[client], {})
         assert set("abcde") <= set(re.findall(r"\w+", capfd.readouterr().out)), client
     compile(snippets["Spark"], "Spark", "exec")
-    # These two engines do not run in CI, so their snippets are held to the manual's, which have been run.
+    # These two engines are slow to start, so their snippets are held to the manual's.
     for client, language in (("Flink", "sql"), ("Trino", "properties")):
         [documented] = manual.snippets(manual.section("clients", client), language)
         documented = documented.replace("http://127.0.0.1:8181", server.url).partition("INSERT")[0]

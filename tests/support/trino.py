@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from support import CACHE, ROOT, java, unique
+from support import CACHE, ROOT, java, manual, unique
 from support.access import Access
 
 JAVA_HOME = CACHE / "java25" / "lib" / "jvm"
@@ -28,22 +28,10 @@ class Trino:
             )
 
     def add_catalog(self, access: Access) -> str:
-        """Returns its name. It has no storage key."""
-        name = unique("lake")
-        properties = {
-            "iceberg.catalog.type": "rest",
-            "iceberg.rest-catalog.uri": access.uri,
-            "iceberg.rest-catalog.warehouse": "warehouse",
-            "iceberg.rest-catalog.security": "OAUTH2",
-            "iceberg.rest-catalog.oauth2.credential": access.credential,
-            "iceberg.rest-catalog.oauth2.server-uri": access.token_uri,
-            "iceberg.rest-catalog.vended-credentials-enabled": "true",
-            "fs.s3.enabled": "true",
-            "s3.endpoint": access.url,
-            "s3.region": access.region,
-            "s3.path-style-access": "true",
-        }
-        self.sql("\t".join(["catalog", name, *(f"{key}={value}" for key, value in properties.items())]))
+        """Returns its name. It has the manual's properties."""
+        name, [text] = unique("lake"), manual.snippets(manual.section("clients", "Trino"), "properties")
+        text = text.replace("http://127.0.0.1:8181", access.url).replace("KEY:SECRET", access.credential)
+        self.sql("\t".join(["catalog", name, *text.removeprefix("connector.name=iceberg").split()]))
         return name
 
     def sql(self, statement: str) -> list[tuple[str, ...]]:

@@ -149,12 +149,11 @@ iceberg.rest-catalog.uri={uri}
 iceberg.rest-catalog.warehouse={warehouse}
 iceberg.rest-catalog.security=OAUTH2
 iceberg.rest-catalog.oauth2.credential=KEY:SECRET
-fs.native-s3.enabled=true
+iceberg.rest-catalog.vended-credentials-enabled=true
+fs.s3.enabled=true
 s3.endpoint={endpoint}
 s3.region={region}
-s3.path-style-access=true
-s3.aws-access-key=KEY
-s3.aws-secret-key=SECRET"
+s3.path-style-access=true"
         )
     }
 
