@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_row::{RowConverter, SortField};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use metadata::TableMetadata;
+use metadata::{PrimitiveType, TableMetadata};
 use scan::{Predicate, Value};
 
 use crate::column::Column;
@@ -51,14 +51,14 @@ pub struct LatestRows {
     pub(crate) last: HashMap<Key, u64>,
     noted: u64,
     passed: u64,
-    /// For each column, its values or, if `noted` are too many, at least the least and the greatest. A null is kept.
-    seen: Vec<Vec<Option<Value>>>,
+    seen: Seen,
 }
 
 impl LatestRows {
     /// For a key of the fields with these ids.
     pub fn new(metadata: &TableMetadata, ids: &[i32]) -> Result<Self> {
-        let (columns, seen) = (KeyColumns::new(metadata, ids)?, vec![Vec::new(); ids.len()]);
+        let columns = KeyColumns::new(metadata, ids)?;
+        let seen = Seen::new(ids.iter().copied().zip(columns.plain.kinds.iter().cloned()));
         Ok(Self { columns, last: HashMap::default(), noted: 0, passed: 0, seen })
     }
 
@@ -80,13 +80,7 @@ impl LatestRows {
                 ));
             }
         }
-        for (seen, leaf) in self.seen.iter_mut().zip(&leaves) {
-            seen.extend(values(leaf)?);
-            if seen.len() > LISTED_KEYS {
-                *seen = ends(seen).to_vec();
-            }
-        }
-        Ok(())
+        self.seen.note(&leaves)
     }
 
     /// The rows of the next batch that stay, the second time round.
@@ -102,9 +96,38 @@ impl LatestRows {
 
     /// Selects at least the rows that have one of the keys.
     pub(crate) fn bounds(&self) -> Predicate {
-        let PlainColumns { ids, kinds, .. } = &self.columns.plain;
-        Predicate::all(ids.iter().zip(kinds).zip(&self.seen).filter_map(|((id, kind), seen)| {
-            if self.noted <= LISTED_KEYS as u64 {
+        self.seen.bounds()
+    }
+}
+
+/// Enough of the values of some rows to tell which files cannot hold any of those.
+pub(crate) struct Seen {
+    rows: usize,
+    /// For each column, its values or, if the `rows` are too many, at least the least and the greatest. A null is kept.
+    columns: Vec<(i32, PrimitiveType, Vec<Option<Value>>)>,
+}
+
+impl Seen {
+    pub fn new(columns: impl Iterator<Item = (i32, PrimitiveType)>) -> Self {
+        Self { rows: 0, columns: columns.map(|(id, kind)| (id, kind, Vec::new())).collect() }
+    }
+
+    /// Takes in more rows, as the values of each column.
+    pub fn note(&mut self, leaves: &[ArrayRef]) -> Result<()> {
+        self.rows += leaves.first().map_or(0, |leaf| leaf.len());
+        for ((.., seen), leaf) in self.columns.iter_mut().zip(leaves) {
+            seen.extend(values(leaf)?);
+            if seen.len() > LISTED_KEYS {
+                *seen = ends(seen).to_vec();
+            }
+        }
+        Ok(())
+    }
+
+    /// Selects at least the rows that were noted.
+    pub fn bounds(&self) -> Predicate {
+        Predicate::all(self.columns.iter().filter_map(|(id, kind, seen)| {
+            if self.rows <= LISTED_KEYS {
                 return Some(Predicate::among(*id, kind, seen.iter().cloned().collect::<Option<_>>()?));
             }
             let [least, greatest] = ends(seen);

@@ -66,25 +66,36 @@ impl Layout {
         {
             return Err(unfit!("The column {name} is of type {field_type}, which is not rewritten"));
         }
-        Self::with(metadata, order, target_size, metadata.format_version() >= 3)
+        check_format(metadata)?;
+        Self::with(metadata, metadata.current_schema(), order, target_size, metadata.format_version() >= 3)
+    }
+
+    /// For the copy of one file, in the `schema` that it was written with.
+    pub(crate) fn for_copy(
+        metadata: &TableMetadata,
+        schema: &metadata::Schema,
+        has_lineage: bool,
+    ) -> Result<Self> {
+        Self::with(metadata, schema, Order::Unsorted, u64::MAX, has_lineage)
     }
 
     /// For new rows, which inherit their lineage.
     pub fn for_new_rows(metadata: &TableMetadata, target_size: u64) -> Result<Self> {
-        Self::with(metadata, Order::Auto, target_size, false)
+        check_format(metadata)?;
+        Self::with(metadata, metadata.current_schema(), Order::Auto, target_size, false)
     }
 
-    /// Refuses a table whose files would not come out as its own writers make them.
-    fn with(metadata: &TableMetadata, order: Order, target_size: u64, has_lineage: bool) -> Result<Self> {
-        if let Some(format) =
-            metadata.property("write.format.default").filter(|it| !it.eq_ignore_ascii_case("parquet"))
-        {
-            return Err(unfit!("The table is written as {format}, and Floeberg writes only Parquet"));
-        }
+    fn with(
+        metadata: &TableMetadata,
+        schema: &metadata::Schema,
+        order: Order,
+        target_size: u64,
+        has_lineage: bool,
+    ) -> Result<Self> {
         if metadata.property("encryption.key-id").is_some() {
             return Err(unfit!("The table is encrypted by its writers"));
         }
-        let mut columns = Column::all(metadata.current_schema())?;
+        let mut columns = Column::all(schema)?;
         if has_lineage {
             columns.extend(Column::lineage());
         }
@@ -136,6 +147,14 @@ impl Layout {
     pub(crate) fn values(&self, batch: &RecordBatch, leaf: &Leaf) -> Result<ArrayRef> {
         let found = self.columns[leaf.column].leaf(batch.column(leaf.column), leaf.id);
         found.unwrap_or_else(|| Err(unfit!("The field {} is inside a list or map", leaf.name)))
+    }
+}
+
+/// Refuses a table whose files would not come out as its own writers make them.
+fn check_format(metadata: &TableMetadata) -> Result<()> {
+    match metadata.property("write.format.default").filter(|it| !it.eq_ignore_ascii_case("parquet")) {
+        Some(format) => Err(unfit!("The table is written as {format}, and Floeberg writes only Parquet")),
+        None => Ok(()),
     }
 }
 

@@ -8,6 +8,7 @@
 mod column;
 mod count;
 mod deletes;
+pub mod erase;
 mod error;
 mod file_scan;
 mod insert;
@@ -22,6 +23,7 @@ pub mod proof;
 pub mod properties;
 mod read;
 mod remove;
+pub mod restrict;
 mod rewrite;
 mod row_map;
 mod select;

@@ -85,6 +85,11 @@ impl Packed {
         self.batch.num_rows()
     }
 
+    /// The values of each of these columns.
+    pub fn arrays(&self, columns: &[Column]) -> Result<Vec<ArrayRef>> {
+        project(&self.batch, columns)
+    }
+
     pub(crate) fn leaves(&self, plain: &PlainColumns) -> Result<Vec<ArrayRef>> {
         plain.leaves(&project(&self.batch, &plain.columns)?)
     }

@@ -49,9 +49,7 @@ impl<'a> Remover<'a> {
     pub fn find(&mut self, table: &Table, index: &DeleteIndex) -> Result<Vec<Removal>> {
         let (mut listing, names) = (Listing::current(table)?, NameMapping::of(table.metadata)?);
         listing.columns = self.bounds.columns();
-        // Such a manifest may not come out the same if it is written again.
-        let is_odd = |it: &&Arc<LiveFile>| it.tuple.is_err() || it.file.referenced_data_file.is_none();
-        let odd: HashSet<_> = index.all.iter().filter(is_odd).map(|it| it.manifest).collect();
+        let odd = odd_manifests(index);
         let (mut removals, mut seen) = (Vec::new(), HashSet::new());
         listing.for_each_data_file(|data| {
             if self.bounds.may_match(&data.file) && seen.insert(data.file.path.clone()) {
@@ -108,7 +106,13 @@ pub(crate) fn known_deletes(index: &DeleteIndex, data: &LiveFile) -> Result<Vec<
     Ok(matching)
 }
 
-fn removal(
+/// The positions of the delete manifests that may not come out the same if they are written again.
+pub(crate) fn odd_manifests(index: &DeleteIndex) -> HashSet<usize> {
+    let is_odd = |it: &&Arc<LiveFile>| it.tuple.is_err() || it.file.referenced_data_file.is_none();
+    index.all.iter().filter(is_odd).map(|it| it.manifest).collect()
+}
+
+pub(crate) fn removal(
     table: &Table,
     names: Option<&NameMapping>,
     (index, odd): (&DeleteIndex, &HashSet<usize>),

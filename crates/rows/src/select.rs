@@ -78,9 +78,7 @@ impl Selection<'_> {
         );
         let project = |columns| Projection::new(columns, file.fields(), names, Some(&constants));
         let (shown, filtered) = (project(self.columns)?, project(&tested.columns)?);
-        let mut wanted = shown.wanted();
-        wanted.columns.iter_mut().for_each(|all| all.extend(filtered.wanted().columns.unwrap_or_default()));
-        file.read(&wanted, |stored| {
+        file.read(&shown.wanted().and(filtered.wanted()), |stored| {
             let leaves = tested.leaves(&filtered.apply(&stored.columns, stored.rows)?)?;
             let (mut picks, before) = (tested.select(self.predicate, &leaves, stored.rows)?, found.rows);
             for (row, pick) in (stored.position..).zip(&mut picks) {

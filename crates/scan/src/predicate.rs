@@ -62,6 +62,7 @@ impl Predicate {
 fn passes(value: &Value, test: &Test) -> bool {
     let starts_with =
         |prefix: &Value| value.bytes().zip(prefix.bytes()).is_some_and(|(it, own)| it.starts_with(own));
+    let is_among = |sorted: &[Value]| sorted.get(sorted.partition_point(|it| it < value)) == Some(value);
     match test {
         Test::IsNull => false,
         Test::NotNull => true,
@@ -71,8 +72,8 @@ fn passes(value: &Value, test: &Test) -> bool {
         Test::AtMost(other) => value <= other,
         Test::Greater(other) => value > other,
         Test::AtLeast(other) => value >= other,
-        Test::In(others) => others.contains(value),
-        Test::NotIn(others) => !others.contains(value),
+        Test::In(others) => is_among(others),
+        Test::NotIn(others) => !is_among(others),
         Test::StartsWith(prefix) => starts_with(prefix),
         Test::NotStartsWith(prefix) => !starts_with(prefix),
     }

@@ -10,7 +10,7 @@ mod record;
 mod writer;
 
 pub use error::{Error, Result};
-pub use list::{NewSnapshot, has_counts, new_snapshot_id, write_list};
+pub use list::{NewSnapshot, has_counts, new_snapshot_id, relist, write_list};
 pub use partition::{Partitioning, Tuple, bound, decimal_bytes, newest_first};
 pub use paths::{list_key, manifest_key, new_key, path_of};
 pub use range::Range;

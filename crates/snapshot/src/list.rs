@@ -2,7 +2,7 @@
 
 use manifest::avro::{Codec, Writer};
 use manifest::{FieldSummary, ManifestContent, ManifestFile};
-use metadata::{MAIN_BRANCH, TableMetadata};
+use metadata::{MAIN_BRANCH, Snapshot, TableMetadata};
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
@@ -138,6 +138,22 @@ pub fn write_list(metadata: &TableMetadata, new: &NewSnapshot) -> Result<(Vec<u8
     (main["action"], main["ref-name"], main["snapshot-id"]) =
         ("set-snapshot-ref".into(), MAIN_BRANCH.into(), id.into());
     Ok((list.bytes, [json!({"action": "add-snapshot", "snapshot": snapshot}), main]))
+}
+
+/// Another manifest list for a snapshot that exists. The rows keep their numbers, and all of their counts must be known.
+pub fn relist(version: u8, snapshot: &Snapshot, rows: &[ManifestFile]) -> Result<Vec<u8>> {
+    let header = [
+        ("snapshot-id", Some(snapshot.id)),
+        ("format-version", Some(version.into())),
+        ("parent-snapshot-id", snapshot.parent_id),
+        ("sequence-number", (version > 1).then_some(snapshot.sequence_number)),
+        ("first-row-id", snapshot.first_row_id),
+    ];
+    encode(
+        version,
+        &Vec::from_iter(header.iter().filter_map(|(name, it)| Some((*name, (*it)?.to_string())))),
+        rows,
+    )
 }
 
 fn encode(version: u8, header: &[(&str, String)], rows: &[ManifestFile]) -> Result<Vec<u8>> {

@@ -55,6 +55,18 @@ impl Schema {
         self.all_fields().map(|field| field.id).max().unwrap_or(0)
     }
 
+    /// A schema of only these primitives and variants, and what leads to them.
+    pub fn select(&self, ids: &BTreeSet<i32>) -> Self {
+        self.edited(|field| ids.contains(&field.id) || !field.field_type.children().is_empty())
+    }
+
+    /// A schema of the fields that `edit` keeps, as it leaves them. A struct, list or map goes if it lacks what it needs.
+    pub fn edited(&self, mut edit: impl FnMut(&mut Field) -> bool) -> Self {
+        let mut fields = self.fields.clone();
+        fields.retain_mut(|field| edit_field(field, &mut edit));
+        Self { schema_id: 0, identifier_field_ids: BTreeSet::new(), fields, unknown: Unknown::default() }
+    }
+
     /// Whether the two differ in nothing but their id.
     pub(crate) fn same_columns(&self, other: &Self) -> bool {
         self.fields == other.fields && self.identifier_field_ids == other.identifier_field_ids
@@ -96,6 +108,22 @@ impl Schema {
         }
         Ok(())
     }
+}
+
+fn edit_field(field: &mut Field, edit: &mut impl FnMut(&mut Field) -> bool) -> bool {
+    let is_map = matches!(field.field_type, Type::Map(_));
+    edit(field)
+        && match &mut field.field_type {
+            Type::Struct(record) => {
+                record.fields.retain_mut(|member| edit_field(member, edit));
+                !record.fields.is_empty()
+            }
+            other => other.children_mut().iter_mut().enumerate().all(|(at, child)| {
+                let stays = edit_field(child, edit);
+                child.required |= is_map && at == 0;
+                stays
+            }),
+        }
 }
 
 fn find<'a>(fields: &'a [Field], name: &str, case_sensitive: bool) -> Option<&'a Field> {

@@ -56,6 +56,17 @@ impl TableChange {
             _ => None,
         })
     }
+
+    /// The paths of the statistics files that it adds, those of partitions included.
+    pub fn added_statistics(&self) -> impl Iterator<Item = &str> {
+        self.updates.iter().filter_map(|update| match update {
+            Update::History(HistoryUpdate::SetStatistics(item)) => Some(&*item.value.file.statistics_path),
+            Update::History(HistoryUpdate::SetPartitionStatistics(item)) => {
+                Some(&*item.value.statistics_path)
+            }
+            _ => None,
+        })
+    }
 }
 
 impl Decode<'_> for TableChange {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::change::Update;
 use super::commit::Draft;
 use super::layout::LayoutUpdate;
-use super::{DEFAULT_FORMAT_VERSION, TableMetadata};
+use super::{DEFAULT_FORMAT_VERSION, MAX_FORMAT_VERSION, TableMetadata};
 use crate::error::{ensure, invalid};
 use crate::json::{Decode, Json, Object, deserialize_request};
 use crate::partition::FIRST_FIELD_ID;
@@ -83,6 +83,35 @@ impl TableMetadata {
             field.source_ids = new_ids(&ids, &field.source_ids, "sort")?;
         }
         let properties = request.stored_properties(version.unwrap_or(DEFAULT_FORMAT_VERSION.into()))?;
+        Self::first((schema, spec, order), properties, version, uuid, context)
+    }
+
+    /// The first document of a table that has no partitions and no order, and keeps the field ids of `schema`. Its format
+    /// is the usual one, unless a type needs a later one.
+    pub fn with_columns(
+        schema: &Schema,
+        mut properties: Properties,
+        uuid: Uuid,
+        context: &CommitContext,
+    ) -> Result<Self> {
+        let version = schema.check_format(DEFAULT_FORMAT_VERSION).err().map(|_| MAX_FORMAT_VERSION.into());
+        properties.insert(PARQUET_CODEC.into(), "zstd".into());
+        Self::first(
+            (schema.with_id(0), Default::default(), Default::default()),
+            properties,
+            version,
+            uuid,
+            context,
+        )
+    }
+
+    fn first(
+        (schema, spec, order): (Schema, PartitionSpec, SortOrder),
+        properties: Properties,
+        version: Option<i32>,
+        uuid: Uuid,
+        context: &CommitContext,
+    ) -> Result<Self> {
         let updates = [
             Update::Layout(LayoutUpdate::AddSchema(schema)),
             Update::Layout(LayoutUpdate::AddSpec(spec)),

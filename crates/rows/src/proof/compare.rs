@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use metadata::Snapshot;
+use roaring::RoaringBitmap;
 
 use super::digest::Digest;
 use super::ledger::fingerprint;
@@ -25,6 +26,16 @@ pub enum Comparison {
 
 /// Compares the values of every row in the schema of `snapshot`, with the deletes that their writers meant.
 pub fn compare(table: &Table, opened: &Opened, parent: &Snapshot, snapshot: &Snapshot) -> Result<Comparison> {
+    compare_without(table, opened, [parent, snapshot], |_| None)
+}
+
+/// The same, without the rows of some files that only `parent` has.
+pub(crate) fn compare_without<'g>(
+    table: &Table,
+    opened: &Opened,
+    [parent, snapshot]: [&Snapshot; 2],
+    gone: impl Fn(&str) -> Option<&'g RoaringBitmap>,
+) -> Result<Comparison> {
     let metadata = table.metadata;
     let schema = snapshot.schema_id.and_then(|id| metadata.schema(id)).unwrap_or(metadata.current_schema());
     let (columns, names) = (Column::all(schema)?, NameMapping::of(metadata)?);
@@ -34,7 +45,9 @@ pub fn compare(table: &Table, opened: &Opened, parent: &Snapshot, snapshot: &Sna
         let (mut partitions, mut checksum) = (BTreeMap::<&PartitionKey, Vec<_>>::new(), Checksum::default());
         files.into_iter().for_each(|file| partitions.entry(&file.partition).or_default().push(file));
         for files in partitions.into_values() {
-            LiveRows::load(table, digest.clone(), &columns, &side.ledger, files)?.add_all(&mut checksum)?;
+            let mut rows = LiveRows::load(table, digest.clone(), &columns, &side.ledger, files)?;
+            rows.pass_over(&gone)?;
+            rows.add_all(&mut checksum)?;
         }
         Ok::<_, crate::Error>(checksum)
     };

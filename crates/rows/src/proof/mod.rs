@@ -3,6 +3,7 @@
 //! - A group's: the rows that were read, less those that are deleted, are the rows that its new files give back.
 //! - A [commit's](prove_commit): the new snapshot lacks only such groups, and no file that stays loses a delete.
 //! - A [comparison](compare) of two snapshots, long after.
+//! - An erasure's: each copy of a file, and then the head of each branch, lacks only the rows that were to go.
 //!
 //! A proof is of no use if it shares the mistakes that it is to find. So it shares only the decoders of files with
 //! the rest of this crate. It opens the delete files itself and has its own rule of where they apply, in [`Ledger`],
@@ -22,6 +23,7 @@ use manifest::DataFile;
 use roaring::RoaringBitmap;
 
 pub use self::commit::prove_commit;
+pub(crate) use self::compare::compare_without;
 pub use self::compare::{Comparison, compare};
 use self::digest::Digest;
 pub use self::ledger::{Ledger, Opened};
@@ -29,7 +31,7 @@ pub use self::receipt::{Positions, Receipt};
 use self::rows::{Checksum, LiveRows};
 use crate::read::Stored;
 use crate::row_map::{Numbers, RowMap};
-use crate::{Error, FaultKind, Input, Layout, Result, Table};
+use crate::{Error, FaultKind, Input, Layout, LiveFile, Result, Table};
 
 /// The proof of one group, while its inputs are read.
 pub(crate) struct GroupProof<'a> {
@@ -91,6 +93,26 @@ impl<'a> GroupProof<'a> {
     }
 }
 
-fn unproven(cause: impl Display) -> Error {
+/// Proves that `outputs` hold the rows of `input` that are not `gone`, in their order.
+pub(crate) fn prove_copy(
+    table: &Table,
+    layout: &Layout,
+    (input, gone): (&LiveFile, &RoaringBitmap),
+    outputs: &[DataFile],
+) -> Result<()> {
+    let digest = Digest::new(table.metadata, layout.names.as_ref());
+    let mut rows = LiveRows::load(table, digest, &layout.columns, &Ledger::default(), vec![input])?;
+    let [mut expected, mut found] = [(); 2].map(|()| Checksum::numbered(Numbers::in_order()));
+    rows.pass_over(|_| Some(gone))?;
+    rows.add_all(&mut expected)?;
+    for output in outputs {
+        rows.add_undeleted(&input.beside(output.clone(), input.sequence), &mut found)?;
+    }
+    ((expected.rows, expected.sum) == (found.rows, found.sum))
+        .then_some(())
+        .ok_or_else(|| unproven("other rows were written than those that stay").in_file(&input.file.path))
+}
+
+pub(crate) fn unproven(cause: impl Display) -> Error {
     Error::new(FaultKind::Unproven, format_args!("A rewrite failed its proof: {cause}"))
 }

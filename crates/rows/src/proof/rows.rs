@@ -111,6 +111,12 @@ impl<'a> LiveRows<'a> {
         }
     }
 
+    /// Takes further rows of each file as deleted.
+    pub fn pass_over<'g>(&mut self, gone: impl Fn(&str) -> Option<&'g RoaringBitmap>) -> Result<()> {
+        let all = self.files.iter().enumerate().filter_map(|(at, data)| Some((at, gone(&data.file.path)?)));
+        Vec::from_iter(all).into_iter().try_for_each(|(at, rows)| self.deleted.add_all(at, rows))
+    }
+
     /// Reads all of the files.
     pub fn add_all(&self, checksum: &mut Checksum) -> Result<()> {
         self.files

@@ -53,6 +53,14 @@ pub(crate) struct Wanted {
     pub added_bytes: usize,
 }
 
+impl Wanted {
+    /// What either wants.
+    pub fn and(self, other: Self) -> Self {
+        let columns = self.columns.zip(other.columns).map(|(own, more)| [own, more].concat());
+        Self { columns, added_bytes: self.added_bytes + other.added_bytes }
+    }
+}
+
 /// An open Parquet file. Faults name it.
 pub(crate) struct ParquetFile<'a> {
     files: Arc<dyn Files>,
@@ -83,6 +91,12 @@ impl<'a> ParquetFile<'a> {
             }
         };
         open().map_err(|error| error.in_file(&file.path))
+    }
+
+    /// The number of rows of a file that no manifest lists.
+    pub fn rows_in(table: &Table, path: &str) -> Result<u32> {
+        let source = Source::new(table.open(path)?)?;
+        Ok(guarded(|| Footer::read(&source, &table.meter))?.rows())
     }
 
     /// The top-level columns.

@@ -41,21 +41,31 @@ impl<'a> DeleteWriter<'a> {
             return Ok(file.clone());
         }
         let is_vector = self.metadata.format_version() >= 3;
-        let name = format!("{}-deletes.{}", Uuid::now_v7(), if is_vector { "puffin" } else { "parquet" });
-        let key = new_key(self.metadata, "write.data.path", "data", &name);
-        let mut new = self.new_files.create(&key)?;
-        let own = if is_vector { vector(&mut new, target, rows)? } else { parquet(&mut new, target, rows)? };
-        let file = DataFile {
-            content: FileContent::PositionDeletes,
-            path: path_of(self.metadata, &key),
-            record_count: rows.len().cast_signed(),
-            size: new.finish()?.cast_signed(),
-            referenced_data_file: Some(target.clone()),
-            ..own
-        };
+        let file = write_positions(self.metadata, self.new_files, (target, rows), is_vector)?;
         self.written.insert(target.clone(), (rows.clone(), file.clone()));
         Ok(file)
     }
+}
+
+/// Writes a vector or a position delete file for these `rows` of the data file `target`, and gives it without its partition.
+pub(crate) fn write_positions(
+    metadata: &TableMetadata,
+    new_files: &dyn NewFiles,
+    (target, rows): (&str, &RoaringBitmap),
+    is_vector: bool,
+) -> Result<DataFile> {
+    let name = format!("{}-deletes.{}", Uuid::now_v7(), if is_vector { "puffin" } else { "parquet" });
+    let key = new_key(metadata, "write.data.path", "data", &name);
+    let mut new = new_files.create(&key)?;
+    let own = if is_vector { vector(&mut new, target, rows)? } else { parquet(&mut new, target, rows)? };
+    Ok(DataFile {
+        content: FileContent::PositionDeletes,
+        path: path_of(metadata, &key),
+        record_count: rows.len().cast_signed(),
+        size: new.finish()?.cast_signed(),
+        referenced_data_file: Some(target.into()),
+        ..own
+    })
 }
 
 fn vector(new: &mut Box<dyn NewFile>, target: &str, rows: &RoaringBitmap) -> Result<DataFile> {

@@ -15,6 +15,7 @@ use snapshot::{new_key, path_of};
 use uuid::Uuid;
 
 pub use self::deletes::DeleteWriter;
+pub(crate) use self::deletes::write_positions;
 pub(crate) use self::metrics::Leaf;
 use self::row_group::RowGroup;
 use crate::memory::{cut, row_bytes};

@@ -1,0 +1,170 @@
+//! Which rows are to be erased.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+
+use arrow_array::ArrayRef;
+use manifest::DataFile;
+use metadata::{Field, Schema, TableMetadata};
+use roaring::RoaringBitmap;
+use scan::{Predicate, Value, parse_value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+use snapshot::newest_first;
+
+use crate::column::Column;
+use crate::error::unfit;
+use crate::plain::{PlainColumns, values};
+use crate::project::{NameMapping, constants};
+use crate::{LiveFile, Result, Table};
+
+/// The rows as a caller names them. It holds what is to be forgotten, so it is never stored or logged.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Selector {
+    /// The condition of SQL's `WHERE`.
+    Where(String),
+    /// Each key has the same columns, by name.
+    Keys(Vec<Map<String, Json>>),
+}
+
+/// A [`Selector`] in the terms of one table.
+///
+/// A name stands for the column that has it now, and also for any dropped column that had it, whose values are still in
+/// the files. Such a column selects only rows that have a value in it.
+pub struct Condition {
+    readings: Vec<Reading>,
+    pub(super) tested: PlainColumns,
+}
+
+/// What the selector means under one schema.
+struct Reading {
+    predicate: Predicate,
+    /// For keys of several columns: those, and the sorted keys.
+    tuples: Option<(Vec<i32>, Vec<Vec<Value>>)>,
+    dropped: Vec<i32>,
+}
+
+impl Condition {
+    pub fn new(metadata: &TableMetadata, selector: &Selector) -> Result<Self> {
+        let current = metadata.current_schema();
+        let (mut readings, mut refusal) = (Vec::<Reading>::new(), None);
+        for schema in newest_first(metadata).filter_map(|older| with_dropped(current, older)) {
+            match Reading::new(selector, &schema) {
+                Ok(reading)
+                    if readings.iter().any(|it| it.predicate.columns() == reading.predicate.columns()) => {}
+                Ok(reading) => {
+                    let dropped =
+                        reading.predicate.columns().into_iter().filter(|id| current.field(*id).is_none());
+                    let reading = Reading { dropped: dropped.collect(), ..reading };
+                    readings.extend(
+                        (refusal.is_none() && readings.is_empty() || !reading.dropped.is_empty())
+                            .then_some(reading),
+                    );
+                }
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        let ids: BTreeSet<i32> = readings.iter().flat_map(|it| it.predicate.columns()).collect();
+        if ids.is_empty() {
+            return Err(refusal.unwrap_or_else(|| unfit!("The condition tests no column")));
+        }
+        let tested = PlainColumns::new(Vec::from_iter(ids), |id| Column::plain(newest_first(metadata), id))?;
+        Ok(Self { readings, tested })
+    }
+
+    /// The positions of the matches in a file.
+    pub(super) fn search(
+        &self,
+        table: &Table,
+        names: Option<&NameMapping>,
+        file: &LiveFile,
+    ) -> Result<RoaringBitmap> {
+        let mut found = RoaringBitmap::new();
+        self.tested.read(table, names, file, Some(&constants(table.metadata, file)), |first, leaves| {
+            found.extend(self.matches(leaves)?.into_iter().map(|row| first + row as u32));
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// The same among rows that are given as the values of each tested column.
+    pub(super) fn matches(&self, leaves: &[ArrayRef]) -> Result<Vec<usize>> {
+        let columns = leaves.iter().map(values).collect::<Result<Vec<_>>>()?;
+        let column = |id| self.tested.ids.binary_search(&id).ok().and_then(|at| columns.get(at));
+        let is_match =
+            |row: &usize| self.readings.iter().any(|it| it.selects(|id| column(id)?[*row].as_ref()));
+        Ok((0..columns.first().map_or(0, Vec::len)).filter(is_match).collect())
+    }
+
+    /// Whether the bounds of a file that cannot be read leave room for a match.
+    pub(super) fn may_match(&self, file: &DataFile) -> bool {
+        self.readings.iter().any(|reading| reading.predicate.may_match(file))
+    }
+}
+
+/// `current`, with the columns of `older` that have lost fields since. `None` if that would be nothing new.
+fn with_dropped(current: &Schema, older: &Schema) -> Option<Schema> {
+    fn has_lost(field: &Field, current: &Schema) -> bool {
+        current.field(field.id).is_none()
+            || field.field_type.children().iter().any(|it| has_lost(it, current))
+    }
+    let lost: Vec<&Field> = older.fields.iter().filter(|field| has_lost(field, current)).collect();
+    (!lost.is_empty() || std::ptr::eq(current, older)).then(|| {
+        let mut schema = current.clone();
+        schema.fields.retain(|it| lost.iter().all(|old| old.id != it.id && old.name != it.name));
+        schema.fields.splice(0..0, lost.into_iter().cloned());
+        schema
+    })
+}
+
+impl Reading {
+    fn new(selector: &Selector, schema: &Schema) -> Result<Self> {
+        let parse = |text: &str| Predicate::parse(text, schema).map_err(|cause| unfit!("{cause}"));
+        let keys = match selector {
+            Selector::Where(text) => {
+                return Ok(Self { predicate: parse(text)?, tuples: None, dropped: Vec::new() });
+            }
+            Selector::Keys(keys) => keys,
+        };
+        let first = keys.first().ok_or_else(|| unfit!("There are no keys"))?;
+        if let Some(odd) = keys.iter().position(|key| key.len() != first.len()) {
+            return Err(unfit!("Key {} has other columns than the first", odd + 1));
+        }
+        let (mut ids, mut parts, mut tuples) = (Vec::new(), Vec::new(), vec![Vec::new(); keys.len()]);
+        for name in first.keys() {
+            let id = parse(&format!("\"{}\" IS NULL", name.replace('"', "\"\"")))?.columns().pop_first();
+            let column = id.and_then(|id| Some((id, schema.field(id)?.field_type.as_primitive()?)));
+            let (id, kind) = column.ok_or_else(|| unfit!("The table has no column {name}"))?;
+            for (at, (key, tuple)) in keys.iter().zip(&mut tuples).enumerate() {
+                let text = match key.get(name) {
+                    None | Some(Json::Null) => return Err(unfit!("Key {} has no value for {name}", at + 1)),
+                    Some(Json::String(text)) => text.clone(),
+                    Some(other) => other.to_string(),
+                };
+                let value = parse_value(kind, &text).flatten();
+                tuple
+                    .push(value.ok_or_else(|| unfit!("The {name} of key {} is not of type {kind}", at + 1))?);
+            }
+            parts.push(Predicate::among(
+                id,
+                kind,
+                tuples.iter().filter_map(|it| it.last().cloned()).collect(),
+            ));
+            ids.push(id);
+        }
+        tuples.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+        let tuples = (ids.len() > 1).then_some((ids, tuples));
+        Ok(Self { predicate: Predicate::all(parts), tuples, dropped: Vec::new() })
+    }
+
+    fn selects<'v>(&self, row: impl Fn(i32) -> Option<&'v Value>) -> bool {
+        let is_listed = |(ids, sorted): &(Vec<i32>, Vec<Vec<Value>>)| {
+            let key = Vec::from_iter(ids.iter().filter_map(|id| row(*id).cloned()));
+            sorted.get(sorted.partition_point(|it| *it < key)) == Some(&key)
+        };
+        self.predicate.matches(&row)
+            && (self.dropped.is_empty() || self.dropped.iter().any(|id| row(*id).is_some()))
+            && self.tuples.as_ref().is_none_or(is_listed)
+    }
+}
