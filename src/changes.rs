@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 use serde_json::Value;
 
 use crate::client::{Client, encoded, is_refusal, unless};
-use crate::output::{cell, items, printable, time};
+use crate::output::{cell, counted, items, printable, time};
 use crate::table_name::TableName;
 
 /// How long one request waits for a change, in seconds, and the pause after one that failed.
@@ -105,6 +105,16 @@ pub fn describe(record: &Value) -> String {
     let phrase = |(name, value): (&String, &Value)| match (name.as_str(), value) {
         ("current-snapshot-id", _) | (_, Value::Bool(false)) => None,
         ("added-snapshots", list) => Some(items(list).iter().map(snapshot).collect::<Vec<_>>().join(", ")),
+        ("receipt", receipt) => {
+            let [tables, left] = ["tables", "left"].map(|name| items(&receipt[name]));
+            let rows = tables.first().and_then(|it| it["rows"].as_u64()).unwrap_or_default();
+            Some(format!(
+                "erased {}; tables: {}; not reached: {}",
+                counted(rows, "row"),
+                tables.len(),
+                left.len()
+            ))
+        }
         ("source", arn) => Some(format!("copied from {}", cell(arn))),
         ("rolled-back-from", id) => {
             Some(format!("rolled back from {id} to {}", record["details"]["current-snapshot-id"]))

@@ -8,6 +8,7 @@ mod check;
 mod client;
 mod data_dir;
 mod env;
+mod erase;
 mod grant;
 mod group;
 mod head;
@@ -84,6 +85,12 @@ enum Command {
     Changes(changes::Options),
     /// List and restore deleted files
     Trash(BucketGroup<trash::Command>),
+    /// Remove rows for good: from every snapshot of a table, from its copies and from the storage
+    #[command(
+        after_help = "Example:\n  floeberg erase sales.orders --where \"customer_id = 42\" --dry-run\n  \
+                            floeberg erase sales.orders --where-file customers.csv --yes"
+    )]
+    Erase(erase::Options),
     /// Print what each bucket, namespace and table stores
     #[command(after_help = "Example:\n  floeberg usage --bucket analytics")]
     Usage(usage::Options),
@@ -168,6 +175,7 @@ async fn run() -> Result<()> {
         Command::Head(options) => head::run(options).await,
         Command::Changes(options) => changes::run(options).await,
         Command::Trash(group) => group.run(trash::run).await,
+        Command::Erase(options) => erase::run(options).await,
         Command::Usage(options) => usage::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),

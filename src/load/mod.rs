@@ -1,7 +1,7 @@
 //! `floeberg load`. The command reads the files and sends their rows in parts, which the server commits together.
 
-mod fetch;
-mod input;
+pub mod fetch;
+pub mod input;
 mod target;
 
 use std::sync::Arc;

@@ -50,8 +50,9 @@ pub enum Command {
         at: Option<String>,
     },
     /// Make a read-only table that follows another, without copying its data
-    #[command(after_help = "Example:\n  floeberg table mirror sales.orders shared.orders")]
-    Mirror(copy::Pair),
+    #[command(after_help = "Example:\n  floeberg table mirror sales.orders shared.orders\n  \
+                            floeberg table mirror sales.orders eu.orders --where \"region = 'EU'\" --hide phone --mask email=hash")]
+    Mirror(copy::Mirror),
     /// Make a mirror or a replica an ordinary table, for good
     #[command(after_help = "Example:\n  floeberg table detach shared.orders")]
     Detach(Named),
@@ -134,7 +135,7 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
         Command::History { table: Named { name }, all } => history::run(client, bucket, &name, all).await?,
         Command::Rollback(options) => rollback::run(client, bucket, options).await?,
         Command::Clone { pair, at } => copy::clone(client, bucket, pair, at).await?,
-        Command::Mirror(pair) => copy::mirror(client, bucket, pair).await?,
+        Command::Mirror(options) => copy::mirror(client, bucket, options).await?,
         Command::Detach(Named { name }) => {
             client.call(Method::POST, &name.route(bucket, "detach"), None).await?;
             Output::done(format!("{name} no longer follows its source, and takes writes"))

@@ -100,11 +100,15 @@ fn column(field: &Value) -> [String; 4] {
 }
 
 /// Where a mirror's rows come from, and why they do not.
-fn mirror_facts(mirror: &Value) -> [(&'static str, String); 2] {
+fn mirror_facts(mirror: &Value) -> [(&'static str, String); 5] {
     let name = TableName::deserialize(&mirror["source-name"]).ok();
+    let masks = mirror["rule"]["mask"].as_object().into_iter().flatten();
     let source = name.map(|name| format!("{name} in {}", cell(&mirror["source-name"]["bucket"])));
     [
         ("Mirror of", source.unwrap_or_else(|| cell(&mirror["source"]))),
+        ("Only rows where", cell(&mirror["rule"]["where"])),
+        ("Hides", Vec::from_iter(items(&mirror["rule"]["hide"]).iter().map(cell)).join(", ")),
+        ("Masks", Vec::from_iter(masks.map(|(name, mask)| format!("{name}={}", cell(mask)))).join(", ")),
         ("Has stopped following", cell(&mirror["failure"])),
     ]
 }
@@ -113,7 +117,9 @@ fn mirror_facts(mirror: &Value) -> [(&'static str, String); 2] {
 fn advice(table: &Value, argument: &str) -> Vec<String> {
     let is_mirror = !table["mirror"].is_null();
     let worded = |Problem { text, remedy }| match remedy {
-        Remedy::Run(Job::Compaction) if is_mirror => printable(&text),
+        Remedy::Run(Job::Compaction) if is_mirror && table["mirror"]["restricted"] != true => {
+            printable(&text)
+        }
         Remedy::Run(job) => {
             format!("{}\n  floeberg maintain {argument} --only {}", printable(&text), job.label())
         }

@@ -33,10 +33,11 @@ pub const WRITE_ROWS: [Action; 4] = [
 ];
 
 /// The actions that change a table's rows or files, or have them changed.
-const WRITES: [Action; 4] = [
+const WRITES: [Action; 5] = [
     Action::UpdateTableMetadataLocation,
     Action::PutTableData,
     Action::AppendRows,
+    Action::EraseRows,
     Action::PutTableRecordExpirationConfiguration,
 ];
 

@@ -20,6 +20,7 @@ use crate::repair::Repairer;
 use crate::role::{Promotion, Supervisor};
 use crate::scrub::Scrubber;
 use crate::ship::Shipper;
+use crate::ship::prune::PRUNES_IN_RETENTION;
 use crate::standby::Follower;
 use crate::{Error, Fault, Guards, Location, Result, ScrubReport};
 
@@ -95,6 +96,17 @@ impl Service {
             continuous = Some(Continuous::start(shipper, follower).await?);
         }
         Ok(Self(Arc::new(Shared { scrubber, scrub_interval: settings.scrub_interval, provider, continuous })))
+    }
+
+    /// How long the continuous backup keeps what is deleted now, if there is one. The last snapshot from before the
+    /// retention stays until the next has left it too, and pruning follows a snapshot.
+    pub fn memory(&self) -> Option<Duration> {
+        let Shipper { retention, interval, .. } = &*self.0.continuous.as_ref()?.shipper;
+        Some(
+            retention
+                .saturating_add(*retention / PRUNES_IN_RETENTION)
+                .saturating_add(interval.saturating_mul(2)),
+        )
     }
 
     /// Why this server refuses writes, if it does.

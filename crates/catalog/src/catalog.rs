@@ -13,6 +13,7 @@ use crate::aws::{AwsTables, Configuration};
 use crate::browse::Browser;
 use crate::copies::{Clones, Copier, Latest, Mirrors, Replication};
 use crate::documents::Documents;
+use crate::erasure::Erasures;
 use crate::feed::Feed;
 use crate::files::Files;
 use crate::files::guard::FileGuard;
@@ -74,6 +75,7 @@ pub struct Shared {
     pub clones: Arc<Clones>,
     pub mirrors: Arc<Mirrors>,
     pub replication: Arc<Replication>,
+    pub erasures: Arc<Erasures>,
     pub trash: Arc<Trash>,
     pub space: Arc<Space>,
     pub feed: Arc<Feed>,
@@ -207,6 +209,7 @@ impl Shared {
         let maintenance = MaintenanceQueue::new(&services, &documents, &guard, &commits, &latest);
         let browser = Browser::new(&services, &manifests, &buckets, &formats);
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
+        let erasures = Erasures::new(&services, &mirrors, &maintenance, &reclaimer);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
         let (replication, trash) = (Replication::new(&services), Trash::new(&services));
@@ -237,6 +240,7 @@ impl Shared {
             clones,
             mirrors,
             replication,
+            erasures,
             trash,
             space,
             feed,

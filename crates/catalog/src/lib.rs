@@ -11,6 +11,7 @@ mod catalog;
 mod check;
 pub mod copies;
 mod documents;
+pub mod erasure;
 pub mod feed;
 pub mod files;
 mod first_start;

@@ -9,6 +9,7 @@ mod ages;
 mod committing;
 mod compaction;
 mod edit;
+mod erasure;
 mod error;
 mod expiry;
 mod files;
@@ -26,6 +27,7 @@ mod totals;
 mod urgency;
 mod worker;
 
+pub use erasure::Erase;
 pub use error::{Error, Result};
 pub use requests::{Health, History, Load, Loaded, Preview, Problem, Remedy, SnapshotFacts};
 pub use worker::Worker;

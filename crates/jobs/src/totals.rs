@@ -44,10 +44,10 @@ impl Totals {
         ]
     }
 
-    /// The summary of a snapshot that holds these files. Engines answer `count(*)` from its totals.
-    pub fn summary(&self, operation: &str, added: &Self, removed: &Self) -> Json {
+    /// The numbers in the summary of a snapshot that holds these files.
+    pub fn numbers(&self, added: &Self, removed: &Self) -> [(&'static str, i128); 17] {
         let bytes = |totals: &Self| i128::from(totals.data.with(totals.deletes).bytes);
-        let numbers: [(&str, i128); 17] = [
+        [
             ("added-data-files", added.data.count.into()),
             ("added-records", added.records.into()),
             ("added-delete-files", added.deletes.count.into()),
@@ -65,7 +65,12 @@ impl Totals {
             ("total-position-deletes", self.position_deletes.into()),
             ("total-equality-deletes", self.equality_deletes.into()),
             ("total-files-size", bytes(self)),
-        ];
+        ]
+    }
+
+    /// The summary itself. Engines answer `count(*)` from its totals.
+    pub fn summary(&self, operation: &str, added: &Self, removed: &Self) -> Json {
+        let numbers = self.numbers(added, removed);
         let texts = [("operation", operation.to_owned()), ("engine-name", "floeberg".to_owned())];
         let all = texts.into_iter().chain(numbers.map(|(name, number)| (name, number.to_string())));
         all.map(|(name, text)| (name.to_owned(), text.into())).collect::<Map<_, _>>().into()

@@ -73,7 +73,7 @@ impl Worker {
 
     /// Does only what this node's requests wait for, for as long as it is polled.
     pub async fn assist(self) {
-        tokio::join!(self.serve_flushes(), self.parking.watch());
+        tokio::join!(self.serve_flushes(), self.serve_steps(), self.parking.watch());
     }
 
     /// Records that the server is stopping in good order, so that no job in work is taken to have killed it.
@@ -164,6 +164,9 @@ fn run_jobs(task: &Task) -> Option<i64> {
         task.watch.report.lock().progress = Some(Progress { job, done: 0, total: 0 });
         let result = task.policy().and_then(|policy| run_job(task, job, &policy));
         task.discard(|_| true);
+        // What it has to report may name files that are gone.
+        let is_overtaken = task.call(|lease| async move { lease.is_overtaken().await }).unwrap_or(false);
+        let result = if is_overtaken { Err(Error::Stopped) } else { result };
         let ended = |outcome| JobReport::new(job, outcome);
         let report = match result {
             Ok(Done { changes, left, due_at }) => {
@@ -199,7 +202,9 @@ fn run_job(task: &Task, job: Job, policy: &Policy) -> Result<Done> {
     if task.lease.earlier_starts() >= MAX_STARTS {
         return Err(Error::Failed(format!("The run was cut off {MAX_STARTS} times, and is given up")));
     }
-    if task.lease.is_mirror() && matches!(job, Job::Compaction | Job::RecordExpiration) {
+    if (job == Job::RecordExpiration && task.lease.is_mirror())
+        || (job == Job::Compaction && task.call(|lease| async move { lease.shares_files().await })?)
+    {
         return Err(Error::Disabled("A mirror has the files and the rows of its source".into()));
     }
     if !policy.is_enabled(job) && task.wish().only.is_none() {

@@ -10,7 +10,7 @@ use store::{Row, Tx, params};
 use uuid::Uuid;
 
 use crate::stage::MAX_STAGING_TIME;
-use crate::{Error, Objects, backup, blocking};
+use crate::{Error, Object, Objects, backup, blocking};
 
 /// Blobs per transaction.
 const BATCH: usize = 128;
@@ -52,6 +52,28 @@ impl Objects {
     /// Frees the blobs that were released as [`UNREAD`].
     pub async fn reclaim_unread(&self, now: i64) -> Result<(), Error> {
         self.free_released(UNREAD, now).await.map(drop)
+    }
+
+    /// Destroys the key of every blob that has no name, without grace. False if a backup that is running holds them.
+    pub async fn destroy_released(&self, now: i64) -> Result<bool, Error> {
+        let is_held = || self.store.read(move |tx| backup::is_held(tx, now));
+        let was_held = is_held().await?;
+        self.free_released(now, now).await?;
+        Ok(!was_held && !is_held().await?)
+    }
+
+    /// How many of these objects have a blob that still has a name.
+    pub async fn count_shared(&self, objects: Vec<Object>) -> Result<u64, Error> {
+        let count = move |tx: &mut Tx| {
+            let mut shared = 0;
+            for object in &objects {
+                let is_named = |id| tx.exists("SELECT 1 FROM blobs WHERE id = ?1 AND refs > 0", params![id]);
+                shared +=
+                    u64::from(!keep_if(&Vec::from_iter(object.blobs().map(|it| it.0)), is_named)?.is_empty());
+            }
+            Ok(shared)
+        };
+        self.store.scan(count).await
     }
 
     /// It rests as long as it has worked, so that uploads and commits find the writer free.

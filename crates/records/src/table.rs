@@ -85,6 +85,8 @@ pub struct Table {
     pub resent_at: Option<i64>,
     /// The ARN of the table that it follows, for as long as it is a read-only mirror.
     pub mirror_of: Option<String>,
+    /// When its history was last rewritten, and files of it destroyed.
+    pub erased_at: Option<i64>,
 }
 
 impl Table {
@@ -110,6 +112,7 @@ impl Table {
             lapses_at: None,
             resent_at: None,
             mirror_of: None,
+            erased_at: None,
         }
     }
 
@@ -195,7 +198,7 @@ macro_rules! select {
         concat!(
             "SELECT id, kind, state, bucket, account, region, bucket_name, namespace, name, token, document, \
              document_size, uuid, owner, created_at, created_by, modified_at, modified_by, dropped_at, \
-             lapses_at, resent_at, mirror_of",
+             lapses_at, resent_at, mirror_of, erased_at",
             $(", ", $more,)?
             " FROM tables WHERE ",
             $rest
@@ -224,6 +227,7 @@ pub fn read(row: &mut Row) -> Result<Table, store::Error> {
         lapses_at: row.take()?,
         resent_at: row.take()?,
         mirror_of: row.take()?,
+        erased_at: row.take()?,
     })
 }
 
@@ -272,6 +276,15 @@ pub fn hold(tx: &mut Tx, id: Uuid) -> Result<Held> {
 /// Like [`hold`], and fails if the table is gone.
 pub fn keep(tx: &mut Tx, id: Uuid) -> Result<()> {
     hold(tx, id)?.exists(tx)?.then_some(()).ok_or_else(|| Error::NoTable(id.to_string()))
+}
+
+/// Like [`keep`], for a file that is made from those of this version. It is stale after an erasure.
+pub fn keep_unerased(tx: &mut Tx, table: &Table) -> Result<()> {
+    tx.share(table.id)?;
+    let sql = "SELECT erased_at FROM tables WHERE id = ?1 AND state <> 'purged'";
+    let erased_at =
+        tx.one(sql, params![table.id], Row::take)?.ok_or_else(|| Error::NoTable(table.id.to_string()))?;
+    (table.erased_at == erased_at).then_some(()).ok_or_else(|| Error::stale(table))
 }
 
 /// Keeps other writers of a table that has its name waiting until the transaction ends.
@@ -426,8 +439,8 @@ pub fn advance(tx: &mut Tx, old: &Table, new: &Table) -> Result<Sent> {
 
 /// Whether [`advance`] stores all that differs.
 pub fn only_advances(old: &Table, new: &Table) -> bool {
-    (old.state, &old.namespace, &old.name, old.lapses_at, &old.mirror_of)
-        == (new.state, &new.namespace, &new.name, new.lapses_at, &new.mirror_of)
+    (old.state, &old.namespace, &old.name, old.lapses_at, &old.mirror_of, old.erased_at)
+        == (new.state, &new.namespace, &new.name, new.lapses_at, &new.mirror_of, new.erased_at)
 }
 
 /// Stores `new` if the stored record still has the token of `old`, and says whether it did.
@@ -437,7 +450,7 @@ pub fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
     }
     if !only_advances(old, new) {
         let sql = "UPDATE tables SET state = ?2, namespace = ?3, name = ?4, listed_in = ?5, holds_bucket = ?6, \
-                   dropped_at = ?7, lapses_at = ?8, mirror_of = ?9 WHERE id = ?1";
+                   dropped_at = ?7, lapses_at = ?8, mirror_of = ?9, erased_at = ?10 WHERE id = ?1";
         let (Table { id, state, name, dropped_at, lapses_at, .. }, namespace) = (new, new.namespace.path());
         let (listed_in, holds_bucket) = (new.listed_in(), new.holds_bucket());
         let (namespace, name) = (namespace.as_bytes(), name.as_bytes());
@@ -452,7 +465,8 @@ pub fn replace(tx: &mut Tx, old: &Table, new: &Table) -> Result<bool> {
                 holds_bucket,
                 dropped_at,
                 lapses_at,
-                new.mirror_of
+                new.mirror_of,
+                new.erased_at
             ],
         )
         .map_err(|error| explain(error, new))?;

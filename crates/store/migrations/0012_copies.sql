@@ -16,6 +16,10 @@ CREATE TABLE mirrors (
     -- Why the last step failed, and when the next may be taken. NULL waits for a change of the configuration.
     failure        BYTEA,
     due_at         BIGINT,
+    -- Of a restricted mirror: its rule, the source's `erased_at` when it was emptied, and the snapshot that it shows.
+    rule           BYTEA,
+    emptied_after  BIGINT,
+    followed_snapshot BIGINT,
     PRIMARY KEY (source, place)
 );
 
@@ -46,3 +50,15 @@ CREATE INDEX namespaces_inside ON namespaces (bucket, parent);
 
 -- When an engine last began a delete or an update, as far as another node than the worker's has seen it.
 ALTER TABLE upkeep ADD COLUMN scanned_at BIGINT;
+
+-- When rows were last erased from the table, or a restricted mirror was emptied.
+ALTER TABLE tables ADD COLUMN erased_at BIGINT;
+
+-- Each table with those that were copied from it, directly or not. `restricted` is 1 if a rule lay on the way.
+CREATE TABLE copies (
+    source     BYTEA NOT NULL,
+    table_id   BYTEA NOT NULL,
+    restricted BIGINT NOT NULL,
+    PRIMARY KEY (source, table_id)
+) /*sqlite WITHOUT ROWID*/;
+CREATE INDEX copies_by_table ON copies (table_id);

@@ -156,6 +156,12 @@ impl Store {
         self.driver.compact().await
     }
 
+    /// Leaves nothing that was deleted in SQLite's file or log, and says whether it could. Writes wait meanwhile.
+    pub async fn wipe(&self) -> Result<bool, Error> {
+        let Some(sqlite) = &self.sqlite else { return Ok(true) };
+        sqlite.wipe().await
+    }
+
     /// For a process that is about to end: waits for the transactions that have begun, and begins no other.
     pub async fn close(&self) {
         self.driver.close().await;

@@ -1,6 +1,7 @@
 //! Clones and mirrors.
 
 use catalog::aws::Subject;
+use catalog::copies::Amendment;
 use catalog::{BucketName, Catalog, Namespace, TableName};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -48,9 +49,12 @@ pub(super) async fn mirror(catalog: &Catalog, call: &Call, from: TableName) -> R
     #[serde(deny_unknown_fields)]
     struct Body {
         to: NewTable,
+        #[serde(default)]
+        rule: Amendment,
     }
-    let to = call.json::<Body>().await?.to.beside(&from);
-    Ok(json!({"id": catalog.mirrors.create(call.request()?, from, to).await?}))
+    let Body { to, rule } = call.json().await?;
+    let to = to.beside(&from);
+    Ok(json!({"id": catalog.mirrors.create(call.request()?, (from, to), rule).await?}))
 }
 
 pub(super) async fn detach(catalog: &Catalog, call: &Call, mirror: TableName) -> Result<Value> {

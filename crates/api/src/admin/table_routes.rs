@@ -1,4 +1,4 @@
-//! The calls on one table whose answer is a JSON object: its past, its trash and its copies.
+//! The calls on one table whose answer is a JSON object: its past, its trash, its copies and erasure.
 
 use axum::response::Response;
 use catalog::TableName;
@@ -34,6 +34,9 @@ pub(super) async fn dispatch(app: &App, call: &Call, table: TableName, route: &[
         }
         ("POST", ["trash", "restore"]) => {
             json!(catalog.trash.restore(caller, &table, call.json::<Restore>().await?.files).await?)
+        }
+        ("POST", ["erase"]) => {
+            json!(app.worker.erase(caller, &table, call.json().await?, app.backup.memory()).await?)
         }
         ("POST", ["clone"]) => copies::clone_table(catalog, call, table).await?,
         ("POST", ["mirror"]) => copies::mirror(catalog, call, table).await?,

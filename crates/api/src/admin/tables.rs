@@ -46,6 +46,8 @@ pub(super) async fn describe(catalog: &Catalog, call: &Call, name: &TableName) -
         record["mirror"] = json!({
             "source": table.mirror_of,
             "source-name": source.map(|it| json!({"bucket": it.bucket.name, "namespace": it.namespace, "name": it.name})),
+            "restricted": status.is_restricted,
+            "rule": status.rule,
             "status": status.standing,
             "failure": status.failure,
             "followed-at-ms": status.followed.map(|(_, at)| at),

@@ -60,7 +60,7 @@ pub(super) async fn disassociate(scope: Scope<'_>) -> Result<Response> {
 
 pub(super) async fn status(scope: Scope<'_>) -> Result<Response> {
     let (arn, replicas) = scope.catalog.replication.status(scope.caller, &table(scope)?).await?;
-    let destination = |(bucket, MirrorStatus { standing, failure, arn, followed })| {
+    let destination = |(bucket, MirrorStatus { standing, failure, arn, followed, .. })| {
         json!({
             "replicationStatus": standing,
             "destinationTableBucketArn": bucket,

@@ -35,7 +35,7 @@ actions! {
         GetTableReplicationStatus
         ListTagsForResource TagResource UntagResource;
     "floeberg":
-        SetTableOwner UseSource Backup SetBucketQuota AppendRows;
+        SetTableOwner UseSource Backup SetBucketQuota AppendRows EraseRows HashValues;
     "sts":
         AssumeRole AssumeRoleWithWebIdentity;
     "iam":

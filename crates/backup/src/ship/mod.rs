@@ -1,7 +1,7 @@
 //! Writes the continuous backup.
 
 mod log;
-mod prune;
+pub(crate) mod prune;
 mod scheduled;
 
 use std::collections::{HashMap, HashSet};

@@ -16,7 +16,7 @@ use crate::history::{self, History};
 use crate::{Error, Result, millis, now};
 
 /// Pruning reads every base, so it runs only this many times within the retention.
-const PRUNES_IN_RETENTION: u32 = 16;
+pub(crate) const PRUNES_IN_RETENTION: u32 = 16;
 /// Deletes between two looks at the epoch.
 const BATCH: usize = 256;
 

@@ -5,7 +5,7 @@ use store::Tx;
 
 use super::maintenance::{Settings, Status};
 use super::{Job, RowExpiry};
-use crate::{Result, Table};
+use crate::{Result, Table, copies};
 
 /// How compaction orders rows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Policy {
         let settings = Job::USUAL.map(|job| (job, table.id));
         let mut settings = settings.into_iter().chain([(Job::UnreferencedFileRemoval, table.bucket.id)]);
         let row_days = RowExpiry::stored(tx, table.id)?.days();
-        let disabled = Vec::from_iter(table.mirror_of.as_ref().map(|_| Job::Compaction));
+        let disabled = Vec::from_iter(copies::shares_files(tx, table)?.then_some(Job::Compaction));
         settings.try_fold(Self { row_days, disabled, ..Self::default() }, |mut policy, (job, holder)| {
             let stored = job.stored(tx, holder)?;
             policy.disabled.extend((stored.status == Status::Disabled).then_some(job));

@@ -8,13 +8,14 @@ use access::Permit;
 use metadata::{CommitContext, TableMetadata, key_in};
 use objects::Objects;
 use records::log::{ChangeLog, Receipt};
-use records::{sweep_mark, table};
+use records::table;
 use rewrite::Prefix;
 use store::{Store, Tx};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::files::Files;
+use super::lineage;
 use crate::aws::inherit_maintenance;
 use crate::catalog::Services;
 use crate::documents::{Documents, offload};
@@ -94,7 +95,9 @@ impl Copier {
         let staging = staging_swap(new, &self.clock);
         let staged = staging.result();
         // Nobody can see it yet, so the log does not tell of it.
-        self.log.write(move |tx| staging.apply(tx).map(|()| ((), None))).await?;
+        let ids = [source.id, staged.id];
+        let stage = move |tx: &mut Tx| staging.apply(tx).and_then(|()| lineage::note(tx, ids, false));
+        self.log.write(move |tx| stage(tx).map(|()| ((), None))).await?;
         let copied = self.copy(reservation, (&source, metadata), (&staged, None)).await;
         match copied.and_then(|it| it.ok_or_else(|| Error::Internal("A copy has no document".into()))) {
             Ok((mut swap, _)) => {
@@ -166,9 +169,9 @@ impl Copier {
         (source, metadata): (&Permit, Arc<TableMetadata>),
         (copy, base): (&Permit, Option<Arc<TableMetadata>>),
     ) -> Result<Option<(Swap, Arc<TableMetadata>)>> {
-        let (id, gained) = (copy.id, metadata.snapshots_missing_from(base.as_deref()));
+        let gained = metadata.snapshots_missing_from(base.as_deref());
         // A file that the copy has, but does not use, may be freed between our look at it and the swap.
-        let unswept_since = Some(self.store.read(move |tx| sweep_mark::get(tx, id)).await?);
+        let unswept_since = Some(self.manifests.sweep_mark(copy).await?);
         let manifests = match &base {
             Some(base) => self.manifests_of_parents(&reservation, (copy, base), &metadata, &gained).await?,
             None => HashMap::new(),

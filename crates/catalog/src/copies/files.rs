@@ -125,7 +125,7 @@ impl Files {
         let _charge = quotas.charge(&self.copy, new.iter().map(|(_, it)| it.stored_size()).sum()).await?;
         let (copy, now) = (self.copy.clone(), clock.now());
         let name = move |tx: &mut Tx| {
-            table::keep(tx, copy.id)?;
+            table::keep_unerased(tx, &copy)?;
             // Another node that takes the same step names the same files.
             let files = new.iter().map(|(key, staged)| (key.as_str(), staged));
             Ok(index::create_missing(tx, copy.id, files, now).map(drop)?)

@@ -26,13 +26,18 @@ pub(super) struct Link {
     pub followed_at: Option<i64>,
     pub failure: Option<String>,
     pub due_at: Option<i64>,
+    /// A restricted mirror's, as JSON.
+    pub rule: Option<String>,
+    /// The source's `erased_at` when such a mirror was last emptied, and the snapshot that it shows.
+    pub emptied_after: Option<i64>,
+    pub followed_snapshot: Option<i64>,
 }
 
 macro_rules! select {
     ($rest:literal) => {
         concat!(
-            "SELECT source, place, table_id, maker, followed_token, followed_path, followed_at, failure, due_at \
-             FROM mirrors WHERE ",
+            "SELECT source, place, table_id, maker, followed_token, followed_path, followed_at, failure, due_at, \
+             rule, emptied_after, followed_snapshot FROM mirrors WHERE ",
             $rest
         )
     };
@@ -54,6 +59,13 @@ impl Link {
         self.source
             .as_ref()
             .is_some_and(|it| it.state == State::Live && Some(it.token) != self.followed_token)
+    }
+
+    /// Whether no step, new rule or detachment lies between the two.
+    pub fn stands_as(&self, other: &Self) -> bool {
+        let is_attached = |it: &Self| it.mirror.as_ref().is_some_and(|it| it.mirror_of.is_some());
+        (self.followed_token, &self.rule, self.emptied_after, is_attached(self))
+            == (other.followed_token, &other.rule, other.emptied_after, is_attached(other))
     }
 
     /// Why no step can be taken until someone changes one of the tables.
@@ -78,6 +90,9 @@ impl Link {
             followed_at: row.take()?,
             failure: row.take()?,
             due_at: row.take()?,
+            rule: row.take()?,
+            emptied_after: row.take()?,
+            followed_snapshot: row.take()?,
         })
     }
 
@@ -94,6 +109,39 @@ pub(super) fn set_maker(tx: &mut Tx, (source, place): &LinkId, maker: &str) -> R
     let sql = "INSERT INTO mirrors (source, place, maker, due_at) VALUES (?1, ?2, ?3, 0) \
                ON CONFLICT (source, place) DO UPDATE SET maker = ?3, failure = NULL, due_at = 0";
     Ok(tx.execute(sql, params![source, place, maker]).map(drop)?)
+}
+
+/// Notes that the restricted `mirror` is empty, and is to show this version of its `source` by `rule`.
+pub(super) fn restart(tx: &mut Tx, source: &Table, mirror: Uuid, rule: &str) -> Result<()> {
+    let sql = "UPDATE mirrors SET table_id = ?3, rule = ?4, emptied_after = ?5, followed_snapshot = NULL, \
+               followed_token = NULL, followed_path = NULL, failure = NULL, due_at = 0 WHERE source = ?1 AND place = ?2";
+    Ok(tx
+        .execute(sql, params![source.id, mirror.to_string(), mirror, rule.as_bytes(), source.erased_at])
+        .map(drop)?)
+}
+
+/// Stores another wording of a restricted mirror's rule.
+pub(super) fn reword(tx: &mut Tx, (source, place): &LinkId, rule: &str) -> Result<()> {
+    let sql = "UPDATE mirrors SET rule = ?3 WHERE source = ?1 AND place = ?2";
+    Ok(tx.execute(sql, params![source, place, rule.as_bytes()]).map(drop)?)
+}
+
+/// Notes the `snapshot` that a restricted mirror shows, and says whether it still stood as in `link`.
+pub(super) fn note_snapshot(tx: &mut Tx, link: &Link, snapshot: Option<i64>) -> Result<bool> {
+    let (source, place) = &link.id;
+    tx.exists("SELECT 1 FROM mirrors WHERE source = ?1 AND place = ?2 FOR UPDATE", params![source, place])?;
+    let stands = Link::get(tx, &link.id)?.is_some_and(|now| now.stands_as(link));
+    let sql = "UPDATE mirrors SET followed_snapshot = ?3 WHERE source = ?1 AND place = ?2";
+    Ok(stands && tx.execute(sql, params![source, place, snapshot])? == 1)
+}
+
+pub(crate) fn is_restricted(tx: &mut Tx, mirror: Uuid) -> Result<bool> {
+    Ok(tx.exists("SELECT 1 FROM mirrors WHERE table_id = ?1 AND rule IS NOT NULL", params![mirror])?)
+}
+
+/// Whether it is a mirror that has its source's files, as all but the restricted ones do.
+pub(crate) fn shares_files(tx: &mut Tx, table: &Table) -> Result<bool> {
+    Ok(table.mirror_of.is_some() && !is_restricted(tx, table.id)?)
 }
 
 /// Asks for a replica in the bucket `place` of the table `scope`, or of each table of the bucket `scope`. One that was

@@ -1,4 +1,4 @@
-//! Mirrors: making one, setting one free, and deciding when each takes its next [step](super::step).
+//! Mirrors: how one stands, setting one free, and deciding when each takes its next [step](super::step).
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,27 +6,30 @@ use std::time::Duration;
 
 use access::{Action, Authorizer, Permit, Resource, Sessions};
 use parking_lot::Mutex;
-use records::log::{Change, ChangeLog, Receipt, Verb};
-use records::{Queues, audit, table};
+use records::log::ChangeLog;
+use records::{Queues, table};
+use rows::restrict::Amendment;
 use serde::Serialize;
 use store::{Store, Tx};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
-use super::Copier;
 use super::link::{self, Link, LinkId};
+use super::{Copier, StepWish};
 use crate::aws::Subject;
 use crate::catalog::Services;
 use crate::documents::Documents;
 use crate::ingest::{Backlog, channel};
 use crate::swap::{Swap, TableWriter, until_fresh};
-use crate::{Caller, Clock, Error, Kind, Metrics, Request, Resolver, Result, Table, TableName};
+use crate::{Caller, Clock, Error, Memory, Metrics, Request, Resolver, Result, Table, TableName};
 
 /// How often the background looks for mirrors that are behind, and how many it works on at once.
 const POLL: Duration = Duration::from_secs(1);
 const AT_ONCE: usize = 4;
 /// How long the other nodes leave a mirror to the one that has begun its step.
 const CLAIM: Duration = Duration::from_secs(30);
+
+const ASK_A_READER: &str = "Someone who may read its source can see why";
 
 /// AWS's words for how a mirror stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -46,6 +49,9 @@ pub struct MirrorStatus {
     pub arn: Option<String>,
     /// The source's document that it last reached, and when.
     pub followed: Option<(String, i64)>,
+    /// A restricted mirror's rule, for a caller that may read its source.
+    pub rule: Option<Amendment>,
+    pub is_restricted: bool,
 }
 
 impl MirrorStatus {
@@ -58,7 +64,9 @@ impl MirrorStatus {
         };
         let (failure, arn) =
             (failure.map(Into::into), link.as_ref().and_then(|it| it.mirror.as_ref()).map(Table::arn));
-        Self { standing, failure, arn, followed: link.and_then(|it| it.followed_path.zip(it.followed_at)) }
+        let is_restricted = link.as_ref().is_some_and(|it| it.rule.is_some());
+        let followed = link.and_then(|it| it.followed_path.zip(it.followed_at));
+        Self { standing, failure, arn, followed, rule: None, is_restricted }
     }
 }
 
@@ -74,8 +82,10 @@ pub struct Mirrors {
     pub(super) resolver: Arc<Resolver>,
     pub(super) documents: Arc<Documents>,
     pub(super) copier: Arc<Copier>,
+    pub(super) memory: Arc<Memory>,
+    pub(super) backlog: Arc<Backlog>,
+    pub(super) worker: Mutex<Option<mpsc::UnboundedSender<StepWish>>>,
     writer: Arc<TableWriter>,
-    backlog: Arc<Backlog>,
     /// The links that the background is working on.
     busy: Mutex<HashSet<LinkId>>,
     has_room: Notify,
@@ -94,59 +104,13 @@ impl Mirrors {
             resolver: services.resolver.clone(),
             documents: documents.clone(),
             copier: copier.clone(),
+            memory: services.memory.clone(),
+            worker: Mutex::default(),
             writer: services.writer.clone(),
             backlog: services.backlog.clone(),
             busy: Mutex::default(),
             has_room: Notify::new(),
         })
-    }
-
-    /// Makes `to` a mirror of `from` that follows with the caller's rights, and gives its id. If it is one already, the
-    /// caller takes its maker's place. It runs to its end even if the caller stops waiting.
-    pub async fn create(self: &Arc<Self>, request: Request, from: TableName, to: TableName) -> Result<Uuid> {
-        let this = self.clone();
-        audit::detach(async move {
-            let attempt = || Box::pin(this.try_create(&request.caller, request.receipt(), &from, &to));
-            this.log.once(request.receipt(), until_fresh(attempt)).await
-        })
-        .await
-    }
-
-    async fn try_create(
-        &self,
-        caller: &Caller,
-        receipt: Receipt,
-        from: &TableName,
-        to: &TableName,
-    ) -> Result<Uuid> {
-        let source = self.backlog.flushed(self.resolver.table_to_copy(caller, from).await?).await?;
-        if source.mirror_of.is_some() {
-            return Err(Error::Invalid(format!(
-                "{from} is a mirror itself: mirror the table that it follows"
-            )));
-        }
-        let (mirror_of, maker) = (Some(source.arn()), caller.principal_id().to_owned());
-        let (_, holder) = self.resolver.authorized_name(caller, to, Kind::Iceberg).await?;
-        if let Some(mirror) = holder.filter(|it| it.mirror_of == mirror_of) {
-            self.resolver.authorize_server_writes(caller, &mirror).await?;
-            let (id, change) = (
-                (source.id, mirror.id.to_string()),
-                Change::of_table(caller.author(), Verb::Update, &mirror),
-            );
-            let take_over = move |tx: &mut Tx| {
-                table::lock_listed(tx, &mirror)?;
-                Link::get(tx, &id)?
-                    .ok_or_else(|| Error::Exists(format!("{} is a replica", mirror.full_name())))?;
-                link::set_maker(tx, &id, &maker).map(|()| mirror.id)
-            };
-            return self.log.apply(receipt, [change], take_over).await;
-        }
-        let new = self.resolver.new_table(caller, to, Kind::Iceberg).await?;
-        let new = new.at(Table { mirror_of, ..Table::clone(&new) });
-        self.resolver.authorize_server_writes(caller, &new).await?;
-        let id = (source.id, new.id.to_string());
-        let filled = self.copier.fill(source, None, new).await?;
-        self.publish(receipt, id.clone(), filled, move |tx, _| link::set_maker(tx, &id, &maker)).await
     }
 
     /// Makes a mirror or a replica an ordinary table, for good, with all that its source has now.
@@ -178,7 +142,18 @@ impl Mirrors {
         {
             name = Some(source.full_name());
         }
-        Ok(Some((MirrorStatus::of(link), name)))
+        let (mut status, rule) =
+            (MirrorStatus::of(link.clone()), link.as_ref().map(Link::parsed_rule).transpose()?);
+        if let (Some(rule), Some(link)) = (rule.flatten(), link) {
+            let may_read =
+                |source| self.authorizer.may(caller, Action::GetTableData, Resource::Table(source));
+            // A rule and a failure name what is hidden.
+            match &link.source {
+                Some(source) if may_read(source).await? => status.rule = Some(rule.describe()),
+                _ => status.failure = status.failure.map(|_| link.obstacle().unwrap_or(ASK_A_READER).into()),
+            }
+        }
+        Ok(Some((status, name)))
     }
 
     /// The mirror's record once it has all that its source has now. One that cannot follow stays readable as it is.

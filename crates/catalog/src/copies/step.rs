@@ -14,6 +14,7 @@ use super::Mirrors;
 use super::copier::Filled;
 use super::link::{self, Link, LinkId};
 use super::replication::Rule;
+use crate::ingest::channel;
 use crate::resolver::taken;
 use crate::swap::until_fresh;
 use crate::{BucketName, Caller, Error, Kind, Result, Table, TableName};
@@ -29,7 +30,9 @@ impl Mirrors {
             self.store.read(move |tx| Link::get(tx, &id)).await
         };
         let Some(first) = read().await? else { return Ok(()) };
-        let _turn = self.queues.wait(first.mirror_id.unwrap_or_else(Uuid::new_v4)).await?;
+        // The worker commits a restricted mirror's step, and takes the table's own turn for that.
+        let queue = first.mirror_id.map(|id| if first.rule.is_some() { channel::holder(id) } else { id });
+        let _turn = self.queues.wait(queue.unwrap_or_else(Uuid::new_v4)).await?;
         until_fresh(|| async {
             let Some(link) = read().await?.filter(Link::is_behind) else { return Ok(()) };
             let (cause, due_at) = match Box::pin(self.try_step(&link)).await {
@@ -58,9 +61,12 @@ impl Mirrors {
             return Ok(Some("The source is no longer replicated to this table bucket"));
         };
         let source = self.resolver.permit_to_read(&caller, source.clone()).await?;
-        match &link.mirror {
-            Some(mirror) => self.advance(&link.id, &caller, source, mirror).await?,
-            None => self.make_replica(&link.id, &caller, source).await?,
+        match (&link.mirror, link.parsed_rule()?) {
+            (Some(mirror), Some(rule)) => {
+                self.advance_restricted(link, rule, &caller, (source, mirror)).await?
+            }
+            (Some(mirror), None) => self.advance(&link.id, &caller, source, mirror).await?,
+            (None, _) => self.make_replica(&link.id, &caller, source).await?,
         }
         Ok(None)
     }

@@ -52,6 +52,11 @@ impl DocumentCache {
         self.lineages.insert(new.id, (new.token, lineage));
     }
 
+    /// Has the table's next document stored whole, so that it keeps no earlier one's blob alive.
+    pub(super) fn forget_lineage(&self, table: &Table) {
+        self.lineages.remove(&table.id);
+    }
+
     /// What it takes to store the document after that of `table` as a patch, if this node wrote that one.
     pub(super) fn revision(&self, table: &Table, copied: Vec<(Range<usize>, usize)>) -> Option<Revision> {
         let (_, lineage) = self.lineages.get(&table.id).filter(|(token, _)| *token == table.token)?;

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use access::Permit;
 use bytes::Bytes;
 use metadata::{Properties, TableMetadata, key_for, key_in};
 use uuid::Uuid;
 
 use super::{Documents, gzip, offload};
+use crate::iceberg::create::new_document;
 use crate::swap::{Pointer, Swap};
-use crate::{Error, Result, State, Table};
+use crate::{Caller, Error, Result, State, Table};
 
 /// A document that is to become a table's or view's current one.
 pub(crate) struct NewDocument {
@@ -61,6 +63,16 @@ impl Documents {
         let (state, document, uuid) = (State::Live, Some(key), Some(uuid));
         let new = Table { state, document, document_size, uuid, lapses_at: None, ..swap.new };
         Ok(Swap { pointer, new, ..swap })
+    }
+
+    /// Like [`Documents::stage_document`], for a document that is to outlast all earlier ones. It marks the table as erased,
+    /// and is the server's own, so no quota stands in its way.
+    pub(crate) async fn stage_fresh_start(&self, old: &Permit, metadata: &TableMetadata) -> Result<Swap> {
+        let new = old.successor(old.caller().map_or(&old.modified_by, Caller::principal), self.clock.now());
+        let erased_at = old.erased_at.map(|last| last + 1).max(Some(new.modified_at));
+        self.cache.forget_lineage(old);
+        let swap = Swap::update(Permit::for_server(Table::clone(old)), Table { erased_at, ..new });
+        Ok(Swap { base: old.clone(), ..self.stage_document(swap, new_document(old, metadata)).await? })
     }
 
     /// Adds the documents that leave the metadata log to a swap. A client that loaded one may be about to

@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use access::Permit;
 use metadata::TableMetadata;
-use records::sweep_mark;
-use store::Store;
 
 use super::manifests::Manifests;
 use super::roots::Roots;
@@ -24,7 +22,6 @@ const MAX_FLAWS: usize = 10_000;
 
 /// Finds the files that an Iceberg table needs and lacks.
 pub(crate) struct Verifier {
-    store: Store,
     memory: Arc<Memory>,
     documents: Arc<Documents>,
     manifests: Arc<Manifests>,
@@ -37,7 +34,6 @@ impl Verifier {
         manifests: &Arc<Manifests>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            store: services.store.clone(),
             memory: services.memory.clone(),
             documents: documents.clone(),
             manifests: manifests.clone(),
@@ -125,8 +121,7 @@ impl Verifier {
         swap: Swap,
         metadata: &Arc<TableMetadata>,
     ) -> Result<Swap> {
-        let id = swap.new.id;
-        let mark = self.store.read(move |tx| sweep_mark::get(tx, id)).await?;
+        let mark = self.manifests.sweep_mark(&swap.base).await?;
         match self.first_missing_file(reservation, &swap.result(), metadata.clone()).await? {
             Some(path) => Err(Error::Invalid(format!("The table needs the file {path}, which is gone"))),
             None => Ok(Swap { unswept_since: Some(mark), ..swap }),

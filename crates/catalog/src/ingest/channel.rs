@@ -16,7 +16,7 @@ const DUE_BATCHES: i64 = 4000;
 /// How the rows that were sent to a table stand.
 #[derive(Debug, Clone)]
 pub struct Channel {
-    pub(super) committed: i64,
+    pub(crate) committed: i64,
     pub(super) tried_at: i64,
     pub waiting_rows: i64,
     /// Why the last try at committing them failed.
@@ -46,7 +46,7 @@ fn key(number: i64) -> String {
     format!("{number:019}")
 }
 
-pub(super) fn get(tx: &mut Tx, table: Uuid) -> Result<Option<Channel>> {
+pub(crate) fn get(tx: &mut Tx, table: Uuid) -> Result<Option<Channel>> {
     let sql = "SELECT committed, tried_at, waiting_rows, failure FROM channels WHERE table_id = ?1";
     let read = |row: &mut Row| {
         let (committed, tried_at) = (row.take()?, row.take()?);

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use access::Permit;
 use metadata::{TableChange, TableMetadata};
-use objects::index::{self, Due};
 use records::BriefTurn;
 use records::log::{Author, Receipt};
 use store::Tx;
 
 use super::{Lease, Origin, Pause, queue, runs};
+use crate::Result;
 use crate::iceberg::commit::COPIES_IN_A_COMMIT;
 use crate::swap::until_fresh;
-use crate::{Error, Result};
 
 /// The longest that commits wait for a job. A writer is refused when it has waited much longer.
 const MAX_PRIORITY: Duration = Duration::from_secs(5);
@@ -31,7 +30,7 @@ pub struct Priority {
 }
 
 impl Lease {
-    /// The current version. Fails with [`Error::NoTable`] once the table is dropped.
+    /// The current version. Fails with [`Error::NoTable`](crate::Error::NoTable) once the table is dropped.
     pub async fn head(&self) -> Result<Head> {
         until_fresh(|| async {
             let table = self.record().await?;
@@ -65,7 +64,7 @@ impl Lease {
     }
 
     /// Applies `change`, and keeps `files`, which were written under this lease. Fails with
-    /// [`Error::Stale`] unless `head` is the current version.
+    /// [`Error::Stale`](crate::Error::Stale) unless `head` is the current version.
     /// The rows of `origin` are used up in the same transaction.
     pub async fn commit(
         &self,
@@ -75,10 +74,7 @@ impl Lease {
         files: &[String],
     ) -> Result<Head> {
         let (maintenance, table) = (&self.maintenance, head.table.clone());
-        let lost =
-            |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
-        let files = files.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
-        let files: Vec<Due> = files.collect::<Result<_>>()?;
+        let keep_files = self.keeper(files)?;
         let reservation =
             maintenance.memory.reserve(&table, COPIES_IN_A_COMMIT * table.document_size).await?;
         let (mut swap, metadata) =
@@ -88,8 +84,10 @@ impl Lease {
         swap.changes_rows &= is_write;
         let (table, run, changes_rows, now) = (swap.result(), self.run_id(), swap.changes_rows, self.now());
         let mut change = swap.change();
-        if let (Some(change), Origin::Backlog(_)) = (&mut change, &origin) {
-            change.author = Author::job("ingest");
+        match (&mut change, &origin) {
+            (Some(change), Origin::Backlog(_)) => change.author = Author::job("ingest"),
+            (Some(change), Origin::Mirror(_)) => change.author.job = Some("mirror".into()),
+            _ => {}
         }
         if let Some((change, run)) = change.as_mut().zip(run) {
             change.author.principal = maintenance.store.read(move |tx| runs::requester(tx, run)).await?;
@@ -97,12 +95,7 @@ impl Lease {
         let apply = move |tx: &mut Tx| {
             swap.apply(tx)?;
             origin.use_up(tx, swap.new.id, now)?;
-            let locked = index::lock_all(tx, swap.new.id, files.iter().map(|file| file.key.as_str()))?;
-            for (Due { table, key, version, .. }, found) in files.iter().zip(locked) {
-                found.filter(|file| file.version == *version).ok_or_else(|| lost(key))?;
-                index::keep(tx, *table, key)?;
-            }
-            Ok(())
+            keep_files(tx)
         };
         maintenance.log.apply(Receipt::default(), change, apply).await?;
         maintenance.documents.cache.put(&table, metadata.clone());

@@ -20,7 +20,10 @@ impl Lease {
     pub async fn open(&self, key: String) -> Result<Option<Object>> {
         let table = self.table;
         let held = move |tx: &mut Tx| index::held(tx, table, std::slice::from_ref(&key));
-        Ok(self.maintenance.store.read(held).await?.pop().flatten())
+        match self.maintenance.store.read(held).await?.pop().flatten() {
+            None if self.is_overtaken().await? => Err(Error::stale(&self.permit)),
+            found => Ok(found),
+        }
     }
 
     /// A range of an object, clipped to its size.
@@ -44,15 +47,32 @@ impl Lease {
         let (at, now) = (self.maintenance.clock.after(SCRATCH_LIFETIME), self.now());
         let due = Due { table: self.table, key, version: staged.version, at };
         self.scratch.lock().insert(due.key.clone(), due.clone());
+        let keep = self.keep();
         let name = move |tx: &mut Tx| {
             let Due { table, key, .. } = &due;
-            records::table::keep(tx, *table)?;
+            keep(tx)?;
             let creation = index::send_create(tx, *table, key, &staged, now)?;
             let object = creation.wait(tx, || Error::Exists(format!("The file {key} exists already")))?;
             index::expire_at(tx, *table, key, at)?;
             Ok(object)
         };
         self.maintenance.store.write(name).await
+    }
+
+    /// What makes files that were written under this lease last, in the transaction of the swap that names them.
+    pub(super) fn keeper(&self, keys: &[String]) -> Result<impl Fn(&mut Tx) -> Result<()> + use<>> {
+        let lost =
+            |key: &str| Error::Unavailable(format!("The new file {key} was deleted before its commit"));
+        let files = keys.iter().map(|key| self.scratch.lock().get(key).cloned().ok_or_else(|| lost(key)));
+        let (files, table): (Vec<Due>, _) = (files.collect::<Result<_>>()?, self.table);
+        Ok(move |tx: &mut Tx| {
+            let locked = index::lock_all(tx, table, files.iter().map(|file| file.key.as_str()))?;
+            for (Due { key, version, .. }, found) in files.iter().zip(locked) {
+                found.filter(|file| file.version == *version).ok_or_else(|| lost(key))?;
+                index::keep(tx, table, key)?;
+            }
+            Ok(())
+        })
     }
 
     /// Deletes those of the files written under this lease that `unwanted` picks, and frees their space.

@@ -4,8 +4,8 @@ use records::log::Record;
 use store::Tx;
 
 use super::{Job, LastRun, Lease, parking, queue};
-use crate::Result;
 use crate::feed::is_open_to_readers;
+use crate::{Result, copies};
 
 /// How upkeep has gone for a table.
 #[derive(Debug, Default)]
@@ -15,9 +15,15 @@ pub struct Upkeep {
 }
 
 impl Lease {
-    /// Whether the table is a mirror, whose files only its source changes.
+    /// Whether the table is a mirror, whose rows only its source changes.
     pub fn is_mirror(&self) -> bool {
         self.permit.mirror_of.is_some()
+    }
+
+    /// Whether it is one that has its source's files too.
+    pub async fn shares_files(&self) -> Result<bool> {
+        let table = self.permit.clone();
+        self.maintenance.store.read(move |tx| copies::shares_files(tx, &table)).await
     }
 
     pub async fn upkeep(&self) -> Result<Upkeep> {

@@ -63,6 +63,8 @@ enum Work {
     },
     /// Writing or reading rows for a request. It is not in the queue, and goes on beside maintenance.
     Rows,
+    /// The same, for files that are made from the table's own.
+    Rewrite,
 }
 
 impl MaintenanceQueue {
@@ -108,6 +110,10 @@ impl MaintenanceQueue {
         let (maintenance, table, (id, watch, scratch, own_token)) =
             (self.clone(), permit.id, Default::default());
         Lease { maintenance, table, permit: permit.into(), id, work: Work::Rows, watch, scratch, own_token }
+    }
+
+    pub(crate) fn for_rewrite(self: &Arc<Self>, permit: Permit) -> Lease {
+        Lease { work: Work::Rewrite, ..self.for_rows(permit) }
     }
 }
 
@@ -240,12 +246,23 @@ impl Lease {
                     due_at.filter(|at| *at <= now),
                 ),
                 Work::Background { .. } => queue::set_due(tx, table, due_at.map(|at| at.max(soonest))),
-                Work::Rows => Ok(()),
+                Work::Rows | Work::Rewrite => Ok(()),
             }
         };
         self.maintenance.store.write(finish).await?;
         self.maintenance.run_requested.notify_one();
         Ok(())
+    }
+
+    /// Whether rows were erased from the table since it was leased.
+    pub async fn is_overtaken(&self) -> Result<bool> {
+        Ok(self.record().await?.erased_at != self.permit.erased_at)
+    }
+
+    /// Keeps the table for a new file. What was made from its own files is stale after an erasure.
+    pub(super) fn keep(&self) -> impl Fn(&mut Tx) -> Result<()> + use<> {
+        let (table, is_from_outside) = (self.permit.clone(), matches!(self.work, Work::Rows));
+        move |tx| if is_from_outside { table::keep(tx, table.id) } else { table::keep_unerased(tx, &table) }
     }
 
     /// The table's record, while it is in use.

@@ -6,6 +6,7 @@
 
 mod activity;
 mod commit;
+mod erasure;
 mod files;
 mod inspect;
 mod lease;

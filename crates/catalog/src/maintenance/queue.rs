@@ -107,6 +107,18 @@ pub(crate) fn last_runs(tx: &mut Tx, table: Uuid) -> Result<LastRuns> {
     tx.value::<Vec<u8>>(sql, params![table])?.map_or(Ok(LastRuns::new()), |json| decode(&json))
 }
 
+/// Forgets the reports of jobs, which name files.
+pub(crate) fn forget_reports(tx: &mut Tx, table: Uuid) -> Result<()> {
+    tx.execute("UPDATE upkeep SET last_runs = NULL WHERE table_id = ?1", params![table])?;
+    // Someone may be about to fetch the report of a run that has just ended.
+    let blank = encode(&super::Report { done: true, ..Default::default() })?;
+    tx.execute(
+        "UPDATE runs SET report = ?2 WHERE table_id = ?1 AND ended_at IS NOT NULL",
+        params![table, blank],
+    )?;
+    Ok(())
+}
+
 pub(super) fn set_last_runs(tx: &mut Tx, table: Uuid, runs: &LastRuns) -> Result<()> {
     tx.execute("UPDATE upkeep SET last_runs = ?2 WHERE table_id = ?1", params![table, encode(runs)?])?;
     Ok(())

@@ -9,6 +9,7 @@ use store::Tx;
 use uuid::Uuid;
 
 use super::{Lease, MaintenanceQueue};
+use crate::copies::Step;
 use crate::ingest::{Batch, Taken, channel, parts};
 use crate::{Caller, Error, Kind, Reservation, Result, TableName};
 
@@ -20,6 +21,8 @@ pub enum Origin {
     Backlog(Taken),
     /// A load, and its number of parts.
     Load(Uuid, usize),
+    /// The source of a restricted mirror.
+    Mirror(Arc<Step>),
 }
 
 impl Origin {
@@ -27,6 +30,7 @@ impl Origin {
     pub(super) fn use_up(&self, tx: &mut Tx, table: Uuid, now: i64) -> Result<()> {
         match self {
             Self::Upkeep => Ok(()),
+            Self::Mirror(step) => step.note(tx, now),
             Self::Backlog(taken) => channel::take(tx, table, taken, now),
             Self::Load(load, count) if parts::remove(tx, table, *load, UNREAD)? == *count as u64 => Ok(()),
             Self::Load(load, _) => {
@@ -66,6 +70,11 @@ impl MaintenanceQueue {
             self.backlog.flushed(self.resolver.table_to_write(caller, name, Kind::Iceberg).await?).await?;
         let id = table.id;
         Ok((self.for_rows(table), self.store.scan(move |tx| parts::all(tx, id, load, count)).await?))
+    }
+
+    /// The source and the restricted mirror of a step.
+    pub fn open_step(self: &Arc<Self>, step: &Step) -> [Lease; 2] {
+        [self.for_rows(step.source.clone()), self.for_rewrite(step.mirror.clone())]
     }
 
     /// A table that the caller may read, brought up to date, and so many bytes of `memory`.

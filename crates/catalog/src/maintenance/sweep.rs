@@ -16,7 +16,7 @@ use crate::{Error, Result, State};
 /// Files that are judged at a time.
 const PAGE: usize = 10_000;
 /// Files that are trashed in one transaction, few enough that commits do not wait long behind it.
-const BATCH: usize = 256;
+pub(super) const BATCH: usize = 256;
 /// Each try at liveness takes up where the one before ran out of time.
 const LIVENESS_TRIES: usize = 30;
 
@@ -104,7 +104,7 @@ impl Lease {
         self.maintenance.store.write(apply).await
     }
 
-    async fn live(&self, table: &Permit, keys: &[String]) -> Result<HashSet<String>> {
+    pub(super) async fn live(&self, table: &Permit, keys: &[String]) -> Result<HashSet<String>> {
         for _ in 1..LIVENESS_TRIES {
             match self.maintenance.guard.protected(table, keys).await {
                 Err(Error::Overloaded(_)) => {}

@@ -12,7 +12,7 @@ use crate::ingest::channel;
 use crate::{Reclaimer, Result, State, copies};
 
 impl Reclaimer {
-    pub(super) async fn reclaim_tables(&self) -> Result<u64> {
+    pub(crate) async fn reclaim_tables(&self) -> Result<u64> {
         let (mut taken, now) = (0, self.clock.now());
         if let Some(cutoff) = self.settings.dropped_retention.map(|retention| self.clock.before(retention)) {
             self.until_none(move |tx| table::lapse_dropped(tx, cutoff, BATCH)).await?;
@@ -65,6 +65,7 @@ fn purge_some(tx: &mut Tx, id: Uuid, now: i64) -> Result<u64> {
 fn erase(tx: &mut Tx, id: Uuid) -> Result<u64> {
     attributes::clear(tx, id)?;
     copies::forget(tx, id)?;
+    copies::lineage::forget(tx, id)?;
     usage::forget(tx, id)?;
     usage::forget(tx, channel::holder(id))?;
     Ok(tx.execute("DELETE FROM tables WHERE id = ?1", params![id])?)

@@ -106,7 +106,10 @@ impl Health {
         let deletes = listing.deletes()?;
         let by_value = deletes.iter().filter(|it| it.file.content == FileContent::EqualityDeletes).count();
         let (small, manifests) = (mergeable + partitions.len(), listing.manifests.len());
-        let cure = match (task.lease.is_mirror(), policy.is_enabled(Job::Compaction)) {
+        let cure = match (
+            task.call(|lease| async move { lease.shares_files().await })?,
+            policy.is_enabled(Job::Compaction),
+        ) {
             (true, _) => " A mirror is compacted with its source.",
             (_, false) => " Compaction is switched off for it.",
             _ => "",

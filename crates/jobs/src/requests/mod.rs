@@ -2,6 +2,7 @@
 
 mod health;
 mod history;
+mod mirror;
 mod preview;
 mod write;
 
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use catalog::copies::StepWish;
 use catalog::ingest::{Flush, Taken};
 use catalog::maintenance::{Lease, Origin, Reader};
 use catalog::{Caller, TableName};
@@ -35,15 +37,22 @@ const PREVIEW_TIME: Duration = Duration::from_secs(30);
 /// How long a report may count rows. What it has not counted by then, it leaves open.
 const REPORT_TIME: Duration = Duration::from_secs(5);
 
-/// How many commits of waiting rows, and how many of loads, a node works on at once. That bounds their memory.
+/// How many commits of waiting rows, loads, steps of restricted mirrors and erasures a node works on at once. That bounds their memory.
 pub(crate) struct Slots {
     flushes: Semaphore,
     loads: Semaphore,
+    steps: Semaphore,
+    pub erasures: Semaphore,
 }
 
 impl Default for Slots {
     fn default() -> Self {
-        Self { flushes: Semaphore::new(4), loads: Semaphore::new(2) }
+        Self {
+            flushes: Semaphore::new(4),
+            loads: Semaphore::new(2),
+            steps: Semaphore::new(2),
+            erasures: Semaphore::new(1),
+        }
     }
 }
 
@@ -91,6 +100,20 @@ impl Worker {
             writing.commit(&origin, false, || accepted_at.min(asked_at - BACKDATING_MS)).map(drop)
         };
         on_thread(self.task_for(lease), flush).await
+    }
+
+    /// Takes the steps of restricted mirrors whenever the catalog asks for one, for as long as it is polled.
+    pub(crate) async fn serve_steps(&self) {
+        let mut wishes = self.catalog.mirrors.attach();
+        while let Some(StepWish { step, done }) = wishes.recv().await {
+            let this = self.clone();
+            tokio::spawn(async move {
+                let _slot = this.slots.steps.acquire().await;
+                let [source, own] =
+                    this.catalog.maintenance.open_step(&step).map(|lease| this.task_for(lease));
+                done.send(on_thread(own, move |own| mirror::take(&source, own, &step)).await.map_err(refusal))
+            });
+        }
     }
 
     /// Commits the parts of a load as one snapshot. It runs to its end even if the caller stops waiting.
@@ -169,7 +192,7 @@ impl Worker {
         report.await.map_err(refusal)
     }
 
-    fn task_for(&self, lease: Lease) -> Task {
+    pub(crate) fn task_for(&self, lease: Lease) -> Task {
         Task { lease, worker: self.clone(), runtime: Handle::current(), watch: Arc::default() }
     }
 }
@@ -184,7 +207,7 @@ impl Drop for StopOnDrop {
 }
 
 /// The outcome comes as soon as it is known. Whatever the work wrote in vain is freed after that.
-async fn on_thread<T: Send + 'static>(
+pub(crate) async fn on_thread<T: Send + 'static>(
     task: Task,
     work: impl FnOnce(&Task) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -197,7 +220,7 @@ async fn on_thread<T: Send + 'static>(
     outcome.await.map_err(|_| Error::failed("The work on the rows ended early"))?
 }
 
-fn refusal(error: Error) -> catalog::Error {
+pub(crate) fn refusal(error: Error) -> catalog::Error {
     match error {
         Error::Skipped(reason) | Error::Disabled(reason) => catalog::Error::Invalid(reason),
         Error::Gone(cause) => catalog::Error::NotFound(cause),

@@ -78,7 +78,10 @@ impl<'a> Writing<'a> {
         if let Some(remover) = &mut remover {
             let head = task.head()?;
             let table = task.large_table(&head.metadata);
-            remover.find(&table, &RowCommit::new(task, &table, &head)?.deletes()?)?;
+            let search =
+                || Ok::<_, Error>(remover.find(&table, &RowCommit::new(task, &table, &head)?.deletes()?)?);
+            // An erasure may take this version's files away. A failure that lasts comes again below.
+            drop({ search }());
         }
         task.in_turn(|head| {
             if start.spec(start.default_spec().spec_id) != head.metadata.spec(start.default_spec().spec_id) {

@@ -122,7 +122,12 @@ impl Model {
 
     async fn mirror(&mut self, at: usize) {
         let (from, to) = (self.tables[at].client.name.clone(), self.new_name());
-        let outcome = self.faulty_node().await.mirrors.create(plain(), name(&from), name(&to)).await;
+        let outcome = self
+            .faulty_node()
+            .await
+            .mirrors
+            .create(plain(), (name(&from), name(&to)), Default::default())
+            .await;
         self.admit(to, outcome.is_ok(), self.tables[at].rows.clone(), Some(from)).await;
     }
 

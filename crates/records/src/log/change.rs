@@ -18,6 +18,7 @@ stored_enum! {
         Undrop = "undrop",
         Purge = "purge",
         Detach = "detach",
+        Erase = "erase",
         Replicate = "replicate",
         RestoreFiles = "restore-files",
         Maintain = "maintain",

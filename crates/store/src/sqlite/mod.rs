@@ -10,7 +10,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -29,6 +29,8 @@ const IDLE_READERS: usize = 8;
 const SCANS: usize = 4;
 /// Free pages given back per write, so that commits get in between.
 const VACUUM_STEP: &str = "PRAGMA incremental_vacuum(128)";
+/// How long a wipe waits for readers to let go of the log.
+const WIPE_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Sqlite {
     // Declared first, so closed first: the last connection to close folds the log into the file.
@@ -46,6 +48,27 @@ impl Sqlite {
 
     pub(crate) fn path(&self) -> &Path {
         &self.readers.path
+    }
+
+    /// Builds the file anew, so that no page holds anything that was deleted, and empties the log. False if a long read keeps
+    /// the log from being emptied.
+    pub(crate) async fn wipe(&self) -> Result<bool, Error> {
+        let path = self.path().to_owned();
+        // The writer's own connection would hold the whole copy in memory.
+        let folder = path.parent().map(|it| it.to_string_lossy().replace('\'', "''")).unwrap_or_default();
+        let script = format!(
+            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; PRAGMA temp_store = FILE;
+             PRAGMA temp_store_directory = '{folder}'; VACUUM"
+        );
+        self.writer.alone(move |_| Session::open(&path, &script).map(drop)).await?;
+        let began = Instant::now();
+        while !self.writer.alone(Session::truncate_log).await? {
+            if began.elapsed() > WIPE_PATIENCE {
+                return Ok(false);
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(true)
     }
 
     /// The log's file is cut back to its limit whenever it starts afresh, so a longer one is being held up by a reader.
@@ -92,7 +115,7 @@ impl Driver for Sqlite {
             free = left;
             tokio::time::sleep(began.elapsed()).await;
         }
-        self.writer.alone(Session::truncate_log).await
+        self.writer.alone(Session::truncate_log).await.map(drop)
     }
 }
 

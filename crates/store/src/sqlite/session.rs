@@ -55,12 +55,12 @@ impl Session {
         !self.connection.is_autocommit()
     }
 
-    /// Folds the log into the file and empties it. It does not wait for readers: the next call will do.
-    pub(super) fn truncate_log(&mut self) -> Result<(), Error> {
+    /// Folds the log into the file and empties it, and says whether it could. It does not wait for readers.
+    pub(super) fn truncate_log(&mut self) -> Result<bool, Error> {
         self.connection.busy_timeout(Duration::ZERO)?;
         let result = self.checkpoint("TRUNCATE");
         self.connection.busy_timeout(BUSY_TIMEOUT)?;
-        result.map(drop)
+        result.map(|(pages, _)| pages == 0)
     }
 
     /// Runs a checkpoint. Returns the pages in the log, and how many of them are in the file too.

@@ -1,6 +1,7 @@
 //! A commit: authorise, queue, admit, work out the new documents, and swap them in together.
 
 mod adopt;
+mod erased;
 mod pointer;
 pub(crate) mod summary;
 
@@ -252,7 +253,18 @@ impl Commits {
         let reservation = self.memory.reserve(caller, COPIES_IN_A_COMMIT * size).await?;
         let (mut swaps, mut results) = (Vec::new(), Vec::new());
         for (base, (name, change)) in bases.into_iter().zip(changes) {
+            let mut unswept_since = None;
+            if self.was_erased_lately(&base.table) {
+                let before = self.documents.document(&reservation, &base.table).await?;
+                let new = change.added_snapshots().filter(|it| before.snapshot(it.id).is_none()).collect();
+                let statistics = change.added_statistics().map(Into::into).collect();
+                unswept_since = Some(
+                    Box::pin(self.refuse_erased(&reservation, (&base.table, &before), new, statistics))
+                        .await?,
+                );
+            }
             let (swap, metadata) = self.prepare(&reservation, caller.principal(), base, name, change).await?;
+            let swap = Swap { unswept_since, ..swap };
             results.push((self.loader.loaded(caller, swap.result(), Bytes::new())?, metadata));
             swaps.push(swap);
         }

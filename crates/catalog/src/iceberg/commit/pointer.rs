@@ -114,6 +114,12 @@ impl Commits {
         } else {
             None
         };
+        if let Some(before) = before.as_ref().filter(|_| self.was_erased_lately(&old)) {
+            let new = metadata.snapshots().filter(|it| before.snapshot(it.id) != Some(it)).collect();
+            let statistics = metadata.statistics_paths().map(Into::into).collect();
+            swap.unswept_since =
+                Some(self.refuse_erased(&reservation, (&old, before), new, statistics).await?);
+        }
         let before = before.as_deref();
         before.map_or(Ok(()), |before| metadata.check_succeeds(before))?;
         let added =

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use access::Permit;
 use metadata::{Snapshot, key_in};
 use objects::{Object, Objects, index};
+use records::sweep_mark::{self, SweepMark};
 use store::{Store, Tx};
 use uuid::Uuid;
 
@@ -65,6 +66,12 @@ impl Manifests {
             1..=QUICK_KEYS => self.store.read(find).await,
             _ => self.store.scan(find).await,
         }
+    }
+
+    /// To be taken before a search for files on which a swap is to rest.
+    pub(crate) async fn sweep_mark(&self, table: &Permit) -> Result<SweepMark> {
+        let id = table.id;
+        self.store.read(move |tx| sweep_mark::get(tx, id)).await
     }
 
     /// Gives the whole of a file to `parse`, where that holds up no other request.
