@@ -40,6 +40,7 @@ GROUPS = {
     "streams": ["stream", "amplification", "first_delete"],
     "rows": ["batches", "bulk", "upserts"],
     "clones": ["clone", "mirror"],
+    "privacy": ["erasure", "restricted"],
     "nodes": ["postgres", "request_costs"],
 }
 ON_POSTGRES = ["load", "commit_one", "commit_many", "put_small", "get_small"]
@@ -231,7 +232,7 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")
         outcomes.append(beside_spark(part, home, options))
         print()
-    for group in ("streams", "rows", "clones", "nodes"):
+    for group in ("streams", "rows", "clones", "privacy", "nodes"):
         if parts := [part for part in chosen(group) if part != "postgres"]:
             print(f"### {group.capitalize()}\n")
             arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]

@@ -269,6 +269,7 @@ REST = {
     "POST restore": (WRITER, lambda w: (w.own("tables/n/t/trash/restore"), {"files": [{"key": "f"}]})),
     "POST clone": (WRITER, lambda w: (w.own("tables/n/t/clone"), {"to": COPY})),
     "POST mirror": (WRITER, lambda w: (w.own("tables/n/t/mirror"), {"to": COPY})),
+    "POST erase": (ADMIN, lambda w: (w.own("tables/n/t/erase"), {"where": "id = 1", "dry-run": True})),
     "POST detach": (ADMIN, lambda w: (w.mirror() and w.own("tables/n/copy/detach"),)),
     "POST namespace clone": (ADMIN, lambda w: (w.own("namespaces/n/clone"), {"to": {"namespace": ["new"]}})),
     "POST check": (ADMIN, lambda w: ("/floeberg/v1/check", {"table": "f" * 32, "stage": "snapshots"})),

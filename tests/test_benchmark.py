@@ -132,8 +132,9 @@ def test_the_parts_on_rows_run(tmp_path):
     assert len(column(benchmark(tmp_path, "rows", "--peers", "none"), "Result")) == 10
 
 
-def test_the_parts_on_clones_run(tmp_path):
-    assert len(column(benchmark(tmp_path, "clones", "--peers", "none"), "Result")) == 4
+@pytest.mark.parametrize(("group", "cases"), [("clones", 4), ("privacy", 6)])
+def test_the_parts_on_copies_and_personal_data_run(tmp_path, group, cases):
+    assert len(column(benchmark(tmp_path, group, "--peers", "none"), "Result")) == cases
 
 
 def test_the_parts_on_nodes_run(tmp_path):

@@ -1,7 +1,6 @@
 """Tables that each engine wrote read the same in all of them after maintenance, at every snapshot."""
 
 import datetime as dt
-import io
 import uuid
 from decimal import Decimal
 
@@ -13,7 +12,6 @@ from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.transforms import IdentityTransform
 
-from support import aws
 from support.iceberg import ARROW_SCHEMA, rows
 from support.lake import MERGE_ON_READ
 from support.maintenance import maintain
@@ -80,31 +78,17 @@ def test_deletion_vectors_defaults_and_row_lineage_in_format_v3(lake):
     assert len(set(lake.read("spark", "_row_id"))) == 9
 
 
-def delete_by_equality(lake, column, field_id, keys):
-    """Commits an equality delete file as Flink does, with Java's library."""
-    field = pa.field(column, keys.type, metadata={"PARQUET:field_id": str(field_id)})
-    pq.write_table(pa.table([keys], pa.schema([field])), body := io.BytesIO())
-    bucket, key = aws.split(path := f"{lake.load().location()}/data/{uuid.uuid4()}.parquet")
-    aws.client(lake.server.access).put_object(Bucket=bucket, Key=key, Body=body.getvalue())
-    session = lake.spark.session
-    java, ids = session._jvm.org.apache.iceberg, session.sparkContext._gateway.new_array(session._jvm.int, 1)
-    table, ids[0] = java.spark.Spark3Util.loadIcebergTable(session._jsparkSession, lake.in_spark), field_id
-    file = java.FileMetadata.deleteFileBuilder(table.spec()).ofEqualityDeletes(ids).withPath(path)
-    file = file.withFileSizeInBytes(len(body.getvalue())).withRecordCount(len(keys))
-    table.newRowDelta().addDeletes(file.build()).commit()
-
-
 def test_equality_deletes_apply_to_older_rows_only(lake):
     t = lake.catalog.create_table(lake.name, ARROW_SCHEMA)
     t.append(rows("a", "b", None, "d", "e"))
-    delete_by_equality(lake, "id", 1, pa.array([0, 5]))
+    lake.delete_by_equality("id", 1, pa.array([0, 5]))
     t.refresh().append(rows("a again"))
     t.append(rows("written after its delete", first_id=5))
-    delete_by_equality(lake, "s", 2, pa.array(["d", None]))
+    lake.delete_by_equality("s", 2, pa.array(["d", None]))
     t.refresh().append(rows(None, first_id=6))
     lake.assert_unchanged_by_maintenance(5, spark="*", duckdb="*", clickhouse="*")
 
-    delete_by_equality(lake, "s", 2, pa.array(["b"]))
+    lake.delete_by_equality("s", 2, pa.array(["b"]))
     lake.run("ALTER TABLE $t DROP COLUMN s")
     assert maintain(lake.server, lake.name)["delete files"] == (1, 0)
     assert sorted(t.refresh().scan().to_arrow()["id"].to_pylist()) == [0, 4, 5, 6]

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.table import Table
 
+from support import files
 from support.clickhouse import ClickHouse
 from support.iceberg import assert_whole
 from support.maintenance import maintain
@@ -42,6 +44,22 @@ class Lake:
         session: Any = self.spark.session
         utilities = session._jvm.org.apache.iceberg.spark.Spark3Util
         return utilities.loadIcebergTable(session._jsparkSession, self.in_spark)
+
+    def delete_by_equality(self, column: str, field_id: int, keys: pa.Array) -> None:
+        field = pa.field(column, keys.type, metadata={"PARQUET:field_id": str(field_id)})
+        self.commit_deletes(pa.table([keys], pa.schema([field])), field_id)
+
+    def commit_deletes(self, rows: pa.Table, key: int | None = None) -> None:
+        """Commits a delete file with Java's library: by equality in the field `key`, or else by position."""
+        session: Any = self.spark.session
+        table, body = self.load_in_java(), files.parquet(rows)
+        table.refresh()
+        file = session._jvm.org.apache.iceberg.FileMetadata.deleteFileBuilder(table.spec())
+        ids = session.sparkContext._gateway.new_array(session._jvm.int, 1)
+        ids[0] = key or 0
+        file = (file.ofEqualityDeletes(ids) if key else file.ofPositionDeletes()).withRecordCount(len(rows))
+        file = file.withPath(files.upload(self.load(), body)).withFileSizeInBytes(len(body))
+        table.newRowDelta().addDeletes(file.build()).commit()
 
     def run(self, *statements: str) -> None:
         """Runs statements in Spark, with `$t` for the table."""
