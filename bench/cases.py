@@ -6,10 +6,18 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from support import aws
+from support.background import BUCKET
 from support.server import URGENT, Server
 
 Figures = list[tuple[str, str]]
 Parts = Mapping[str, Callable[[Server], Figures]]
+
+
+def disable_compaction(server: Server, name: str) -> None:
+    table = {"tableBucketARN": BUCKET, "namespace": "bench", "name": name}
+    api = aws.client(server.access, "s3tables")
+    api.put_table_maintenance_configuration(**table, type="icebergCompaction", value={"status": "disabled"})
 
 
 def main(description: str | None, make_parts: Callable[[Path, int], Parts]) -> None:

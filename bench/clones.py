@@ -17,7 +17,6 @@ from pyiceberg.typedef import Record
 from bench import cases
 from bench.cases import Figures
 from support import aws, iceberg
-from support.background import BUCKET
 from support.rest import Rest
 from support.server import Server
 
@@ -30,13 +29,7 @@ def filled(server: Server, name: str, files: int, file_bytes: int) -> Table:
     rows = pa.table({"b": [os.urandom(ROW_BYTES) for _ in range(max(1, file_bytes // ROW_BYTES))]})
     pq.write_table(rows, body := io.BytesIO(), write_statistics=False)
     table: Table = iceberg.catalog(server.access).create_table(f"bench.{name}", rows.schema)
-    aws.client(server.access, "s3tables").put_table_maintenance_configuration(
-        tableBucketARN=BUCKET,
-        namespace="bench",
-        name=name,
-        type="icebergCompaction",
-        value={"status": "disabled"},
-    )
+    cases.disable_compaction(server, name)
     s3, bucket, data = aws.client(server.access), aws.split(table.location())[0], body.getvalue()
 
     def upload(number: int) -> DataFile:

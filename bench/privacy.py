@@ -7,8 +7,7 @@ from pathlib import Path
 
 from bench import cases
 from bench.cases import Figures
-from support import aws, duck
-from support.background import BUCKET
+from support import duck
 from support.rest import Rest
 from support.server import Server
 
@@ -21,13 +20,7 @@ def filled(server: Server, name: str, files: int) -> None:
         db.execute(
             f"CREATE TABLE lake.bench.{name} (id BIGINT, part BIGINT, email VARCHAR) PARTITIONED BY (part)"
         )
-        aws.client(server.access, "s3tables").put_table_maintenance_configuration(
-            tableBucketARN=BUCKET,
-            namespace="bench",
-            name=name,
-            type="icebergCompaction",
-            value={"status": "disabled"},
-        )
+        cases.disable_compaction(server, name)
         rows = f"SELECT range, range // {ROWS_IN_FILE}, md5(range::text) FROM range({files * ROWS_IN_FILE})"
         db.execute(f"INSERT INTO lake.bench.{name} {rows}")
 

@@ -155,7 +155,7 @@ def test_a_commit_that_names_a_replaced_file_gets_409(own_lake):
     erase(lake.server, *WHERE)
     with pytest.raises(CommitFailedException, match="rows were erased"):
         append.commit_transaction()
-    with pytest.raises(Exception, match=r"409|rows were erased|404"):
+    with pytest.raises(Exception, match=r"write-write conflict|rows were erased"):
         lake.duckdb.execute("COMMIT")
     ids = [("file_path", pa.string(), 2147483546), ("pos", pa.int64(), 2147483545)]
     schema = pa.schema(pa.field(name, kind, False, {"PARQUET:field_id": str(at)}) for name, kind, at in ids)
@@ -298,6 +298,25 @@ def test_a_name_reaches_a_dropped_column_that_had_it(site):
     ]
 
 
+def test_a_copy_is_searched_in_the_same_column_whatever_its_name(site):
+    for copy in ("renamed", "reused"):
+        site.run("table", "clone", "n.t", f"dev.{copy}")
+        site.sql(f"ALTER TABLE lake.dev.{copy} RENAME COLUMN s TO old")
+    site.sql("ALTER TABLE lake.dev.reused ADD COLUMN s VARCHAR")
+    site.sql(f"INSERT INTO lake.dev.reused VALUES (102, 'x', '{NAME}'), (103, 'x', NULL)")
+    erase(site.server, "--where", f"s = '{NAME}' OR s IS NULL")
+    assert Vault(site.server).search() == []
+    assert site.ids("dev.renamed") == [*REST, 101] and site.ids("dev.reused") == [*REST, 101, 103]
+
+
+def test_rows_that_match_by_a_former_name_stay_and_are_named(site):
+    site.sql("ALTER TABLE lake.n.t RENAME COLUMN s TO old")
+    site.sql("ALTER TABLE lake.n.t ADD COLUMN s VARCHAR")
+    assert left(erase(site.server, *WHERE, status=1)) == [("renamed-column", "n.t")] and ID in site.ids("n.t")
+    erase(site.server, "--where", f"s = '{NAME}' OR old = '{NAME}'")
+    assert Vault(site.server).search() == []
+
+
 def test_a_dry_run_or_a_refusal_changes_nothing(site):
     before, route = markers.fetched(site.server.access, "n.t"), "/floeberg/v1/warehouse/tables/n/t/erase"
     planned = erase(site.server, *WHERE, "--dry-run")["tables"][0]
@@ -345,6 +364,6 @@ def test_the_guide_runs(start_server, tmp_path):
     env = environment(server.access.env() | {"PATH": path})
     printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=env, text=True)
     assert (
-        re.search(r"^1 .*[0-9a-f]{32}", printed, re.MULTILINE) and "shared.customers is built anew" in printed
+        re.search(r"^1 .*[0-9a-f]{32}", printed, re.MULTILINE) and "shared.customers starts afresh" in printed
     )
     assert [row["id"] for row in Channel(Rest(server.access).table("shop", "customers")).rows()] == [4]

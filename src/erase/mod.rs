@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::bucket::Within;
-use crate::client::Client;
+use crate::client::{Client, is_refusal};
 use crate::output::{Format, Output, columns, counted, printable, spinner, time};
 use crate::table_name::TableName;
 
@@ -62,9 +62,13 @@ pub async fn run(
         None => Selector::Where(filter.unwrap_or_default()),
     };
     let waiting = spinner("Searching every snapshot");
-    let json = client
-        .call(Method::POST, &table.route(&within.bucket, "erase"), Some(&json!(Erase { rows, dry_run })))
-        .await?;
+    let (route, body) = (table.route(&within.bucket, "erase"), json!(Erase { rows, dry_run }));
+    let json = client.call(Method::POST, &route, Some(&body)).await.map_err(|error| {
+        match dry_run || is_refusal(&error) {
+            true => error,
+            false => error.context("the erasure may be only partly done, so run it again"),
+        }
+    })?;
     drop(waiting);
     let receipt = ErasureReceipt::deserialize(&json)?;
     format.print(Output { text: describe(&receipt), json })?;
@@ -117,7 +121,7 @@ fn describe(receipt: &ErasureReceipt) -> String {
     lines.extend(
         rebuilt
             .iter()
-            .map(|it| format!("The restricted mirror {} is built anew, without its history.", name(it))),
+            .map(|it| format!("The restricted mirror {} starts afresh: it loses its history and, if it has stopped following, its rows.", name(it))),
     );
     lines.extend(
         left.iter().map(|it| format!("Not reached, in {}: {}.", name(&it.table), printable(&it.reason))),

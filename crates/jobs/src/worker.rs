@@ -166,7 +166,11 @@ fn run_jobs(task: &Task) -> Option<i64> {
         task.discard(|_| true);
         // What it has to report may name files that are gone.
         let is_overtaken = task.call(|lease| async move { lease.is_overtaken().await }).unwrap_or(false);
-        let result = if is_overtaken { Err(Error::Stopped) } else { result };
+        let result = match task.lease.wish() {
+            _ if !is_overtaken => result,
+            Some(_) => Err(Error::failed("Rows were erased from the table meanwhile: run it again")),
+            None => Err(Error::Stopped),
+        };
         let ended = |outcome| JobReport::new(job, outcome);
         let report = match result {
             Ok(Done { changes, left, due_at }) => {

@@ -59,6 +59,8 @@ pub struct Outcome {
     pub replaced: Vec<Object>,
     /// Why some files could not be searched or copied.
     pub unreadable: Vec<String>,
+    /// The rows that match only by a name that a column used to have.
+    pub doubtful_rows: u64,
 }
 
 impl Erasures {
@@ -146,7 +148,7 @@ impl Erasure {
     }
 
     /// Takes in what became of the table of the last lease.
-    pub fn note(&mut self, Outcome { erased, replaced, unreadable }: Outcome) {
+    pub fn note(&mut self, Outcome { erased, replaced, unreadable, doubtful_rows }: Outcome) {
         self.receipt.tables.push(Erased { table: self.current.clone(), ..erased });
         if let [first, more @ ..] = &unreadable[..] {
             let others =
@@ -155,6 +157,13 @@ impl Erasure {
                 LeftKind::UnreadableFiles,
                 format!("A file that may hold matches is unchanged{others}: {first}"),
             );
+        }
+        if doubtful_rows > 0 {
+            let reason = format!(
+                "In earlier snapshots {doubtful_rows} more of its rows match, by a column that has been renamed since. If they \
+                 are meant, erase by its present name"
+            );
+            self.leave(LeftKind::RenamedColumn, reason);
         }
         if let links @ 1.. = replaced.iter().filter(|it| it.is_link()).count() {
             let reason = format!(
@@ -203,8 +212,8 @@ impl Erasure {
             if is_emptied {
                 self.receipt.rebuilt.push(self.current.clone());
             } else {
-                let reason = "It has rows that went through the rule of a mirror, and does not follow this table: erase from it \
-                              by its own columns, or purge it";
+                let reason = "It has rows that went through the rule of a mirror, and does not follow this table: it cannot be \
+                              searched by this condition, and is named until it is purged. Erase from it by its own columns";
                 self.leave(LeftKind::Copy, reason.into());
             }
         }
@@ -232,10 +241,11 @@ impl Erasure {
         reclaimer.reclaim_tables().await?;
         for (table, replaced) in std::mem::take(&mut self.replaced) {
             if let shared @ 1.. = objects.count_shared(replaced).await? {
+                let sources = self.sources().await?;
                 self.current = table;
                 self.leave(
                     LeftKind::SharedFiles,
-                    format!("Another table still shares {shared} of its old data files"),
+                    format!("Another table still shares {shared} of its old data files{sources}"),
                 );
             }
         }
@@ -250,14 +260,22 @@ impl Erasure {
         Ok(())
     }
 
+    /// Words that name the tables which this one was copied from.
+    async fn sources(&self) -> Result<String> {
+        let id = self.table.id;
+        let find = move |tx: &mut Tx| records_of(tx, id, lineage::ancestors, false);
+        let mut words = String::new();
+        for source in self.parts.store.scan(find).await? {
+            let Subject { arn, name } = self.subject(&source).await?;
+            words += &format!(". It was copied from {}", name.unwrap_or(arn));
+        }
+        Ok(words)
+    }
+
     /// The tables that descend from this one, with or without a rule on the way.
     async fn copies(&self, are_restricted: bool) -> Result<Vec<Table>> {
         let id = self.table.id;
-        let find = move |tx: &mut Tx| {
-            let ids = lineage::descendants(tx, id)?.into_iter().filter(|(_, it)| *it == are_restricted);
-            ids.filter_map(|(id, _)| table::by_id(tx, id).transpose()).collect()
-        };
-        self.parts.store.scan(find).await
+        self.parts.store.scan(move |tx| records_of(tx, id, lineage::descendants, are_restricted)).await
     }
 
     async fn subject(&self, table: &Table) -> Result<Subject> {
@@ -273,4 +291,10 @@ impl Erasure {
     fn leave(&mut self, kind: LeftKind, reason: String) {
         self.receipt.left.push(Left { kind, table: self.current.clone(), reason });
     }
+}
+
+/// The records of a table's `kin`, with or without a rule on the way.
+fn records_of(tx: &mut Tx, id: Uuid, kin: lineage::Kin, are_restricted: bool) -> Result<Vec<Table>> {
+    let ids = kin(tx, id)?.into_iter().filter(|(_, it)| *it == are_restricted);
+    ids.filter_map(|(id, _)| table::by_id(tx, id).transpose()).collect()
 }

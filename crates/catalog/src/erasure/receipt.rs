@@ -58,6 +58,7 @@ pub struct Left {
 #[serde(rename_all = "kebab-case")]
 pub enum LeftKind {
     UnreadableFiles,
+    RenamedColumn,
     LinkedFiles,
     SharedFiles,
     WaitingRows,

@@ -7,12 +7,14 @@ mod document;
 mod history;
 mod sweep;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use catalog::erasure::{Erased, ErasureReceipt, Outcome};
 use catalog::{Caller, TableName};
+use metadata::TableMetadata;
 use rows::Fault;
-use rows::erase::{Condition, Eraser, Selector};
+use rows::erase::{Eraser, Selector};
 use serde::{Deserialize, Serialize};
 
 use self::history::History;
@@ -42,16 +44,18 @@ impl Worker {
         let (mut erasure, this) =
             (self.catalog.erasures.begin(caller, name, request.dry_run).await?, self.clone());
         let work = async move {
-            let (_slot, mut is_copy) = (this.slots.erasures.acquire().await, false);
+            let (_slot, mut original) = (this.slots.erasures.acquire().await, None);
             while let Some(lease) = erasure.next().await? {
-                let request = request.clone();
-                match on_thread(this.task_for(lease), move |task| run(task, &request)).await.map_err(refusal)
-                {
+                let (request, named, task) =
+                    (request.clone(), original.clone(), this.task_for(lease.clone()));
+                match on_thread(task, move |task| run(task, &request, named)).await.map_err(refusal) {
                     Ok(outcome) => erasure.note(outcome),
-                    Err(error) if is_copy => erasure.note_failure(&error),
+                    Err(error) if original.is_some() => erasure.note_failure(&error),
                     Err(error) => return Err(error),
                 }
-                is_copy = true;
+                if original.is_none() {
+                    original = Some(lease.head().await?.metadata);
+                }
             }
             erasure.conclude(backup).await
         };
@@ -59,9 +63,14 @@ impl Worker {
     }
 }
 
-fn run(task: &Task, &Erase { ref rows, dry_run }: &Erase) -> Result<Outcome> {
+/// `original` is the table that was named, if this is a copy.
+fn run(
+    task: &Task,
+    &Erase { ref rows, dry_run }: &Erase,
+    original: Option<Arc<TableMetadata>>,
+) -> Result<Outcome> {
     let head = task.head()?;
-    let eraser = Eraser::new(Condition::new(&head.metadata, rows)?, (!dry_run).then_some(task));
+    let eraser = Eraser::new(&head.metadata, rows, original.as_deref(), (!dry_run).then_some(task))?;
     let mut history = History::new(task, eraser, dry_run);
     history.catch_up(&head.metadata)?;
     let (mut erased, replaced) = if dry_run {
@@ -81,7 +90,8 @@ fn run(task: &Task, &Erase { ref rows, dry_run }: &Erase) -> Result<Outcome> {
         })?
     };
     sweep::run(task, &history, &mut erased, dry_run)?;
-    Ok(Outcome { erased, replaced, unreadable: history.eraser.left.iter().map(without_folders).collect() })
+    let unreadable = history.eraser.left.iter().map(without_folders).collect();
+    Ok(Outcome { erased, replaced, unreadable, doubtful_rows: history.eraser.doubtful_rows })
 }
 
 /// The folders of a path may be named after partition values.

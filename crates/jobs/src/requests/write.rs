@@ -78,10 +78,10 @@ impl<'a> Writing<'a> {
         if let Some(remover) = &mut remover {
             let head = task.head()?;
             let table = task.large_table(&head.metadata);
-            let search =
-                || Ok::<_, Error>(remover.find(&table, &RowCommit::new(task, &table, &head)?.deletes()?)?);
             // An erasure may take this version's files away. A failure that lasts comes again below.
-            drop({ search }());
+            if let Ok(deletes) = RowCommit::new(task, &table, &head).and_then(|next| next.deletes()) {
+                let _ = remover.find(&table, &deletes);
+            }
         }
         task.in_turn(|head| {
             if start.spec(start.default_spec().spec_id) != head.metadata.spec(start.default_spec().spec_id) {

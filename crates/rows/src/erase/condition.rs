@@ -31,8 +31,9 @@ pub enum Selector {
 /// A [`Selector`] in the terms of one table.
 ///
 /// A name stands for the column that has it now, and also for any dropped column that had it, whose values are still in
-/// the files. Such a column selects only rows that have a value in it.
-pub struct Condition {
+/// the files. In a copy it stands first for the column that it means in the original, whatever that is called here. Each
+/// further column, and each dropped one, selects only rows that have a value in it.
+pub(super) struct Condition {
     readings: Vec<Reading>,
     pub(super) tested: PlainColumns,
 }
@@ -42,35 +43,51 @@ struct Reading {
     predicate: Predicate,
     /// For keys of several columns: those, and the sorted keys.
     tuples: Option<(Vec<i32>, Vec<Vec<Value>>)>,
-    dropped: Vec<i32>,
+    /// If there are any, a row must have a value in one of these.
+    guards: Vec<i32>,
 }
 
 impl Condition {
-    pub fn new(metadata: &TableMetadata, selector: &Selector) -> Result<Self> {
-        let current = metadata.current_schema();
-        let (mut readings, mut refusal) = (Vec::<Reading>::new(), None);
-        for schema in newest_first(metadata).filter_map(|older| with_dropped(current, older)) {
+    /// `original` is the table that was named, if this is a copy of it.
+    pub fn new(
+        metadata: &TableMetadata,
+        selector: &Selector,
+        original: Option<&TableMetadata>,
+    ) -> Result<Self> {
+        let theirs =
+            original.into_iter().flat_map(|it| meanings(it).map(|schema| as_in_copy(&schema, it, metadata)));
+        let (mut readings, mut refusal) = (Vec::new(), None);
+        for schema in theirs.chain(meanings(metadata)) {
             match Reading::new(selector, &schema) {
-                Ok(reading)
-                    if readings.iter().any(|it| it.predicate.columns() == reading.predicate.columns()) => {}
-                Ok(reading) => {
-                    let dropped =
-                        reading.predicate.columns().into_iter().filter(|id| current.field(*id).is_none());
-                    let reading = Reading { dropped: dropped.collect(), ..reading };
-                    readings.extend(
-                        (refusal.is_none() && readings.is_empty() || !reading.dropped.is_empty())
-                            .then_some(reading),
-                    );
-                }
+                Ok(reading) => reading.join(&mut readings, metadata.current_schema()),
                 Err(error) => refusal = refusal.or(Some(error)),
             }
         }
+        Self::of(metadata, readings)?
+            .ok_or_else(|| refusal.unwrap_or_else(|| unfit!("The condition tests no column")))
+    }
+
+    /// What the selector means in retained snapshots where one of its names was that of a column which has another now.
+    /// Nobody can tell whether those rows are meant.
+    pub fn under_former_names(&self, metadata: &TableMetadata, selector: &Selector) -> Result<Option<Self>> {
+        let used: BTreeSet<i32> = metadata.snapshots().filter_map(|snapshot| snapshot.schema_id).collect();
+        let former = |reading: Reading| {
+            let is_other =
+                |id: &i32| !self.tested.ids.contains(id) && metadata.current_schema().field(*id).is_some();
+            let guards = Vec::from_iter(reading.predicate.columns().into_iter().filter(is_other));
+            (!guards.is_empty()).then_some(Reading { guards, ..reading })
+        };
+        let schemas = used.into_iter().filter_map(|id| metadata.schema(id));
+        Self::of(
+            metadata,
+            schemas.filter_map(|schema| former(Reading::new(selector, schema).ok()?)).collect(),
+        )
+    }
+
+    fn of(metadata: &TableMetadata, readings: Vec<Reading>) -> Result<Option<Self>> {
         let ids: BTreeSet<i32> = readings.iter().flat_map(|it| it.predicate.columns()).collect();
-        if ids.is_empty() {
-            return Err(refusal.unwrap_or_else(|| unfit!("The condition tests no column")));
-        }
         let tested = PlainColumns::new(Vec::from_iter(ids), |id| Column::plain(newest_first(metadata), id))?;
-        Ok(Self { readings, tested })
+        Ok((!tested.ids.is_empty()).then_some(Self { readings, tested }))
     }
 
     /// The positions of the matches in a file.
@@ -103,6 +120,26 @@ impl Condition {
     }
 }
 
+/// The schemas by which a table's names are read: its current one first.
+fn meanings(metadata: &TableMetadata) -> impl Iterator<Item = Schema> {
+    newest_first(metadata).filter_map(|older| with_dropped(metadata.current_schema(), older))
+}
+
+/// Those columns of a schema of `original` that `copy` has from it, in the copy's types. Once they have parted, the two give
+/// the same ids to other columns, so a column counts only if it has had one name in both.
+fn as_in_copy(schema: &Schema, original: &TableMetadata, copy: &TableMetadata) -> Schema {
+    schema.edited(|field| {
+        let id = field.id;
+        let is_shared =
+            |own: &Field| original.schemas().any(|it| it.field(id).is_some_and(|it| it.name == own.name));
+        let mut versions = newest_first(copy).filter_map(|it| it.field(id)).peekable();
+        if let Some(newest) = versions.peek().filter(|it| it.field_type.as_primitive().is_some()) {
+            field.field_type = newest.field_type.clone();
+        }
+        versions.any(is_shared)
+    })
+}
+
 /// `current`, with the columns of `older` that have lost fields since. `None` if that would be nothing new.
 fn with_dropped(current: &Schema, older: &Schema) -> Option<Schema> {
     fn has_lost(field: &Field, current: &Schema) -> bool {
@@ -123,7 +160,7 @@ impl Reading {
         let parse = |text: &str| Predicate::parse(text, schema).map_err(|cause| unfit!("{cause}"));
         let keys = match selector {
             Selector::Where(text) => {
-                return Ok(Self { predicate: parse(text)?, tuples: None, dropped: Vec::new() });
+                return Ok(Self { predicate: parse(text)?, tuples: None, guards: Vec::new() });
             }
             Selector::Keys(keys) => keys,
         };
@@ -155,7 +192,17 @@ impl Reading {
         }
         tuples.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
         let tuples = (ids.len() > 1).then_some((ids, tuples));
-        Ok(Self { predicate: Predicate::all(parts), tuples, dropped: Vec::new() })
+        Ok(Self { predicate: Predicate::all(parts), tuples, guards: Vec::new() })
+    }
+
+    /// Adds it to `readings`, unless one of those has the same columns.
+    fn join(self, readings: &mut Vec<Self>, current: &Schema) {
+        let (columns, first) = (self.predicate.columns(), readings.first().map(|it| it.predicate.columns()));
+        if readings.iter().all(|it| it.predicate.columns() != columns) {
+            let further = first.map(|first| &columns - &first).filter(|ids| !ids.is_empty());
+            let dropped = || columns.iter().copied().filter(|id| current.field(*id).is_none()).collect();
+            readings.push(Self { guards: Vec::from_iter(further.unwrap_or_else(dropped)), ..self });
+        }
     }
 
     fn selects<'v>(&self, row: impl Fn(i32) -> Option<&'v Value>) -> bool {
@@ -164,7 +211,7 @@ impl Reading {
             sorted.get(sorted.partition_point(|it| *it < key)) == Some(&key)
         };
         self.predicate.matches(&row)
-            && (self.dropped.is_empty() || self.dropped.iter().any(|id| row(*id).is_some()))
+            && (self.guards.is_empty() || self.guards.iter().any(|id| row(*id).is_some()))
             && self.tuples.as_ref().is_none_or(is_listed)
     }
 }

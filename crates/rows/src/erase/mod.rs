@@ -12,10 +12,11 @@ mod positions;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use manifest::{DataFile, FileContent, ManifestFile};
-use metadata::Snapshot;
+use metadata::{Snapshot, TableMetadata};
 use roaring::RoaringBitmap;
 
-pub use self::condition::{Condition, Selector};
+use self::condition::Condition;
+pub use self::condition::Selector;
 use self::equality::ErasedKeys;
 use crate::error::unfit;
 use crate::project::NameMapping;
@@ -31,6 +32,9 @@ const MAX_FILES: usize = 2_000_000;
 /// What has been found in one table. It can be given the manifests of later versions too.
 pub struct Eraser<'a> {
     condition: Condition,
+    /// The same under the names that columns used to have, and the rows that only this selects.
+    former: Option<Condition>,
+    pub doubtful_rows: u64,
     /// `None` for a dry run, in which nothing takes the place of a file.
     new_files: Option<&'a dyn NewFiles>,
     /// The files and vectors that some snapshot has.
@@ -54,9 +58,29 @@ struct Holder {
 }
 
 impl<'a> Eraser<'a> {
-    pub fn new(condition: Condition, new_files: Option<&'a dyn NewFiles>) -> Self {
+    /// `original` is the table that was named, if `metadata` is that of a copy.
+    pub fn new(
+        metadata: &TableMetadata,
+        selector: &Selector,
+        original: Option<&TableMetadata>,
+        new_files: Option<&'a dyn NewFiles>,
+    ) -> Result<Self> {
+        let condition = Condition::new(metadata, selector, original)?;
+        let former = condition.under_former_names(metadata, selector)?;
         let (known, holders, replaced, keys, targets, opaque, left) = Default::default();
-        Self { condition, new_files, known, holders, replaced, keys, targets, opaque, left }
+        Ok(Self {
+            condition,
+            former,
+            doubtful_rows: 0,
+            new_files,
+            known,
+            holders,
+            replaced,
+            keys,
+            targets,
+            opaque,
+            left,
+        })
     }
 
     /// Examines the files of `manifests[first..]`, and says whether any of them is replaced. Those before `first` were
@@ -97,7 +121,7 @@ impl<'a> Eraser<'a> {
             let gains_ids =
                 |it: &Holder| it.data.file.first_row_id.is_none() && data.file.first_row_id.is_some();
             if self.note(identity(&data.file))? {
-                match self.condition.search(table, names.as_ref(), &data) {
+                match self.search_file(table, names.as_ref(), &data) {
                     Ok(gone) if gone.is_empty() => {}
                     Ok(gone) => drop(found.insert(data.file.path.clone(), Holder { data, gone })),
                     Err(error) => {
@@ -113,6 +137,19 @@ impl<'a> Eraser<'a> {
             Ok(())
         })?;
         Ok(found.into_values().collect())
+    }
+
+    fn search_file(
+        &mut self,
+        table: &Table,
+        names: Option<&NameMapping>,
+        data: &LiveFile,
+    ) -> Result<RoaringBitmap> {
+        let gone = self.condition.search(table, names, data)?;
+        if let Some(former) = &self.former {
+            self.doubtful_rows += former.search(table, names, data)?.difference_len(&gone);
+        }
+        Ok(gone)
     }
 
     fn replace_data(&mut self, table: &Table, holder: Holder) -> Result<()> {
