@@ -358,6 +358,12 @@ def test_a_file_of_keys(start_server, tmp_path, name, body, outcome):
     assert site.ids("n.t") == [it for it in REST if isinstance(outcome, str) or it not in outcome]
 
 
+def test_keys_that_match_nothing_are_counted(site, tmp_path):
+    (tmp_path / "keys.csv").write_text("s\ns11\ns11\nS12\ns13\nnobody\n")
+    printed = site.run("erase", "n.t", "--where-file", tmp_path / "keys.csv", "--dry-run")
+    assert "no row for 2 keys, first of all key 3" in printed
+
+
 def test_the_guide_runs(start_server, tmp_path):
     server, script = start_server(), "".join(snippets(section("personal-data", "Personal data"), "sh"))
     path = f"{Path(required_env('FLOEBERG_BIN')).parent}:/usr/bin:/bin"

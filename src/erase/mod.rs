@@ -118,10 +118,15 @@ fn describe(receipt: &ErasureReceipt) -> String {
     if tables.iter().all(|it| it.stored_rows == 0) {
         lines.push("No row of any snapshot matches.".into());
     }
+    if let Some(Erased { table, unmatched_keys, first_unmatched_key: Some(first), .. }) = tables.first() {
+        let (table, keys) = (name(table), counted(*unmatched_keys, "key"));
+        lines.push(format!(
+            "{table} has no row for {keys}, first of all key {first}. Text must match byte for byte."
+        ));
+    }
+    let loses = "it loses its history and, if it has stopped following, its rows";
     lines.extend(
-        rebuilt
-            .iter()
-            .map(|it| format!("The restricted mirror {} starts afresh: it loses its history and, if it has stopped following, its rows.", name(it))),
+        rebuilt.iter().map(|it| format!("The restricted mirror {} starts afresh: {loses}.", name(it))),
     );
     lines.extend(
         left.iter().map(|it| format!("Not reached, in {}: {}.", name(&it.table), printable(&it.reason))),

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bytes::Bytes;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -68,10 +68,10 @@ struct Tracked {
 
 impl Input {
     pub fn open(file: LocalFile, reading: &Reading) -> Result<Self> {
-        let (name, size) = (file.name.clone(), file.path.metadata()?.len());
+        let size = file.path.metadata()?.len();
         let mut input =
             Self { file, size, position: Arc::default(), encoding: reading.encoding, content: Content::Json };
-        input.content = input.examine(reading).with_context(|| format!("nothing was loaded: {name}"))?;
+        input.content = input.examine(reading)?;
         Ok(input)
     }
 

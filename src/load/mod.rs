@@ -123,7 +123,11 @@ pub async fn run(options: Options) -> Result<()> {
         Reading { kind: options.kind, encoding: options.encoding, dialect },
         fetch::all(&options.files).await?,
     );
-    let inputs = files.into_iter().map(|file| Input::open(file, &reading)).collect::<Result<Vec<_>>>()?;
+    let open = |file: fetch::LocalFile| {
+        let refusal = format!("nothing was loaded: {}", file.name);
+        Input::open(file, &reading).context(refusal)
+    };
+    let inputs = files.into_iter().map(open).collect::<Result<Vec<_>>>()?;
     let target = match existing {
         Some(target) => target,
         None => Target::guess(&options, &inputs)?,

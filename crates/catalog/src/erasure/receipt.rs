@@ -35,6 +35,9 @@ pub struct Erased {
     pub rows: u64,
     /// Those in all files, with deleted and earlier versions.
     pub stored_rows: u64,
+    /// The keys that no row has, and the place of the first among those that were given, from 1.
+    pub unmatched_keys: u64,
+    pub first_unmatched_key: Option<u32>,
     pub snapshots: u64,
     pub data_files: u64,
     pub delete_files: u64,

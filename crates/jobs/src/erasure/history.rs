@@ -163,7 +163,10 @@ impl<'a> History<'a> {
     }
 
     pub fn tally(&self, metadata: &TableMetadata) -> Erased {
+        let (unmatched_keys, first_unmatched_key) = self.eraser.unmatched_keys();
         Erased {
+            unmatched_keys,
+            first_unmatched_key,
             rows: self.rows,
             stored_rows: self.eraser.stored_rows(),
             snapshots: metadata.snapshots().filter(|it| self.relisted(it).is_some()).count() as u64,

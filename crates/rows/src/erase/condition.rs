@@ -1,5 +1,6 @@
 //! Which rows are to be erased.
 
+use std::cell::RefCell;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
@@ -36,16 +37,20 @@ pub enum Selector {
 pub(super) struct Condition {
     readings: Vec<Reading>,
     pub(super) tested: PlainColumns,
+    /// The numbers, from 1, of the selector's keys that no row has had so far.
+    pub(super) unmatched: RefCell<RoaringBitmap>,
 }
 
 /// What the selector means under one schema.
 struct Reading {
     predicate: Predicate,
-    /// For keys of several columns: those, and the sorted keys.
-    tuples: Option<(Vec<i32>, Vec<Vec<Value>>)>,
+    /// For keys: their columns, and the keys in order, each with its number.
+    tuples: Option<(Vec<i32>, Vec<Numbered>)>,
     /// If there are any, a row must have a value in one of these.
     guards: Vec<i32>,
 }
+
+type Numbered = (Vec<Value>, u32);
 
 impl Condition {
     /// `original` is the table that was named, if this is a copy of it.
@@ -87,7 +92,10 @@ impl Condition {
     fn of(metadata: &TableMetadata, readings: Vec<Reading>) -> Result<Option<Self>> {
         let ids: BTreeSet<i32> = readings.iter().flat_map(|it| it.predicate.columns()).collect();
         let tested = PlainColumns::new(Vec::from_iter(ids), |id| Column::plain(newest_first(metadata), id))?;
-        Ok((!tested.ids.is_empty()).then_some(Self { readings, tested }))
+        let keys =
+            readings.first().and_then(|it| it.tuples.as_ref()).map_or(0, |(_, keys)| keys.len() as u32);
+        let unmatched = RefCell::new((1..=keys).collect());
+        Ok((!tested.ids.is_empty()).then_some(Self { readings, tested, unmatched }))
     }
 
     /// The positions of the matches in a file.
@@ -109,8 +117,9 @@ impl Condition {
     pub(super) fn matches(&self, leaves: &[ArrayRef]) -> Result<Vec<usize>> {
         let columns = leaves.iter().map(values).collect::<Result<Vec<_>>>()?;
         let column = |id| self.tested.ids.binary_search(&id).ok().and_then(|at| columns.get(at));
-        let is_match =
-            |row: &usize| self.readings.iter().any(|it| it.selects(|id| column(id)?[*row].as_ref()));
+        let is_match = |row: &usize| {
+            self.readings.iter().any(|it| it.selects(|id| column(id)?[*row].as_ref(), &self.unmatched))
+        };
         Ok((0..columns.first().map_or(0, Vec::len)).filter(is_match).collect())
     }
 
@@ -179,7 +188,8 @@ impl Reading {
                     Some(Json::String(text)) => text.clone(),
                     Some(other) => other.to_string(),
                 };
-                let value = parse_value(kind, &text).flatten();
+                // NaN has no place in an order.
+                let value = parse_value(kind, &text).flatten().filter(|it| it.partial_cmp(it).is_some());
                 tuple
                     .push(value.ok_or_else(|| unfit!("The {name} of key {} is not of type {kind}", at + 1))?);
             }
@@ -190,9 +200,9 @@ impl Reading {
             ));
             ids.push(id);
         }
+        let mut tuples: Vec<Numbered> = tuples.into_iter().zip(1..).collect();
         tuples.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
-        let tuples = (ids.len() > 1).then_some((ids, tuples));
-        Ok(Self { predicate: Predicate::all(parts), tuples, guards: Vec::new() })
+        Ok(Self { predicate: Predicate::all(parts), tuples: Some((ids, tuples)), guards: Vec::new() })
     }
 
     /// Adds it to `readings`, unless one of those has the same columns.
@@ -205,10 +215,19 @@ impl Reading {
         }
     }
 
-    fn selects<'v>(&self, row: impl Fn(i32) -> Option<&'v Value>) -> bool {
-        let is_listed = |(ids, sorted): &(Vec<i32>, Vec<Vec<Value>>)| {
+    fn selects<'v>(
+        &self,
+        row: impl Fn(i32) -> Option<&'v Value>,
+        unmatched: &RefCell<RoaringBitmap>,
+    ) -> bool {
+        let is_listed = |(ids, sorted): &(Vec<i32>, Vec<Numbered>)| {
             let key = Vec::from_iter(ids.iter().filter_map(|id| row(*id).cloned()));
-            sorted.get(sorted.partition_point(|it| *it < key)) == Some(&key)
+            let equal =
+                &sorted[sorted.partition_point(|it| it.0 < key)..sorted.partition_point(|it| it.0 <= key)];
+            for (_, number) in equal {
+                unmatched.borrow_mut().remove(*number);
+            }
+            !equal.is_empty()
         };
         self.predicate.matches(&row)
             && (self.guards.is_empty() || self.guards.iter().any(|id| row(*id).is_some()))

@@ -212,6 +212,12 @@ impl<'a> Eraser<'a> {
         self.holders.values().map(|holder| holder.gone.len()).sum()
     }
 
+    /// How many of the selector's keys no row has, and the number of the first, from 1.
+    pub fn unmatched_keys(&self) -> (u64, Option<u32>) {
+        let unmatched = self.condition.unmatched.borrow();
+        (unmatched.len(), unmatched.min())
+    }
+
     /// The matches that a reader of `snapshot` sees.
     pub fn rows_in(&self, table: &Table, snapshot: &Snapshot, cache: &TargetCache) -> Result<u64> {
         let (listing, names, mut rows) = (Listing::of(table, snapshot)?, NameMapping::of(table.metadata)?, 0);
