@@ -44,9 +44,9 @@ def costs(home: Path, requests: int) -> cases.Figures:
                 logged, trips, cpu = log_bytes(database), relay.round_trips, cpu_seconds(database)
                 for _ in range(requests):
                     request()
-                cpu, trips = (cpu_seconds(database) - cpu) / requests, (relay.round_trips - trips) / requests
+                cpu, each = (cpu_seconds(database) - cpu) / requests, (relay.round_trips - trips) / requests
                 logged = (log_bytes(database) - logged) // requests
-                return f"{trips:.2f} round trips; {cpu * 1000:.2f} ms of CPU; {logged:,} bytes of log"
+                return f"{each:.2f} round trips; {cpu * 1000:.2f} ms of CPU; {logged:,} bytes of log"
 
             return [
                 ("A load", measure(table.load)),

@@ -20,7 +20,8 @@ def changes(access: Access, **query: Any) -> list[Json]:
     found: list[Json] = []
     while True:
         answer = page(access, **query)
-        found, query["after"] = found + answer["changes"], answer["cursor"]
+        found += answer["changes"]
+        query["after"] = answer["cursor"]
         if not answer["more"]:
             return found
 

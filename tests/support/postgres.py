@@ -38,7 +38,7 @@ class OwnPostgres:
     def __init__(self, primary: "OwnPostgres | None" = None) -> None:
         # Not under pytest's folder, which the user that PostgreSQL runs as may not enter.
         self.folder = Path(tempfile.mkdtemp(prefix="floeberg-postgres."))
-        self.url = self._script("follow", primary.url) if primary else self._script("start")
+        self.url: str = self._script("follow", primary.url) if primary else self._script("start")
         self.port = port_of(self.url)
         self._frozen: list[int] = []
         if primary:
