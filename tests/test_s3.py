@@ -72,6 +72,21 @@ def test_headers_are_kept_and_served_in_a_sandbox(table, at):
         table.s3.put_object(**at, Body=b"x", Metadata={"large": "x" * 9000})
 
 
+def test_headers_that_are_not_ascii_come_back(table, at):
+    disposition = 'attachment; filename="café.csv"'
+    table.s3.put_object(**at, Body=b"x", ContentDisposition=disposition)
+    for call in [table.s3.head_object, table.s3.get_object]:
+        # Python reads a header's bytes as Latin-1.
+        assert call(**at)["ContentDisposition"].encode("latin-1").decode() == disposition
+
+
+def test_a_range_of_an_empty_file_is_refused_with_its_size(table, at):
+    table.s3.put_object(**at, Body=b"")
+    with pytest.raises(ClientError) as refusal:
+        table.s3.get_object(**at, Range="bytes=0-9")
+    assert refusal.value.response["Error"]["ActualObjectSize"] == "0"
+
+
 @pytest.mark.parametrize("size", [100, 200_000])
 def test_ranges(table, at, size):
     data = os.urandom(size)

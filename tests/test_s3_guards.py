@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 import requests
@@ -115,6 +116,49 @@ def test_options_that_would_not_be_honoured_are_refused(table, option):
     assert aws.keys(table.s3, table.bucket, "data/") == []
     table.s3.put_object(**at, ServerSideEncryption="AES256", ACL="private", StorageClass="STANDARD")
     assert table.s3.get_object_tagging(**at)["TagSet"] == []
+
+
+def test_a_condition_that_is_not_enforced_deletes_nothing(table):
+    at, when = {"Bucket": table.bucket, "Key": "f"}, datetime(2020, 1, 1, tzinfo=UTC)
+    table.put("f", b"kept")
+    for name, value in [("Size", 1), ("LastModifiedTime", when)]:
+        with refused(400, "InvalidArgument", "no size or time"):
+            table.s3.delete_object(**at, **{f"IfMatch{name}": value})
+        with refused(400, "MalformedXML", "a size or a time"):
+            table.s3.delete_objects(Bucket=table.bucket, Delete={"Objects": [{"Key": "f", name: value}]})
+    upload = table.s3.create_multipart_upload(**at)["UploadId"]
+    with refused(400, "InvalidArgument", "no size or time"):
+        table.s3.abort_multipart_upload(**at, UploadId=upload, IfMatchInitiatedTime=when)
+    assert aws.read(table.s3, f"{table.location}/f") == b"kept"
+
+
+def test_the_expected_owner_is_enforced(server, table):
+    at, other = {"Bucket": table.bucket, "Key": "f"}, "999999999999"
+    owner = aws.client(server.access, "sts").get_caller_identity()["Account"]
+    table.s3.put_object(**at, Body=b"kept", ExpectedBucketOwner=owner)
+    for call in [table.s3.put_object, table.s3.get_object, table.s3.delete_object]:
+        with refused(403, "AccessDenied", "expected owner"):
+            call(**at, ExpectedBucketOwner=other)
+    copy = {"Bucket": table.bucket, "Key": "copy", "CopySource": at}
+    with refused(403, "AccessDenied", "expected owner"):
+        table.s3.copy_object(**copy, ExpectedSourceBucketOwner=other)
+    table.s3.copy_object(**copy, ExpectedSourceBucketOwner=owner)
+    assert aws.read(table.s3, f"{table.location}/copy") == b"kept"
+
+
+def test_a_copy_onto_itself_must_change_something(table):
+    at = {"Bucket": table.bucket, "Key": "f"}
+    table.put("f", b"kept")
+    with refused(400, "InvalidRequest", "onto itself"):
+        table.s3.copy_object(**at, CopySource=at)
+    table.s3.copy_object(**at, CopySource=at, MetadataDirective="REPLACE", ContentType="a/b")
+    assert table.s3.head_object(**at)["ContentType"] == "a/b"
+
+
+def test_a_post_form_is_not_supported(table):
+    form = table.s3.generate_presigned_post(table.bucket, "f")
+    reply = requests.post(form["url"], data=form["fields"], files={"file": b"x"}, timeout=30)
+    assert reply.status_code == 501 and "presign a PUT" in reply.text
 
 
 def test_acknowledged_bodies_survive_a_kill_and_none_is_on_disk_in_the_clear(start_server):

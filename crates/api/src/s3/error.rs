@@ -43,6 +43,10 @@ impl S3Error {
         }
         let mut xml = Xml::error();
         xml.leaf("Code", self.code).leaf("Message", &self.message);
+        // AWS's CRT client tells an empty file by this.
+        if let Some(size) = self.size {
+            xml.leaf("ActualObjectSize", size);
+        }
         let mut response = xml.into_response();
         *response.status_mut() = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_REQUEST);
         if self.status == 503 {

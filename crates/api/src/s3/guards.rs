@@ -1,6 +1,8 @@
 //! Refuses what a table's bucket does not do, so that no client believes that it was done.
 
-use http::Method;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderValue, Method};
 
 use super::error::{Result, S3Error};
 use super::request::Call;
@@ -9,7 +11,7 @@ const ONE_KEY: &str = "every file is encrypted under the server's own key (AES25
 const TABLE_POLICY: &str = "access is granted on the table";
 
 /// The start of a header's name, the values that ask for nothing special, and why others are refused.
-const HEADERS: [(&str, &[&str], &str); 9] = [
+const HEADERS: [(&str, &[&str], &str); 10] = [
     ("x-amz-server-side-encryption-", &["false"], ONE_KEY),
     ("x-amz-server-side-encryption", &["AES256"], ONE_KEY),
     ("x-amz-copy-source-server-side-encryption", &[], ONE_KEY),
@@ -19,6 +21,7 @@ const HEADERS: [(&str, &[&str], &str); 9] = [
     ("x-amz-storage-class", &["STANDARD"], "there is one storage class"),
     ("x-amz-tagging", &["", "COPY", "REPLACE"], "files have no tags"),
     ("x-amz-write-offset-bytes", &[], "files cannot be appended to"),
+    ("x-amz-if-match-", &[], "a condition can name an ETag, but no size or time"),
 ];
 
 /// Checks what any operation may carry.
@@ -36,6 +39,34 @@ pub(super) fn check(call: &Call) -> Result<()> {
         }
     }
     call.param("versionId").map_or(Ok(()), check_version)
+}
+
+/// Checks the accounts that the request expects its buckets to belong to.
+pub(super) async fn check_owners(call: &Call<'_>) -> Result<()> {
+    let expected = |name| call.headers.get(name).map(|it| it.to_str().unwrap_or_default());
+    if let Some(account) = expected("x-amz-expected-bucket-owner") {
+        Box::pin(call.catalog.files.check_owner(&call.caller, &call.file.bucket, account)).await?;
+    }
+    if let Some(account) = expected("x-amz-source-expected-bucket-owner") {
+        let source = call.copy_source()?.name;
+        Box::pin(call.catalog.files.check_owner(&call.caller, &source.bucket, account)).await?;
+    }
+    Ok(())
+}
+
+/// A browser's form carries its signature in its body, so it must be told apart before it is taken for unsigned.
+pub(super) fn check_not_form(request: &Parts) -> Result<()> {
+    let is_form = |kind: &HeaderValue| kind.as_bytes().starts_with(b"multipart/form-data");
+    let is_signed = || request.headers.contains_key(AUTHORIZATION) || request.uri.query().is_some();
+    if request.method == Method::POST
+        && request.headers.get(CONTENT_TYPE).is_some_and(is_form)
+        && !is_signed()
+    {
+        return Err(S3Error::not_implemented(
+            "Uploads by a POST form are not supported: presign a PUT instead",
+        ));
+    }
+    Ok(())
 }
 
 /// `null` is S3's name for the one version in a bucket without versioning.

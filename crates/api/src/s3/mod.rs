@@ -46,9 +46,11 @@ pub(crate) async fn handle(catalog: &Catalog, request: Request<Body>) -> Respons
 }
 
 async fn serve(catalog: &Catalog, parts: Parts, body: &mut Incoming) -> Result<Response> {
+    guards::check_not_form(&parts)?;
     let (caller, payload) = authenticate::s3(catalog, &parts).await?;
     let call = &Call::new(catalog, caller, parts)?;
     guards::check(call)?;
+    guards::check_owners(call).await?;
     let copies = call.headers.contains_key(headers::COPY_SOURCE);
     let on_key = !call.file.key.is_empty();
     match (&call.method, on_key, call.subresource()) {

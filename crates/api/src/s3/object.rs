@@ -48,7 +48,7 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
     if !stored.contains_key(CONTENT_TYPE.as_str()) {
         reply = reply.header(CONTENT_TYPE, const { HeaderValue::from_static("binary/octet-stream") });
     }
-    reply = stored.into_iter().fold(reply, |reply, (name, value)| reply.header(name, value));
+    reply = stored.into_iter().fold(reply, |reply, (name, value)| reply.header(name, value.as_bytes()));
     let length = range.as_ref().map_or(object.size, |range| range.end - range.start);
     if let Some(range) = range {
         let content_range = format!("bytes {}-{}/{}", range.start, range.end - 1, object.size);
@@ -95,6 +95,13 @@ pub(super) async fn copy(call: &Call<'_>) -> Result<Response> {
         Some(_) => return Err(S3Error::invalid("x-amz-metadata-directive must be COPY or REPLACE")),
     };
     let (source, algorithm) = (call.copy_source()?, call.algorithm()?);
+    let changes = headers.is_some()
+        || algorithm.is_some()
+        || ["x-amz-storage-class", "x-amz-server-side-encryption"].iter().any(|it| call.header(it).is_some());
+    if !changes && (&source.name.bucket, &source.name.key) == (&call.file.bucket, &call.file.key) {
+        let message = "A copy of a file onto itself must change its metadata or its checksum";
+        return Err(S3Error::new(400, "InvalidRequest", message));
+    }
     let object =
         call.catalog.files.copy_file(&call.caller, source, call.new_file(), headers, algorithm).await?;
     let mut xml = Xml::new("CopyObjectResult");

@@ -79,6 +79,16 @@ impl Files {
         Ok(self.open_bucket(caller, bucket, Action::GetTableData, |_, _| Ok(())).await?.0.into_table())
     }
 
+    /// Refuses if `bucket` exists and is not `account`'s. Only a reader of the table is told that this is why.
+    pub async fn check_owner(&self, caller: &Caller, bucket: &str, account: &str) -> Result<()> {
+        let Some(id) = Table::id_of_s3_bucket(bucket) else { return Ok(()) };
+        let read = move |tx: &mut Tx| Ok::<_, Error>(records::table::ask_by_id(tx, id)?.one(tx)?);
+        let table = self.store.lookup(read).await?;
+        let Some(foreign) = table.filter(|it| it.bucket.account != account) else { return Ok(()) };
+        self.authorizer.permit(caller, Action::GetTableData, foreign).await?;
+        Err(Error::Denied(format!("The bucket {bucket} does not belong to the expected owner")))
+    }
+
     /// Reads a bucket's table and then whatever `look` wants. Neither is returned,
     /// nor any failure of `look`, unless the caller may do `action`.
     async fn open_bucket<T: Send + 'static>(

@@ -20,6 +20,9 @@ pub fn parse_deletions(xml: &[u8]) -> Result<(Vec<Deletion>, bool), String> {
         "Object" if child.field("VersionId").is_some_and(|id| !matches!(id, "" | "null")) => {
             Err("it names a version, and files have none".into())
         }
+        "Object" if child.field("Size").or(child.field("LastModifiedTime")).is_some() => {
+            Err("it has a condition on a size or a time, and only one on an ETag is supported".into())
+        }
         "Object" => {
             let key = child.required("Key")?.into();
             deletions.push(Deletion { key, if_match: child.field("ETag").map(String::from) });
