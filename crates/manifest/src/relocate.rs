@@ -121,8 +121,8 @@ fn put_path<E: From<Error>>(
     Ok(())
 }
 
-/// A change of prefix keeps the order of paths, so bounds stay bounds. If either was cut short within the
-/// prefix, both go.
+/// A change of prefix keeps the order of paths, so bounds that share the prefix stay bounds. If either was
+/// cut short within it, or they spell it in two ways, as `s3` and `s3a`, both go.
 fn put_bounds(
     row: &Row<'_>,
     slot: &Slot<'_>,
@@ -141,7 +141,10 @@ fn put_bounds(
         if !PATH_COLUMNS.contains(&column) {
             return Some((column, bound.to_vec()));
         }
-        moved(other.as_ref()?.get(column)?)?;
+        let other = *other.as_ref()?.get(column)?;
+        let shared = bound.iter().zip(other).take_while(|(a, b)| a == b).count();
+        moved(&bound[..bound[..shared].iter().rposition(|&byte| byte == b'/')?])?;
+        moved(other)?;
         Some((column, moved(bound)?.into_bytes()))
     };
     let new: Vec<_> = old.as_slice().iter().filter_map(new_bound).collect();

@@ -96,9 +96,15 @@ impl Table {
 
     /// Commits `data/deletes-N`, of deletes from `target`, with bounds cut to `bound_length`.
     pub fn delete(&mut self, format: &str, status: Status, target: &str, bound_length: usize) {
-        let (key, target) = (format!("data/deletes-{}", self.version + 1), self.path(target));
-        let file =
-            if format == "PUFFIN" { puffin(&target) } else { self.avro(DELETES, 1, &position(&target)) };
+        let target = self.path(target);
+        let bound = &target.as_bytes()[..bound_length.min(target.len())];
+        self.delete_between(format, status, &target, [bound; 2]);
+    }
+
+    /// The same, for a whole path and any bounds.
+    pub fn delete_between(&mut self, format: &str, status: Status, target: &str, bounds: [&[u8]; 2]) {
+        let key = format!("data/deletes-{}", self.version + 1);
+        let file = if format == "PUFFIN" { puffin(target) } else { self.avro(DELETES, 1, &position(target)) };
         if status.is_live() {
             self.put(&key, &file);
             self.live_bytes += if format == "PUFFIN" { 0 } else { file.len() };
@@ -107,13 +113,13 @@ impl Table {
         [status as i64, 1].into_iter().for_each(|value| put_long(&mut entry, value));
         [&self.path(&key), format].into_iter().for_each(|text| put_bytes(&mut entry, text.as_bytes()));
         [1, file.len() as i64].into_iter().for_each(|value| put_long(&mut entry, value));
-        for branch in [1, 0] {
+        for (branch, bound) in [1, 0].into_iter().zip(bounds) {
             [branch, 1, PATH_COLUMN.into()].into_iter().for_each(|value| put_long(&mut entry, value));
-            put_bytes(&mut entry, &target.as_bytes()[..bound_length.min(target.len())]);
+            put_bytes(&mut entry, bound);
             put_long(&mut entry, 0);
         }
         put_long(&mut entry, 1);
-        [&target, "kept"].into_iter().for_each(|text| put_bytes(&mut entry, text.as_bytes()));
+        [target, "kept"].into_iter().for_each(|text| put_bytes(&mut entry, text.as_bytes()));
         self.commit(&self.avro(DELETE_MANIFEST, 1, &entry), 1, 1);
     }
 

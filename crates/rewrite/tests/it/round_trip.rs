@@ -101,13 +101,16 @@ fn prefixes_match_on_whole_segments() {
 }
 
 #[test]
-fn bounds_that_were_cut_within_the_prefix_go() {
-    let mut table = Table::new("ofs://om/a/long/prefix");
-    table.delete("AVRO", Status::Added, "data/0", 16);
-    table.stage("s3://b", Options::default()).unwrap();
-    let manifest = &files(&table.staging())["metadata/m1.avro"];
-    let entry = Manifest::parse(manifest).unwrap().entries(Columns::All).next().unwrap().unwrap();
-    assert_eq!(entry.file.metrics, Default::default());
+fn bounds_go_that_were_cut_within_the_prefix_or_spell_it_in_two_ways() {
+    let cut = ["s3://old/a/long/"; 2];
+    for bounds in [cut, ["s3://old/a/long/prefix/data/9", "s3a://old/a/long/prefix/data/0"]] {
+        let mut table = Table::new("s3://old/a/long/prefix");
+        table.delete_between("AVRO", Status::Added, &table.path("data/9"), bounds.map(str::as_bytes));
+        table.stage("s3://b", Options::default()).unwrap();
+        let manifest = &files(&table.staging())["metadata/m1.avro"];
+        let entry = Manifest::parse(manifest).unwrap().entries(Columns::All).next().unwrap().unwrap();
+        assert_eq!(entry.file.metrics, Default::default());
+    }
 }
 
 #[test]
