@@ -193,3 +193,13 @@ def test_the_signer_signs_for_its_own_table_only(server, rest, namespace, table)
     error(sign(f"/{other.bucket}/key"), 403)
     assert send(f"/{other.bucket}/{table.bucket}/key") == 403
     assert "method" in error(sign(f"/{table.bucket}/key", "NOT A METHOD"), 400)
+
+
+def test_of_a_member_that_a_request_has_twice_the_last_counts(rest, namespace):
+    """DuckDB 1.4 writes the `type` of a list column twice."""
+    kind = {"type": "list", "element-id": 2, "element": "int", "element-required": False}
+    field = f'{{"id": 1, "name": "l", "required": false, "type": "list", "type": {json.dumps(kind)}}}'
+    body = f'{{"name": "t", "schema": {{"type": "struct", "fields": [{field}]}}}}'
+    created = rest.post(f"namespaces/{namespace}/tables", body.encode())
+    assert ok(created)["metadata"]["schemas"][0]["fields"][0]["type"] == kind
+    assert created.text.count('"list"') == 1

@@ -178,10 +178,14 @@ impl<'a> Decode<'a> for Object<'a> {
 impl<'a> Object<'a> {
     /// Takes a member as it is, even if `null`.
     pub fn take(&mut self, name: &str) -> Result<Option<Json<'a>>> {
-        let Some(at) = self.members.iter().position(|member| member.0 == name) else { return Ok(None) };
-        let (_, value) = self.members.remove(at);
-        // Readers disagree on which of the two counts.
-        ensure!(self.members.iter().all(|member| member.0 != name), "Duplicate field: {name}");
+        let Some(at) = self.members.iter().rposition(|member| member.0 == name) else { return Ok(None) };
+        let ((_, value), others) = (self.members.remove(at), self.members.len());
+        self.members.retain(|member| member.0 != name);
+        // In a request the last counts, as in Java. A document has other readers too, and they disagree.
+        ensure!(
+            self.members.len() == others || self.whole.source == Source::Request,
+            "Duplicate field: {name}"
+        );
         Ok(Some(Json { text: value.get(), ..self.whole }))
     }
 
