@@ -1,16 +1,18 @@
 //! `floeberg grant`. A grant is an inline policy of the user, named after what it is for, so that a second
 //! grant on the same thing replaces the first.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail};
 use auth::sigv4::sha256_hex;
 use catalog::Namespace;
-use http::Method;
+use http::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::bucket;
-use crate::client::Client;
+use crate::client::{Client, unless};
 use crate::output::{Output, cell};
 use crate::table_name::{NamespaceName, TableName};
 
@@ -57,6 +59,9 @@ pub struct Grant {
     /// Whatever tables this namespace holds, but not those of namespaces inside it
     #[arg(long, group = "on")]
     namespace: Option<NamespaceName>,
+    /// Whatever table has the name of --table, so that the grant outlasts a rebuild, and not a rename
+    #[arg(long, requires = "table", conflicts_with = "namespace")]
+    by_name: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +75,7 @@ enum Access {
 enum Scope {
     Table { arn: String },
     Namespace { bucket_arn: String, namespace: Namespace },
+    Name { bucket_arn: String, namespace: Namespace, table: String },
 }
 
 pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
@@ -123,9 +129,32 @@ async fn list(client: &Client, user: &str) -> Result<Output> {
             serde_json::from_str(&percent_decode_str(&stored.policy_document).decode_utf8()?)?,
         ));
     }
+    mark_dead(client, &mut grants).await?;
     Ok(Output::list(grants, ["ACCESS", "GRANTED ON", "NAME"], |it| {
-        ["access", "granted-on", "name"].map(|key| cell(&it[key]))
+        let mark = if it["dead"] == true { " (dead: that table is gone)" } else { "" };
+        [cell(&it["access"]), cell(&it["granted-on"]) + mark, cell(&it["name"])]
     }))
+}
+
+/// A grant by ARN is dead once its table is dropped. That stays unknown in a bucket that the caller may not list.
+async fn mark_dead(client: &Client, grants: &mut [Value]) -> Result<()> {
+    let mut listed = HashMap::new();
+    for grant in grants {
+        let arn = grant["policy"]["Statement"][0]["Resource"].as_str().unwrap_or_default();
+        let Some((bucket, _)) = arn.rsplit_once("/table/") else {
+            grant["dead"] = false.into();
+            continue;
+        };
+        if !listed.contains_key(bucket) {
+            let tables = unless(StatusCode::NOT_FOUND, crate::table::all(client, bucket, false).await);
+            listed.insert(
+                bucket.to_owned(),
+                unless(StatusCode::FORBIDDEN, tables)?.map(Option::unwrap_or_default),
+            );
+        }
+        grant["dead"] = listed[bucket].as_ref().map(|tables| tables.iter().all(|it| it["arn"] != arn)).into();
+    }
+    Ok(())
 }
 
 fn entry(name: &str, policy: Value) -> Value {
@@ -136,6 +165,13 @@ impl Grant {
     /// Finds the table or namespace, and words it. A mistyped name grants nothing.
     async fn scope(&self, client: &Client, bucket: &str) -> Result<(Scope, String)> {
         match (&self.table, &self.namespace) {
+            (Some(name), _) if self.by_name => {
+                client.call(Method::GET, &name.route(bucket, ""), None).await?;
+                let (bucket_arn, namespace) =
+                    (bucket::arn(client, bucket).await?, Namespace(name.namespace.clone()));
+                let scope = Scope::Name { bucket_arn, namespace, table: name.name.clone() };
+                Ok((scope, format!("any table named {name} in {bucket}")))
+            }
             (Some(name), _) => {
                 let table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
                 Ok((Scope::Table { arn: cell(&table["arn"]) }, format!("table {name} in {bucket}")))
@@ -164,6 +200,7 @@ impl Scope {
         let identity = match self {
             Self::Table { arn } => arn.clone(),
             Self::Namespace { bucket_arn, namespace } => format!("{bucket_arn} {namespace}"),
+            Self::Name { bucket_arn, namespace, table } => json!([bucket_arn, namespace, table]).to_string(),
         };
         format!("{NAME_PREFIX}{:.20}", sha256_hex(identity.as_bytes()))
     }
@@ -173,13 +210,20 @@ impl Scope {
             Self::Table { arn } => (json!({"Resource": arn}), &[][..], &[][..]),
             Self::Namespace { bucket_arn, namespace } => {
                 let resources = [bucket_arn.clone(), format!("{bucket_arn}/table/*")];
-                let name = namespace.to_string();
-                let mut condition = json!({"StringEquals": {"s3tables:namespace": name}});
-                // With dots alone, the namespace "a.b" cannot be told from `b` inside `a`.
-                if name.contains('.') {
-                    condition["StringEquals"]["floeberg:namespacePath"] = namespace.path().into();
-                }
-                (json!({"Resource": resources, "Condition": condition}), READ_NAMESPACE, WRITE_NAMESPACE)
+                (
+                    json!({"Resource": resources, "Condition": within(namespace)}),
+                    READ_NAMESPACE,
+                    WRITE_NAMESPACE,
+                )
+            }
+            Self::Name { bucket_arn, namespace, table } => {
+                let mut condition = within(namespace);
+                condition["StringEquals"]["s3tables:tableName"] = table.as_str().into();
+                (
+                    json!({"Resource": [format!("{bucket_arn}/table/*")], "Condition": condition}),
+                    &[][..],
+                    &[][..],
+                )
             }
         };
         let (name, actions) = match access {
@@ -194,4 +238,15 @@ impl Scope {
         // This version of the language has no variables, so `${` in a name is only text.
         json!({"Version": "2008-10-17", "Id": description, "Statement": [statement]})
     }
+}
+
+/// The condition that a table is in `namespace`.
+fn within(namespace: &Namespace) -> Value {
+    let name = namespace.to_string();
+    let mut condition = json!({"StringEquals": {"s3tables:namespace": name}});
+    // With dots alone, the namespace "a.b" cannot be told from `b` inside `a`.
+    if name.contains('.') {
+        condition["StringEquals"]["floeberg:namespacePath"] = namespace.path().into();
+    }
+    condition
 }

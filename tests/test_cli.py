@@ -234,6 +234,34 @@ def test_a_grant_on_a_table_is_for_that_table(server, catalog, namespace):
     assert "does not exist" in failure(server.run("grant", "read", user, "--table", "no.such", check=False))
 
 
+def test_a_grant_by_name_outlasts_a_rebuild_and_the_other_is_marked_dead(server, catalog, namespace):
+    name, on = (namespace, "t"), ("--table", f"{namespace}.t")
+    catalog.create_table(name, iceberg.ARROW_SCHEMA)
+    user, access = new_user(server)
+    own = iceberg.catalog(access)
+
+    def dead():
+        return {it["granted-on"].split()[0]: it["dead"] for it in reported(server, "grant", "list", user)}
+
+    server.run("grant", "read", user, *on)
+    server.run("grant", "read", user, *on, "--by-name")
+    assert dead() == {"table": False, "any": False}
+    catalog.rename_table(name, (namespace, "old"))
+    assert dead() == {"table": False, "any": False}
+    catalog.drop_table((namespace, "old"))
+    assert dead() == {"table": True, "any": False}
+    assert server.run("grant", "list", user).stdout.count("(dead") == 1
+
+    for table in ["t", "other"]:
+        catalog.create_table((namespace, table), iceberg.ARROW_SCHEMA).append(iceberg.rows("new"))
+    assert iceberg.values(own.load_table(name)) == ["new"]
+    with pytest.raises(ForbiddenError):
+        own.load_table((namespace, "other"))
+    server.run("grant", "revoke", user, *on, "--by-name")
+    with pytest.raises(ForbiddenError):
+        own.load_table(name)
+
+
 def test_a_grant_on_a_namespace_stops_there(server, catalog, namespace):
     # In a policy with variables, this name would stand for the next one.
     user, access = new_user(server)
