@@ -20,6 +20,6 @@ def test_every_snippet_writes_to_one_table(start_server, spark, monkeypatch):
         [snippet] = manual.snippets(manual.section("clients", heading), "python")
         exec(snippet, scope)
 
-    assert sorted(scope["visits"]["writer"]) == ["ClickHouse", "DuckDB", "PyIceberg", "Spark"]
+    assert sorted(scope["visits"]["writer"]) == ["ClickHouse", "DuckDB", "Polars", "PyIceberg", "Spark"]
     assert scope["planned"]["writer"].to_pylist() == ["Spark"]
     assert scope["vectors"].to_arrow()["writer"].to_pylist() == ["PyIceberg"]
