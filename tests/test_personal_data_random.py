@@ -23,7 +23,9 @@ REGIONS = ["NULL", "'eu'", "'us'"]
 
 
 def with_person(first, names):
-    return f"{people('duckdb', first, first + 9, names)} UNION ALL {person('duckdb', names)}"
+    """The person is in every region, so that each filter lets some of the markers reach the masks."""
+    marked = (person("duckdb", names, region) for region in REGIONS)
+    return " UNION ALL ".join([people("duckdb", first, first + 9, names), *marked])
 
 
 def run(server, statement):
