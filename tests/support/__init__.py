@@ -1,6 +1,7 @@
 """What the end-to-end tests share: a real server, and real clients for it. See docs/contributing.md."""
 
 import os
+import socket
 import time
 import uuid
 from collections.abc import Callable
@@ -21,6 +22,12 @@ def required_env(name: str) -> str:
 def unique(prefix: str) -> str:
     """A fresh name that is legal in every protocol and needs no quoting in SQL."""
     return f"{prefix}_{uuid.uuid4().hex[:10]}"
+
+
+def free_port() -> int:
+    """For a program that cannot choose one and say which."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 def eventually(holds: Callable[[], object]) -> None:

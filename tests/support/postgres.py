@@ -3,14 +3,13 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from support import ROOT, eventually, required_env, unique
+from support import ROOT, eventually, free_port, required_env, unique
 
 
 def psql(url: str, sql: str) -> str:
@@ -102,8 +101,7 @@ class PgBouncer:
 
     def __init__(self, url: str) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="floeberg-pgbouncer."))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         self.url = at_port(url, port)
         (self.folder / "ini").write_text(
             f"[databases]\n* = host=127.0.0.1 port={port_of(url)} user=floeberg\n"
