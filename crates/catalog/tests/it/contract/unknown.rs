@@ -21,6 +21,7 @@ async fn commit_with(cut: Cut) -> (Option<Error>, bool) {
     let commit = node.prepare("t", 1).await.commit;
     severer.arm(cut);
     let failure = node.send(&commit).await.err();
+    severer.ended().await;
     let applied = other.load("t").await.unwrap().snapshots() == [1];
     assert_eq!(node.send(&commit).await.unwrap().snapshots(), [1]);
     other.assert_whole().await;
@@ -46,6 +47,12 @@ async fn a_commit_whose_answer_never_arrives_is_acknowledged() {
 #[tokio::test]
 async fn a_commit_that_arrives_late_is_waited_for() {
     assert!(matches!(commit_with(Cut::LateCommit).await, (None, true)));
+}
+
+/// Its record goes with COMMIT, so here the fence is first.
+#[tokio::test]
+async fn a_commit_whose_record_arrives_after_the_fence_does_not_apply() {
+    assert!(matches!(commit_with(Cut::LateBatch).await, (Some(Error::Unavailable(_)), false)));
 }
 
 fn lost(applies: bool) -> Fault {

@@ -77,5 +77,5 @@ fn a_forgotten_first_answer_is_caught() {
 #[test]
 fn a_trash_that_gives_nothing_back_is_caught() {
     let bug = ("ORDER BY trashed_at DESC LIMIT 1 FOR UPDATE", "LIMIT 0");
-    assert_caught(bug, &["a file is lost"]);
+    assert_caught(bug, &["a file is lost", "which is gone"]);
 }
