@@ -114,7 +114,10 @@ def test_a_table_is_shown_renamed_and_dropped(server, catalog, namespace):
     assert reported(server, "table", "show", old)["metadata"]["table-uuid"] == str(table.metadata.table_uuid)
     first, second = (snapshot.snapshot_id for snapshot in table.snapshots())
     history = [line.split()[1:] for line in server.run("table", "history", old).stdout.splitlines()[1:]]
-    assert history == [[str(second), "append", "1", "3", "main"], [str(first), "append", "2", "2"]]
+    assert history == [
+        [str(second), "append", "1", "3", "root", "main"],
+        [str(first), "append", "2", "2", "root"],
+    ]
     assert [it["snapshot-id"] for it in reported(server, "table", "history", old)] == [second, first]
 
     server.run("table", "rename", old, "u")

@@ -14,6 +14,7 @@ def test_the_benchmark_runs_at_a_small_size(start_server, spark):
 
 def test_the_benchmark_of_streams_runs_at_a_small_size(start_server, spark):
     parts, server = runpy.run_path(str(ROOT / "bench" / "streams.py")), start_server(env=URGENT)
+    server.run("namespace", "create", "bench")
     assert "four engines agree" in dict(parts["stream"](server, lambda: spark, seconds=3, rows=50))["Stream"]
     [(name, _)] = parts["amplification"](server, appends=3, rows=50)
     assert "during 3 appends" in name

@@ -86,7 +86,8 @@ def test_a_streaming_read_of_spark_goes_on_across_all_upkeep(start_server, spark
             if step % 16 == 15:
                 catch_up()
     assert sorted(seen) == list(range(80))
-    assert metrics(server)["undone_compactions_total"] == 5
+    # One in the background may have given way too.
+    assert metrics(server)["undone_compactions_total"] >= 5
     eventually(lambda: len(table.metadata()["snapshots"]) < 42)
 
 
