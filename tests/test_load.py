@@ -149,7 +149,8 @@ def test_a_loaded_table_gets_a_key_in_a_column_without_nulls(server, load):
     server.run(*keyed, "id")
     load("id,name\n2,Bo\n", "--mode", "upsert")
     assert [it["name"] for it in load.rows()] == ["Åse", "Bo"]
-    assert "3, with the deleted ones" in server.run("table", "show", f"{load.namespace}.t").stdout
+    shown = server.run("table", "show", f"{load.namespace}.t").stdout
+    assert ["Rows", "2"] in [line.split() for line in shown.splitlines()]
 
 
 def test_the_modes(load, duckdb):
