@@ -29,6 +29,8 @@ def lake(start_server):
 def run(lake, tmp_path):
     programs = CACHE / "pipelines" / "bin"
     env = lake.access.env() | NO_TELEMETRY | {"HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"}
+    # For root, dlt would keep its state in /var, from one test to the next.
+    env["DLT_DATA_DIR"] = str(tmp_path / "dlt")
 
     def run(program, *arguments):
         done = subprocess.run(

@@ -92,7 +92,7 @@ def test_a_partitioning_and_types_that_came_later_go_with_their_columns(lake):
 
 
 def test_the_way_back_from_a_rollback_outlasts_expiry(server, table):
-    name, long_ago = f"{table.namespace}.t", int(time.time() * 1000) - 30 * 86_400_000
+    name, long_ago = f"{table.namespace[0]}.t", int(time.time() * 1000) - 30 * 86_400_000
     for snapshot_id, parent in ((1, None), (2, 1)):
         added = table.add_snapshot(snapshot_id, snapshot_id, parent)
         added["snapshot"]["timestamp-ms"] = long_ago + snapshot_id

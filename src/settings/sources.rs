@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use clap::builder::ValueParser;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command, Parser};
 use toml::Value;
@@ -94,7 +95,7 @@ fn flags_from(file: &Path, serve: &Command, chosen: &Command, given: &ArgMatches
                 value => vec![value],
             };
             for value in values {
-                let text = text_of(value).with_context(|| format!("{key} must be a string"))?;
+                let text = text_of(setting, value).with_context(|| format!("{key} must be a string"))?;
                 flags.push(format!("--{name}={text}").into());
             }
         }
@@ -102,11 +103,12 @@ fn flags_from(file: &Path, serve: &Command, chosen: &Command, given: &ArgMatches
     Ok(flags)
 }
 
-fn text_of(value: Value) -> Option<String> {
+fn text_of(setting: &Arg, value: Value) -> Option<String> {
+    let is_switch = setting.get_value_parser().type_id() == ValueParser::bool().type_id();
     match value {
         Value::String(text) => Some(text),
         Value::Integer(number) => Some(number.to_string()),
-        Value::Boolean(switch) => Some(switch.to_string()),
+        Value::Boolean(switch) if is_switch => Some(switch.to_string()),
         _ => None,
     }
 }
