@@ -4,7 +4,6 @@ import base64
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -17,7 +16,7 @@ from typing import Any
 
 import requests
 
-from support import CACHE, ROOT, aws
+from support import CACHE, ROOT, aws, free_ports
 from support.access import Access
 
 START_SECONDS = 90
@@ -55,12 +54,6 @@ def s3_properties(access: Access) -> dict[str, str]:
         "s3.secret-access-key": access.secret_key,
         "s3.region": access.region,
     }
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        listeners = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 def new_access(port: int) -> Access:

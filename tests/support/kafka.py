@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from support import ROOT, free_port, java, manual
+from support import ROOT, free_ports, java, manual
 from support.access import Access
 from support.commits import Json
 
@@ -14,8 +14,8 @@ PROJECT = ROOT / "tests" / "kafka"
 
 class Kafka:
     def __init__(self, home: Path) -> None:
-        self._home, self._address = home, f"127.0.0.1:{free_port()}"
-        self._log, controller = (home / "kafka.log").open("w"), f"127.0.0.1:{free_port()}"
+        self._address, controller = (f"127.0.0.1:{port}" for port in free_ports(2))
+        self._home, self._log = home, (home / "kafka.log").open("w")
         self._worker: subprocess.Popen[bytes] | None = None
         settings = self._properties(
             "broker",
@@ -47,7 +47,7 @@ class Kafka:
         worker = self._properties(
             "worker",
             f"bootstrap.servers={self._address}",
-            f"listeners=http://127.0.0.1:{free_port()}",
+            f"listeners=http://127.0.0.1:{free_ports(1)[0]}",
             "key.converter=org.apache.kafka.connect.storage.StringConverter",
             "value.converter=org.apache.kafka.connect.storage.StringConverter",
             f"offset.storage.file.filename={self._home / 'offsets'}",

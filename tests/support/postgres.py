@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from support import ROOT, eventually, free_port, required_env, unique
+from support import ROOT, eventually, free_ports, required_env, unique
 
 
 def psql(url: str, sql: str) -> str:
@@ -101,7 +101,7 @@ class PgBouncer:
 
     def __init__(self, url: str) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="floeberg-pgbouncer."))
-        port = free_port()
+        [port] = free_ports(1)
         self.url = at_port(url, port)
         (self.folder / "ini").write_text(
             f"[databases]\n* = host=127.0.0.1 port={port_of(url)} user=floeberg\n"
