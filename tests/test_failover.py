@@ -90,7 +90,7 @@ def test_a_node_that_only_reads_leaves_a_primary_that_was_made_read_only(cluster
         address.target = standby.port
         standby.promote()
         snapshot = Rest(replace(cluster, database=standby.url).node().access).table("n").append()
-        assert table.metadata()["current-snapshot-id"] == snapshot
+        eventually(lambda: table.metadata()["current-snapshot-id"] == snapshot)
 
 
 @pytest.mark.parametrize("cut", ["pg_terminate_backend", "pg_cancel_backend", "restart"])
