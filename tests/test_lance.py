@@ -72,14 +72,14 @@ def test_describe_opens_the_dataset_when_asked(space):
 
 
 def test_a_body_that_cannot_be_written_changes_nothing(space):
-    table, batch = space.child("t"), pa.record_batch([[1]], SCHEMA)
+    table, batch = space.child("t"), pa.record_batch({"s": [{"x": 1}, None]})
     table.write([7])
     for target in (table, space.child("new")):
         for body in (b"", b"not arrow", arrow_stream()[:30], arrow_stream() + b"more"):
             assert "not an Arrow IPC stream" in refusal(
                 target.send("create", body, mode="overwrite"), 400, 13
             )
-        rows = target.send("create", arrow_stream(SCHEMA, [batch]), mode="overwrite")
+        rows = target.send("create", arrow_stream(batch.schema, [batch]), mode="overwrite")
         assert "write_dataset" in refusal(rows, 406, 0)
     url, key = f"{table.access.url}/lance/v1/table/{'$'.join(table.id)}/create", table.access.credential
     huge = {"x-api-key": key, "content-length": str(1 << 30)}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types as t;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, downcast_dictionary_array};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_ipc::reader::StreamDecoder;
 use arrow_schema::{DataType as D, Field, Fields, SchemaRef, TimeUnit as Unit};
@@ -39,7 +39,20 @@ fn open(file: Arc<dyn File>, memory: usize) -> Result<LooseFile> {
 
 pub(crate) fn read_stream(bytes: &Bytes, rows: &mut Rows) -> Result<()> {
     let mut number = 0;
-    for_each_batch(bytes, |batch| read_batch(batch, &mut number, rows)).map(drop)
+    for_each_batch(bytes, |it| {
+        read_batch((it.schema_ref().fields(), it.columns(), it.num_rows()), &mut number, rows)
+    })
+    .map(drop)
+}
+
+/// The batches of an Arrow stream, as they are. They share its bytes.
+pub fn arrow_batches(bytes: &Bytes) -> Result<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    for_each_batch(bytes, |batch| {
+        batches.push(batch);
+        Ok(())
+    })?;
+    Ok(batches)
 }
 
 pub(crate) fn guess_stream(bytes: &Bytes) -> Result<Guess> {
@@ -50,11 +63,14 @@ pub(crate) fn guess_stream(bytes: &Bytes) -> Result<Guess> {
 type Batch<'a> = (&'a Fields, &'a [ArrayRef], usize);
 
 /// This decoder takes no memory on the word of a length.
-fn for_each_batch(bytes: &Bytes, mut each: impl FnMut(Batch) -> Result<()>) -> Result<Option<SchemaRef>> {
+fn for_each_batch(
+    bytes: &Bytes,
+    mut each: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<Option<SchemaRef>> {
     let (mut decoder, mut rest) = (StreamDecoder::new(), Buffer::from(bytes.clone()));
     let damaged = |cause| invalid!("the Arrow stream cannot be read: {}", Error::from(cause));
     while let Some(batch) = guarded(|| Ok(decoder.decode(&mut rest)?)).map_err(damaged)? {
-        each((batch.schema_ref().fields(), batch.columns(), batch.num_rows()))?;
+        each(batch)?;
     }
     decoder.finish().map_err(|cause| damaged(cause.into()))?;
     Ok(decoder.schema())

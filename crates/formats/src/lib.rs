@@ -17,7 +17,7 @@ mod show;
 #[cfg(test)]
 mod tests;
 
-pub use self::arrow::{guess_parquet, read_parquet};
+pub use self::arrow::{arrow_batches, guess_parquet, read_parquet};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::guess::Guess;
 pub use self::json::{guess_json, read_json};

@@ -1,4 +1,4 @@
-//! Lance datasets: their manifests, read and written. No I/O and no clock.
+//! Lance datasets: their manifests, read and written, and the data file that a new one starts with. No I/O and no clock.
 //!
 //! A dataset is a directory with one manifest for each version. A manifest holds the schema and names the
 //! files of the rows, so a dataset without rows is a single manifest.
@@ -6,12 +6,14 @@
 mod arrow;
 mod census;
 mod column;
+mod file;
 mod manifest;
 mod proto;
 #[cfg(test)]
 mod tests;
 mod versions;
 
+pub use arrow::has_rows;
 pub use column::{Column, ColumnType};
 pub use manifest::Manifest;
 pub use versions::{ManifestName, VERSIONS};

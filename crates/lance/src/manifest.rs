@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use arrow_array::RecordBatch;
 use bytes::Bytes;
 use prost::Message;
 
 use crate::proto::{self, Timestamp, Versioned};
-use crate::{Column, Error, ManifestName, Result, arrow, census, column};
+use crate::{Column, Error, ManifestName, Result, arrow, census, column, file};
 
 /// The end of the footer: version 0.2 of the container, and the magic bytes.
 const TRAILER: [u8; 8] = *b"\0\0\x02\0LANC";
@@ -23,11 +24,17 @@ impl Manifest {
     /// The name of the manifest that [`Manifest::first`] makes.
     pub const FIRST: ManifestName = ManifestName { version: 1, inverted: true };
 
-    /// The manifest file of a new dataset with the schema of an Arrow IPC stream, which must hold no rows.
-    pub fn first(stream: &[u8], now_ms: i64) -> Result<Bytes> {
+    /// The files of a new dataset, by their paths in it, with the manifest last. It has the schema of an Arrow IPC
+    /// stream, and the rows of `batches`, which were decoded from that.
+    pub fn first(stream: &[u8], batches: &[RecordBatch], now_ms: i64) -> Result<Vec<(String, Bytes)>> {
         let (fields, schema_metadata) = arrow::read_schema(stream)?;
+        let data = file::write(&fields, &schema_metadata, batches)?;
         // Clients write their rows in the format named here. Maps need one that older readers lack.
-        let format = if fields.iter().any(|field| field.logical_type == "map") { "2.2" } else { "2.1" };
+        let format = match fields.iter().any(|field| field.logical_type == "map") {
+            _ if data.is_some() => file::FORMAT,
+            true => "2.2",
+            false => "2.1",
+        };
         let nanos = now_ms.rem_euclid(1000) as i32 * 1_000_000;
         let message = proto::Manifest {
             fields,
@@ -38,9 +45,13 @@ impl Manifest {
             data_format: Some(Versioned { name: "lance".into(), version: format.into() }),
             ..proto::Manifest::default()
         };
-        let body = message.encode_to_vec();
+        // Messages that follow each other are read as one.
+        let mut body = message.encode_to_vec();
+        body.extend(data.iter().flat_map(|data| data.fragments.encode_to_vec()));
         let length = u32::try_from(body.len()).map_err(|_| invalid("it is too long"))?;
-        Ok([&length.to_le_bytes()[..], &body, &0_u64.to_le_bytes(), &TRAILER].concat().into())
+        let manifest = [&length.to_le_bytes()[..], &body, &0_u64.to_le_bytes(), &TRAILER].concat();
+        let data = data.map(|data| (format!("data/{}", file::NAME), data.bytes.into()));
+        Ok(data.into_iter().chain([(Self::FIRST.path(), manifest.into())]).collect())
     }
 
     /// Reads a manifest file.

@@ -16,9 +16,15 @@ fn sample() -> Vec<u8> {
     ])
 }
 
+/// The manifest of a dataset without rows.
+fn first(stream: &[u8]) -> crate::Result<bytes::Bytes> {
+    crate::has_rows(stream)?;
+    Ok(Manifest::first(stream, &[], 1)?.remove(0).1)
+}
+
 #[test]
 fn a_written_manifest_reads_back() {
-    let manifest = Manifest::parse(&Manifest::first(&sample(), 1).unwrap()).unwrap();
+    let manifest = Manifest::parse(&first(&sample()).unwrap()).unwrap();
     let [id, vector, points] = manifest.columns() else { panic!("{manifest:?}") };
     assert_eq!((manifest.version(), manifest.files().count()), (1, 0));
     assert_eq!((&*id.kind.name, id.nullable), ("int64", false));
@@ -31,17 +37,17 @@ fn a_schema_that_lance_could_not_open_is_refused() {
     let int = |name| Field::new(name, DataType::Int32, true);
     let deep = (0..40).fold(int("leaf"), |inner, _| Field::new_struct("s", vec![inner], true));
     for fields in [vec![], vec![int("a"), int("a")], vec![int("a.b")], vec![int("")], vec![deep]] {
-        assert!(matches!(Manifest::first(&stream(fields), 1), Err(Error::Invalid(_))));
+        assert!(matches!(first(&stream(fields)), Err(Error::Invalid(_))));
     }
     let interval = Field::new("i", DataType::Interval(IntervalUnit::DayTime), true);
-    assert!(matches!(Manifest::first(&stream(vec![interval]), 1), Err(Error::Unsupported(_))));
-    assert!(matches!(Manifest::first(&[sample(), sample()].concat(), 1), Err(Error::Invalid(_))));
+    assert!(matches!(first(&stream(vec![interval])), Err(Error::Unsupported(_))));
+    assert!(matches!(first(&[sample(), sample()].concat()), Err(Error::Invalid(_))));
 }
 
 #[test]
 fn damaged_input_is_refused_or_gives_a_manifest_that_opens() {
     let (mut random, stream) = (fastrand::Rng::with_seed(7), sample());
-    let file = Manifest::first(&stream, 1).unwrap();
+    let file = first(&stream).unwrap();
     let mut damage = |bytes: &[u8]| {
         let mut bytes = bytes.to_vec();
         let at = random.usize(..bytes.len());
@@ -49,7 +55,7 @@ fn damaged_input_is_refused_or_gives_a_manifest_that_opens() {
         bytes
     };
     for _ in 0..3000 {
-        if let Ok(written) = Manifest::first(&damage(&stream), 1) {
+        if let Ok(written) = first(&damage(&stream)) {
             Manifest::parse(&written).unwrap();
         }
         assert!(!matches!(Manifest::parse(&damage(&file)), Err(Error::Unsupported(_))));

@@ -5,18 +5,21 @@ use bytes::Bytes;
 use futures_util::stream;
 use lance::Manifest;
 use metadata::{Properties, key_in};
-use objects::{Expected, Piece, Staged};
+use objects::{Expected, Piece};
 use records::log::Answer;
 use store::Tx;
 use uuid::Uuid;
 
 use super::dataset::Dataset;
-use super::switch::{Replacement, put_first, retrying};
+use super::switch::{FirstFiles, Replacement, put_first, retrying};
 use super::{LanceTable, LanceTables, fresh_prefix};
 use crate::documents::offload;
 use crate::namespaces::{check_properties, replace_properties};
 use crate::swap::Swap;
 use crate::{Caller, Error, Kind, Request, Result, State, Table, TableName};
+
+/// A data file has offsets of eight bytes where a stream may have four.
+const COPIES_OF_A_STREAM: u64 = 2;
 
 /// What a create does if the name is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,12 +46,12 @@ impl LanceTables {
         let work = async {
             let table = self.resolver.new_table(&request.caller, name, Kind::Lance).await?;
             check_properties(properties)?;
-            self.insert_lance(request, table, None, properties).await
+            self.insert_lance(request, table, Vec::new(), properties).await
         };
         self.once_lance(request, work).await
     }
 
-    /// Makes a dataset without rows from an Arrow IPC stream. Overwriting needs the rights of a commit,
+    /// Makes a dataset from an Arrow IPC stream. Overwriting needs the rights of a commit,
     /// and keeps the table's id, owner and policy.
     pub async fn create_lance(
         &self,
@@ -67,13 +70,8 @@ impl LanceTables {
                     (Mode::Overwrite, true) => self.overwrite_lance(request, name, stream, properties).await,
                     _ => {
                         let table = self.resolver.new_table(caller, name, Kind::Lance).await?;
-                        self.insert_lance(
-                            request,
-                            table,
-                            Some(self.stage_manifest(stream).await?),
-                            properties,
-                        )
-                        .await
+                        let files = self.stage_files(&table, stream).await?;
+                        self.insert_lance(request, table, files, properties).await
                     }
                 }
             };
@@ -94,7 +92,7 @@ impl LanceTables {
     async fn keep_lance(&self, caller: &Caller, name: &TableName, stream: &Bytes) -> Result<Made> {
         let kept = self.resolver.table_to_read(caller, name, Kind::Lance).await?;
         let version = self.datasets.latest_manifest(&Dataset::of(&kept)).await?.map(|name| name.version);
-        self.first_manifest(stream).await.map(|_| (kept, version))
+        self.first_files(stream).await.map(|_| (kept, version))
     }
 
     async fn overwrite_lance(
@@ -106,7 +104,7 @@ impl LanceTables {
     ) -> Result<Made> {
         let caller = &request.caller;
         let table = self.resolver.table_to_write(caller, name, Kind::Lance).await?;
-        let with = Replacement::Created(self.stage_manifest(stream).await?);
+        let with = Replacement::Created(self.stage_files(&table, stream).await?);
         let records = || async {
             let old = self.resolver.table_to_write(caller, name, Kind::Lance).await?;
             let new = old.successor(caller.principal(), self.clock.now());
@@ -159,43 +157,53 @@ impl LanceTables {
         Ok(Dataset { table: owner.id, prefix })
     }
 
-    async fn first_manifest(&self, stream: &Bytes) -> Result<Bytes> {
+    async fn first_files(&self, stream: &Bytes) -> Result<Vec<(String, Bytes)>> {
         let (stream, now) = (stream.clone(), self.clock.now());
-        offload(stream.len() as u64, move || Manifest::first(&stream, now).map_err(super::refusal)).await
+        offload(stream.len() as u64, move || {
+            let batches = match lance::has_rows(&stream).map_err(super::refusal)? {
+                true => formats::arrow_batches(&stream).map_err(|cause| Error::Invalid(cause.to_string()))?,
+                false => Vec::new(),
+            };
+            Manifest::first(&stream, &batches, now).map_err(super::refusal)
+        })
+        .await
     }
 
-    async fn stage_manifest(&self, stream: &Bytes) -> Result<Staged> {
-        let file = self.first_manifest(stream).await?;
-        let stage = || async {
-            let body = stream::iter([Ok(Piece::Data(file.clone()))]);
-            Ok(self.objects.stage(body, &Expected::default()).await?)
-        };
-        retrying(stage).await
+    async fn stage_files(&self, table: &Permit, stream: &Bytes) -> Result<FirstFiles> {
+        let _reservation = self.memory.reserve(table, COPIES_OF_A_STREAM * stream.len() as u64).await?;
+        let mut staged = FirstFiles::new();
+        for (path, file) in self.first_files(stream).await? {
+            self.objects.check_room_for_file(file.len() as u64)?;
+            self.quotas.charge(table, file.len() as u64).await?;
+            let stage = || async {
+                let body = stream::iter([Ok(Piece::Data(file.clone()))]);
+                Ok(self.objects.stage(body, &Expected::default()).await?)
+            };
+            staged.push((path, retrying(stage).await?));
+        }
+        Ok(staged)
     }
 
-    /// A new table needs no staging: its record and its manifest are written together.
+    /// A new table needs no staging: its record and its files are written together.
     async fn insert_lance(
         &self,
         request: &Request,
         table: Permit,
-        manifest: Option<Staged>,
+        files: FirstFiles,
         properties: &Properties,
     ) -> Result<Made> {
         let table =
             table.at(Table { state: State::Live, document: Some(fresh_prefix()), ..Table::clone(&table) });
         let attempt = || {
-            let (swap, manifest, properties) =
-                (Swap::insert(table.clone()), manifest.clone(), properties.clone());
+            let (swap, files, properties) = (Swap::insert(table.clone()), files.clone(), properties.clone());
             self.log.apply(request.receipt(), swap.change(), move |tx: &mut Tx| {
                 swap.apply(tx)?;
-                if let Some(manifest) = &manifest {
-                    put_first(tx, &Dataset::of(&swap.new), manifest, swap.new.created_at)?;
-                }
+                put_first(tx, &Dataset::of(&swap.new), &files, swap.new.created_at)?;
                 replace_properties(tx, swap.new.id, &properties).map(|()| [swap.new.id])
             })
         };
         retrying(attempt).await?;
-        Ok((table, manifest.map(|_| Manifest::FIRST.version)))
+        Ok((table, files.last().map(|_| Manifest::FIRST.version)))
     }
 
     /// Runs a change to one table. A resend of it is shown that table as it is now.

@@ -25,7 +25,7 @@ pub use self::create::Mode;
 pub use self::read::Detail;
 use crate::catalog::Services;
 use crate::swap::TableWriter;
-use crate::{Buckets, Clock, Error, Memory, Namespaces, Resolver, Settings, Table, Tables};
+use crate::{Buckets, Clock, Error, Memory, Namespaces, Quotas, Resolver, Settings, Table, Tables};
 
 /// Every dataset that a record has pointed at, or may come to, lies directly under this.
 const DATASETS: &str = "datasets/";
@@ -94,6 +94,7 @@ pub struct LanceTables {
     buckets: Arc<Buckets>,
     namespaces: Arc<Namespaces>,
     tables: Arc<Tables>,
+    quotas: Arc<Quotas>,
 }
 
 impl LanceTables {
@@ -118,6 +119,7 @@ impl LanceTables {
             buckets: buckets.clone(),
             namespaces: namespaces.clone(),
             tables: tables.clone(),
+            quotas: services.quotas.clone(),
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use access::Permit;
-use lance::Manifest;
 use metadata::Properties;
 use objects::{Staged, index};
 use records::table;
@@ -21,10 +20,13 @@ const RETRIES: u32 = 5;
 /// The longest pause before the first retry. It doubles with each.
 const BACKOFF_MS: u64 = 20;
 
+/// The files of a new dataset, by their paths in it.
+pub(super) type FirstFiles = Vec<(String, Staged)>;
+
 /// What a table's dataset is replaced with.
 pub(super) enum Replacement {
-    /// A dataset of this one manifest. The old one goes to the trash.
-    Created(Staged),
+    /// A dataset of these files. The old one goes to the trash.
+    Created(FirstFiles),
     /// A copy of this dataset, unless the table has it already. The old one is kept.
     Registered(Dataset),
 }
@@ -80,9 +82,9 @@ impl Datasets {
     /// Writes the dataset, and opens it as a client would find it.
     async fn stage_dataset(&self, with: &Replacement, target: &Dataset) -> Result<u64> {
         match with {
-            Replacement::Created(manifest) => {
-                let (staged, manifest) = (target.clone(), manifest.clone());
-                self.staging(target, true, move |tx, now| put_first(tx, &staged, &manifest, now)).await?;
+            Replacement::Created(files) => {
+                let (staged, files) = (target.clone(), files.clone());
+                self.staging(target, true, move |tx, now| put_first(tx, &staged, &files, now)).await?;
                 self.validate(target, target).await
             }
             Replacement::Registered(source) => {
@@ -157,8 +159,11 @@ impl Switch {
 }
 
 /// Makes `manifest` the first version of a dataset.
-pub(super) fn put_first(tx: &mut Tx, dataset: &Dataset, manifest: &Staged, now: i64) -> Result<()> {
-    Ok(index::create(tx, dataset.table, &dataset.key(&Manifest::FIRST.path()), manifest, now).map(drop)?)
+pub(super) fn put_first(tx: &mut Tx, dataset: &Dataset, files: &FirstFiles, now: i64) -> Result<()> {
+    for (path, file) in files {
+        index::create(tx, dataset.table, &dataset.key(path), file, now)?;
+    }
+    Ok(())
 }
 
 /// Copies by reference some files whose keys follow `after`, and gives the last key if more may follow.

@@ -18,24 +18,28 @@ const MAX_TEXT_BYTES: usize = 8 << 20;
 const EXTENSION: &str = "ARROW:extension:name";
 const PRIMARY_KEY: &str = "lance-schema:unenforced-primary-key";
 
-/// The fields and the metadata of the stream's schema. Fails if the stream holds anything else of value.
-pub(crate) fn read_schema(mut stream: &[u8]) -> Result<(Vec<Field>, Metadata)> {
-    let schema = next_message(&mut stream)?.and_then(|message| message.header_as_schema());
-    let schema = schema.ok_or_else(|| malformed("it does not start with a schema"))?;
+/// Whether an Arrow IPC stream holds rows. It fails for one that is not whole.
+pub fn has_rows(mut stream: &[u8]) -> Result<bool> {
+    let mut found = false;
+    take_schema(&mut stream)?;
     while let Some(message) = next_message(&mut stream)? {
         match message.header_as_record_batch() {
-            Some(batch) if batch.length() == 0 => {}
-            Some(_) => {
-                return Err(needs_lance("The stream holds rows, and this server writes only a schema"));
-            }
+            Some(batch) => found |= batch.length() != 0,
             None if message.header_type() == MessageHeader::DictionaryBatch => {}
             None => return Err(malformed("it holds a message that is not a batch")),
         }
     }
-    if !stream.is_empty() {
-        return Err(malformed("bytes follow its end"));
-    }
-    let mut flat = Flattened::default();
+    if stream.is_empty() { Ok(found) } else { Err(malformed("bytes follow its end")) }
+}
+
+fn take_schema<'a>(stream: &mut &'a [u8]) -> Result<arrow_ipc::Schema<'a>> {
+    let schema = next_message(stream)?.and_then(|message| message.header_as_schema());
+    schema.ok_or_else(|| malformed("it does not start with a schema"))
+}
+
+/// The fields and the metadata of the stream's schema.
+pub(crate) fn read_schema(mut stream: &[u8]) -> Result<(Vec<Field>, Metadata)> {
+    let (schema, mut flat) = (take_schema(&mut stream)?, Flattened::default());
     flat.add_all(schema.fields().into_iter().flatten(), NO_PARENT, 0)?;
     let metadata = flat.metadata(schema.custom_metadata().into_iter().flatten())?;
     Ok((flat.fields, metadata))
@@ -141,7 +145,7 @@ fn malformed(cause: &str) -> Error {
     Error::Invalid(format!("The body is not an Arrow IPC stream: {cause}"))
 }
 
-fn needs_lance(cause: &str) -> Error {
+pub(crate) fn needs_lance(cause: &str) -> Error {
     Error::Unsupported(format!(
         "{cause}. Use lance.write_dataset or LanceDB's create_table with this namespace: they declare the \
          table and write to its location"
