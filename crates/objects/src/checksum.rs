@@ -6,6 +6,7 @@ use aws_lc_rs::digest;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use crc_fast::CrcAlgorithm;
+use etag::Md5;
 
 /// A way to compute a checksum.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,11 +16,14 @@ pub enum Algorithm {
     Crc64Nvme,
     Sha1,
     Sha256,
+    Sha512,
+    Md5,
 }
 
 impl Algorithm {
     /// Every algorithm.
-    pub const ALL: [Self; 5] = [Self::Crc32, Self::Crc32c, Self::Crc64Nvme, Self::Sha1, Self::Sha256];
+    pub const ALL: [Self; 7] =
+        [Self::Crc32, Self::Crc32c, Self::Crc64Nvme, Self::Sha1, Self::Sha256, Self::Sha512, Self::Md5];
     /// What is kept when a client names none, as on AWS.
     pub const DEFAULT: Self = Self::Crc64Nvme;
 
@@ -31,6 +35,8 @@ impl Algorithm {
             Self::Crc64Nvme => "CRC64NVME",
             Self::Sha1 => "SHA1",
             Self::Sha256 => "SHA256",
+            Self::Sha512 => "SHA512",
+            Self::Md5 => "MD5",
         }
     }
 
@@ -57,6 +63,8 @@ impl Algorithm {
             Self::Crc64Nvme => 8,
             Self::Sha1 => 20,
             Self::Sha256 => 32,
+            Self::Sha512 => 64,
+            Self::Md5 => 16,
         }
     }
 
@@ -65,7 +73,7 @@ impl Algorithm {
             Self::Crc32 => Some(CrcAlgorithm::Crc32IsoHdlc),
             Self::Crc32c => Some(CrcAlgorithm::Crc32Iscsi),
             Self::Crc64Nvme => Some(CrcAlgorithm::Crc64Nvme),
-            Self::Sha1 | Self::Sha256 => None,
+            Self::Sha1 | Self::Sha256 | Self::Sha512 | Self::Md5 => None,
         }
     }
 }
@@ -77,6 +85,8 @@ pub struct Checksum {
     pub digest: Vec<u8>,
     /// The number of parts, if this is a composite checksum.
     pub parts: Option<usize>,
+    /// The digests of the parts that the object was uploaded in, end to end, if they were kept.
+    of_parts: Vec<u8>,
 }
 
 impl Checksum {
@@ -87,7 +97,28 @@ impl Checksum {
             None => (text, None),
         };
         let digest = STANDARD.decode(text).ok().filter(|digest| digest.len() == algorithm.width())?;
-        Some(Self { algorithm, digest, parts })
+        Some(Self { algorithm, digest, parts, of_parts: Vec::new() })
+    }
+
+    /// The checksum of the part at `index`, of an object that has `count` parts.
+    pub(crate) fn of_part(&self, index: usize, count: usize) -> Option<Self> {
+        let (algorithm, is_alone) = (self.algorithm, count == 1 && self.parts.is_none());
+        let all = if is_alone { &self.digest } else { &self.of_parts };
+        let digest =
+            all.chunks(algorithm.width()).nth(index).filter(|_| all.len() == count * algorithm.width())?;
+        Some(Self::whole(algorithm, digest.to_vec()))
+    }
+
+    /// Keeps the checksums of the parts with this one.
+    pub(crate) fn with_parts(self, parts: &[(&Self, u64)]) -> Self {
+        if parts.len() == 1 && self.parts.is_none() {
+            return self;
+        }
+        Self { of_parts: parts.iter().flat_map(|(part, _)| &part.digest).copied().collect(), ..self }
+    }
+
+    fn whole(algorithm: Algorithm, digest: Vec<u8>) -> Self {
+        Self { algorithm, digest, parts: None, of_parts: Vec::new() }
     }
 
     /// The checksum of the parts' checksums.
@@ -108,17 +139,22 @@ impl Checksum {
     }
 
     fn of_crc(algorithm: Algorithm, crc: u64) -> Self {
-        let digest = crc.to_be_bytes().into_iter().skip(8 - algorithm.width()).collect();
-        Self { algorithm, digest, parts: None }
+        Self::whole(algorithm, crc.to_be_bytes().into_iter().skip(8 - algorithm.width()).collect())
     }
 
+    /// The algorithm, the displayed form, and any digests of parts in base64, with colons between them.
     pub(crate) fn encode(&self) -> String {
-        format!("{}:{self}", self.algorithm.name())
+        let colon = if self.of_parts.is_empty() { "" } else { ":" };
+        format!("{}:{self}{colon}{}", self.algorithm.name(), STANDARD.encode(&self.of_parts))
     }
 
     pub(crate) fn decode(text: &str) -> Option<Self> {
         let (name, value) = text.split_once(':')?;
-        Self::parse(Algorithm::named(name)?, value)
+        let (value, of_parts) = value.split_once(':').unwrap_or((value, ""));
+        Some(Self {
+            of_parts: STANDARD.decode(of_parts).ok()?,
+            ..Self::parse(Algorithm::named(name)?, value)?
+        })
     }
 }
 
@@ -138,6 +174,7 @@ pub(crate) struct Hasher {
 enum State {
     Crc(Box<crc_fast::Digest>),
     Sha(digest::Context),
+    Md5(Md5),
 }
 
 impl Hasher {
@@ -145,6 +182,8 @@ impl Hasher {
         let state = match (algorithm.crc(), algorithm) {
             (Some(crc), _) => State::Crc(Box::new(crc_fast::Digest::new(crc))),
             (None, Algorithm::Sha1) => State::Sha(digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY)),
+            (None, Algorithm::Sha512) => State::Sha(digest::Context::new(&digest::SHA512)),
+            (None, Algorithm::Md5) => State::Md5(Md5::default()),
             (None, _) => State::Sha(digest::Context::new(&digest::SHA256)),
         };
         Self { algorithm, state }
@@ -154,6 +193,7 @@ impl Hasher {
         match &mut self.state {
             State::Crc(crc) => crc.update(bytes),
             State::Sha(sha) => sha.update(bytes),
+            State::Md5(md5) => md5.update(bytes),
         }
     }
 
@@ -161,7 +201,8 @@ impl Hasher {
         let algorithm = self.algorithm;
         match self.state {
             State::Crc(crc) => Checksum::of_crc(algorithm, crc.finalize()),
-            State::Sha(sha) => Checksum { algorithm, digest: sha.finish().as_ref().to_vec(), parts: None },
+            State::Sha(sha) => Checksum::whole(algorithm, sha.finish().as_ref().to_vec()),
+            State::Md5(md5) => Checksum::whole(algorithm, md5.finish().to_vec()),
         }
     }
 }

@@ -84,6 +84,13 @@ impl Object {
         self.content.extents.iter().map(offsets).collect()
     }
 
+    /// The checksum of the part with this number, counting from 1, if that is known.
+    pub fn checksum_of_part(&self, number: usize) -> Option<Checksum> {
+        let is_whole = self.is_link() || self.content.is_document();
+        let count = if is_whole { 1 } else { self.content.extents.len() };
+        self.checksum.as_ref()?.of_part(number.checked_sub(1)?, count)
+    }
+
     /// The id and length of each blob that holds its bytes.
     pub fn blobs(&self) -> impl Iterator<Item = (Uuid, u64)> {
         self.content.extents.iter().map(|extent| (extent.blob, extent.len))

@@ -33,7 +33,7 @@ impl Objects {
         while let Some(chunk) = chunks.try_next().await? {
             hasher.iter_mut().for_each(|hasher| hasher.update(&chunk));
         }
-        if hasher.map(Hasher::finish).as_ref() != whole {
+        if hasher.map(|hasher| hasher.finish().digest).as_ref() != whole.map(|checksum| &checksum.digest) {
             return Err(Error::Damaged("it does not match its checksum"));
         }
         Ok(())

@@ -5,6 +5,7 @@ use catalog::files::Refusal;
 use catalog::{AuthFailure, Error};
 use http::header::{CONTENT_RANGE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
+use uuid::Uuid;
 
 use super::Response;
 use super::xml::Xml;
@@ -37,12 +38,12 @@ impl S3Error {
         Self::new(400, "MalformedXML", format!("The XML body is not valid: {reason}"))
     }
 
-    pub(super) fn into_response(self) -> Response {
+    pub(super) fn into_response(self, request: Option<Uuid>) -> Response {
         if self.status >= 500 && self.status != 501 {
             tracing::warn!(code = self.code, cause = ?self.message, "an S3 request failed");
         }
         let mut xml = Xml::error();
-        xml.leaf("Code", self.code).leaf("Message", &self.message);
+        xml.leaf("Code", self.code).leaf("Message", &self.message).optional("RequestId", request);
         // AWS's CRT client tells an empty file by this.
         if let Some(size) = self.size {
             xml.leaf("ActualObjectSize", size);

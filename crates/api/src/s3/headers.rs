@@ -1,6 +1,6 @@
 //! The headers that several operations share.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -44,6 +44,8 @@ pub(crate) fn checksum_header(algorithm: Algorithm) -> &'static str {
         Algorithm::Crc64Nvme => "x-amz-checksum-crc64nvme",
         Algorithm::Sha1 => "x-amz-checksum-sha1",
         Algorithm::Sha256 => "x-amz-checksum-sha256",
+        Algorithm::Sha512 => "x-amz-checksum-sha512",
+        Algorithm::Md5 => "x-amz-checksum-md5",
     }
 }
 
@@ -57,7 +59,7 @@ pub(super) fn checksum_type(composite: bool) -> &'static str {
 }
 
 pub(super) fn unknown_algorithm(name: &str) -> S3Error {
-    S3Error::invalid(format!("{name} names none of CRC32, CRC32C, CRC64NVME, SHA1 and SHA256"))
+    S3Error::invalid(format!("{name} names none of {}", Algorithm::ALL.map(Algorithm::name).join(", ")))
 }
 
 /// Starts a reply about stored bytes.
@@ -70,15 +72,19 @@ pub(super) fn reply() -> Builder {
     reply
 }
 
-/// Starts a reply about an object, with its checksum if that is wanted.
-pub(super) fn reply_about(object: &Object, with_checksum: bool) -> Builder {
+/// Starts a reply about an object, with the checksum of the whole or of a part.
+pub(super) fn reply_about(object: &Object, checksum: Option<&Checksum>) -> Builder {
     let reply = reply().header(ETAG, quoted(&object.etag));
-    match object.checksum.as_ref().filter(|_| with_checksum) {
-        Some(checksum) => reply
+    match checksum.zip(object.checksum.as_ref()) {
+        Some((checksum, whole)) => reply
             .header(checksum_header(checksum.algorithm), checksum.to_string())
-            .header(CHECKSUM_TYPE, checksum_type(checksum.parts.is_some())),
+            .header(CHECKSUM_TYPE, checksum_type(whole.parts.is_some())),
         None => reply,
     }
+}
+
+pub(super) fn last_modified(object: &Object) -> String {
+    httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_millis(object.modified_at.unsigned_abs()))
 }
 
 /// One range. Like S3, the caller ignores any other form.

@@ -1,5 +1,6 @@
 //! S3, on the bucket of each table.
 
+mod attributes;
 mod body;
 mod bucket;
 mod chunked;
@@ -18,11 +19,12 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request};
 
 use self::body::Incoming;
-use self::error::{Result, S3Error};
+use self::error::Result;
 pub(crate) use self::headers::checksum_header;
 use self::request::Call;
 pub(crate) use self::request::bucket_in_host;
 use crate::authenticate;
+use crate::observe::RequestId;
 
 /// The parsers of request bodies, for fuzz targets and property tests.
 #[doc(hidden)]
@@ -37,7 +39,8 @@ type Response = http::Response<Body>;
 pub(crate) async fn handle(catalog: &Catalog, request: Request<Body>) -> Response {
     let (parts, body) = request.into_parts();
     let mut body = Incoming::new(body, &parts.headers, catalog.settings().body_timeout);
-    let mut response = serve(catalog, parts, &mut body).await.unwrap_or_else(S3Error::into_response);
+    let id = parts.extensions.get::<RequestId>().map(|id| id.0);
+    let mut response = serve(catalog, parts, &mut body).await.unwrap_or_else(|error| error.into_response(id));
     body.drain().await;
     // Anyone who can write a file could otherwise run scripts on the console's origin.
     response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
@@ -55,6 +58,7 @@ async fn serve(catalog: &Catalog, parts: Parts, body: &mut Incoming) -> Result<R
     let on_key = !call.file.key.is_empty();
     match (&call.method, on_key, call.subresource()) {
         (&Method::GET | &Method::HEAD, true, None) => object::get(call).await,
+        (&Method::GET, true, Some("attributes")) => Box::pin(attributes::get(call)).await,
         (&Method::GET, true, Some("tagging")) => Box::pin(object::tags(call)).await,
         (&Method::PUT, true, None) if copies => Box::pin(object::copy(call)).await,
         (&Method::PUT, true, None) => Box::pin(object::put(call, body, payload)).await,

@@ -1,7 +1,5 @@
 //! GetObject, HeadObject, GetObjectTagging, PutObject, CopyObject and DeleteObject.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use auth::sigv4::Payload;
 use axum::body::Body;
 use catalog::files::{ByteRange, ByteStream, Deletion, Download, Selection};
@@ -13,7 +11,7 @@ use http::{HeaderValue, Method, StatusCode};
 use super::Response;
 use super::body::Incoming;
 use super::error::{Result, S3Error};
-use super::headers::{STORED, parse_range, reply_about};
+use super::headers::{STORED, last_modified, parse_range, reply_about};
 use super::request::Call;
 use super::xml::Xml;
 
@@ -33,11 +31,12 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response> {
         call.catalog.files.download_file(&call.caller, &call.file, &selection).await?
     };
     // A client would compare the checksum with whatever bytes it gets.
-    let with_checksum =
-        range.is_none() && bytes.is_some() && call.header("x-amz-checksum-mode") == Some("ENABLED");
-    let modified = UNIX_EPOCH + Duration::from_millis(object.modified_at.unsigned_abs());
-    let mut reply =
-        reply_about(&object, with_checksum).header(LAST_MODIFIED, httpdate::fmt_http_date(modified));
+    let checksum = match part {
+        _ if bytes.is_none() || call.header("x-amz-checksum-mode") != Some("ENABLED") => None,
+        Some(ByteRange::Part(number)) => object.checksum_of_part(number),
+        _ => object.checksum.clone().filter(|_| range.is_none()),
+    };
+    let mut reply = reply_about(&object, checksum.as_ref()).header(LAST_MODIFIED, last_modified(&object));
     let Some(bytes) = bytes else { return Ok(reply.status(StatusCode::NOT_MODIFIED).body(Body::empty())?) };
 
     if part.is_some() {
@@ -85,7 +84,7 @@ pub(super) async fn put(call: &Call<'_>, body: &mut Incoming, payload: Payload) 
     let (expected, pieces) = body.open(call, payload)?;
     let object =
         call.catalog.files.put_file(&call.caller, call.new_file(), headers, &expected, pieces).await?;
-    Ok(reply_about(&object, true).body(Body::empty())?)
+    Ok(reply_about(&object, object.checksum.as_ref()).body(Body::empty())?)
 }
 
 pub(super) async fn copy(call: &Call<'_>) -> Result<Response> {

@@ -77,5 +77,7 @@ fn checksum(parts: &[&Part], algorithm: Algorithm, composite: bool) -> Option<Ch
         Some((part.checksums.iter().find(|checksum| checksum.algorithm == algorithm)?, part.size()))
     });
     let each = each.collect::<Option<Vec<_>>>()?;
-    if composite { Some(Checksum::composite(algorithm, &each)) } else { Checksum::combined(algorithm, &each) }
+    let whole =
+        if composite { Checksum::composite(algorithm, &each) } else { Checksum::combined(algorithm, &each)? };
+    Some(whole.with_parts(&each))
 }
