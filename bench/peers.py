@@ -70,9 +70,7 @@ def once(name: str, source: Path, command: Sequence[str | Path]) -> None:
 
 def install_seaweedfs() -> Path:
     prefix, pins = CACHE / "seaweedfs", ROOT / "requirements" / "seaweedfs.txt"
-    conda = next(filter(shutil.which, ["micromamba", "mamba"]), "conda")
-    options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
-    once("seaweedfs", pins, [conda, "create", *options, "--prefix", prefix, "--file", pins])
+    once("seaweedfs", pins, [ROOT / "scripts" / "conda-env", prefix, pins])
     return prefix / "bin" / "weed"
 
 

@@ -32,9 +32,28 @@ pub struct Client {
 /// The server's answer that it did not do something.
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
-struct Refusal {
-    status: StatusCode,
-    text: String,
+pub struct Refusal {
+    pub status: StatusCode,
+    pub text: String,
+}
+
+impl Refusal {
+    /// The status with which a server refused, if one did.
+    pub fn status_of<T>(outcome: &Result<T>) -> Option<StatusCode> {
+        Some(outcome.as_ref().err()?.downcast_ref::<Self>()?.status)
+    }
+}
+
+/// Starts an HTTP client. Unless it `is_plain`, it trusts the authorities in the file that the variable `bundle` names.
+pub fn http_client(is_plain: bool, bundle: &str) -> Result<reqwest::ClientBuilder> {
+    let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+    if is_plain {
+        // Plain HTTP needs no certificates, and a small container has none.
+        return Ok(http.tls_certs_only([]).no_proxy());
+    }
+    let Some(file) = optional(bundle) else { return Ok(http) };
+    let pem = std::fs::read(&file).with_context(|| format!("cannot read {bundle}, {file}"))?;
+    Ok(http.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?))
 }
 
 /// Whether the server has said that the request was at fault, and so did nothing.
@@ -44,10 +63,7 @@ pub fn is_refusal(error: &anyhow::Error) -> bool {
 
 /// `None` if the server refused with this `status`.
 pub fn unless<T>(status: StatusCode, outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.status == status) => Ok(None),
-        other => other.map(Some),
-    }
+    if Refusal::status_of(&outcome) == Some(status) { Ok(None) } else { outcome.map(Some) }
 }
 
 impl Client {
@@ -83,14 +99,7 @@ impl Client {
 
     /// A client of the server at `endpoint`.
     pub fn new(endpoint: String, signer: Signer) -> Result<Self> {
-        let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
-        if !endpoint.starts_with("https:") {
-            // Plain HTTP needs no certificates, and a small container has none.
-            http = http.tls_certs_only([]).no_proxy();
-        } else if let Some(file) = optional("AWS_CA_BUNDLE") {
-            let pem = std::fs::read(&file).with_context(|| format!("cannot read AWS_CA_BUNDLE, {file}"))?;
-            http = http.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
-        }
+        let http = http_client(!endpoint.starts_with("https:"), "AWS_CA_BUNDLE")?;
         Ok(Self { http: http.build()?, endpoint, signer })
     }
 

@@ -108,11 +108,16 @@ enum Command {
         after_help = "Example:\n  floeberg rewrite-path /old/t/metadata/v4.metadata.json --from /old --to /new --staging out"
     )]
     RewritePath(moving::rewrite_path::Options),
-    /// Bring in a table, with its snapshots and refs
-    #[command(after_help = "Example:\n  floeberg import /mnt/orders/metadata/v4.metadata.json sales.orders")]
-    Import(moving::import::Options),
-    /// Write a table out as plain Iceberg, which any engine opens without Floeberg
-    #[command(after_help = "Example:\n  floeberg export sales.orders /backup/orders")]
+    /// Bring in a table with its snapshots and refs, or a whole catalog
+    #[command(
+        after_help = "Example:\n  floeberg import /mnt/orders/metadata/v4.metadata.json sales.orders\n  \
+                            floeberg import --all https://catalog.example.com --warehouse lake"
+    )]
+    Import(Box<moving::import::Options>),
+    /// Write a table, a namespace or a bucket out as plain Iceberg, which any engine opens without Floeberg
+    #[command(
+        after_help = "Example:\n  floeberg export sales.orders /backup/orders\n  floeberg export sales /share/warehouse --current"
+    )]
     Export(moving::export::Options),
     /// Make and manage accounts
     Account(Group<account::Command>),
@@ -179,7 +184,7 @@ async fn run() -> Result<()> {
         Command::Usage(options) => usage::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),
-        Command::Import(options) => moving::import::run(&options),
+        Command::Import(options) => moving::import::run(*options).await,
         Command::Export(options) => moving::export::run(options).await,
         Command::Account(group) => group.run(account::run).await,
     }

@@ -7,9 +7,13 @@ pub struct Meter(ProgressBar);
 
 impl Meter {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}");
+        Self::with(ProgressBar::new(0))
+    }
+
+    pub fn with(bar: ProgressBar) -> Self {
+        let style = ProgressStyle::with_template("{prefix}{msg} {wide_bar} {pos}/{len}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear))
+        Self(bar.with_style(style).with_finish(ProgressFinish::AndClear))
     }
 
     pub fn show(&self, what: &'static str, done: u64, total: u64) {

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use http::Method;
+use metadata::Properties;
 use serde_json::json;
 
 use crate::bucket;
 use crate::client::{Client, encoded};
 use crate::output::{Output, cell, counted, items, printable, spinner};
+use crate::table::property;
 use crate::table_name::NamespaceName;
 
 #[derive(clap::Subcommand)]
@@ -16,7 +18,23 @@ pub enum Command {
     List { parent: Option<NamespaceName> },
     /// Make a namespace, and any around it that are missing
     #[command(after_help = "Example:\n  floeberg namespace create sales.europe")]
-    Create { name: NamespaceName },
+    Create {
+        name: NamespaceName,
+        /// Its properties
+        #[arg(value_name = "KEY=VALUE", value_parser = property)]
+        properties: Vec<(String, String)>,
+    },
+    /// Set and remove a namespace's properties. Those named floeberg.* are defaults for its tables
+    #[command(after_help = "Example:\n  floeberg namespace set sales floeberg.location.with-path=true")]
+    Set {
+        name: NamespaceName,
+        /// Properties to set
+        #[arg(value_name = "KEY=VALUE", value_parser = property, required_unless_present = "unset")]
+        properties: Vec<(String, String)>,
+        /// A property to remove
+        #[arg(long, value_name = "KEY")]
+        unset: Vec<String>,
+    },
     /// Make a namespace with a clone of each table of another, as they all are at one moment
     #[command(after_help = "Example:\n  floeberg namespace clone sales sales_dev")]
     Clone {
@@ -47,9 +65,17 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
                 |it| [NamespaceName(items(it).iter().map(cell).collect()).to_string()],
             )
         }
-        Command::Create { name } => {
-            let json = client.call_at(Method::POST, &route, Some(&json!({"namespace": name.0}))).await?;
+        Command::Create { name, properties } => {
+            let body = json!({"namespace": name.0, "properties": Properties::from_iter(properties)});
+            let json = client.call_at(Method::POST, &route, Some(&body)).await?;
             Output { text: format!("Created {name}"), json }
+        }
+        Command::Set { name, properties, unset } => {
+            let body = json!({"updates": Properties::from_iter(properties), "removals": unset});
+            let json = client
+                .call_at(Method::POST, &format!("{route}/{}/properties", name.segment()), Some(&body))
+                .await?;
+            Output { text: format!("Changed the properties of {name}"), json }
         }
         Command::Clone { source, destination, to_bucket } => {
             let route = format!("{}/namespaces/{}/clone", encoded(bucket), source.segment());

@@ -7,6 +7,7 @@ use serde_json::json;
 use store::dump;
 
 use crate::data_dir::DataDir;
+use crate::moving::export::Exporter;
 use crate::output::{Format, Output, counted, spinner};
 use crate::settings::{Location, backup_location, instant};
 use crate::table_name::TableName;
@@ -67,7 +68,9 @@ async fn export(source: &Source, bucket: &str, table: &TableName, to: &str, form
     drop(progress);
     eprint!("{}", crate::backup::lines(&view.restored.faults));
     let client = crate::serve::serve_view(&view, source.master_key.clone()).await?;
-    format.print(crate::moving::export::export(&client, bucket, table, to).await?)?;
+    format.print(
+        Exporter { client, bucket: bucket.into(), extent: rewrite::Extent::History }.export_one(table, to)?,
+    )?;
     let count = counted(view.restored.faults.len() as u64, "damaged file");
     ensure!(view.restored.faults.is_empty(), "the backup has {count}; the table is exported all the same");
     Ok(())

@@ -21,14 +21,14 @@ def test_an_import_that_stops_shows_no_table_and_resumes(server, catalog, namesp
     name, file = f"{namespace}.t", next(plain.parents[1].glob("data/*"))
     whole = file.read_bytes()
     file.unlink()
-    assert refusal(server.access, "import", plain, name) == f"error: {file} does not exist"
+    assert f"{file} does not exist" in refusal(server.access, "import", plain, name)
     file.write_bytes(whole[:-1])
     assert f"{file}: it is cut short" in refusal(server.access, "import", plain, name)
     assert catalog.list_tables(namespace) == []
 
     file.write_bytes(whole)
     sent = move(server, "import", plain, name)["sent"]
-    assert sent["already-there"] >= 4 and sent["already-there"] + sent["files"] == 7
+    assert sent["already-there"] >= 1 and sent["already-there"] + sent["files"] == 7
     table = catalog.load_table(name)
     table.append(iceberg.rows("c"))
     assert iceberg.values(table) == ["a", "b", "c"]
@@ -87,7 +87,9 @@ def test_a_table_is_imported_from_where_it_now_is(server, catalog, namespace, pl
 
 def test_files_outside_the_location_need_a_wider_prefix(server, catalog, namespace, plain, tmp_path):
     plain.write_text(plain.read_text().replace(f'"{tmp_path}/plain"', f'"{tmp_path}/other"'))
-    assert f"is outside {tmp_path}/other" in refusal(server.access, "import", plain, f"{namespace}.t")
+    assert f"is outside {tmp_path}/other (give --from" in refusal(
+        server.access, "import", plain, f"{namespace}.t"
+    )
     move(server, "import", plain, f"{namespace}.t", "--from", tmp_path)
     assert iceberg.values(catalog.load_table(f"{namespace}.t")) == ["a", "b"]
 

@@ -58,11 +58,12 @@ def test_a_slip_is_refused_and_nothing_changes(run, table, typed, said):
     assert table.metadata() == before
 
 
-def test_a_switch_that_cannot_be_made_leaves_the_properties_too(server, rest, namespace):
+def test_upkeep_is_switched_in_a_nested_namespace_too(server, rest, namespace):
     rest.create_namespace([namespace, "inner"])
-    table = rest.create_table([namespace, "inner"])
-    done = server.run("table", "set", f"{namespace}.inner.t", "a=1", "--disable", "expiry", check=False)
-    assert "top-level" in done.stderr and "a" not in table.metadata().get("properties", {})
+    rest.create_table([namespace, "inner"])
+    server.run("table", "set", f"{namespace}.inner.t", "--disable", "expiry")
+    report = server.run("maintain", f"{namespace}.inner.t", "--only", "expiry").stdout
+    assert "disabled" in report, report
 
 
 def test_key_columns_are_set_and_removed(server, duckdb, catalog, namespace):

@@ -37,3 +37,26 @@ def test_it_creates_changes_and_maintains_tables_and_views(start_server, trino, 
         assert db.execute("SELECT id, s FROM lake.n.t ORDER BY id").fetchall() == expected
     assert run("DROP VIEW $n.v", "DROP TABLE $n.t", "SHOW TABLES FROM $n") == []
     server.run("check", "--deep")
+
+
+def test_a_create_that_fails_leaves_no_table(server, trino, catalog, namespace):
+    schema = f"{trino.add_catalog(server.access)}.{namespace}"
+    with pytest.raises(AssertionError, match="Division by zero"):
+        trino.sql(f"CREATE TABLE {schema}.t AS SELECT 1 / (id - 3) AS x FROM UNNEST(sequence(1, 6)) AS n(id)")
+    assert catalog.list_tables(namespace) == [] and catalog.load_namespace_properties(namespace) == {}
+
+
+def test_it_collects_statistics_where_locations_have_a_path(start_server, trino):
+    server = start_server(env=URGENT)
+    server.run("namespace", "create", "n", "floeberg.location.with-path=true")
+    table = f"{trino.add_catalog(server.access)}.n.t"
+
+    def distinct():
+        return {row[0]: row[2] for row in trino.sql(f"SHOW STATS FOR {table}")}["k"]
+
+    trino.sql(f"CREATE TABLE {table} AS SELECT id % 3 AS k FROM UNNEST(sequence(1, 30)) AS n(id)")
+    assert distinct() == "3.0"
+    trino.sql(f"INSERT INTO {table} VALUES 7")
+    trino.sql(f"ANALYZE {table}")
+    maintain(server, "n.t", "--older-than", "0s")
+    assert distinct() == "4.0"

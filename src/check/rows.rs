@@ -1,15 +1,13 @@
 //! `floeberg check --rows`. The command reads the tables as any client does, so it takes only the right to read them.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
 use http::Method;
 use metadata::{Snapshot, TableMetadata};
 use rewrite::Place;
+use rows::Table;
 use rows::proof::{Comparison, Opened, compare};
-use rows::{File, Files, Table};
 use serde::{Deserialize, Serialize};
 
 use super::print;
@@ -103,13 +101,13 @@ async fn load(client: &Client, bucket: &str, name: &TableName) -> Result<Option<
         return Ok(None);
     }
     let metadata = crate::table::document(client, bucket, name).await?;
-    let place = Place::open(metadata.location(), &client.variables())?;
+    let place = Place::open(metadata.root(), &client.variables())?;
     Ok(Some((metadata, place)))
 }
 
 impl Report {
     fn add(&mut self, about: &Finding, metadata: &TableMetadata, place: Place) {
-        let table = Table::new(metadata, Arc::new(Bucket(Arc::new(place))), READ_MEMORY);
+        let table = Table::new(metadata, Arc::new(place), READ_MEMORY);
         let opened = Opened::default();
         self.tables += 1;
         for snapshot in metadata.snapshots().filter(|it| metadata.is_own_compaction(it)) {
@@ -154,46 +152,4 @@ impl Report {
         let lines: String = self.unchecked.iter().chain(&self.changed).map(line).collect();
         format!("{lines}Checked {compactions} in {tables}: {changed} changed rows")
     }
-}
-
-/// A table's files, through S3.
-struct Bucket(Arc<Place>);
-
-struct Object {
-    place: Arc<Place>,
-    key: String,
-    size: u64,
-}
-
-impl Files for Bucket {
-    fn open(&self, key: &str) -> rows::Result<Arc<dyn File>> {
-        let size = self.0.stat(key).map_err(failure)?.size;
-        Ok(Arc::new(Object { place: self.0.clone(), key: key.into(), size }))
-    }
-
-    fn checkpoint(&self) -> rows::Result<()> {
-        Ok(())
-    }
-}
-
-impl File for Object {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn version(&self) -> Option<u128> {
-        None
-    }
-
-    fn read(&self, range: Range<u64>) -> rows::Result<Bytes> {
-        // S3 has no empty range.
-        if range.is_empty() {
-            return Ok(Bytes::new());
-        }
-        Ok(self.place.read_range(&self.key, range).map_err(failure)?.0)
-    }
-}
-
-fn failure(error: rewrite::Error) -> rows::Error {
-    rows::Error::Caller(Arc::new(error))
 }

@@ -97,9 +97,8 @@ async fn download(url: &str, local: &mut impl Write) -> Result<()> {
 }
 
 fn download_object(url: &str, local: &mut impl Write) -> Result<()> {
-    crate::moving::check_reachable(url)?;
     let (folder, key) = url.rsplit_once('/').filter(|(_, key)| !key.is_empty()).context("name one object")?;
-    let place = Place::open(folder, &crate::moving::remote_variables(&[url])?)?;
+    let place = Place::open(folder, &crate::moving::reach(url)?)?;
     let size = place.stat(key)?.size;
     for start in (0..size).step_by(PIECE_BYTES as usize) {
         local.write_all(&place.read_range(key, start..size.min(start + PIECE_BYTES))?.0)?;

@@ -12,6 +12,7 @@ use metadata::TableMetadata;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::set::property;
 use crate::client::{Client, encoded};
 use crate::output::{Output, cell, time};
 use crate::table_name::TableName;

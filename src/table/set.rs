@@ -80,7 +80,7 @@ fn job() -> impl TypedValueParser<Value = Job> {
         .try_map(|text| serde_json::from_value::<Job>(text.into()))
 }
 
-fn property(text: &str) -> Result<(String, String), String> {
+pub fn property(text: &str) -> Result<(String, String), String> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as KEY=VALUE")?;
     let wanted = match properties::ALL.iter().find(|(known, _)| *known == name) {
@@ -129,10 +129,6 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
     if let Some(job) = enable.iter().find(|job| disable.contains(job)) {
         bail!("{} cannot be both enabled and disabled", job.label());
     }
-    ensure!(
-        (enable.is_empty() && disable.is_empty()) || name.namespace.len() == 1,
-        "upkeep is switched through AWS's API, which reaches only the tables of top-level namespaces"
-    );
     let expires = !disable.contains(&Job::SnapshotManagement);
     let changed: BTreeMap<_, _> =
         wanted.into_iter().filter(|(key, new)| metadata.property(key) != new.as_deref()).collect();
@@ -178,7 +174,8 @@ pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Outp
         .chain(disable.into_iter().map(|job| (job, "disabled")));
     let mut upkeep = serde_json::Map::new();
     for (job, status) in jobs {
-        switch(client, bucket, &name, job, status).await?;
+        let route = name.route(bucket, &format!("maintenance/{}", job.name()));
+        client.call(Method::PUT, &route, Some(&json!({"status": status}))).await?;
         lines.push(format!("{} is {status}", job.label()));
         upkeep.insert(job.label().into(), status.into());
     }
@@ -321,11 +318,4 @@ async fn expire_rows(
     let route = format!("/table-record-expiration?tableArn={}", encoded(&cell(&table["arn"])));
     client.call_at(Method::PUT, &route, Some(&json!({"value": value}))).await?;
     Ok((value, line))
-}
-
-async fn switch(client: &Client, bucket: &str, name: &TableName, job: Job, status: &str) -> Result<Value> {
-    let (arn, namespace) = (crate::bucket::arn(client, bucket).await?, name.namespace_segment());
-    let route =
-        format!("/tables/{}/{namespace}/{}/maintenance/{}", encoded(&arn), encoded(&name.name), job.name());
-    client.call_at(Method::PUT, &route, Some(&json!({"value": {"status": status}}))).await
 }

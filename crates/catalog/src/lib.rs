@@ -47,7 +47,7 @@ pub use check::{CheckCursor, CheckReport, Checker, Fault};
 pub use grants::{Grants, PolicyHolder};
 pub use iceberg::IcebergTables;
 pub use iceberg::commit::{Commits, Expected, Version};
-pub use iceberg::import::{Import, LinkedFile, MAX_LINKS_IN_A_CALL};
+pub use iceberg::import::{Import, ImportUpdate, LinkedFile, MAX_LINKS_IN_A_CALL};
 pub use iceberg::load::Load;
 pub use iceberg::planning::ScanPlans;
 pub use iceberg::rollback::{Rollback, RolledBack};

@@ -17,6 +17,7 @@ pub const MAX_WRITER_AGE: &str = "floeberg.history.max-writer-age-ms";
 pub const INGEST_MODE: &str = "floeberg.ingest.mode";
 pub const MAX_DELAY: &str = "floeberg.ingest.max-delay";
 pub const ADD_COLUMNS: &str = "floeberg.ingest.add-columns";
+pub const LOCATION_PATH: &str = "floeberg.location.with-path";
 pub const RETENTION_COLUMN: &str = "floeberg.retention.column";
 
 const LONGEST_DELAY: Duration = Duration::from_secs(24 * 3600);
@@ -36,13 +37,14 @@ pub enum Values {
     Column,
 }
 
-pub const ALL: [(&str, Values); 7] = [
+pub const ALL: [(&str, Values); 8] = [
     (MERGE_APPENDS, Values::Boolean),
     (MAX_SNAPSHOTS, Values::From(1)),
     (MAX_WRITER_AGE, Values::From(0)),
     (INGEST_MODE, Values::OneOf(&["append", "upsert"])),
     (MAX_DELAY, Values::Delay),
     (ADD_COLUMNS, Values::Boolean),
+    (LOCATION_PATH, Values::Boolean),
     (RETENTION_COLUMN, Values::Column),
 ];
 

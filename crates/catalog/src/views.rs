@@ -129,7 +129,7 @@ impl Views {
 
 fn new_document(view: &Table, metadata: &ViewMetadata) -> NewDocument {
     NewDocument {
-        key: next_key(view, metadata.properties()),
+        key: next_key(view, metadata.location(), metadata.properties()),
         json: metadata.json().clone(),
         uuid: metadata.uuid(),
         copied: Vec::new(),

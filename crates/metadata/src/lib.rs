@@ -19,7 +19,7 @@ mod transform;
 mod view;
 
 pub use error::{Error, Result};
-pub use location::{PATH_PROPERTIES, key_for, key_in};
+pub use location::{FOLDER, PATH_PROPERTIES, key_for, key_in};
 pub use partition::{PartitionField, PartitionSpec};
 pub use properties::Properties;
 pub use request::{CommitContext, Identifier};

@@ -7,6 +7,15 @@ use crate::{Properties, Result};
 pub const PATH_PROPERTIES: [&str; 4] =
     ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
 
+/// The one path that a location may have after its bucket. Trino collects statistics only for a table that has a path.
+pub const FOLDER: &str = "table";
+
+/// The bucket of a location in [`FOLDER`], and any other location as it is. Object keys are relative to this.
+pub(crate) fn root_of(location: &str) -> &str {
+    let outer = location.trim_end_matches('/').strip_suffix(FOLDER).and_then(|it| it.strip_suffix('/'));
+    outer.filter(|it| !split_scheme(it).1.contains('/')).unwrap_or(location)
+}
+
 /// The object key, relative to `location`, if `path` lies inside it. `s3a` and `s3n` count as `s3`.
 ///
 /// Keys are opaque, so one that holds `..` or `//` is returned as it is.
@@ -14,14 +23,15 @@ pub fn key_in<'a>(location: &str, path: &'a str) -> Option<&'a str> {
     remainder(location, path).filter(|key| !key.is_empty())
 }
 
-/// The key of a new file `name` in the folder that the property `setting` names, or else in `usual`.
+/// The key of a new file `name` in the folder that the property `setting` names, or else in `usual` below `location`.
 pub fn key_for(
     location: &str,
     properties: &Properties,
     (setting, usual): (&str, &str),
     name: &str,
 ) -> String {
-    match properties.get(setting).map_or(Some(usual), |path| key_in(location, path)) {
+    let usual = format!("{}/{usual}", location.trim_end_matches('/'));
+    match key_in(root_of(location), properties.get(setting).unwrap_or(&usual)) {
         Some(folder) => format!("{}/{name}", folder.trim_end_matches('/')),
         None => name.into(),
     }
@@ -44,7 +54,11 @@ fn split_scheme(path: &str) -> (&str, &str) {
 
 /// Checks that a document belongs at `expected` and sends no writer elsewhere.
 pub(crate) fn check_placement(expected: &str, location: &str, properties: &Properties) -> Result<()> {
-    ensure!(remainder(expected, location) == Some(""), "Invalid location {location}: must be {expected}");
+    let expected = root_of(expected);
+    ensure!(
+        remainder(expected, root_of(location)) == Some(""),
+        "Invalid location {location}: must be {expected}"
+    );
     for name in PATH_PROPERTIES {
         let Some(path) = properties.get(name) else { continue };
         // Some clients resolve `..` before they send a request.

@@ -27,8 +27,9 @@ impl Copy<'_> {
         document.lists.retain(|list| snapshots.contains(&list.snapshot));
         // A summary's total of bytes can only be corrected if all of its files were seen.
         let is_whole = manifests.is_empty();
-        let growth = Walk::new(from, to, sink, &|_| {}).trusting().run(&document, manifests)?;
-        let growth = &if is_whole { growth } else { HashMap::new() };
-        document.rewrite(&Edit { from: from.prefix(), to, growth, afresh: true })
+        let totals = Walk::new(from, to, sink, &|_| {}).trusting().run(&document, manifests)?;
+        let totals = &if is_whole { totals } else { HashMap::new() };
+        let location = from.prefix().replace(document.location.trim_end_matches('/'), to)?;
+        document.rewrite(&Edit { from, to, totals, afresh: Some(&location) })
     }
 }

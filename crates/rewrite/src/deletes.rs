@@ -1,6 +1,7 @@
 //! Rewrites the files that name data files: position deletes and deletion vectors.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
@@ -12,7 +13,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 
 use crate::{Error, Result};
@@ -90,10 +91,17 @@ fn with_new_paths(batch: &RecordBatch, moved: impl Fn(&str) -> Result<String>) -
     Ok(RecordBatch::try_new(batch.schema(), columns).map_err(ParquetError::from)?)
 }
 
-fn layout(metadata: &ParquetMetaData) -> Layout {
+/// Where a column chunk lies, unless its footer has a negative number.
+pub(crate) fn bytes_of(column: &ColumnChunkMetaData) -> Option<Range<u64>> {
+    let start = u64::try_from(column.dictionary_page_offset().unwrap_or(column.data_page_offset())).ok()?;
+    Some(start..start.checked_add(column.compressed_size().try_into().ok()?)?)
+}
+
+pub(crate) fn layout(metadata: &ParquetMetaData) -> Layout {
     let (mut split_offsets, mut sizes) = (Vec::new(), BTreeMap::new());
     for group in metadata.row_groups() {
-        split_offsets.extend(group.columns().first().map(|column| column.byte_range().0 as i64));
+        split_offsets
+            .extend(group.columns().first().and_then(bytes_of).map(|bytes| bytes.start.cast_signed()));
         for column in group.columns() {
             let field = column.column_descr().self_type().get_basic_info();
             if field.has_id() {
@@ -101,5 +109,5 @@ fn layout(metadata: &ParquetMetaData) -> Layout {
             }
         }
     }
-    Layout { size: 0, split_offsets, column_sizes: sizes.into_iter().collect() }
+    Layout { split_offsets, column_sizes: sizes.into_iter().collect(), ..Layout::default() }
 }

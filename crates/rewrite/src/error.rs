@@ -25,19 +25,40 @@ pub enum Error {
     /// A file's content cannot be used.
     #[error("{0}")]
     Damaged(String),
+    /// The store did not give or take a file, which may be whole.
+    #[error("{0}")]
+    Store(String),
     /// What went wrong with a file, or with something that it names.
     #[error("{file}: {cause}")]
     In {
         /// The file's URL.
         file: String,
         /// What went wrong.
-        cause: String,
+        cause: Box<Error>,
     },
 }
 
 impl Error {
-    pub(crate) fn within(file: impl Display, cause: impl Display) -> Self {
-        Self::In { file: file.to_string(), cause: cause.to_string() }
+    pub(crate) fn damaged(file: impl Display, cause: impl Display) -> Self {
+        Self::Damaged(cause.to_string()).within(file)
+    }
+
+    pub(crate) fn of_store(file: impl Display, cause: impl Display) -> Self {
+        Self::Store(cause.to_string()).within(file)
+    }
+
+    pub(crate) fn within(self, file: impl Display) -> Self {
+        Self::In { file: file.to_string(), cause: Box::new(self) }
+    }
+
+    /// What went wrong, without the files that led to it.
+    pub fn root(&self) -> &Self {
+        if let Self::In { cause, .. } = self { cause.root() } else { self }
+    }
+
+    /// Whether a file of the table is gone or damaged, so that another try would fail too.
+    pub fn is_damage(&self) -> bool {
+        matches!(self.root(), Self::Missing(_) | Self::Damaged(_))
     }
 }
 
@@ -50,6 +71,24 @@ impl From<manifest::Error> for Error {
 impl From<parquet::errors::ParquetError> for Error {
     fn from(cause: parquet::errors::ParquetError) -> Self {
         Self::Damaged(cause.to_string())
+    }
+}
+
+impl From<rows::Error> for Error {
+    fn from(cause: rows::Error) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}
+
+impl From<snapshot::Error> for Error {
+    fn from(cause: snapshot::Error) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}
+
+impl From<metadata::Error> for Error {
+    fn from(cause: metadata::Error) -> Self {
+        Self::Invalid(format!("not valid table metadata: {cause}"))
     }
 }
 

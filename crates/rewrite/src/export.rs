@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::{Document, Error, Place, Progress, Result, Sent, Source, Transfer};
+use crate::warehouse::version_of;
+use crate::{Document, Error, Place, Result, Rewritten, Sent, Transfer, current};
 
 const VERSION_HINT: &str = "metadata/version-hint.text";
 
@@ -14,40 +15,70 @@ pub struct Exported {
     pub metadata_location: String,
     /// What was written, and what was in place.
     pub sent: Sent,
+    /// What was corrected or left out.
+    pub notes: Vec<String>,
 }
 
-/// Copies the table of `document` to `target`, which holds no table or an earlier export of this one.
-pub fn export(
-    source: &Source,
-    document: &Document,
-    target: &Place,
-    progress: Progress<'_>,
-) -> Result<Exported> {
-    if source.place.real().key(&target.real().join("")).is_ok() {
-        return Err(Error::Invalid(format!("{} is inside the table itself", target.url())));
+/// How much of a table an export takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// Every snapshot and ref.
+    History,
+    /// The rows that it has now, and nothing of those that were deleted.
+    Current,
+}
+
+impl Transfer<'_> {
+    /// Copies the table of `document`. The target holds no table or, for one with its history, an earlier export of it.
+    pub fn export(&self, document: &Document, extent: Extent) -> Result<Exported> {
+        let target = self.target;
+        if self.source.main.place.real().key(&target.real().join("")).is_ok() {
+            return Err(Error::Invalid(format!("{} is inside the table itself", target.url())));
+        }
+        let latest = latest(self.present.keys().map(String::as_str));
+        let latest =
+            latest.map(|(version, key)| Document::read(target, key).map(|it| (version, it))).transpose()?;
+        if latest.as_ref().is_some_and(|(_, latest)| latest.uuid != document.uuid) {
+            return Err(Error::Invalid(format!("{} holds another table", target.url())));
+        }
+        let Rewritten { json, files, notes } = match extent {
+            Extent::History => self.rewrite(document, false)?,
+            Extent::Current if latest.is_none() => current::rewrite(self, document)?,
+            Extent::Current => {
+                return Err(Error::Invalid(format!(
+                    "{} holds an earlier export, whose rows would stay there: export the current rows to an empty folder",
+                    target.url()
+                )));
+            }
+        };
+        self.copy(&files)?;
+        let version = match latest {
+            Some((version, latest)) if latest.json().as_bytes() == json => version,
+            Some((version, _)) => version + 1,
+            None => 1,
+        };
+        let key = document_key(version);
+        self.write(&key, &json)?;
+        self.write(VERSION_HINT, version.to_string().as_bytes())?;
+        Ok(Exported { metadata_location: target.url().join(&key), sent: self.sent(), notes })
     }
-    let transfer = Transfer::begin(source, target, progress)?;
-    let latest = transfer.present.keys().filter_map(|key| Some((version_of(key)?, key))).max();
-    let latest =
-        latest.map(|(version, key)| Document::read(target, key).map(|it| (version, it))).transpose()?;
-    if latest.as_ref().is_some_and(|(_, latest)| latest.uuid != document.uuid) {
-        return Err(Error::Invalid(format!("{} holds another table", target.url())));
-    }
-    let (json, files) = transfer.rewrite(document)?;
-    transfer.copy(&files)?;
-    let version = match latest {
-        Some((version, latest)) if latest.json().as_bytes() == json => version,
-        Some((version, _)) => version + 1,
-        None => 1,
+}
+
+/// Writes a view's document as the newest in `target`, unless it is that already, and gives its URL.
+pub fn export_view(json: &[u8], target: &Place) -> Result<String> {
+    let mut keys = Vec::new();
+    target.list("metadata", |key, _| keys.push(key.to_owned()))?;
+    let key = match latest(keys.iter().map(String::as_str)) {
+        Some((_, key)) if target.read(key)? == json => return Ok(target.url().join(key)),
+        latest => document_key(latest.map_or(1, |(version, _)| version + 1)),
     };
-    let key = format!("metadata/v{version}.metadata.json");
-    transfer.write(&key, &json)?;
-    transfer.write(VERSION_HINT, version.to_string().as_bytes())?;
-    Ok(Exported { metadata_location: target.url().join(&key), sent: transfer.sent() })
+    target.write(&key, json).map(|()| target.url().join(&key))
 }
 
-/// The number in `metadata/v7.metadata.json` or `metadata/00007-<uuid>.metadata.json`.
-fn version_of(key: &str) -> Option<u64> {
-    let name = key.strip_prefix("metadata/").filter(|name| name.contains(".metadata.json"))?;
-    name.trim_start_matches('v').split(['-', '.']).next()?.parse::<u32>().ok().map(u64::from)
+fn latest<'k>(keys: impl Iterator<Item = &'k str>) -> Option<(u64, &'k str)> {
+    keys.filter_map(|key| Some((version_of(key).filter(|(table, _)| table.is_empty())?.1, key))).max()
+}
+
+fn document_key(version: u64) -> String {
+    format!("metadata/v{version}.metadata.json")
 }

@@ -9,30 +9,38 @@
 #![warn(missing_docs)]
 
 mod copy;
+mod current;
 mod deletes;
 mod document;
 mod error;
 mod export;
+mod inspect;
 mod parallel;
 mod place;
 mod plan;
 mod prefix;
 mod presence;
+mod relocated;
+mod repair;
+mod row_files;
 mod seen;
 mod source;
 mod stage;
+mod tally;
 mod transfer;
 mod walk;
+mod warehouse;
 mod whole;
 
 pub use copy::Copy;
 pub use document::Document;
 pub use error::{Error, Result};
-pub use export::{Exported, export};
+pub use export::{Exported, Extent, export_view};
 pub use parallel::{Progress, Step};
 pub use place::{Place, Stat, Variables};
 pub use prefix::Prefix;
 pub use source::{Origin, Source};
 pub use stage::{Request, Staged, stage, stage_unchecked};
-pub use transfer::{Sent, Transfer, Unchanged};
+pub use transfer::{Rewritten, Sent, Transfer, Unchanged};
 pub use walk::{Counts, Sink};
+pub use warehouse::tables_in;

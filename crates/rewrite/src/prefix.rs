@@ -57,7 +57,7 @@ impl Prefix {
 /// The scheme under its usual name, and the rest. Hadoop writes `file:/a` where others write `file:///a`.
 pub(crate) fn split_scheme(path: &str) -> (&str, &str) {
     match path.split_once(':').filter(|(scheme, _)| !scheme.contains('/')) {
-        None => ("file", path),
+        None => ("file", path.strip_prefix("./").unwrap_or(path)),
         Some((scheme, rest)) => {
             let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
             (scheme, rest.strip_prefix("//").unwrap_or(rest))

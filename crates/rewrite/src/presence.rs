@@ -51,7 +51,7 @@ impl<'a> Presence<'a> {
                     findings.first_missing.get_or_insert_with(|| self.place.url().join(key));
                 });
             };
-            whole::check_size(self.place, key, stat.size, size)?;
+            whole::check_size(self.place.url().join(key), stat.size, size)?;
         }
         let is_data = self.metadata_folder.is_empty() || !key.starts_with(self.metadata_folder);
         self.note(|findings| findings.has_data |= is_data)

@@ -15,7 +15,16 @@ pub(crate) struct Seen {
 impl Seen {
     /// Adds `key`, and says whether it is new.
     pub fn insert(&self, key: &str) -> bool {
-        let digest = self.hashers.each_ref().map(|hasher| hasher.hash_one(key));
+        let digest = self.digest(key);
         self.digests.lock().insert(digest)
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        let digest = self.digest(key);
+        self.digests.lock().contains(&digest)
+    }
+
+    fn digest(&self, key: &str) -> [u64; 2] {
+        self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
     }
 }

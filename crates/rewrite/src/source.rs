@@ -1,9 +1,11 @@
 //! Where a table's files are said to be, and where they are.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use crate::prefix::file_name;
-use crate::{Document, Error, Place, Prefix, Result, Variables};
+use crate::{Document, Place, Prefix, Result, Variables};
 
 /// The files of a table.
 pub struct Source {
@@ -23,7 +25,7 @@ impl Source {
     ) -> Result<(Self, Document)> {
         let place = Place::open(read_from.unwrap_or(&from.join("")), aws)?;
         let document = match from.key(metadata) {
-            Ok(key) => Document::read(&place, key)?,
+            Ok(key) => Document::find(&place, key)?,
             Err(_) => Document::open(metadata, aws)?,
         };
         Ok((Self { prefix: from, place }, document))
@@ -39,6 +41,11 @@ impl Source {
         let moved = beside.filter(|_| prefix.key(document.url()).is_err());
         let place = Place::open(read_from.or(moved).unwrap_or(&document.location), aws)?;
         Ok((Self { prefix, place }, document))
+    }
+
+    /// The files under `prefix`, read there.
+    pub fn at(prefix: Prefix, aws: &Variables) -> Result<Self> {
+        Ok(Self { place: Place::open(&prefix.join(""), aws)?, prefix })
     }
 
     /// The key of a document. One that was read elsewhere belongs in the table's `metadata` folder.
@@ -60,6 +67,11 @@ pub trait Origin: Sync {
     fn url(&self, key: &str) -> String;
     /// All of its bytes.
     fn read(&self, key: &str) -> Result<Bytes>;
+
+    /// The key that the file at `path` is to have. It is borrowed if it is the one that the file has now.
+    fn key<'p>(&self, path: &'p str) -> Result<Cow<'p, str>> {
+        self.prefix().key(path).map(Cow::Borrowed)
+    }
 }
 
 impl Origin for Source {
@@ -79,11 +91,19 @@ impl Origin for Source {
 impl dyn Origin + '_ {
     /// Reads the file at `path` and works on it. A failure names the file.
     pub(crate) fn with<T>(&self, path: &str, work: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
-        self.blame(path, work(self.read(self.prefix().key(path)?)?))
+        self.blame(path, work(self.read(&self.key(path)?)?))
+    }
+
+    /// The path that the file at `path` is to have below `to`.
+    pub(crate) fn moved(&self, path: &str, to: &Prefix) -> Result<String> {
+        match self.key(path)? {
+            Cow::Borrowed(_) => self.prefix().replace(path, to),
+            Cow::Owned(key) => Ok(to.join(&key)),
+        }
     }
 
     /// Names the file at `path` in a failure.
     pub(crate) fn blame<T>(&self, path: &str, result: Result<T>) -> Result<T> {
-        result.or_else(|cause| Err(Error::within(self.url(self.prefix().key(path)?), cause)))
+        result.or_else(|cause| Err(cause.within(self.url(&self.key(path)?))))
     }
 }

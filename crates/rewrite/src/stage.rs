@@ -66,8 +66,8 @@ fn run(request: &Request<'_>, check_data: bool, progress: Progress<'_>) -> Resul
     let start = request.start_version.map(|name| logged(source, end, name)).transpose()?;
     let end_key = source.key_of(end)?;
     // A path in the document that is out of place stops the run before anything is written.
-    let growth = &Default::default();
-    let edit = Edit { from: &source.prefix, to, growth, afresh: false };
+    let totals = &Default::default();
+    let edit = Edit { from: source, to, totals, afresh: None };
     end.rewrite(&edit)?;
 
     let mut plan = Plan::begin(source, (end, &end_key), to, staging, dry_run)?;
@@ -78,7 +78,7 @@ fn run(request: &Request<'_>, check_data: bool, progress: Progress<'_>) -> Resul
     if let Some((_, start)) = &start {
         walk.skip_reach_of(start)?;
     }
-    let edit = Edit { growth: &walk.run(end, Default::default())?, ..edit };
+    let edit = Edit { totals: &walk.run(end, Default::default())?, ..edit };
     let mut older = end.log[start.map_or(0, |(index, _)| index + 1)..].to_vec();
     older.sort();
     older.dedup();

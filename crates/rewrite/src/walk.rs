@@ -1,17 +1,22 @@
 //! The walk from a document to every file that its snapshots reach.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use manifest::relocate::{self, Layout, Listed};
+use manifest::relocate::{self, Layout, Listed, Moved};
 use manifest::walk::live_files;
-use manifest::{FileContent, ManifestContent, ManifestFile, Status};
+use manifest::{FileContent, ManifestContent, ManifestFile};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::document::{Growth, List};
+use crate::document::{List, Totals};
 use crate::error::optional;
+use crate::inspect::Inspector;
 use crate::seen::Seen;
+use crate::tally::{Below, NamedPaths};
+use crate::whole::Suspect;
 use crate::{Document, Error, Origin, Prefix, Progress, Result, deletes, parallel, whole};
 
 /// How many files of each kind a run dealt with.
@@ -57,17 +62,11 @@ struct NewDeletes {
     is_vectors: bool,
 }
 
-/// What lies below a manifest or a manifest list.
-#[derive(Clone, Copy, Default)]
-struct Below {
-    growth: Growth,
-    live_data_files: u64,
-}
-
+#[derive(Default)]
 struct NewManifest {
-    path: String,
-    length: i64,
+    moved: Moved,
     below: Below,
+    suspect: Option<Suspect>,
 }
 
 /// What has been rewritten, by its old path or its snapshot.
@@ -87,16 +86,31 @@ pub(crate) struct Walk<'a> {
     counts: Mutex<Counts>,
     /// Whether the files may have been cut short on their way here.
     doubts: bool,
+    /// Checks the files that stay as they are. With it, the records of writers are corrected.
+    inspector: Option<&'a Inspector<'a>>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(source: &'a dyn Origin, to: &'a Prefix, sink: &'a dyn Sink, progress: Progress<'a>) -> Self {
-        Self { source, to, sink, progress, seen: Seen::default(), counts: Mutex::default(), doubts: true }
+        Self {
+            source,
+            to,
+            sink,
+            progress,
+            seen: Seen::default(),
+            counts: Mutex::default(),
+            doubts: true,
+            inspector: None,
+        }
     }
 
     /// For files that are known to be whole, whatever their writers recorded.
     pub fn trusting(self) -> Self {
         Self { doubts: false, ..self }
+    }
+
+    pub fn correcting(self, inspector: &'a Inspector<'a>) -> Self {
+        Self { inspector: Some(inspector), ..self }
     }
 
     pub fn counts(&self) -> Counts {
@@ -121,19 +135,19 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// Gives the sink every file below `end`, and says how each snapshot's files have grown.
+    /// Gives the sink every file below `end`, and says what each snapshot's summary is to say.
     ///
     /// A list is rewritten once its manifests are. The newest goes first, since in a history of appends it names
     /// the manifests of all the others, which are then read only once. `known` has the key and new length of each manifest
     /// that the sink has already, with all below it.
-    pub fn run(&self, end: &Document, known: HashMap<String, i64>) -> Result<HashMap<i64, Growth>> {
+    pub fn run(&self, end: &Document, known: HashMap<String, i64>) -> Result<HashMap<i64, Totals>> {
         let mut done = Done::default();
         done.manifests.extend(known.into_iter().map(|(key, length)| {
-            let new = NewManifest { path: self.to.join(&key), length, below: Below::default() };
+            let moved = Moved { path: self.to.join(&key), length, counts: None };
+            let new = NewManifest { moved, ..NewManifest::default() };
             (self.source.prefix().join(&key), new)
         }));
-        let unlisted = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
-        self.rewrite_manifests(end.manifests.iter().map(unlisted).collect(), &mut done)?;
+        self.rewrite_unlisted(end, &mut done)?;
         let mut lists: Vec<_> = end.lists.iter().collect();
         let newest = lists.split_off(lists.len().saturating_sub(1));
         lists.extend(self.advance(&newest, &mut done)?);
@@ -143,16 +157,37 @@ impl<'a> Walk<'a> {
                 .source
                 .blame(&list.path, Err(Error::Damaged("it changed while it was being read".into())));
         }
-        let files_in =
-            |id: Option<i64>| id.and_then(|id| done.lists.get(&id)).map_or(0, |it| it.live_data_files);
-        for list in end.lists.iter().filter(|_| self.doubts) {
-            let checked = whole::check_list(list, files_in(Some(list.snapshot)), files_in(list.parent));
-            self.source.blame(&list.path, checked)?;
-        }
+        end.lists.iter().try_for_each(|list| self.check_list(list, &done))?;
         for (path, size) in &end.statistics {
             self.unchanged(path, *size, |counts| &mut counts.statistics_files)?;
         }
-        Ok(done.lists.into_iter().map(|(snapshot, below)| (snapshot, below.growth)).collect())
+        Ok(done.lists.into_iter().map(|(snapshot, below)| (snapshot, below.totals())).collect())
+    }
+
+    /// Goes through the snapshots one by one, and gives those that need a file which is gone or damaged, with the cause.
+    pub fn broken_snapshots(&self, end: &Document) -> Result<Vec<(i64, Error)>> {
+        let (mut done, mut broken) = (Done::default(), Vec::new());
+        self.rewrite_unlisted(end, &mut done)?;
+        for list in &end.lists {
+            let walked =
+                self.advance(&[list], &mut done).and_then(|waiting| self.advance(&waiting, &mut done));
+            match walked.and_then(|_| self.check_list(list, &done)) {
+                Err(cause) if cause.is_damage() => broken.push((list.snapshot, cause)),
+                other => other?,
+            }
+        }
+        Ok(broken)
+    }
+
+    fn rewrite_unlisted(&self, end: &Document, done: &mut Done) -> Result<()> {
+        let unlisted = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
+        self.rewrite_manifests(end.manifests.iter().map(unlisted).collect(), done)
+    }
+
+    fn check_list(&self, list: &List, done: &Done) -> Result<()> {
+        let files_in = |id: Option<i64>| id.and_then(|id| done.lists.get(&id)).map_or(0, |it| it.files[0]);
+        let checked = whole::check_list(list, files_in(Some(list.snapshot)), files_in(list.parent));
+        if self.doubts { self.source.blame(&list.path, checked) } else { Ok(()) }
     }
 
     /// Rewrites the lists whose manifests are done. Of the others, which it gives back, it rewrites the manifests.
@@ -160,7 +195,7 @@ impl<'a> Walk<'a> {
         let needed = Mutex::new(HashMap::new());
         let tried = parallel::map(self.progress, "Rewriting manifest lists", lists, |&list| {
             let rewritten = self.source.with(&list.path, |old| {
-                let rewritten = relocate_list(&old, list.snapshot, &done.manifests)?;
+                let rewritten = relocate_list(&old, list, &done.manifests)?;
                 if rewritten.is_none() {
                     let mut named = manifest::read_list(&old)?;
                     named.retain(|it| !done.manifests.contains_key(&it.path));
@@ -215,11 +250,17 @@ impl<'a> Walk<'a> {
     }
 
     fn rewrite_delete_file(&self, path: &str, format: &str) -> Result<Layout> {
-        if let Some(earlier) = self.sink.earlier(self.source.prefix().key(path)?)? {
+        if let Some(earlier) = self.sink.earlier(&self.source.key(path)?)? {
             return self.source.blame(path, deletes::layout_of(format, earlier));
         }
-        let (bytes, layout) =
-            self.source.with(path, |bytes| deletes::rewrite(format, bytes, |path| self.moved(path)))?;
+        let named = RefCell::new(NamedPaths::default());
+        let moved = |path: &str| {
+            let is_odd = matches!(self.source.key(path)?, Cow::Owned(_));
+            self.moved(path).inspect(|new| named.borrow_mut().add(new, is_odd))
+        };
+        let (bytes, layout) = self.source.with(path, |bytes| deletes::rewrite(format, bytes, moved))?;
+        let NamedPaths { bounds, has_odd } = named.into_inner();
+        let layout = Layout { paths: bounds.filter(|_| has_odd), ..layout };
         self.rewritten(path, &bytes, |counts| &mut counts.position_delete_files).map(|()| layout)
     }
 
@@ -228,35 +269,41 @@ impl<'a> Walk<'a> {
         manifest: &ManifestFile,
         deletes: &HashMap<String, NewDeletes>,
     ) -> Result<NewManifest> {
-        let (mut below, mut entries) = (Below::default(), 0);
+        let (mut below, mut counts, mut old_length) = (Below::default(), relocate::Counts::default(), 0);
         let bytes = self.source.with(&manifest.path, |old| {
             let visit = |file: Listed<'_>| {
-                entries += 1;
-                below.live_data_files +=
-                    u64::from(file.status.is_live() && file.content == FileContent::Data);
-                self.visit(file, deletes, &mut below.growth)
+                let layout = self.visit(file, deletes, &mut below)?;
+                counts.add(file.status, layout.as_ref().and_then(|it| it.rows).unwrap_or(file.rows));
+                Ok(layout)
             };
-            let new = relocate::manifest(&old, |path| self.moved(path), visit)?;
-            if self.doubts {
-                whole::check_manifest(manifest, old.len(), entries)?;
-            }
-            Ok(new)
+            old_length = old.len();
+            let moved_bound = |bound: &str| self.source.prefix().replace(bound, self.to).ok();
+            relocate::manifest(&old, |path| self.moved(path), moved_bound, visit)
         })?;
-        let length = match self.sink.earlier(self.source.prefix().key(&manifest.path)?)? {
+        let key = self.source.key(&manifest.path)?;
+        let suspect = Suspect::of(manifest, self.source.url(&key), old_length, counts.entries())
+            .filter(|_| self.doubts);
+        let length = match self.sink.earlier(&key)? {
             Some(earlier) => earlier.len(),
             None => self
                 .rewritten(&manifest.path, &bytes, |counts| &mut counts.manifests)
                 .map(|()| bytes.len())?,
         };
-        Ok(NewManifest { path: self.moved(&manifest.path)?, length: length as i64, below })
+        let counts = self.inspector.map(|_| counts);
+        Ok(NewManifest {
+            moved: Moved { path: self.moved(&manifest.path)?, length: length as i64, counts },
+            below,
+            suspect,
+        })
     }
 
     fn visit<'d>(
         &self,
-        Listed { status, content, path, size }: Listed<'_>,
+        file: Listed<'_>,
         deletes: &'d HashMap<String, NewDeletes>,
-        growth: &mut Growth,
-    ) -> Result<Option<&'d Layout>> {
+        below: &mut Below,
+    ) -> Result<Option<Cow<'d, Layout>>> {
+        let Listed { status, content, path, size, format, .. } = file;
         let counter: Counter = match content {
             _ if !status.is_live() => return Ok(None),
             FileContent::Data => |counts| &mut counts.data_files,
@@ -265,16 +312,22 @@ impl<'a> Walk<'a> {
                 let misplaced =
                     || Error::Damaged(format!("it is listed as holding data, but names the deletes {path}"));
                 let NewDeletes { layout, is_vectors } = deletes.get(path).ok_or_else(misplaced)?;
-                let grown = if *is_vectors { 0 } else { layout.size.saturating_sub(size) };
-                growth.add(Growth { live: grown, added: grown }, status == Status::Added);
-                return Ok(Some(layout));
+                below.add_position_deletes(file, (!is_vectors).then_some(layout.size));
+                return Ok(Some(Cow::Borrowed(layout)));
             }
         };
-        self.unchanged(path, size.try_into().unwrap_or_default(), counter).map(|()| None)
+        let recorded = size.try_into().unwrap_or_default();
+        let layout = match self.inspector {
+            Some(inspector) => inspector.correct(&self.source.key(path)?, format, recorded)?,
+            None => None,
+        };
+        below.add_unchanged(file, layout.as_ref());
+        self.unchanged(path, layout.as_ref().map_or(recorded, |it| it.size.unsigned_abs()), counter)?;
+        Ok(layout.map(Cow::Owned))
     }
 
     fn moved(&self, path: &str) -> Result<String> {
-        self.source.prefix().replace(path, self.to)
+        self.source.moved(path, self.to)
     }
 
     fn rewritten(&self, path: &str, bytes: &[u8], counter: Counter) -> Result<()> {
@@ -286,7 +339,7 @@ impl<'a> Walk<'a> {
     }
 
     fn if_new(&self, path: &str, counter: Counter, give: impl FnOnce(&str) -> Result<()>) -> Result<()> {
-        let key = self.source.prefix().key(path)?;
+        let key = &self.source.key(path)?;
         if !self.seen.insert(key) {
             return Ok(());
         }
@@ -298,23 +351,18 @@ impl<'a> Walk<'a> {
 /// The new list, or `None` if it names a manifest that is not among `manifests`.
 fn relocate_list(
     old: &[u8],
-    snapshot: i64,
+    list: &List,
     manifests: &HashMap<String, NewManifest>,
 ) -> Result<Option<(Vec<u8>, Below)>> {
-    let mut all = Below::default();
+    let (mut all, mut suspects) = (Below::default(), Vec::new());
     let new = relocate::list(old, |path, added_by| {
-        let NewManifest { path, length, below } =
+        let NewManifest { moved, below, suspect } =
             manifests.get(path).ok_or_else(|| Error::Missing(path.into()))?;
-        all.growth.add(below.growth, added_by == Some(snapshot));
-        all.live_data_files += below.live_data_files;
-        Ok((path, *length))
+        all.add_manifest(below, added_by == Some(list.snapshot));
+        suspects.extend(suspect);
+        Ok(moved)
     });
-    Ok(optional(new)?.map(|bytes| (bytes, all)))
-}
-
-impl Growth {
-    fn add(&mut self, part: Self, is_added: bool) {
-        self.live = self.live.saturating_add(part.live);
-        self.added = self.added.saturating_add(if is_added { part.added } else { 0 });
-    }
+    let Some(bytes) = optional(new)? else { return Ok(None) };
+    suspects.into_iter().try_for_each(|suspect| suspect.check(list, all.files))?;
+    Ok(Some((bytes, all)))
 }

@@ -90,7 +90,7 @@ impl<'a> Table<'a> {
 
     /// The key of a path. No file outside the table is opened, whatever a manifest says.
     pub fn key<'p>(&self, path: &'p str) -> Result<&'p str> {
-        key_in(self.metadata.location(), path)
+        key_in(self.metadata.root(), path)
             .ok_or_else(|| unfit!("A file lies outside the table's location").in_file(path))
     }
 

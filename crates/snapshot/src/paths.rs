@@ -20,5 +20,5 @@ pub fn list_key(metadata: &TableMetadata, id: i64) -> String {
 
 /// The path by which the table's metadata names a key.
 pub fn path_of(metadata: &TableMetadata, key: &str) -> String {
-    format!("{}/{key}", metadata.location().trim_end_matches('/'))
+    format!("{}/{key}", metadata.root().trim_end_matches('/'))
 }

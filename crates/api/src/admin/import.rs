@@ -10,8 +10,13 @@ use crate::iceberg::Result;
 use crate::reply;
 
 pub(super) async fn step(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
-    let table = catalog.iceberg.import(&call.caller, name, call.json().await?).await?;
-    Ok(reply::json(StatusCode::OK, &json!({"id": table.id, "location": table.location()})))
+    let (table, location) = catalog.iceberg.import(&call.caller, name, call.json().await?).await?;
+    Ok(reply::json(StatusCode::OK, &json!({"id": table.id, "location": location})))
+}
+
+pub(super) async fn update(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {
+    catalog.iceberg.update_imported(&call.request()?, name, &call.json().await?).await?;
+    Ok(reply::json(StatusCode::OK, &json!({})))
 }
 
 pub(super) async fn links(catalog: &Catalog, call: &Call, name: &TableName) -> Result<Response> {

@@ -73,6 +73,9 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
         ("POST", [name, "tables", namespace, table, "import"]) => {
             import::step(catalog, call, &table_name([name, namespace, table])).await
         }
+        ("PUT", [name, "tables", namespace, table, "import"]) => {
+            import::update(catalog, call, &table_name([name, namespace, table])).await
+        }
         ("GET", [name, "tables", namespace, table, "links"]) => {
             import::links(catalog, call, &table_name([name, namespace, table])).await
         }

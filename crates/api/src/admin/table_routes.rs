@@ -2,6 +2,7 @@
 
 use axum::response::Response;
 use catalog::TableName;
+use catalog::aws::Subject;
 use catalog::trash::Wanted;
 use http::StatusCode;
 use serde::Deserialize;
@@ -37,6 +38,10 @@ pub(super) async fn dispatch(app: &App, call: &Call, table: TableName, route: &[
         }
         ("POST", ["erase"]) => {
             json!(app.worker.erase(caller, &table, call.json().await?, app.backup.memory()).await?)
+        }
+        ("PUT", ["maintenance", job]) => {
+            let (table, value) = (Subject::Table(table), call.json().await?);
+            catalog.configuration.set_maintenance(caller, &table, job, value).await.map(|()| json!({}))?
         }
         ("POST", ["clone"]) => copies::clone_table(catalog, call, table).await?,
         ("POST", ["mirror"]) => copies::mirror(catalog, call, table).await?,

@@ -63,8 +63,14 @@ pub(super) async fn create(scope: &Scope<'_>) -> Result<Response> {
 }
 
 pub(super) async fn load(scope: &Scope<'_>, namespace: &Namespace) -> Result<Response> {
-    let loaded =
+    let mut loaded =
         scope.catalog.namespaces.load_namespace(&scope.call.caller, &scope.bucket, namespace).await?;
+    // In a namespace without a location, Trino does not stage a CREATE TABLE AS, so one that fails leaves its table. Its
+    // requests look like those of any user of Iceberg's Java library.
+    if scope.call.header_items("x-client-version").any(|it| it.starts_with("Apache Iceberg")) {
+        let location = format!("floeberg://{}/{}", loaded.bucket.name, loaded.record.id);
+        loaded.properties.entry("location".into()).or_insert(location);
+    }
     scope.ok(json!({"namespace": namespace, "properties": loaded.properties})).await
 }
 

@@ -49,7 +49,7 @@ impl AwsTables {
             self.configuration.admit_options(&request.caller, options, Resource::Table(&table)).await?;
             let swap = match layout {
                 Some(layout) => {
-                    let first = new_document(&table, &first_document(&table, layout)?);
+                    let first = new_document(&table, &first_document(&table, &table.location(), layout)?);
                     self.documents.stage_document(Swap::insert(table), first).await?
                 }
                 None => Swap::insert(table),

@@ -249,17 +249,15 @@ impl Copier {
         let mut parents: BTreeSet<i64> =
             gained.iter().filter_map(|id| source.snapshot(*id)?.parent_id).collect();
         parents.extend(base.current_snapshot().map(|it| it.id).filter(|_| !gained.is_empty()));
-        let lists = parents
-            .iter()
-            .filter_map(|id| key_in(base.location(), base.snapshot(*id)?.manifest_list.as_ref()?));
+        let lists =
+            parents.iter().filter_map(|id| key_in(base.root(), base.snapshot(*id)?.manifest_list.as_ref()?));
         let (lists, mut known) = (lists.map(str::to_owned).collect(), HashMap::new());
         for (_, list) in self.manifests.find_objects(copy, lists).await? {
             // A list that cannot be read only makes the step longer.
             let listed = self.manifests.named_by(reservation, list.as_ref(), manifest::walk::listed).await?;
             for manifest in listed.into_iter().flat_map(|(_, manifests)| manifests) {
-                known.extend(
-                    key_in(base.location(), &manifest.path).map(|key| (key.to_owned(), manifest.length)),
-                );
+                known
+                    .extend(key_in(base.root(), &manifest.path).map(|key| (key.to_owned(), manifest.length)));
             }
         }
         Ok(known)

@@ -22,13 +22,13 @@ pub(crate) struct NewDocument {
     pub copied: Vec<(Range<usize>, usize)>,
 }
 
-/// The key of the document after the table's current one, placed and suffixed as `properties` ask.
-pub(crate) fn next_key(table: &Table, properties: &Properties) -> String {
+/// The key of the document after the table's current one, below `location`, placed and suffixed as `properties` ask.
+pub(crate) fn next_key(table: &Table, location: &str, properties: &Properties) -> String {
     let number = table.document.as_deref().map_or(0, |key| number_of(key).map_or(0, |last| last + 1));
     let codec = properties.get("write.metadata.compression-codec");
     let gz = if codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) { ".gz" } else { "" };
     let name = format!("{number:05}-{}{gz}.metadata.json", Uuid::new_v4());
-    key_for(&table.location(), properties, ("write.metadata.path", "metadata"), &name)
+    key_for(location, properties, ("write.metadata.path", "metadata"), &name)
 }
 
 fn number_of(key: &str) -> Option<u64> {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use access::Permit;
-use metadata::{CommitContext, NewTable, TableMetadata};
+use metadata::{CommitContext, FOLDER, NewTable, Properties, TableMetadata};
 use records::log::Answer;
 use uuid::Uuid;
 
 use crate::documents::{NewDocument, next_key};
+use crate::properties::{Defaults, LOCATION_PATH};
 use crate::swap::Swap;
 use crate::{Clock, IcebergTables, Kind, Loaded, Request, Result, State, Table, TableName};
 
@@ -23,7 +24,8 @@ impl IcebergTables {
         }
         let work = async {
             let table = self.resolver.new_table(&request.caller, name, Kind::Iceberg).await?;
-            let metadata = Arc::new(first_document(&table, new)?);
+            let location = self.location_for(&table, &new.properties).await?;
+            let metadata = Arc::new(first_document(&table, &location, new)?);
             let swap = self
                 .documents
                 .stage_document(Swap::insert(table.clone()), new_document(&table, &metadata))
@@ -39,7 +41,7 @@ impl IcebergTables {
     async fn stage_table(&self, request: &Request, name: &TableName, new: &NewTable) -> Result<Loaded> {
         let work = async {
             let table = self.resolver.new_table(&request.caller, name, Kind::Iceberg).await?;
-            first_document(&table, new)?;
+            first_document(&table, &table.location(), new)?;
             self.writer.swap(request.receipt(), staging_swap(table, &self.clock)).await
         };
         let table = match self.log.answer::<_, [Uuid; 1]>(request.receipt(), work).await? {
@@ -49,23 +51,33 @@ impl IcebergTables {
             }
         };
         // The document is not stored: the request and the record give the same one every time.
-        let json = first_document(&table, new)?.json().clone();
+        let json =
+            first_document(&table, &self.location_for(&table, &new.properties).await?, new)?.json().clone();
         self.loader.loaded(&request.caller, table.at(Table { document: None, ..Table::clone(&table) }), json)
+    }
+
+    /// The location of a new table: its bucket, with a path if its own `properties` or its namespaces ask for one.
+    pub(super) async fn location_for(&self, table: &Table, properties: &Properties) -> Result<String> {
+        let record = table.clone();
+        let defaults = self.store.read(move |tx| Defaults::of(tx, &record)).await?.into_properties();
+        let wish = properties.get(LOCATION_PATH).or(defaults.get(LOCATION_PATH));
+        Ok(match wish.is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+            true => format!("{}/{FOLDER}", table.location()),
+            false => table.location(),
+        })
     }
 }
 
 /// Its UUID is the table's id, which is how the commit of a staged table finds it again.
-pub(crate) fn first_document(table: &Table, new: &NewTable) -> Result<TableMetadata> {
-    let location = table.location();
-    let context =
-        CommitContext { now_ms: table.created_at, location: &location, base_metadata_location: None };
+pub(crate) fn first_document(table: &Table, location: &str, new: &NewTable) -> Result<TableMetadata> {
+    let context = CommitContext { now_ms: table.created_at, location, base_metadata_location: None };
     Ok(TableMetadata::create(new, table.id, &context)?)
 }
 
 /// `metadata` as the document after the current one of `table`.
 pub(crate) fn new_document(table: &Table, metadata: &TableMetadata) -> NewDocument {
     NewDocument {
-        key: next_key(table, metadata.properties()),
+        key: next_key(table, metadata.location(), metadata.properties()),
         json: metadata.json().clone(),
         uuid: metadata.uuid(),
         copied: metadata.copied().to_vec(),

@@ -59,8 +59,7 @@ impl Format for IcebergFormat {
         let (metadata, reservation) = self.documents.open(table, &self.memory).await?;
         let (hasher, head) = (RandomState::new(), metadata.current_snapshot());
         let paths = metadata.statistics_paths().chain(head.and_then(|it| it.manifest_list.as_deref()));
-        let keys =
-            paths.filter_map(|path| key_in(metadata.location(), path)).chain(table.document.as_deref());
+        let keys = paths.filter_map(|path| key_in(metadata.root(), path)).chain(table.document.as_deref());
         let mut prints: HashSet<u64> = keys.map(|key| hasher.hash_one(key)).collect();
         let manifests = match head {
             Some(head) => self.manifests.manifests_of(&reservation, table, head).await?.unwrap_or_default(),

@@ -17,6 +17,7 @@ pub const MAX_LINKS_IN_A_CALL: usize = 1000;
 
 /// The longest origin, folder or key.
 const MAX_TEXT_BYTES: usize = 1024;
+const MAX_PREFIX_BYTES: usize = 16;
 const CONCURRENT_LOOKS: usize = 16;
 const FAMILY: &str = "import";
 const ORIGIN: &str = "origin";
@@ -31,6 +32,20 @@ pub struct Import {
     /// The files in that folder to link now.
     #[serde(default)]
     pub files: Vec<LinkedFile>,
+    /// What stands before the key of each in the table's bucket.
+    #[serde(default)]
+    pub prefix: String,
+    /// For a table that an earlier import has brought, and that is to be updated: its metadata location.
+    pub replaces: Option<String>,
+}
+
+/// The end of an import that updates a table.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ImportUpdate {
+    /// The table's metadata location when the import began. If it has another now, nothing changes.
+    pub replaces: String,
+    pub metadata_location: String,
 }
 
 /// A file that has the same key in its folder and in the table.
@@ -47,6 +62,8 @@ impl Import {
             [&self.origin].into_iter().chain(&self.link).chain(self.files.iter().map(|file| &file.key));
         let fault = if texts.any(|text| text.is_empty() || text.len() > MAX_TEXT_BYTES) {
             format!("An import's origin, folder and keys must each have from 1 to {MAX_TEXT_BYTES} bytes")
+        } else if self.prefix.len() > MAX_PREFIX_BYTES {
+            format!("The prefix of an import's keys can have at most {MAX_PREFIX_BYTES} bytes")
         } else if self.files.len() > MAX_LINKS_IN_A_CALL {
             format!("One call can link at most {MAX_LINKS_IN_A_CALL} files")
         } else if self.link.is_none() && !self.files.is_empty() {
@@ -59,21 +76,29 @@ impl Import {
 }
 
 impl IcebergTables {
-    /// Gives the caller's staged table for this import, new or as it was left, and links files into it.
-    pub async fn import(&self, caller: &Caller, name: &TableName, import: Import) -> Result<Table> {
-        let new = self.resolver.new_table(caller, name, Kind::Iceberg).await?;
+    /// Gives the table to fill, with the location that a new one is to have, and links files into it. Unless the import
+    /// updates a table, that is the caller's staged table for it, new or as it was left.
+    pub async fn import(&self, caller: &Caller, name: &TableName, import: Import) -> Result<(Table, String)> {
+        let new = match &import.replaces {
+            Some(_) => self.resolver.table_to_write(caller, name, Kind::Iceberg).await?,
+            None => self.resolver.new_table(caller, name, Kind::Iceberg).await?,
+        };
         import.check()?;
         if let Some(folder) = &import.link {
             self.authorize_source(caller, &new).await?;
             self.objects.check_source(folder).map_err(unlinkable)?;
         }
         let origin = serde_json::json!([import.origin, import.link]).to_string();
-        let table = self.staged_for(name, new, origin).await?;
+        let table = match &import.replaces {
+            Some(replaces) => check_unwritten(&new, replaces).map(|()| new.into_table())?,
+            None => self.staged_for(name, new, origin).await?,
+        };
         if let Some(folder) = import.link.filter(|_| !import.files.is_empty()) {
             let permit = self.authorizer.permit(caller, Action::PutTableData, table.clone()).await?;
-            self.link(&permit, &folder, import.files).await?;
+            self.link(&permit, &folder, import.prefix, import.files).await?;
         }
-        Ok(table)
+        let location = self.location_for(&table, &Default::default()).await?;
+        Ok((table, location))
     }
 
     /// How many of a table's files are links.
@@ -113,7 +138,7 @@ impl IcebergTables {
         self.log.write(find_or_stage).await
     }
 
-    async fn link(&self, table: &Permit, folder: &str, files: Vec<LinkedFile>) -> Result<()> {
+    async fn link(&self, table: &Permit, folder: &str, prefix: String, files: Vec<LinkedFile>) -> Result<()> {
         let looks = stream::iter(files).map(|file| self.stage_link(folder, file));
         let links: Vec<_> = looks.buffered(CONCURRENT_LOOKS).try_collect().await?;
         let (table, now) = (table.clone(), self.clock.now());
@@ -122,7 +147,7 @@ impl IcebergTables {
                 return Err(Error::stale(&table));
             }
             for (key, staged) in &links {
-                index::create(tx, table.id, key, staged, now)?;
+                index::create(tx, table.id, &format!("{prefix}{key}"), staged, now)?;
             }
             Ok(())
         };
@@ -144,6 +169,12 @@ impl IcebergTables {
         }
         Ok((key, staged))
     }
+}
+
+pub(super) fn check_unwritten(table: &Table, replaces: &str) -> Result<()> {
+    let written =
+        || Error::Conflict(format!("{} was written while it was being imported", table.full_name()));
+    table.points_at(replaces).then_some(()).ok_or_else(written)
 }
 
 fn unlinkable(error: objects::Error) -> Error {

@@ -3,6 +3,7 @@
 use access::{Action, Resource};
 
 use super::commit::Adopted;
+use super::import::{ImportUpdate, check_unwritten};
 use crate::swap::until_fresh;
 use crate::{IcebergTables, Kind, Loaded, Request, Result, TableName};
 
@@ -16,10 +17,32 @@ impl IcebergTables {
         location: &str,
         overwrite: bool,
     ) -> Result<Loaded> {
+        self.register(request, name, location, overwrite, None).await
+    }
+
+    /// Makes the document that an import has written current, unless the table was written since that import began.
+    pub async fn update_imported(
+        &self,
+        request: &Request,
+        name: &TableName,
+        update: &ImportUpdate,
+    ) -> Result<Loaded> {
+        self.register(request, name, &update.metadata_location, true, Some(&update.replaces)).await
+    }
+
+    async fn register(
+        &self,
+        request: &Request,
+        name: &TableName,
+        location: &str,
+        overwrite: bool,
+        replaces: Option<&str>,
+    ) -> Result<Loaded> {
         let caller = &request.caller;
         let attempt = || async {
             let (old, new) =
                 self.tables.registration(caller, name, Kind::Iceberg, location, overwrite).await?;
+            replaces.map_or(Ok(()), |replaces| check_unwritten(&old, replaces))?;
             let Adopted { swap, metadata, reservation } =
                 self.commits.adopt(old.clone(), new, location).await?;
             let swap = self.verifier.with_all_files(&reservation, swap, &metadata).await?;

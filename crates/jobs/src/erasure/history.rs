@@ -198,5 +198,5 @@ fn key_of(snapshot: &Snapshot) -> (i64, Option<String>) {
 }
 
 fn keys_of<'p>(metadata: &TableMetadata, paths: impl Iterator<Item = &'p str>) -> Vec<String> {
-    paths.filter_map(|path| key_in(metadata.location(), path)).map(Into::into).collect()
+    paths.filter_map(|path| key_in(metadata.root(), path)).map(Into::into).collect()
 }

@@ -44,8 +44,7 @@ pub(super) fn run(task: &Task, history: &History, erased: &mut Erased, is_dry: b
     let mut judged = None;
     while judged != Some(suspects.len()) {
         judged = Some(suspects.len());
-        let is_there =
-            |path: &String| key_in(metadata.location(), path).is_some_and(|key| stay.contains(key));
+        let is_there = |path: &String| key_in(metadata.root(), path).is_some_and(|key| stay.contains(key));
         let found = Vec::from_iter(cleared.extract_if(.., |(_, named)| !named.iter().all(is_there)));
         for (file, _) in found {
             stay.remove(&file.key);

@@ -72,7 +72,7 @@ impl Reach<'_> {
     ) -> Result<HashSet<u64>> {
         let (table, metadata, mut new) = (self.task.table(self.metadata), self.metadata, HashSet::new());
         let mut add = |path: &str| {
-            let digest = key_in(metadata.location(), path).map(|key| self.hasher.hash_one(key));
+            let digest = key_in(metadata.root(), path).map(|key| self.hasher.hash_one(key));
             digest.is_some_and(|digest| self.keys.insert(digest) && new.insert(digest))
         };
         for snapshot in snapshots {

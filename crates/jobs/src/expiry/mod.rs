@@ -71,7 +71,7 @@ pub(crate) fn run(task: &Task, policy: &Policy) -> Result<Done> {
         Ok((done(&head.metadata, &expired), head.metadata, freed))
     })?;
     let statistics: HashSet<_> =
-        before.statistics_paths().filter_map(|path| key_in(before.location(), path)).collect();
+        before.statistics_paths().filter_map(|path| key_in(before.root(), path)).collect();
     done.changes.push(orphans::sweep(task, policy, |file| match &freed {
         Some(freed) => freed.contains(&file.key) || statistics.contains(&*file.key),
         None => were_live.as_ref().is_some_and(|versions| versions.contains(&file.version)),

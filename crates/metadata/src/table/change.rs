@@ -91,7 +91,7 @@ deserialize_request!(TableChange);
 pub(super) enum Update {
     AssignUuid(Uuid),
     UpgradeFormatVersion(i32),
-    SetLocation,
+    SetLocation(String),
     Properties(PropertyUpdate),
     Layout(LayoutUpdate),
     History(HistoryUpdate),
@@ -118,7 +118,7 @@ impl Decode<'_> for Update {
         Ok(match object.required::<Cow<str>>("action")?.to_ascii_lowercase().as_str() {
             "assign-uuid" => Self::AssignUuid(object.required("uuid")?),
             "upgrade-format-version" => Self::UpgradeFormatVersion(object.required("format-version")?),
-            "set-location" => object.required::<Cow<str>>("location").map(|_| Self::SetLocation)?,
+            "set-location" => Self::SetLocation(object.required("location")?),
             "set-properties" => Self::Properties(PropertyUpdate::read_set(&mut object)?),
             "remove-properties" => Self::Properties(PropertyUpdate::read_remove(&mut object)?),
             "add-schema" => Self::Layout(L::AddSchema(object.required("schema")?)),

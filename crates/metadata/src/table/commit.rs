@@ -14,7 +14,7 @@ use super::state::{State, supported_version};
 use super::{DEFAULT_FORMAT_VERSION, TableChange, TableMetadata};
 use crate::error::ensure;
 use crate::list::{Edits, Output};
-use crate::location::check_placement;
+use crate::location::{FOLDER, check_placement, key_in};
 use crate::{CommitContext, Result};
 
 impl TableMetadata {
@@ -99,7 +99,12 @@ impl<'a> Draft<'a> {
                 }
                 self.changed |= state.format_version != version;
             }
-            Update::SetLocation => {}
+            // A staged create was given its location, which may have a path. Any other is ignored.
+            Update::SetLocation(given) => {
+                if self.base.is_none() && key_in(&state.location, given) == Some(FOLDER) {
+                    state.location = format!("{}/{FOLDER}", state.location);
+                }
+            }
             Update::Properties(update) => self.changed |= update.apply(&mut state.properties)?,
             Update::Layout(update) => {
                 self.layout_changed |= state.layout.apply(update, version, &mut self.last_added)?;

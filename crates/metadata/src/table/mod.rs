@@ -100,6 +100,11 @@ impl TableMetadata {
         &self.state.location
     }
 
+    /// What the keys of its files are relative to: its location, without any [`FOLDER`](crate::FOLDER).
+    pub fn root(&self) -> &str {
+        location::root_of(&self.state.location)
+    }
+
     /// From 1 to [`MAX_FORMAT_VERSION`].
     pub fn format_version(&self) -> u8 {
         self.state.format_version

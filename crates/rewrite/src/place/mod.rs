@@ -4,6 +4,7 @@ mod local;
 mod remote;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -59,10 +60,11 @@ trait Draft: Send {
 }
 
 /// A folder of files, named by their keys below it.
+#[derive(Clone)]
 pub struct Place {
     url: Prefix,
     real: Prefix,
-    store: Box<dyn Store>,
+    store: Arc<dyn Store>,
 }
 
 impl Place {
@@ -80,9 +82,9 @@ impl Place {
         let url = absolute(url)?;
         let opened = match split_scheme(&url) {
             ("file", path) => {
-                Local::open(path, follow_links).map(|it| (it.root(), Box::new(it) as Box<dyn Store>))
+                Local::open(path, follow_links).map(|it| (it.root(), Arc::new(it) as Arc<dyn Store>))
             }
-            (scheme, rest) => Remote::open(scheme, rest, aws).map(|it| (url.clone(), Box::new(it) as _)),
+            (scheme, rest) => Remote::open(scheme, rest, aws).map(|it| (url.clone(), Arc::new(it) as _)),
         };
         let (real, store) = opened.map_err(|failure| failure.at(url.clone()))?;
         Ok(Self { url: url.parse()?, real: real.parse()?, store })
@@ -91,6 +93,10 @@ impl Place {
     /// Where the folder is, as it was given.
     pub fn url(&self) -> &Prefix {
         &self.url
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        split_scheme(&self.url.to_string()).0 == "file"
     }
 
     /// Where the folder is, once symbolic links are followed.
@@ -108,12 +114,13 @@ impl Place {
         self.on(key, |store| store.read(key, Some(range)))
     }
 
-    pub(crate) fn read(&self, key: &str) -> Result<Bytes> {
+    /// All of a file's bytes.
+    pub fn read(&self, key: &str) -> Result<Bytes> {
         self.on(key, |store| store.read(key, None)).map(|(bytes, _)| bytes)
     }
 
     /// Gives `each` the key and size of every file below `folder`, which is a key or empty.
-    pub(crate) fn list(&self, folder: &str, mut each: impl FnMut(&str, u64)) -> Result<()> {
+    pub fn list(&self, folder: &str, mut each: impl FnMut(&str, u64)) -> Result<()> {
         let folder = [folder.trim_end_matches('/'), if folder.is_empty() { "" } else { "/" }].concat();
         self.on(&folder, |store| store.list(&folder, &mut each))
     }
@@ -173,7 +180,7 @@ impl Failure {
     fn at(self, url: String) -> Error {
         match self {
             Self::Missing => Error::Missing(url),
-            Self::Other(cause) => Error::within(url, cause),
+            Self::Other(cause) => Error::of_store(url, cause),
         }
     }
 }
@@ -189,7 +196,7 @@ fn check_whole(size: u64) -> Outcome<()> {
 pub(crate) fn absolute(url: &str) -> Result<String> {
     match split_scheme(url) {
         ("file", path) if !path.starts_with('/') => {
-            Ok(local::resolve(path).map_err(|cause| Error::within(url, cause))?.to_string_lossy().into())
+            Ok(local::resolve(path).map_err(|cause| Error::of_store(url, cause))?.to_string_lossy().into())
         }
         _ => Ok(url.into()),
     }

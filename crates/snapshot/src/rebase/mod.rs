@@ -212,7 +212,7 @@ fn timestamp_after(parent: &Snapshot, now_ms: i64) -> i64 {
 
 /// What is equal for the spellings of one file's path.
 fn name_of<'a>(metadata: &TableMetadata, path: &'a str) -> &'a str {
-    key_in(metadata.location(), path).unwrap_or(path)
+    key_in(metadata.root(), path).unwrap_or(path)
 }
 
 /// Copies a manifest's new entries without their sequence numbers and row ids, which they then inherit.

@@ -67,9 +67,10 @@ impl Merger {
         };
         let metadata = metadata.clone();
         let read = move |files: &snapshot::rebase::Files| {
-            let by_key = files.0.iter().filter_map(|(path, bytes)| {
-                Some((key_in(metadata.location(), path)?.to_owned(), bytes.clone()))
-            });
+            let by_key = files
+                .0
+                .iter()
+                .filter_map(|(path, bytes)| Some((key_in(metadata.root(), path)?.to_owned(), bytes.clone())));
             let table = rows::Table::new(&metadata, Arc::new(by_key.collect::<HashMap<_, _>>()), READ_MEMORY);
             let named =
                 deletes.iter().map(|delete| rows::paths_in(&table, delete)).collect::<rows::Result<Vec<_>>>();

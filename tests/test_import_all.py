@@ -1,0 +1,207 @@
+"""`floeberg import --all` from each kind of source, and the export of a namespace or a bucket."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+import requests
+from pyiceberg.catalog.rest import RestCatalog
+
+from bench.peers import Peers
+from support import iceberg, postgres
+from support.identities import WAREHOUSE
+from support.moving import local, refusal, remote_env
+from support.rest import Rest, ok
+from support.server import floeberg
+from support.sloppy import sql_catalog
+
+
+@pytest.fixture
+def new(start_server):
+    return start_server()
+
+
+def migrate(server, *args, env=None):
+    """The outcome for each table and view, and the whole report."""
+    done = floeberg("import", "--all", *args, "--json", env=server.access.env() | (env or {}), check=False)
+    assert done.stdout, done.stderr
+    report = json.loads(done.stdout)
+    outcomes = {it["name"]: it["outcome"] for it in report["tables"]}
+    assert done.returncode == bool({"failed", "kept"} & set(outcomes.values())), done.stderr
+    return outcomes, report
+
+
+def fill(catalog):
+    catalog.create_namespace("shop", {"owner": "sales"})
+    catalog.create_namespace("shop.eu")
+    for name in ("shop.orders", "shop.items", "shop.eu.vat"):
+        catalog.create_table(name, iceberg.ARROW_SCHEMA).append(iceberg.rows("a"))
+
+
+def view_version(sql):
+    version = {
+        "version-id": 1,
+        "timestamp-ms": 1,
+        "schema-id": 0,
+        "summary": {},
+        "default-namespace": ["shop"],
+    }
+    return version | {"representations": [{"type": "sql", "dialect": "spark", "sql": sql}]}
+
+
+def view(sql):
+    schema = {
+        "type": "struct",
+        "schema-id": 0,
+        "fields": [{"id": 1, "name": "id", "type": "long", "required": False}],
+    }
+    return {
+        "name": "v",
+        "schema": schema,
+        "view-version": view_version(sql),
+        "properties": {"comment": "ids"},
+    }
+
+
+def replacing(sql):
+    updates = [{"action": "add-view-version", "view-version": view_version(sql) | {"version-id": 2}}]
+    return {"updates": [*updates, {"action": "set-current-view-version", "view-version-id": -1}]}
+
+
+def query_of(server):
+    metadata = ok(Rest(server.access).get("namespaces/shop/views/v"))["metadata"]
+    [current] = [it for it in metadata["versions"] if it["version-id"] == metadata["current-version-id"]]
+    return current["representations"][0]["sql"]
+
+
+def check_cut_over(new, old, *source, env=None):
+    """Imports, lets both sides move on, and imports again."""
+    lake = iceberg.catalog(new.access)
+    outcomes, _ = migrate(new, *source, env=env)
+    assert {outcomes[name] for name in ("shop.orders", "shop.items", "shop.eu.vat")} == {"imported"}
+    assert lake.load_namespace_properties("shop") == {"owner": "sales"}
+
+    for name in ("shop.orders", "shop.items"):
+        old.load_table(name).append(iceberg.rows("b"))
+    lake.load_table("shop.items").append(iceberg.rows("written here"))
+    lake.load_table("shop.eu.vat").append(iceberg.rows("written here"))
+    outcomes, report = migrate(new, *source, env=env)
+    assert [outcomes[f"shop.{name}"] for name in ("orders", "items", "eu.vat")] == [
+        "updated",
+        "kept",
+        "unchanged",
+    ]
+    # A data file, its manifest and list, and the document.
+    assert report["sent"]["files"] == 4
+    orders = lake.load_table("shop.orders")
+    assert iceberg.values(orders) == ["a", "b"] and iceberg.values(
+        orders, orders.snapshots()[0].snapshot_id
+    ) == ["a"]
+    assert iceberg.values(lake.load_table("shop.items")) == ["a", "written here"]
+    assert migrate(new, *source, "--only", "shop.orders", env=env)[0] == {"shop.orders": "unchanged"}
+    new.run("check", "--deep")
+
+
+def test_from_apaches_rest_server_on_minio(new, tmp_path):
+    with ExitStack() as cleanup:
+        peers = Peers(tmp_path, cleanup)
+        properties = next(peers.apache()).properties
+        old, uri, env = RestCatalog("apache", **properties), properties["uri"], remote_env(peers.store)
+        fill(old)
+        ok(requests.post(f"{uri}/v1/namespaces/shop/views", json=view("SELECT 1")))
+        assert "vends no key" in migrate(new, uri, "--only", "shop.orders")[1]["tables"][0]["cause"]
+
+        check_cut_over(new, old, uri, env=env)
+        assert query_of(new) == "SELECT 1"
+        ok(requests.post(f"{uri}/v1/namespaces/shop/views/v", json=replacing("SELECT 2")))
+        assert migrate(new, uri, "--only", "shop.v", env=env)[0] == {"shop.v": "updated"}
+        assert query_of(new) == "SELECT 2"
+
+        database = tmp_path / "apache" / "catalog.db"
+        outcomes, _ = migrate(new, f"jdbc:sqlite:{database}", env=env)
+        assert (outcomes["shop.v"], outcomes["shop.orders"]) == ("unchanged", "unchanged")
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_from_another_floeberg(new, start_server, signed):
+    source = start_server()
+    fill(old := iceberg.catalog(source.access))
+    ok(Rest(source.access).post("namespaces/shop/views", view("SELECT 1")))
+    flags, env = [], {"REMOTE_CATALOG_CREDENTIAL": source.access.credential}
+    if signed:
+        flags, env = ["--warehouse", WAREHOUSE], remote_env(source.access)
+    assert "401" in refusal(new.access, "import", "--all", source.access.uri)
+    check_cut_over(new, old, source.access.uri, *flags, env=env)
+
+    ok(Rest(new.access).post("namespaces/shop/views/v", replacing("SELECT 'here'")))
+    ok(Rest(source.access).post("namespaces/shop/views/v", replacing("SELECT 2")))
+    assert migrate(new, source.access.uri, *flags, env=env)[0]["shop.v"] == "kept"
+    assert query_of(new) == "SELECT 'here'"
+
+
+def test_from_pyicebergs_catalog_in_sqlite(new, tmp_path):
+    fill(old := sql_catalog(tmp_path))
+    check_cut_over(new, old, f"sqlite:///{tmp_path}/catalog.db")
+    sql_catalog(tmp_path, name="other").create_namespace("x")
+    assert refusal(new.access, "import", "--all", tmp_path / "catalog.db").endswith("--warehouse: old, other")
+
+
+def test_from_pyicebergs_catalog_in_postgres(new, tmp_path):
+    database = postgres.create_database()
+    url = database.replace("postgres:", "postgresql+psycopg2:", 1)
+    try:
+        fill(old := sql_catalog(tmp_path, url))
+        check_cut_over(new, old, url)
+    finally:
+        postgres.drop_database(database)
+
+
+def test_a_table_that_fails_costs_only_itself(new, tmp_path):
+    fill(old := sql_catalog(tmp_path))
+    lake = iceberg.catalog(new.access)
+    lake.create_namespace("shop")
+    lake.create_table("shop.items", iceberg.ARROW_SCHEMA)
+    [file] = map(local, iceberg.data_files(old.load_table("shop.orders")))
+    file.rename(tmp_path / "away")
+
+    done = floeberg("import", "--all", tmp_path / "warehouse", env=new.access.env(), check=False)
+    assert done.returncode == 1 and "[3/3]" in done.stderr
+    assert (
+        f"{file} does not exist" in done.stdout
+        and "shop.items: not overwritten: another table" in done.stdout
+    )
+    assert "Tables and views: 1 failed, 1 imported, 1 not overwritten" in done.stdout
+    (tmp_path / "away").rename(file)
+    assert migrate(new, tmp_path / "warehouse")[0]["shop.orders"] == "imported"
+
+
+def test_a_write_during_an_update_wins(new, tmp_path):
+    fill(old := sql_catalog(tmp_path))
+    migrate(new, tmp_path / "warehouse")
+    lake = iceberg.catalog(new.access)
+    before = lake.load_table("shop.orders").metadata_location
+    lake.load_table("shop.orders").append(iceberg.rows("written here"))
+    route = f"{new.url}/floeberg/v1/warehouse/tables/shop/orders/import"
+    headers = {"Authorization": f"Bearer {Rest(new.access).token}"}
+    late = requests.put(route, json={"replaces": before, "metadata-location": before}, headers=headers)
+    assert late.status_code == 409 and "was written while it was being imported" in late.text
+    assert iceberg.values(lake.load_table("shop.orders")) == ["a", "written here"]
+    assert iceberg.values(old.load_table("shop.orders")) == ["a"]
+
+
+def test_a_bucket_goes_out_as_a_warehouse_and_comes_back(new, start_server, tmp_path):
+    source = start_server()
+    fill(old := iceberg.catalog(source.access))
+    old.create_table(("shop", "../up"), iceberg.ARROW_SCHEMA)
+    ok(Rest(source.access).post("namespaces/shop/views", view("SELECT 1")))
+
+    assert "Tables and views: 5 exported" in source.run("export", "--all", tmp_path / "all").stdout
+    assert "4 unchanged" in source.run("export", "shop", tmp_path / "all").stdout
+    source.run("export", "shop.eu", tmp_path / "part", "--current")
+    assert [it.name for it in (tmp_path / "part/shop").iterdir()] == ["eu"]
+    assert [it.name for it in (tmp_path / "all").iterdir()] == ["shop"]
+    assert "does not exist" in refusal(source.access, "export", "nothing", tmp_path / "none")
+
+    outcomes, _ = migrate(new, tmp_path / "all")
+    assert list(outcomes.values()) == ["imported"] * 5 and query_of(new) == "SELECT 1"
+    assert iceberg.values(iceberg.catalog(new.access).load_table("shop.eu.vat")) == ["a"]
