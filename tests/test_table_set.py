@@ -62,7 +62,7 @@ def test_upkeep_is_switched_in_a_nested_namespace_too(server, rest, namespace):
     rest.create_namespace([namespace, "inner"])
     rest.create_table([namespace, "inner"])
     server.run("table", "set", f"{namespace}.inner.t", "--disable", "expiry")
-    report = server.run("maintain", f"{namespace}.inner.t", "--only", "expiry").stdout
+    report = server.run("maintain", f"{namespace}.inner.t").stdout
     assert "disabled" in report, report
 
 
