@@ -1,4 +1,4 @@
-"""Clones and mirrors of tables with many files. `docs/performance.md` gives the method."""
+"""Clones and mirrors of tables with many files. `docs/design/benchmark.md` gives the method."""
 
 import io
 import json

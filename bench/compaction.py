@@ -1,4 +1,4 @@
-"""Compaction beside Spark's rewrite_data_files. `docs/performance.md` gives the method."""
+"""Compaction beside Spark's rewrite_data_files. `docs/design/benchmark.md` gives the method."""
 
 import argparse
 import io

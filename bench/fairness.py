@@ -1,4 +1,4 @@
-"""What one user's stall, flood or purge costs another. See docs/performance.md."""
+"""What one user's stall, flood or purge costs another. See docs/design/benchmark.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Erasure and restricted mirrors. `docs/performance.md` gives the method."""
+"""Erasure and restricted mirrors. `docs/design/benchmark.md` gives the method."""
 
 import json
 import statistics

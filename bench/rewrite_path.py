@@ -1,4 +1,4 @@
-"""Times `floeberg rewrite-path` beside Spark's `rewrite_table_path`. See docs/performance.md."""
+"""Times `floeberg rewrite-path` beside Spark's `rewrite_table_path`. See docs/design/benchmark.md."""
 
 import argparse
 import itertools

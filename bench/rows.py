@@ -1,4 +1,4 @@
-"""Rows without an engine, beside DuckLake and DuckDB. `docs/performance.md` gives the method."""
+"""Rows without an engine, beside DuckLake and DuckDB. `docs/design/benchmark.md` gives the method."""
 
 import re
 import selectors

@@ -1,4 +1,4 @@
-"""Measures Floeberg beside the floor and its peers, and prints Markdown. See docs/performance.md."""
+"""Measures Floeberg beside the floor and its peers, and prints Markdown. See docs/design/benchmark.md."""
 
 import argparse
 import os

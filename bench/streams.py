@@ -1,4 +1,4 @@
-"""A table that is written without a pause. `docs/performance.md` gives the method."""
+"""A table that is written without a pause. `docs/design/benchmark.md` gives the method."""
 
 import random
 import statistics

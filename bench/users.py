@@ -1,4 +1,4 @@
-"""The timings that users feel: real clients on each catalog. `docs/performance.md` gives the method."""
+"""The timings that users feel: real clients on each catalog. `docs/design/benchmark.md` gives the method."""
 
 import multiprocessing
 import os

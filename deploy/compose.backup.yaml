@@ -1,4 +1,4 @@
-# Adds a continuous backup to compose.yaml. See docs/backups.md. Before the first start:
+# Adds a continuous backup to compose.yaml. See docs/reference/backups.md. Before the first start:
 #   openssl rand -hex 32 > deploy/master.key && chown 10001 deploy/master.key
 # For a volume that is in use, move its master.key there instead. Keep a copy of the key on another machine.
 services:

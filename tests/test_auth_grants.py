@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from pyiceberg.exceptions import ForbiddenError
 
-from support import ROOT, aws, duck, iceberg, unique
+from support import aws, duck, iceberg, manual, unique
 from support.access import Access
 from support.aws import refused
 from support.identities import (
@@ -235,12 +235,12 @@ def test_a_revocation_stops_every_credential_at_once(server, table, revoke):
 
 
 def test_the_manuals_example_opens_one_namespace_for_reading(start_server):
-    server, manual = start_server(), (ROOT / "docs" / "access.md").read_text()
+    server = start_server()
     root = Rest(server.access)
     for namespace in ("sales", "payroll"):
         root.create_namespace(namespace)
         root.create_table(namespace)
-    example = json.loads(manual.split("EOF")[1].lstrip("'"))
+    example = json.loads(manual.page("access").split("EOF")[1].lstrip("'"))
     ada = Rest(create_user(server.access, *example["Statement"]).access)
     assert ok(ada.get("namespaces"))["namespaces"] == [["payroll"], ["sales"]]
     error(ada.table("sales").commit([], []), 403)

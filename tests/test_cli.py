@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from pyiceberg.exceptions import ForbiddenError, OAuthError
 
-from support import ROOT, aws, duck, iceberg, lance_api, required_env, unique
+from support import aws, duck, iceberg, lance_api, manual, required_env, unique
 from support.identities import allow, create_user, policy
 from support.rest import Rest
 from support.server import environment, floeberg
@@ -63,7 +63,7 @@ def test_the_manual_runs_beside_the_server_without_set_up(start_server, server):
     home, here = local.data.parent, {"FLOEBERG_DATA": str(local.data)}
     (home / "floeberg-data").symlink_to(local.data)
     (home / "floeberg").symlink_to(Path(required_env("FLOEBERG_BIN")).resolve())
-    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)[1]
+    script = manual.snippets(manual.page("commands"), "sh")[0]
     script += ". ./alice.env; floeberg bucket list"
 
     done = subprocess.run(

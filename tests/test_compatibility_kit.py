@@ -1,6 +1,6 @@
 """Apache's REST Compatibility Kit: its catalog and view cases, run through the Java client.
 
-Every case runs. Those that do not pass must be exactly the ones that docs/compatibility.md explains.
+Every case runs. Those that do not pass must be exactly the ones that the manual explains.
 """
 
 import os
@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import ROOT, java
+from support import java, manual
 from support.rest import ok
 
 # How many cases the version of Iceberg in tests/java/pom.xml has.
 CASES = {"TableKit": 109, "ViewKit": 51}
-PAGE = (ROOT / "docs" / "compatibility.md").read_text()
+PAGE = manual.page("compatibility")
 
 
 def documented(kit):

@@ -1,17 +1,14 @@
 """`floeberg erase`."""
 
 import json
-import re
-import subprocess
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from pyiceberg.exceptions import CommitFailedException
 
-from support import aws, duck, files, iceberg, markers, required_env
+from support import aws, duck, files, iceberg, markers
 from support.changes import changes
 from support.clickhouse import ClickHouse
 from support.copies import Site
@@ -19,12 +16,11 @@ from support.identities import READ, WAREHOUSE, WRITE, allow, create_user, in_na
 from support.ingest import Channel
 from support.lake import MERGE_ON_READ, Lake
 from support.maintenance import maintain
-from support.manual import section, snippets
 from support.markers import ID, TEXT, Vault, definitions, people, person
 from support.moving import move
 from support.readers import Readers
 from support.rest import Rest, error
-from support.server import environment, floeberg
+from support.server import floeberg
 
 NAME = f"{TEXT}-name"
 WHERE = ("--where", f"s = '{NAME}'")
@@ -362,14 +358,3 @@ def test_keys_that_match_nothing_are_counted(site, tmp_path):
     (tmp_path / "keys.csv").write_text("s\ns11\ns11\nS12\ns13\nnobody\n")
     printed = site.run("erase", "n.t", "--where-file", tmp_path / "keys.csv", "--dry-run")
     assert "no row for 2 keys, first of all key 3" in printed
-
-
-def test_the_guide_runs(start_server, tmp_path):
-    server, script = start_server(), "".join(snippets(section("personal-data", "Personal data"), "sh"))
-    path = f"{Path(required_env('FLOEBERG_BIN')).parent}:/usr/bin:/bin"
-    env = environment(server.access.env() | {"PATH": path})
-    printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=env, text=True)
-    assert (
-        re.search(r"^1 .*[0-9a-f]{32}", printed, re.MULTILINE) and "shared.customers starts afresh" in printed
-    )
-    assert [row["id"] for row in Channel(Rest(server.access).table("shop", "customers")).rows()] == [4]

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from support import ROOT
+from support import ROOT, manual
 
 PURE = {"metadata", "manifest", "scan", "snapshot", "auth", "lance", "etag"}
 ALLOWED = {
@@ -24,13 +24,13 @@ ALLOWED = {
     "catalog": PURE | {"store", "blob", "objects", "records", "access", "rows", "formats", "rewrite"},
     "backup": {"store", "blob", "objects"},
     "api": {"catalog", "backup", "jobs", "auth", "metadata", "formats"},
-    "rewrite": {"metadata", "manifest"},
+    "rewrite": {"metadata", "manifest", "rows", "snapshot", "etag"},
     "rows": {"metadata", "manifest", "scan", "snapshot"},
     "formats": {"metadata", "manifest", "scan", "rows"},
     "jobs": PURE | {"catalog", "rows", "formats"},
 }
 CRATES = sorted(path.name for path in (ROOT / "crates").iterdir())
-PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+PAGES = [ROOT / "README.md", ROOT / "tests" / "README.md", *manual.PAGES]
 
 
 def dependencies(folder):
@@ -54,16 +54,23 @@ def test_every_dependency_is_used(folder):
     assert [name for name, word in names.items() if not re.search(rf"\b{word}::", source)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", target.read_text()), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in manual.PAGES if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+# The page of clients has a heading for each engine.
+@pytest.mark.parametrize("name", [page.stem for page in manual.PAGES if page.parent.name != "docs"])
+def test_a_snippet_names_its_engine(name):
+    snippets = [code for language, code in manual.blocks(manual.page(name)) if language in ("sql", "python")]
+    assert [code for code in snippets if not re.match(r"(#|--) \w", code)] == []

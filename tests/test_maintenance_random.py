@@ -1,4 +1,4 @@
-"""Maintenance between random statements of four engines changes no answer. See docs/contributing.md."""
+"""Maintenance between random statements of four engines changes no answer. See tests/README.md."""
 
 import os
 from collections import Counter

@@ -25,7 +25,7 @@ def model(service):
 
 
 def documented(heading):
-    """The operations that a section of docs/compatibility.md names in its table."""
+    """The operations that a section of docs/reference/compatibility.md names in its table."""
     section = manual.section("compatibility", heading)
     rows = "\n".join(line for line in section.splitlines() if line.startswith("|"))
     return set(re.findall(r"`([A-Z][a-z]\w+)`", rows))

@@ -88,7 +88,7 @@ def test_a_struct_defaults_to_an_empty_object_in_v3_only(rest, reference, namesp
     ok(add_point(table, initial_default={}, write_default={}))
     point = table.metadata()["schemas"][-1]["fields"][-1]
     assert point["initial-default"] == point["write-default"] == {}
-    # docs/compatibility.md warns of this.
+    # docs/reference/compatibility.md warns of this.
     assert "document" not in reference.ask("read-table", base=table.metadata())
 
 

@@ -1,6 +1,6 @@
 """Seeded commits to a given document. Most are valid, and some just miss.
 
-They keep clear of the differences from Java that docs/compatibility.md lists, where that can be known ahead.
+Where that can be known ahead, they avoid the differences from Java in docs/reference/compatibility.md.
 """
 
 import time

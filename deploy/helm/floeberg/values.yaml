@@ -14,7 +14,7 @@ image:
 #   backup-access-key-id, backup-secret-access-key    with an s3:// backup.url, on the same condition
 secretName: floeberg
 
-# The continuous backup. Keep a copy of the master key outside the cluster. See docs/backups.md.
+# The continuous backup. Keep a copy of the master key outside the cluster. See docs/reference/backups.md.
 backup:
   # s3://bucket/prefix, or a folder among extraVolumeMounts. Without it there is no backup.
   url: ""
@@ -53,7 +53,7 @@ persistence:
   storageClass: ""
   existingClaim: ""
 
-# Flags of `floeberg serve`, without their dashes. A list repeats its flag. See docs/settings.md.
+# Flags of `floeberg serve`, without their dashes. A list repeats its flag. See docs/reference/settings.md.
 settings:
   log-format: json
   audit-log: "-"

@@ -1,1 +1,1 @@
-"""Random statements in four engines, with maintenance between them. See docs/contributing.md."""
+"""Random statements in four engines, with maintenance between them. See tests/README.md."""
