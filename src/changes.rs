@@ -1,14 +1,15 @@
-//! `floeberg changes`, and the words for a record of the change log.
+//! `floeberg changes`.
 
 use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
+use catalog::log::words::{author, describe, short};
 use http::{Method, StatusCode};
 use serde_json::Value;
 
 use crate::client::{Client, encoded, is_refusal, unless};
-use crate::output::{cell, counted, items, printable, time};
+use crate::output::{cell, items, printable, time};
 use crate::table_name::TableName;
 
 /// How long one request waits for a change, in seconds, and the pause after one that failed.
@@ -81,59 +82,4 @@ fn line(record: &Value) -> String {
     format!("{cursor:<6}  {at}  {kind:<18}  {subject}  by {}  {}", author(record), describe(record))
         .trim_end()
         .into()
-}
-
-/// Who made a change, from the `principal` and the `job` of its record.
-pub fn author(record: &Value) -> String {
-    match (record["principal"].as_str().map(short), record["job"].as_str()) {
-        (Some(principal), Some(job)) => format!("{job} for {principal}"),
-        (principal, job) => principal.or(job).unwrap_or_default().into(),
-    }
-}
-
-/// An ARN of the first account without what all of those have. Any other is left whole.
-fn short(arn: &str) -> &str {
-    let own = arn
-        .split_once("::")
-        .and_then(|(_, rest)| rest.strip_prefix(catalog::FIRST_ACCOUNT)?.strip_prefix(':'));
-    own.unwrap_or(arn)
-}
-
-/// The details of a record, such as `removed columns: email`.
-pub fn describe(record: &Value) -> String {
-    let details = record["details"].as_object().into_iter().flatten();
-    let phrase = |(name, value): (&String, &Value)| match (name.as_str(), value) {
-        ("current-snapshot-id", _) | (_, Value::Bool(false)) => None,
-        ("added-snapshots", list) => Some(items(list).iter().map(snapshot).collect::<Vec<_>>().join(", ")),
-        ("receipt", receipt) => {
-            let [tables, left] = ["tables", "left"].map(|name| items(&receipt[name]));
-            let rows = tables.first().and_then(|it| it["rows"].as_u64()).unwrap_or_default();
-            Some(format!(
-                "erased {}; tables: {}; not reached: {}",
-                counted(rows, "row"),
-                tables.len(),
-                left.len()
-            ))
-        }
-        ("source", arn) => Some(format!("copied from {}", cell(arn))),
-        ("rolled-back-from", id) => {
-            Some(format!("rolled back from {id} to {}", record["details"]["current-snapshot-id"]))
-        }
-        (_, Value::Bool(true)) => Some(name.clone()),
-        (_, Value::Array(list)) => Some(format!(
-            "{}: {}",
-            name.replace('-', " "),
-            list.iter().map(cell).collect::<Vec<_>>().join(", ")
-        )),
-        _ => Some(format!(
-            "{}: {}",
-            name.replace('-', " "),
-            value.as_str().map_or_else(|| value.to_string(), Into::into)
-        )),
-    };
-    details.filter_map(phrase).collect::<Vec<_>>().join("; ")
-}
-
-fn snapshot(added: &Value) -> String {
-    format!("{} {}", cell(&added["operation"]), added["snapshot-id"]).trim_start().into()
 }

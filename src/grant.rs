@@ -1,11 +1,10 @@
-//! `floeberg grant`. A grant is an inline policy of the user, named after what it is for, so that a second
-//! grant on the same thing replaces the first.
+//! `floeberg grant`.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
-use auth::sigv4::sha256_hex;
 use catalog::Namespace;
+use catalog::access::grant::{Level, NAME_PREFIX, Scope};
 use http::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -13,16 +12,8 @@ use serde_json::{Value, json};
 
 use crate::bucket;
 use crate::client::{Client, unless};
-use crate::output::{Output, cell};
+use crate::output::{Output, cell, items};
 use crate::table_name::{NamespaceName, TableName};
-
-const NAME_PREFIX: &str = "grant-";
-const READ: &[&str] =
-    &["GetTable", "GetTableMetadataLocation", "GetTableData", "GetTableMaintenanceJobStatus"];
-const WRITE: &[&str] = &["UpdateTableMetadataLocation", "PutTableData"];
-const SEND: &[&str] = &["GetChannel"];
-const READ_NAMESPACE: &[&str] = &["GetNamespace", "ListTables"];
-const WRITE_NAMESPACE: &[&str] = &["CreateTable", "RenameTable", "DeleteTable"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -44,15 +35,51 @@ pub enum Command {
         #[arg(long, group = "on")]
         name: Option<String>,
     },
-    /// List a user's grants
+    /// List the grants of a user, a group or a role
     #[command(after_help = "Example:\n  floeberg grant list alice")]
-    List { user: String },
+    List(Holder),
+    /// List who can read or write a table, whichever policy allows it
+    #[command(after_help = "Example:\n  floeberg grant who sales.orders")]
+    Who {
+        #[arg(value_name = "NAMESPACE.TABLE")]
+        table: TableName,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Holder {
+    /// The user's name, or the group's or the role's
+    user: String,
+    /// The name is a group's
+    #[arg(long)]
+    group: bool,
+    /// The name is a role's, such as one that people have who sign in through OIDC
+    #[arg(long, conflicts_with = "group")]
+    role: bool,
+}
+
+impl Holder {
+    /// IAM's word for it, and the flag that goes with its name.
+    fn kind(&self) -> (&'static str, &'static str) {
+        match (self.group, self.role) {
+            (true, _) => ("Group", " --group"),
+            (_, true) => ("Role", " --role"),
+            _ => ("User", ""),
+        }
+    }
+
+    /// IAM's action `verb` on its policies, and the field that names it.
+    fn action(&self, verb: &str, noun: &str) -> (String, String) {
+        let (kind, _) = self.kind();
+        (format!("{verb}{kind}{noun}"), format!("{kind}Name"))
+    }
 }
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("on").required(true))]
 pub struct Grant {
-    user: String,
+    #[command(flatten)]
+    holder: Holder,
     /// This table, under whatever name it comes to have
     #[arg(long, value_name = "NAMESPACE.TABLE", group = "on")]
     table: Option<TableName>,
@@ -64,66 +91,56 @@ pub struct Grant {
     by_name: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Access {
-    Read,
-    Write,
-    Append,
-}
-
-/// What a grant is on.
-enum Scope {
-    Table { arn: String },
-    Namespace { bucket_arn: String, namespace: Namespace },
-    Name { bucket_arn: String, namespace: Namespace, table: String },
-}
-
 pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Output> {
     Ok(match command {
-        Command::Read(grant) => put(client, bucket, &grant, Access::Read).await?,
-        Command::Write(grant) => put(client, bucket, &grant, Access::Write).await?,
-        Command::Append(grant) => put(client, bucket, &grant, Access::Append).await?,
+        Command::Read(grant) => put(client, bucket, &grant, Level::Read).await?,
+        Command::Write(grant) => put(client, bucket, &grant, Level::Write).await?,
+        Command::Append(grant) => put(client, bucket, &grant, Level::Append).await?,
         Command::Revoke { grant, name } => {
             let name = match name {
                 Some(name) => name,
                 None => grant.scope(client, bucket).await?.0.policy_name(),
             };
-            let deleted = client
-                .iam_change("DeleteUserPolicy", &[("UserName", &grant.user), ("PolicyName", &name)])
-                .await;
-            deleted
-                .with_context(|| format!("nothing was revoked (see floeberg grant list {})", grant.user))?;
-            Output::done(format!("Revoked {name} from {}", grant.user))
+            let (user, (_, flag)) = (&grant.holder.user, grant.holder.kind());
+            let (action, field) = grant.holder.action("Delete", "Policy");
+            let deleted = client.iam_change(&action, &[(&field, user), ("PolicyName", &name)]).await;
+            deleted.with_context(|| format!("nothing was revoked (see floeberg grant list {user}{flag})"))?;
+            Output::done(format!("Revoked {name} from {user}"))
         }
-        Command::List { user } => list(client, &user).await?,
+        Command::List(holder) => list(client, &holder).await?,
+        Command::Who { table } => {
+            let found = client.call(Method::GET, &table.route(bucket, "readers"), None).await?;
+            Output::list(items(&found["principals"]).to_vec(), ["WHO", "KIND", "MAY"], |it| {
+                ["name", "kind", "access"].map(|key| cell(&it[key]))
+            })
+        }
     })
 }
 
-async fn put(client: &Client, bucket: &str, grant: &Grant, access: Access) -> Result<Output> {
+async fn put(client: &Client, bucket: &str, grant: &Grant, level: Level) -> Result<Output> {
     let (scope, shown) = grant.scope(client, bucket).await?;
-    let (name, policy) = (scope.policy_name(), scope.policy(access, &shown));
-    let fields =
-        [("UserName", grant.user.as_str()), ("PolicyName", &name), ("PolicyDocument", &policy.to_string())];
-    client.iam_change("PutUserPolicy", &fields).await?;
-    let verb = match access {
-        Access::Read => "read",
-        Access::Write => "read and write",
-        Access::Append => "append rows to",
-    };
-    let text = format!("{} may now {verb} {shown}", grant.user);
-    Ok(Output { text, json: entry(&name, policy) })
+    let (name, policy) = (scope.policy_name(), scope.policy(level, &shown));
+    let (user, (action, field)) = (&grant.holder.user, grant.holder.action("Put", "Policy"));
+    client
+        .iam_change(
+            &action,
+            &[(&field, user), ("PolicyName", &name), ("PolicyDocument", &policy.to_string())],
+        )
+        .await?;
+    Ok(Output { text: format!("{user} may now {} {shown}", level.verb()), json: entry(&name, policy) })
 }
 
-async fn list(client: &Client, user: &str) -> Result<Output> {
+async fn list(client: &Client, holder: &Holder) -> Result<Output> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Stored {
         policy_document: String,
     }
-    let names = client.iam_list::<String>("ListUserPolicies", &[("UserName", user)]).await?;
+    let ((list, field), (get, _)) = (holder.action("List", "Policies"), holder.action("Get", "Policy"));
+    let names = client.iam_list::<String>(&list, &[(&field, &holder.user)]).await?;
     let mut grants = Vec::new();
     for name in names.iter().filter(|name| name.starts_with(NAME_PREFIX)) {
-        let stored: Stored = client.iam("GetUserPolicy", &[("UserName", user), ("PolicyName", name)]).await?;
+        let stored: Stored = client.iam(&get, &[(&field, &holder.user), ("PolicyName", name)]).await?;
         grants.push(entry(
             name,
             serde_json::from_str(&percent_decode_str(&stored.policy_document).decode_utf8()?)?,
@@ -164,89 +181,31 @@ fn entry(name: &str, policy: Value) -> Value {
 impl Grant {
     /// Finds the table or namespace, and words it. A mistyped name grants nothing.
     async fn scope(&self, client: &Client, bucket: &str) -> Result<(Scope, String)> {
-        match (&self.table, &self.namespace) {
-            (Some(name), _) if self.by_name => {
-                client.call(Method::GET, &name.route(bucket, ""), None).await?;
-                let (bucket_arn, namespace) =
-                    (bucket::arn(client, bucket).await?, Namespace(name.namespace.clone()));
-                let scope = Scope::Name { bucket_arn, namespace, table: name.name.clone() };
-                Ok((scope, format!("any table named {name} in {bucket}")))
-            }
+        let (scope, parts) = match (&self.table, &self.namespace) {
             (Some(name), _) => {
                 let table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
-                Ok((Scope::Table { arn: cell(&table["arn"]) }, format!("table {name} in {bucket}")))
+                let scope = match self.by_name {
+                    true => Scope::Name {
+                        bucket_arn: bucket::arn(client, bucket).await?,
+                        namespace: Namespace(name.namespace.clone()),
+                        table: name.name.clone(),
+                    },
+                    false => Scope::Table { arn: cell(&table["arn"]) },
+                };
+                (scope, Vec::from_iter(name.namespace.iter().chain([&name.name])))
             }
             (None, Some(name)) => {
                 let bucket_arn = bucket::arn(client, bucket).await?;
-                client
-                    .call_at(
-                        Method::GET,
-                        &format!("{}/{}", bucket::namespaces(&bucket_arn), name.segment()),
-                        None,
-                    )
-                    .await?;
-                Ok((
+                let route = format!("{}/{}", bucket::namespaces(&bucket_arn), name.segment());
+                client.call_at(Method::GET, &route, None).await?;
+                (
                     Scope::Namespace { bucket_arn, namespace: Namespace(name.0.clone()) },
-                    format!("namespace {name} in {bucket}"),
-                ))
+                    name.0.iter().collect(),
+                )
             }
             (None, None) => bail!("give --table or --namespace"),
-        }
-    }
-}
-
-impl Scope {
-    fn policy_name(&self) -> String {
-        let identity = match self {
-            Self::Table { arn } => arn.clone(),
-            Self::Namespace { bucket_arn, namespace } => format!("{bucket_arn} {namespace}"),
-            Self::Name { bucket_arn, namespace, table } => json!([bucket_arn, namespace, table]).to_string(),
         };
-        format!("{NAME_PREFIX}{:.20}", sha256_hex(identity.as_bytes()))
+        let words = scope.describe(parts, bucket);
+        Ok((scope, words))
     }
-
-    fn policy(&self, access: Access, description: &str) -> Value {
-        let (mut statement, reading, writing) = match self {
-            Self::Table { arn } => (json!({"Resource": arn}), &[][..], &[][..]),
-            Self::Namespace { bucket_arn, namespace } => {
-                let resources = [bucket_arn.clone(), format!("{bucket_arn}/table/*")];
-                (
-                    json!({"Resource": resources, "Condition": within(namespace)}),
-                    READ_NAMESPACE,
-                    WRITE_NAMESPACE,
-                )
-            }
-            Self::Name { bucket_arn, namespace, table } => {
-                let mut condition = within(namespace);
-                condition["StringEquals"]["s3tables:tableName"] = table.as_str().into();
-                (
-                    json!({"Resource": [format!("{bucket_arn}/table/*")], "Condition": condition}),
-                    &[][..],
-                    &[][..],
-                )
-            }
-        };
-        let (name, actions) = match access {
-            Access::Read => ("read", [READ, reading].concat()),
-            Access::Write => ("write", [READ, reading, WRITE, SEND, writing].concat()),
-            Access::Append => ("append", [&["GetTable"], SEND].concat()),
-        };
-        let own = (access == Access::Append).then(|| "floeberg:AppendRows".to_owned());
-        statement["Sid"] = name.into();
-        statement["Effect"] = "Allow".into();
-        statement["Action"] = actions.iter().map(|action| format!("s3tables:{action}")).chain(own).collect();
-        // This version of the language has no variables, so `${` in a name is only text.
-        json!({"Version": "2008-10-17", "Id": description, "Statement": [statement]})
-    }
-}
-
-/// The condition that a table is in `namespace`.
-fn within(namespace: &Namespace) -> Value {
-    let name = namespace.to_string();
-    let mut condition = json!({"StringEquals": {"s3tables:namespace": name}});
-    // With dots alone, the namespace "a.b" cannot be told from `b` inside `a`.
-    if name.contains('.') {
-        condition["StringEquals"]["floeberg:namespacePath"] = namespace.path().into();
-    }
-    condition
 }

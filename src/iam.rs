@@ -13,13 +13,7 @@ type Fields<'a> = &'a [(&'a str, &'a str)];
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Page<T> {
-    #[serde(
-        alias = "Users",
-        alias = "Groups",
-        alias = "AccessKeyMetadata",
-        alias = "PolicyNames",
-        alias = "AttachedPolicies"
-    )]
+    #[serde(alias = "Users", alias = "Groups", alias = "AccessKeyMetadata", alias = "PolicyNames")]
     items: Members<T>,
     marker: Option<String>,
 }

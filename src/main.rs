@@ -9,6 +9,7 @@ mod client;
 mod data_dir;
 mod env;
 mod erase;
+mod family;
 mod grant;
 mod group;
 mod head;
@@ -40,7 +41,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tokio::runtime::Builder;
 
-use crate::group::{BucketGroup, Group};
+use crate::family::{BucketFamily, Family};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -66,11 +67,11 @@ enum Command {
     #[command(after_help = "Example:\n  eval \"$(floeberg env)\"")]
     Env(env::Options),
     /// List, make and delete table buckets
-    Bucket(Group<bucket::Command>),
+    Bucket(Family<bucket::Command>),
     /// List, make, clone and drop namespaces
-    Namespace(BucketGroup<namespace::Command>),
+    Namespace(BucketFamily<namespace::Command>),
     /// List, show, roll back, clone, mirror, rename, drop and restore tables
-    Table(BucketGroup<table::Command>),
+    Table(BucketFamily<table::Command>),
     /// Load files of CSV, JSON lines or Parquet into a table, which is made if it is missing
     #[command(after_help = "Example:\n  floeberg load sales.orders orders.csv\n  \
                             floeberg load sales.orders changes.jsonl --mode upsert --key id")]
@@ -84,7 +85,7 @@ enum Command {
     )]
     Changes(changes::Options),
     /// List and restore deleted files
-    Trash(BucketGroup<trash::Command>),
+    Trash(BucketFamily<trash::Command>),
     /// Remove rows for good: from every snapshot of a table, from its copies and from the storage
     #[command(
         after_help = "Example:\n  floeberg erase sales.orders --where \"customer_id = 42\" --dry-run\n  \
@@ -95,11 +96,13 @@ enum Command {
     #[command(after_help = "Example:\n  floeberg usage --bucket analytics")]
     Usage(usage::Options),
     /// List, make and delete users
-    User(Group<user::Command>),
+    User(Family<user::Command>),
+    /// List, make and delete groups of users, and change their members
+    Group(Family<group::Command>),
     /// List, make and delete a user's access keys
-    Key(Group<key::Command>),
-    /// Let a user read or write a table or a namespace
-    Grant(BucketGroup<grant::Command>),
+    Key(Family<key::Command>),
+    /// Let a user, a group or a role read or write a table or a namespace, and list who can
+    Grant(BucketFamily<grant::Command>),
     /// Compact a table, expire its old snapshots and remove its orphan files, now
     #[command(after_help = "Example:\n  floeberg maintain sales.orders --dry-run")]
     Maintain(maintain::Options),
@@ -120,7 +123,7 @@ enum Command {
     )]
     Export(moving::export::Options),
     /// Make and manage accounts
-    Account(Group<account::Command>),
+    Account(Family<account::Command>),
     /// Prove that every snapshot's files exist and that every stored object is whole
     #[command(after_help = "Example:\n  floeberg check --deep\n  floeberg check --rows sales.orders")]
     Check(check::Options),
@@ -169,24 +172,25 @@ async fn run() -> Result<()> {
         Command::Restore(options) => restore::run(&options).await,
         Command::Promote(options) => promote::run(&options).await,
         Command::RotateKey(options) => rotate::run(&options).await,
-        Command::Bucket(group) => group.run(bucket::run).await,
-        Command::Namespace(group) => group.run(namespace::run).await,
-        Command::User(group) => group.run(user::run).await,
-        Command::Key(group) => group.run(key::run).await,
-        Command::Grant(group) => group.run(grant::run).await,
+        Command::Bucket(family) => family.run(bucket::run).await,
+        Command::Namespace(family) => family.run(namespace::run).await,
+        Command::User(family) => family.run(user::run).await,
+        Command::Group(family) => family.run(group::run).await,
+        Command::Key(family) => family.run(key::run).await,
+        Command::Grant(family) => family.run(grant::run).await,
         Command::Completions { shell } => completions(shell),
-        Command::Table(group) => group.run(table::run).await,
+        Command::Table(family) => family.run(table::run).await,
         Command::Load(options) => load::run(*options).await,
         Command::Head(options) => head::run(options).await,
         Command::Changes(options) => changes::run(options).await,
-        Command::Trash(group) => group.run(trash::run).await,
+        Command::Trash(family) => family.run(trash::run).await,
         Command::Erase(options) => erase::run(options).await,
         Command::Usage(options) => usage::run(options).await,
         Command::Maintain(options) => maintain::run(options).await,
         Command::RewritePath(options) => moving::rewrite_path::run(&options),
         Command::Import(options) => moving::import::run(*options).await,
         Command::Export(options) => moving::export::run(options).await,
-        Command::Account(group) => group.run(account::run).await,
+        Command::Account(family) => family.run(account::run).await,
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a command reports: as text for people, or as JSON for scripts.
 
+pub use catalog::log::words::{cell, counted, items};
 use std::io::{Write, stdout};
 use std::time::Duration;
 
@@ -49,10 +50,6 @@ pub fn spinner(message: &'static str) -> ProgressBar {
     spinner
 }
 
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Lines of cells, padded so that they align.
 pub fn columns<const N: usize>(first: [String; N], rest: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [first].into_iter().chain(rest).map(|row| row.map(|cell| printable(&cell))).collect();
@@ -68,22 +65,8 @@ pub fn columns<const N: usize>(first: [String; N], rest: impl IntoIterator<Item 
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A value without JSON's quotes. A missing one is blank.
-pub fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
 /// Milliseconds since the epoch, to the second.
 pub fn time(millis: &Value) -> String {
     let time = millis.as_i64().and_then(|millis| jiff::Timestamp::from_second(millis / 1000).ok());
     time.map(|time| time.to_string()).unwrap_or_default()
-}
-
-/// The items of an array. Anything else has none.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

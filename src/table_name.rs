@@ -1,8 +1,9 @@
-//! `namespace.table`, as it is typed. A part that holds a dot goes in double quotes, as in SQL.
+//! The names of namespaces and tables on the command line, and their routes.
 
 use std::fmt;
 use std::str::FromStr;
 
+use catalog::dotted;
 use serde::{Deserialize, Serialize};
 
 use crate::client::encoded;
@@ -24,13 +25,13 @@ impl FromStr for NamespaceName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        parts(text).map(Self)
+        dotted::split(text).map(Self)
     }
 }
 
 impl fmt::Display for NamespaceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&dotted(&self.0))
+        f.write_str(&dotted::join(&self.0))
     }
 }
 
@@ -69,10 +70,7 @@ impl TableName {
 
     /// Like parsing, but a lone name stays in this table's namespace.
     pub fn sibling(&self, text: &str) -> Result<Self, String> {
-        match parts(text)?.as_slice() {
-            [name] => Ok(Self { namespace: self.namespace.clone(), name: name.clone() }),
-            _ => text.parse(),
-        }
+        dotted::split_table(text, &self.namespace).map(|(namespace, name)| Self { namespace, name })
     }
 }
 
@@ -80,55 +78,12 @@ impl FromStr for TableName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut namespace = parts(text)?;
-        let name = namespace.pop().filter(|_| !namespace.is_empty()).ok_or("expected NAMESPACE.TABLE")?;
-        Ok(Self { namespace, name })
+        dotted::split_table(text, &[]).map(|(namespace, name)| Self { namespace, name })
     }
-}
-
-fn parts(text: &str) -> Result<Vec<String>, String> {
-    let (mut parts, mut part, mut quoted) = (Vec::new(), String::new(), false);
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '"' if quoted && chars.next_if_eq(&'"').is_some() => part.push('"'),
-            '"' => quoted = !quoted,
-            '.' if !quoted => parts.push(std::mem::take(&mut part)),
-            _ => part.push(c),
-        }
-    }
-    parts.push(part);
-    if quoted || parts.iter().any(String::is_empty) {
-        return Err(format!("{text:?} has an empty part or an open quote"));
-    }
-    Ok(parts)
 }
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&dotted(self.namespace.iter().chain([&self.name])))
-    }
-}
-
-fn dotted<'a>(parts: impl IntoIterator<Item = &'a String>) -> String {
-    let quote = |part: &String| match part.contains(['.', '"']) {
-        true => format!("\"{}\"", part.replace('"', "\"\"")),
-        false => part.clone(),
-    };
-    parts.into_iter().map(quote).collect::<Vec<_>>().join(".")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_is_printed_can_be_typed() {
-        let name = TableName { namespace: vec!["a".into(), "b.c".into()], name: "say \"hi\"".into() };
-        assert_eq!(name.to_string(), r#"a."b.c"."say ""hi""""#);
-        assert_eq!(name.to_string().parse(), Ok(name));
-        for text in ["t", "a..t", "a.", "a.\"t"] {
-            assert!(text.parse::<TableName>().is_err(), "{text}");
-        }
+        f.write_str(&dotted::join(self.namespace.iter().chain([&self.name])))
     }
 }

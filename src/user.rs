@@ -1,10 +1,11 @@
 //! `floeberg user`.
 
 use anyhow::{Result, bail};
+use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::client::Client;
+use crate::client::{Client, encoded};
 use crate::output::{Output, cell};
 
 #[derive(clap::Subcommand)]
@@ -27,7 +28,7 @@ pub enum Command {
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all(deserialize = "PascalCase", serialize = "kebab-case"))]
-struct User {
+pub struct User {
     user_name: String,
     arn: String,
     create_date: String,
@@ -39,22 +40,9 @@ struct Created {
     user: User,
 }
 
-/// A user's key, group or attached policy.
-#[derive(Deserialize)]
-struct Possession {
-    #[serde(alias = "AccessKeyId", alias = "GroupName", alias = "PolicyArn")]
-    name: String,
-}
-
 pub async fn run(client: &Client, command: Command) -> Result<Output> {
     Ok(match command {
-        Command::List => {
-            let users =
-                client.iam_list::<User>("ListUsers", &[]).await?.iter().map(|user| json!(user)).collect();
-            Output::list(users, ["NAME", "ARN", "CREATED"], |it| {
-                ["user-name", "arn", "create-date"].map(|key| cell(&it[key]))
-            })
-        }
+        Command::List => listing(&client.iam_list("ListUsers", &[]).await?),
         Command::Create { name } => {
             let Created { user } = client.iam("CreateUser", &[("UserName", &name)]).await?;
             Output {
@@ -66,26 +54,14 @@ pub async fn run(client: &Client, command: Command) -> Result<Output> {
             bail!("deleting {name} cannot be undone: add --yes to go ahead")
         }
         Command::Delete { name, yes: true } => {
-            delete(client, &name).await?;
+            client.call(Method::DELETE, &format!("users/{}", encoded(&name)), None).await?;
             Output::done(format!("Deleted {name}"))
         }
     })
 }
 
-/// The keys go first: a user that loses a Deny on the way must not be able to use that.
-async fn delete(client: &Client, name: &str) -> Result<()> {
-    let user = ("UserName", name);
-    for (list, remove, field) in [
-        ("ListAccessKeys", "DeleteAccessKey", "AccessKeyId"),
-        ("ListGroupsForUser", "RemoveUserFromGroup", "GroupName"),
-        ("ListAttachedUserPolicies", "DetachUserPolicy", "PolicyArn"),
-    ] {
-        for Possession { name } in client.iam_list(list, &[user]).await? {
-            client.iam_change(remove, &[user, (field, &name)]).await?;
-        }
-    }
-    for policy in client.iam_list::<String>("ListUserPolicies", &[user]).await? {
-        client.iam_change("DeleteUserPolicy", &[user, ("PolicyName", &policy)]).await?;
-    }
-    client.iam_change("DeleteUser", &[user]).await
+pub fn listing(users: &[User]) -> Output {
+    Output::list(users.iter().map(|user| json!(user)).collect(), ["NAME", "ARN", "CREATED"], |it| {
+        ["user-name", "arn", "create-date"].map(|key| cell(&it[key]))
+    })
 }

@@ -9,12 +9,15 @@ from typing import Any
 
 import pytest
 from duckdb import DuckDBPyConnection
+from playwright.sync_api import Browser
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.table import Table
 
 from support import aws, duck, iceberg, postgres, unique
 from support.backups import Backup
 from support.clickhouse import ClickHouse
 from support.cluster import Cluster, new_key
+from support.console import Console, chromium
 from support.java import Reference
 from support.lake import Lake
 from support.proxy import Proxy
@@ -49,6 +52,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if {"spark", "trino"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.xdist_group("spark"))
+        elif "browser" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -199,6 +204,45 @@ def trino(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Trino]:
     """The one Trino. It has no catalog until `trino.add_catalog(access)`."""
     with closing(Trino(tmp_path_factory.mktemp("trino"))) as shared:
         yield shared
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def open_console(browser: Browser) -> Iterator[Callable[..., Console]]:
+    """`open_console(url, **options of the context)`: a person of their own, who has not signed in yet."""
+    opened: list[Console] = []
+
+    def start(url: str, **options: Any) -> Console:
+        usual: dict[str, Any] = {
+            "permissions": ["clipboard-read", "clipboard-write"],
+            "ignore_https_errors": True,
+        }
+        opened.append(Console(browser.new_context(**usual | options).new_page(), url))
+        return opened[-1]
+
+    yield start
+    for it in opened:
+        it.page.context.close()
+    assert [fault for it in opened for fault in it.faults] == []
+
+
+@pytest.fixture
+def console(open_console: Callable[..., Console], server: Server) -> Console:
+    return open_console(server.url)
+
+
+@pytest.fixture
+def orders(catalog: RestCatalog, namespace: str) -> Table:
+    """The table `orders` in `namespace`, with five rows in two files."""
+    table: Table = catalog.create_table((namespace, "orders"), iceberg.ARROW_SCHEMA)
+    table.append(iceberg.rows("a", "b"))
+    table.append(iceberg.rows("c", "d", "e", first_id=2))
+    return table
 
 
 @pytest.fixture

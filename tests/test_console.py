@@ -14,45 +14,11 @@ from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import DoubleType
 
 from support import aws, duck, iceberg, lance_api, manual, unique
-from support.console import Console, chromium, path
+from support.console import path
 from support.identities import READ, allow, create_user, policy, table_arn, with_key
-
-pytestmark = pytest.mark.xdist_group("browser")
+from support.server import floeberg
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;</title>/%2F"
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with chromium() as browser:
-        page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
-        page.on(
-            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else pytest.fail("alert")
-        )
-        yield page
-
-
-@pytest.fixture(scope="module")
-def shared_console(tab, server):
-    return Console(tab, server.url)
-
-
-@pytest.fixture
-def console(shared_console):
-    shared_console.page.context.clear_cookies()
-    shared_console.page.set_viewport_size({"width": 1200, "height": 800})
-    shared_console.faults.clear()
-    yield shared_console
-    assert shared_console.faults == []
-
-
-@pytest.fixture
-def orders(catalog, namespace):
-    """A table with five rows in two files."""
-    table = catalog.create_table((namespace, "orders"), iceberg.ARROW_SCHEMA)
-    table.append(iceberg.rows("a", "b"))
-    table.append(iceberg.rows("c", "d", "e", first_id=2))
-    return table
 
 
 def test_a_table_is_found_and_shown(console, server, namespace, orders):
@@ -86,11 +52,11 @@ def test_a_table_is_found_and_shown(console, server, namespace, orders):
         ["price", "double"],
     ]
     assert console.rows("History")[0][1].splitlines() == ["Renamed s to item", "Added price (double)"]
-    console.follow("Snapshots")
+    console.follow("History")
     assert [row[:2] for row in console.rows("Branches and tags")] == [["first", "Tag"], ["main", "Branch"]]
-    assert [row[2:6] for row in console.rows("Snapshots")] == [
-        ["Append", "3", "", "5"],
-        ["Append", "2", "", "2"],
+    assert [row[1:6] for row in console.rows("History") if row[2].startswith("Append")] == [
+        ["root", "Append main", "3", "", "5"],
+        ["root", "Append first", "2", "", "2"],
     ]
 
 
@@ -111,7 +77,7 @@ def test_markup_stays_text_and_fits_a_narrow_screen(console, server, catalog, na
         console.follow(MARKUP)
         check()
         assert console.rows("Properties").count([MARKUP, MARKUP]) == 1
-    for tab in ("Schema", "Maintenance", "Connect"):
+    for tab in ("Rows", "History", "Schema", "Maintenance", "Settings", "Access", "Policy", "Connect"):
         console.follow(tab)
         check()
 
@@ -122,7 +88,10 @@ def test_a_narrow_screen_shows_a_users_buttons_and_grants(console, server, names
     console.page.set_viewport_size({"width": 360, "height": 700})
     console.sign_in(server.access, f"/console/access/users/{user.name}")
     expect(console.button("Delete")).to_be_in_viewport(ratio=1)
-    assert f"read namespace {namespace} in warehouse" in console.text()
+    assert console.rows("Grants") == [["Read", f"namespace {namespace} in warehouse", "Revoke"]]
+    console.press("Create key")
+    assert console.page.locator("[role=status] pre").evaluate("it => it.scrollWidth <= it.clientWidth")
+    assert console.fits()
 
 
 def test_a_view_shows_its_query(console, server, rest, namespace):
@@ -175,6 +144,21 @@ def test_the_snippets_read_the_table(console, server, namespace, orders, monkeyp
     assert json.loads(described.stdout)["name"] == "orders"
 
 
+def test_the_snippets_of_a_bucket_make_tables(open_console, start_server, monkeypatch):
+    server = start_server()
+    console = open_console(server.url)
+    console.sign_in(server.access)
+    console.follow("Connect a client")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", server.access.access_key)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", server.access.secret_key)
+    db = duck.with_extensions()
+    monkeypatch.setattr(duckdb, "connect", lambda: db)
+    for snippet in console.page.locator("pre").all_inner_texts()[:2]:
+        exec(snippet, {})
+    console.open(path("demo"))
+    assert [row[0] for row in console.rows()] == ["from_duckdb", "from_pyiceberg"]
+
+
 def test_a_lance_table_is_shown_and_its_snippets_read_it(console, server, monkeypatch, capfd):
     namespace = unique("ns")
     lance_api.new_namespace(server.access, namespace).child("vectors").write([4711])
@@ -184,7 +168,7 @@ def test_a_lance_table_is_shown_and_its_snippets_read_it(console, server, monkey
     console.sign_in(server.access, path(namespace))
     assert [row[:2] for row in console.rows()] == [["vectors", "Lance table"]]
     console.follow("vectors")
-    assert console.page.locator(".totals dd").all_inner_texts() == ["1", "1", "0"]
+    assert console.page.locator(".totals dd").all_inner_texts() == ["1", "1", "1", "0"]
     assert console.rows("Columns") == [["id", "int64", "Optional"]]
     console.follow("Connect")
     for snippet in console.page.locator("pre").all_inner_texts():
@@ -196,7 +180,8 @@ def test_run_now_compacts_and_the_page_follows(console, server, namespace, order
     for value in "fgh":
         orders.append(iceberg.rows(value))
     console.sign_in(server.access, path(namespace, table="orders", tab="maintenance"))
-    console.press("Run now")
+    console.press("Run compaction")
+    console.page.keyboard.press("Tab")
     expect(console.page.get_by_text("Done", exact=True)).to_be_visible(timeout=120_000)
     assert console.rows()[0][:2] == ["Compaction", "Successful"]
     assert len(iceberg.data_files(orders.refresh())) == 1
@@ -214,10 +199,14 @@ def test_undrop_under_a_new_name(console, server, table_bucket):
     console.sign_in(server.access, f"/console/buckets/{table_bucket.name}/dropped")
     console.press("Undrop")
     assert "already exists" in console.text("[role=alert]")
-    console.page.get_by_label("New name").fill("back")
+    console.field("New name").fill(" ")
     console.press("Undrop")
-    assert console.text("h1") == "back"
-    assert iceberg.values(lake.load_table("shop.back")) == ["kept"]
+    assert "no name for a table" in console.refusal()
+    lake.create_namespace("logs")
+    console.field("New name").fill("logs.back")
+    console.press("Undrop")
+    assert (console.text("h1"), console.said()) == ("back", "Brought back shop.t as logs.back.")
+    assert iceberg.values(lake.load_table("logs.back")) == ["kept"]
 
 
 def test_a_user_gets_a_key_and_rights_and_loses_them(console, server, namespace, orders):
@@ -226,11 +215,11 @@ def test_a_user_gets_a_key_and_rights_and_loses_them(console, server, namespace,
     page.get_by_label("User name").fill(name)
     console.press("Create user")
     console.press("Create key")
-    key, secret = re.findall(r"=(\S+)", console.text("[role=status] pre"))
+    key, secret, _ = re.findall(r"=(\S+)", console.text("[role=status] pre"))
     access = with_key(server.access, {"AccessKeyId": key, "SecretAccessKey": secret})
 
     rights = policy(allow(READ, table_arn(orders.location())))
-    page.get_by_text("Add or replace a policy").click()
+    page.get_by_text("Add a policy").click()
     page.get_by_label("Policy name").fill("rights")
     page.get_by_label("Policy document").fill(mistyped := rights.replace("GetTableData", "GetTabelData"))
     console.press("Save")
@@ -242,6 +231,7 @@ def test_a_user_gets_a_key_and_rights_and_loses_them(console, server, namespace,
     assert iceberg.values(iceberg.catalog(access).load_table(orders.name())) == list("abcde")
 
     console.press("Deactivate")
+    console.press("Deactivate the key")
     with pytest.raises(OAuthError):
         iceberg.catalog(access)
 
@@ -255,6 +245,8 @@ def test_a_tables_policy_is_saved_and_deleted(console, server, namespace, orders
     assert iceberg.catalog(user.access).table_exists(orders.name())
     assert json.loads(console.page.get_by_label("Policy document").input_value()) == json.loads(document)
     console.press("Delete")
+    assert user.arn in console.text()
+    console.press("Delete the policy")
     assert "no policy of its own" in console.text()
 
 
@@ -263,12 +255,16 @@ def test_a_reader_sees_one_table_and_is_offered_no_change(console, server, catal
     rights = [*READ, "s3tables:GetTableMaintenanceJobStatus"]
     user = create_user(server.access, allow(rights, table_arn(orders.location())))
     console.sign_in(user.access)
-    console.page.get_by_label("Table", exact=True).fill(f"{namespace}.orders")
-    console.press("Find")
-    assert [row[0] for row in console.rows()] == [f"{namespace}.orders"]
+    for page in ("/console", "/console/search?q=orde", path(), path(namespace)):
+        console.open(page)
+        assert [row[0] for row in console.rows()] == [f"{namespace}.orders"], page
+    listed = json.loads(floeberg("table", "list", "--json", env=user.access.env()).stdout)
+    assert [it["name"] for it in listed] == ["orders"]
     console.follow(f"{namespace}.orders")
     console.follow("Maintenance")
     assert len(console.rows()) == 3
+    assert console.page.locator("main button").count() == 0
+    console.follow("History")
     assert console.page.locator("main button").count() == 0
     console.follow("Policy")
     assert "You may not see this" in console.text()

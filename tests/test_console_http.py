@@ -1,6 +1,5 @@
 """The console's guards and long listings, which need no browser."""
 
-import html
 import json
 import re
 import sqlite3
@@ -11,39 +10,14 @@ import pytest
 import requests
 
 from support import aws
-from support.console import path
+from support.console import Visitor, path, sign_in
 from support.identities import allow, create_account, create_user, in_namespace
 from support.rest import Rest
 
 
-def sign_in(access, **fields):
-    form = {"key": access.access_key, "secret": access.secret_key} | fields
-    return requests.post(f"{access.url}/console/sign-in", form, allow_redirects=False)
-
-
-class Visitor:
-    def __init__(self, access):
-        self.url, self.cookies = access.url, sign_in(access).cookies
-        self.token = re.search(r'name="token" value="(\w+)"', self.get("/console").text)[1]
-
-    def get(self, at, **query):
-        return requests.get(self.url + at, query, cookies=self.cookies)
-
-    def post(self, at, headers=None, **form):
-        return requests.post(
-            self.url + at, {"token": self.token} | form, cookies=self.cookies, headers=headers
-        )
-
-    def names(self, at, **query):
-        """The links in the first column."""
-        page = self.get(at, **query)
-        assert page.ok, page.text
-        return [html.unescape(name) for name in re.findall(r"<tr><td><a [^>]*>([^<]*)", page.text)]
-
-
 def test_the_cookie_and_the_headers_are_strict(server):
     reply = sign_in(server.access)
-    assert {"HttpOnly", "SameSite=Strict", "Path=/console"} <= set(reply.headers["set-cookie"].split("; "))
+    assert {"HttpOnly", "SameSite=Lax", "Path=/console"} <= set(reply.headers["set-cookie"].split("; "))
     assert server.access.secret_key not in reply.headers["set-cookie"]
     assert "default-src 'none'" in reply.headers["content-security-policy"]
     assert "unsafe" not in reply.headers["content-security-policy"]
@@ -81,7 +55,7 @@ def test_a_form_needs_its_origin_its_token_and_the_right(server):
 def test_signing_out_revokes_that_session_alone(start_server, backend):
     server = start_server(backend=backend)
     leaving, staying, later = (Visitor(server.access) for _ in range(3))
-    token = leaving.cookies["floeberg_session"]
+    [token] = leaving.cookies.values()
     exchange = {
         "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
         "subject_token": token,
@@ -113,12 +87,12 @@ def test_every_page_answers_on_both_stores(start_server, backend):
         rest.create_namespace(namespace)
         rest.create_table(namespace)
     root = Visitor(server.access)
-    assert root.post(path("open", table="t", tab="maintenance")).ok
+    assert root.post(path("open", table="t", tab="maintenance"), action="run", job="compaction").ok
 
     pages = [path(tab=tab) for tab in ("", "dropped", "policy", "connect")]
-    pages += [
-        path("open", table="t", tab=tab) for tab in ("", "schema", "snapshots", "maintenance", "policy")
-    ]
+    tabs = ("", "rows", "schema", "snapshots", "maintenance", "settings", "access", "policy", "connect")
+    pages += [path("open", table="t", tab=tab) for tab in tabs] + [path("open", tab="access")]
+    pages += [f"/console/{page}" for page in ("", "space", "upload", "audit", "audit/requests")]
     pages += [f"/console/{page}" for page in ("keys", "access/groups", "access/roles", "access/policies")]
     pages += re.findall(r'href="(/console/access/policies/[^"]+)"', root.get(pages[-1]).text)
     for at in pages:
@@ -161,24 +135,25 @@ def test_100_000_tables_are_paged_and_searched(start_server):
     root = Visitor(server.start().access)
 
     assert root.names(path("big")) == [f"copy{n:06}" for n in range(1, 101)]
-    token = re.search(r'href="\?page=([\w-]+)"', root.get(path("big")).text)[1]
+    token = re.search(r'href="[^"]*\?page=([\w-]+)"', root.get(path("big")).text)[1]
     assert root.names(path("big"), page=token)[0] == "copy000101"
     assert root.names("/console/search", q="y09999") == [f"big.copy09999{n}" for n in range(10)]
     assert len(root.names("/console/search", q="copy")) == 100
 
 
-def test_the_operator_alone_sees_the_audit_log(start_server, tmp_path):
+def test_the_operator_alone_sees_the_refusals(start_server, tmp_path):
     server = start_server("--audit-log", str(tmp_path / "audit"))
     root, ana = Visitor(server.access), Visitor(create_user(server.access, name="ana").access)
     assert root.post("/console/access/users/ana", action="create-key").ok
-    assert ana.get("/console/audit").status_code == 403
-    assert "/console/audit" not in ana.get("/console").text
+    assert ana.get("/console/audit/requests").status_code == 403
+    assert "No change matches" in ana.get("/console/audit").text
 
-    rows = [re.sub("<.*?>", " ", row).split() for row in root.get("/console/audit").text.split("<tr>")[2:4]]
+    page = root.get("/console/audit/requests").text
+    rows = [re.sub("<.*?>", " ", row).split() for row in page.split("<tr>")[2:4]]
     assert [row[3:6] for row in rows] == [
         ["refused", "user/ana", "floeberg:Operate"],
         ["done", "root", "iam:CreateAccessKey"],
     ]
-    assert "The last 200 changes and refusals on this node" in root.get("/console/audit").text
+    assert "The last 200 changes and refusals on this node" in page
     made = json.loads((tmp_path / "audit").read_text().splitlines()[-2])
     assert [check["action"] for check in made["checks"]] == ["iam:CreateAccessKey"]

@@ -181,10 +181,11 @@ def test_long_names_are_shortened_on_disk_and_deletes_still_apply(server, lake, 
 @pytest.mark.parametrize("version", [2, 3])
 def test_the_current_rows_are_exported_without_history_or_deleted_rows(server, lake, tmp_path, version):
     lake.run(
-        "CREATE TABLE $t (id bigint, s string) USING iceberg PARTITIONED BY (truncate(10, id)) TBLPROPERTIES ("
-        f"'write.delete.mode'='merge-on-read', 'format-version'='{version}', "
+        "CREATE TABLE $t (id bigint, s string) USING iceberg PARTITIONED BY (truncate(10, id)) "
+        f"TBLPROPERTIES ('write.delete.mode'='merge-on-read', 'format-version'='{version}', "
         "'write.parquet.compression-codec'='uncompressed')",
-        "INSERT INTO $t VALUES (1, 'kept'), (2, 'secret'), (11, 'kept'), (21, 'secret'), (31, 'kept'), (32, 'secret')",
+        "INSERT INTO $t VALUES (1, 'kept'), (2, 'secret'), (11, 'kept'), (21, 'secret'), "
+        "(31, 'kept'), (32, 'secret')",
         "ALTER TABLE $t CREATE TAG before",
         "DELETE FROM $t WHERE id IN (2, 21)",
     )

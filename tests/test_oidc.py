@@ -196,3 +196,19 @@ def test_aud_follows_the_authorised_party_and_oaud_does_not(server, issuer, clai
     role, token = create_role(server.access, trusting(issuer, Condition=condition)), issuer.token(azp="app")
     with nullcontext() if trusted else refused("AccessDenied"):
         assume(server, role, token)
+
+
+def test_a_token_of_either_issuer_gets_only_a_role_that_trusts_that_one(start_server, issuer):
+    with closing(Issuer()) as second:
+        issuers = ("--oidc-issuer", f"{issuer.url},{second.url}", "--oidc-audience", AUDIENCE)
+        server = start_server(*issuers, "--oidc-role-claim", "roles,groups")
+        own, other = (
+            create_role(server.access, trusting(it), allow("s3tables:*")) for it in (issuer, second)
+        )
+
+        def status(token):
+            return bearer(server, token).get("namespaces").status_code
+
+        assert [status(issuer.token(roles=[own])), status(second.token(groups=[other]))] == [200, 200]
+        assert status(second.token(groups=[own])) == 403
+        assert status(second.token(groups=[own], iss=issuer.url)) == 401

@@ -1,4 +1,4 @@
-//! Floeberg's benchmark. `docs/performance.md` gives the method.
+//! Floeberg's benchmark. `docs/design/benchmark.md` gives the method.
 
 mod api;
 mod client;

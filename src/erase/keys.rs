@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
 use formats::csv::Dialect;
+use formats::file::Reading;
 use formats::{Guess, Rows, Rules, Style};
 use metadata::TableMetadata;
 use rows::{Column, Packed};
 use serde_json::{Map, Value, json};
 
 use crate::load::fetch;
-use crate::load::input::{Input, Reading};
+use crate::load::input::Input;
 use crate::output::printable;
 
 /// What one request holds.

@@ -34,7 +34,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", conflicts_with = "filter")]
     where_file: Option<String>,
     /// The encoding of that file [default: UTF-8, or what its byte order mark says]
-    #[arg(long, value_name = "NAME", requires = "where_file", value_parser = crate::load::input::encoding)]
+    #[arg(long, value_name = "NAME", requires = "where_file", value_parser = formats::file::encoding)]
     encoding: Option<&'static Encoding>,
     /// Show what would be touched, and change nothing
     #[arg(long)]

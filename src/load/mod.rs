@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use formats::csv::Dialect;
+use formats::file::{FileKind, Reading, delimiter};
 use formats::{Rows, Rules};
 use http::{Method, StatusCode};
 use jobs::{Load, Loaded};
@@ -18,7 +19,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use self::input::{Input, Kind, Reading};
+use self::input::Input;
 use self::target::Target;
 use crate::bucket::Within;
 use crate::client::{Client, is_refusal, unless};
@@ -60,7 +61,7 @@ pub struct Options {
     #[arg(long = "format", value_enum, value_name = "FORMAT")]
     kind: Option<Kind>,
     /// The encoding of text, such as windows-1252 [default: UTF-8, or what a byte order mark says]
-    #[arg(long, value_name = "NAME", value_parser = input::encoding)]
+    #[arg(long, value_name = "NAME", value_parser = formats::file::encoding)]
     encoding: Option<&'static encoding_rs::Encoding>,
     /// For CSV: the character between fields, or `tab` [default: by the first lines]
     #[arg(long, value_name = "CHAR", value_parser = delimiter)]
@@ -100,11 +101,22 @@ impl Options {
     }
 }
 
-fn delimiter(text: &str) -> Result<u8, String> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        [byte] => Ok(*byte),
-        _ => Err("expected one ASCII character, or tab".into()),
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    #[value(alias = "tsv")]
+    Csv,
+    #[value(alias = "jsonl")]
+    Json,
+    Parquet,
+}
+
+impl From<Kind> for FileKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Csv => Self::Csv,
+            Kind::Json => Self::Json,
+            Kind::Parquet => Self::Parquet,
+        }
     }
 }
 
@@ -120,7 +132,7 @@ pub async fn run(options: Options) -> Result<()> {
         nulls: options.nulls.clone(),
     };
     let (reading, files) = (
-        Reading { kind: options.kind, encoding: options.encoding, dialect },
+        Reading { kind: options.kind.map(Kind::into), encoding: options.encoding, dialect },
         fetch::all(&options.files).await?,
     );
     let open = |file: fetch::LocalFile| {

@@ -1,10 +1,11 @@
 //! The table that a load goes to: as it is, or as it is to be made.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use catalog::properties::INGEST_MODE;
 use formats::Guess;
+use formats::new_table::{format_version, parse_type, spelt};
 use http::{Method, StatusCode};
-use metadata::{Field, PrimitiveType, Schema, TableMetadata, Transform, Type};
+use metadata::{Field, Schema, TableMetadata, Transform, Type};
 use serde_json::{Value, json};
 
 use super::input::Input;
@@ -34,14 +35,7 @@ pub struct Made {
 /// Reads `COLUMN=TYPE`.
 pub fn typed(text: &str) -> Result<(String, Type), String> {
     let (name, kind) = text.rsplit_once('=').ok_or("write it as COLUMN=TYPE")?;
-    let kind = match kind.trim().to_lowercase().as_str() {
-        "variant" => Type::Variant,
-        other => Type::Primitive(other.parse().map_err(|_| {
-            "expected one of Iceberg's types: boolean, int, long, float, double, decimal(P,S), date, time, timestamp, \
-             timestamptz, timestamp_ns, timestamptz_ns, string, uuid, fixed[N], binary or variant"
-        })?),
-    };
-    Ok((name.into(), kind))
+    Ok((name.into(), parse_type(kind)?))
 }
 
 impl Target {
@@ -84,17 +78,7 @@ impl Target {
             let merged = input.guess().and_then(|own| Ok(guess.merge(own)?));
             merged.with_context(|| format!("nothing was loaded: {}", input.name()))?;
         }
-        let Guess::Struct(guessed) = &mut guess else { bail!("the files have no columns") };
-        ensure!(!guessed.is_empty(), "the files have no columns");
-        for (column, kind) in &options.types {
-            let found = guessed.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(column));
-            found.with_context(|| format!("--type names {column}, and the files have no such column"))?.1 =
-                kind.as_primitive().cloned().map_or(Guess::Variant, Guess::Leaf);
-        }
-        guess.settle();
-        let mut schema = json!({"type": "struct", "schema-id": 0, "fields": []});
-        guess.extend(&mut schema, &mut 0)?;
-        let mut schema: Schema = serde_json::from_str(&schema.to_string())?;
+        let mut schema = guess.into_schema(&options.types)?;
         schema.identifier_field_ids =
             key(&schema, options, Mode::Upsert).ok().into_iter().flatten().collect();
         schema
@@ -113,17 +97,11 @@ impl Target {
             let name = field.name.clone() + &suffix.unwrap_or_default();
             Ok(json!({"source-id": field.id, "field-id": id, "name": name, "transform": transform}))
         });
-        let needs_v3 = |field: &Field| {
-            matches!(
-                field.field_type,
-                Type::Variant | Type::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs)
-            )
-        };
         let creation = Some(json!({
             "name": options.table.name,
             "schema": schema,
             "partition-spec": {"spec-id": 0, "fields": fields.collect::<Result<Vec<_>>>()?},
-            "properties": {"format-version": if schema.all_fields().any(needs_v3) { "3" } else { "2" }},
+            "properties": {"format-version": format_version(&schema)},
         }));
         let mode = options.mode(false);
         Ok(Self { key: key(&schema, options, mode)?, schema, mode, creation })
@@ -242,16 +220,4 @@ fn partition<'a>(text: &str, schema: &'a Schema) -> Result<(&'a Field, Transform
     let fits = field.field_type.as_primitive().is_some_and(|kind| transform.accepts(kind));
     ensure!(fits, "cannot partition by {text}: the column is of type {}", field.field_type);
     Ok((field, transform))
-}
-
-/// A type with all that is inside it.
-fn spelt(kind: &Type) -> String {
-    let part = |field: &Field| match kind {
-        Type::Struct(_) => format!("{}: {}", field.name, spelt(&field.field_type)),
-        _ => spelt(&field.field_type),
-    };
-    match kind.children() {
-        [] => kind.to_string(),
-        children => format!("{kind}<{}>", Vec::from_iter(children.iter().map(part)).join(", ")),
-    }
 }

@@ -66,6 +66,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         worker: worker.clone(),
         public_url: settings.public_url.as_deref().map(Into::into),
         audit,
+        env_command: env_command(&settings).into(),
         serves: settings.role != Role::Jobs,
     };
     let stop = async {
@@ -202,6 +203,14 @@ fn local_url(settings: &Settings, mut address: SocketAddr) -> String {
     format!("{}://{address}", if settings.tls_cert.is_some() { "https" } else { "http" })
 }
 
+fn env_command(settings: &Settings) -> String {
+    let env = shell_word(&std::env::args().next().unwrap_or_default()) + " env";
+    match &settings.location.data {
+        data if data == Path::new(DEFAULT_DATA) => env,
+        data => format!("{env} --data {}", shell_word(&data.to_string_lossy())),
+    }
+}
+
 /// Says how to connect, without the key: the output of a server ends up in logs.
 fn announce(settings: &Settings, address: SocketAddr, url: &str, backup: &Service) {
     if !address.ip().is_loopback() && settings.tls_cert.is_none() {
@@ -209,11 +218,7 @@ fn announce(settings: &Settings, address: SocketAddr, url: &str, backup: &Servic
             "listening on {address} without TLS: give --tls-cert and --tls-key, or put a proxy in front"
         );
     }
-    let mut env = shell_word(&std::env::args().next().unwrap_or_default()) + " env";
-    if settings.location.data != Path::new(DEFAULT_DATA) {
-        env = format!("{env} --data {}", shell_word(&settings.location.data.to_string_lossy()));
-    }
-    let local = local_url(settings, address);
+    let (env, local) = (env_command(settings), local_url(settings, address));
     let copy = match (settings.copy.backup.as_ref().or(settings.copy.standby.as_ref()), backup.refusal()) {
         (None, _) => "none: if this disk is lost, so are the tables. Give --backup URL to keep one".into(),
         (Some(url), None) => url.clone(),

@@ -48,6 +48,7 @@ pub async fn serve_view(view: &View, master_key: MasterKey) -> Result<Client> {
         backup: Service::start(guards, master_key, settings).await?,
         public_url: None,
         audit: None,
+        env_command: "".into(),
         serves: true,
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

@@ -7,10 +7,10 @@ use http::Method;
 use serde_json::Value;
 
 use super::show::load;
-use crate::changes::{author, describe};
 use crate::client::Client;
 use crate::output::{Output, cell, items, time};
 use crate::table_name::TableName;
+use catalog::log::words::{author, describe};
 
 /// The fields that the server adds to each snapshot of the document.
 const FACTS: [&str; 5] = ["principal", "job", "upkeep", "committed-at-ms", "rows"];
@@ -64,8 +64,7 @@ fn snapshot_row(metadata: &Value, snapshot: &Value, before: Option<u64>) -> [Str
         refs.filter(|(_, it)| it["snapshot-id"] == snapshot["snapshot-id"]).map(|(name, _)| name.as_str());
     let summary = |name: &str| snapshot["summary"][name].as_str().and_then(|text| text.parse::<u64>().ok());
     let (added, rows) = (summary("added-records").unwrap_or(0), snapshot["rows"].as_u64());
-    // A summary does not count the rows that deletes remove.
-    let removed = before.zip(rows).and_then(|(before, rows)| before.saturating_add(added).checked_sub(rows));
+    let removed = jobs::removed_rows(before, added, rows);
     let changes_rows = !snapshot["upkeep"].as_str().is_some_and(|upkeep| upkeep.contains("compaction"));
     let [added, removed] = [Some(added), removed.or(summary("deleted-records"))].map(|count| {
         count.filter(|count| *count > 0 && changes_rows).map(|it| it.to_string()).unwrap_or_default()

@@ -189,12 +189,16 @@ pub async fn document(client: &Client, bucket: &str, name: &TableName) -> Result
 
 /// The tables and views of a table bucket, or its dropped ones.
 pub async fn all(client: &Client, bucket: &str, dropped: bool) -> Result<Vec<Value>> {
-    let target = format!("/floeberg/v1/{}/tables?dropped={dropped}&", encoded(bucket));
+    listed(client, bucket, &format!("dropped={dropped}")).await
+}
+
+async fn listed(client: &Client, bucket: &str, query: &str) -> Result<Vec<Value>> {
+    let target = format!("/floeberg/v1/{}/tables?{query}&", encoded(bucket));
     client.list(&target, "tables", ["pageToken", "next-page-token"]).await
 }
 
 async fn list(client: &Client, bucket: &str, dropped: bool) -> Result<Output> {
-    let mut tables = all(client, bucket, dropped).await?;
+    let mut tables = listed(client, bucket, &format!("dropped={dropped}&usable=true")).await?;
     let name = |it: &Value| TableName::deserialize(it).ok();
     tables.sort_by_cached_key(|it| (name(it), std::cmp::Reverse(it["modified-at-ms"].as_i64())));
     let headings = if dropped {
@@ -204,7 +208,7 @@ async fn list(client: &Client, bucket: &str, dropped: bool) -> Result<Output> {
     };
     Ok(Output::list(tables, headings, |it| {
         let kept = if dropped && it["kept-until-ms"].is_null() {
-            "purged".into()
+            "someone purges it".into()
         } else {
             time(&it["kept-until-ms"])
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use catalog::maintenance::Job;
-use catalog::properties::{self, ISOLATION_LEVELS, MAX_SNAPSHOTS, MERGE_APPENDS, Values};
+use catalog::properties::{self, MAX_SNAPSHOTS};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures_util::TryStreamExt;
 use http::Method;
@@ -14,22 +14,6 @@ use serde_json::{Value, json};
 use crate::client::{Client, encoded};
 use crate::output::{Output, cell, counted, printable};
 use crate::table_name::TableName;
-
-const STREAMING_SNAPSHOTS: &str = "1000";
-/// How alike a name must be to one of Floeberg's to be taken for a slip.
-const SIMILARITY: f64 = 0.85;
-/// What Iceberg shows among the properties, but keeps elsewhere.
-const RESERVED: [&str; 6] = [
-    "format-version",
-    "uuid",
-    "current-snapshot-id",
-    "current-schema",
-    "default-partition-spec",
-    "default-sort-order",
-];
-/// Iceberg's properties with these endings are whole numbers, and upkeep skips a table on which one is not.
-const NUMBERS: [&str; 4] = ["-bytes", "-ms", "-snapshots-to-keep", "-row-limit"];
-const CODECS: [&str; 7] = ["zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed"];
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -83,43 +67,7 @@ fn job() -> impl TypedValueParser<Value = Job> {
 pub fn property(text: &str) -> Result<(String, String), String> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as KEY=VALUE")?;
-    let wanted = match properties::ALL.iter().find(|(known, _)| *known == name) {
-        Some((_, values)) => values.check(value),
-        None if ISOLATION_LEVELS.contains(&name)
-            && !["snapshot", "serializable"].contains(&&*value.to_lowercase()) =>
-        {
-            Err("snapshot or serializable".into())
-        }
-        None if RESERVED.contains(&name) => {
-            return Err(format!("{name} is not a property; change it with an engine"));
-        }
-        None if name == "write.parquet.compression-codec" && !CODECS.contains(&&*value.to_lowercase()) => {
-            Err(format!("one of {}", CODECS.join(", ")))
-        }
-        None if is_iceberg_number(name) => Values::From(0).check(value),
-        None => return check_name(name).map(|()| (name.into(), value.into())),
-    };
-    wanted.map(|()| (name.into(), value.into())).map_err(|wanted| format!("{name} must be {wanted}"))
-}
-
-fn is_iceberg_number(name: &str) -> bool {
-    ["write.", "history.", "commit."].iter().any(|it| name.starts_with(it))
-        && NUMBERS.iter().any(|it| name.ends_with(it))
-}
-
-/// Refuses a name that Floeberg does not have, if it is meant to be one of its own.
-fn check_name(name: &str) -> Result<(), String> {
-    let likeness = |known: &&str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), known);
-    let names = properties::ALL.map(|(known, _)| known);
-    if let Some(whole) = names.iter().find(|known| known.strip_prefix(properties::PREFIX) == Some(name)) {
-        return Err(format!("there is no property {name}; did you mean {whole}?"));
-    }
-    match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if name.starts_with(properties::PREFIX) || likeness(nearest) >= SIMILARITY => {
-            Err(format!("Floeberg has no property {name}; did you mean {nearest}?"))
-        }
-        _ => Ok(()),
-    }
+    properties::check(name, value).map(|()| (name.into(), value.into()))
 }
 
 pub async fn run(client: &Client, bucket: &str, options: Options) -> Result<Output> {
@@ -214,17 +162,14 @@ fn wanted(
         set.into_iter().map(|(key, value)| (key, Some(value))).chain(unset.into_iter().map(|key| (key, None)))
     {
         if metadata.property(&key).is_none() && !properties::ALL.iter().any(|(known, _)| *known == key) {
-            check_name(&key).map_err(|slip| anyhow!(slip))?;
+            properties::check_name(&key).map_err(|slip| anyhow!(slip))?;
         }
         ensure!(
             wanted.insert(key.clone(), value.clone()).is_none_or(|other| other == value),
             "{key} is given twice"
         );
     }
-    let own = [(MERGE_APPENDS, "true"), (MAX_SNAPSHOTS, STREAMING_SNAPSHOTS)];
-    for (key, value) in
-        own.into_iter().chain(ISOLATION_LEVELS.map(|level| (level, "snapshot"))).filter(|_| streaming)
-    {
+    for (key, value) in properties::STREAMING.into_iter().filter(|_| streaming) {
         wanted.entry(key.into()).or_insert(Some(value.into()));
     }
     Ok(wanted)
@@ -236,18 +181,8 @@ fn describe(key: &str, old: Option<&str>, new: Option<&str>) -> String {
 }
 
 fn cost_of_streaming(cap: Option<&str>) -> Vec<String> {
-    let mut lines = vec![
-        String::new(),
-        "This gives up:".into(),
-        "- Writers no longer notice each other's appends. Two that insert the same missing row both succeed, and a".into(),
-        "  delete or an update does not touch the rows that arrive while it runs.".into(),
-    ];
-    if let Some(cap) = cap.and_then(|cap| cap.trim().parse::<u64>().ok()) {
-        let lag = if cap < 480 { counted(cap / 4, "second") } else { counted(cap / 240, "minute") };
-        lines.push(format!("- Only the last {cap} snapshots are kept, and one an hour before those, which are reached by their ids."));
-        lines.push(format!("  At four commits a second, a streaming reader may lag by only {lag}."));
-    }
-    lines
+    let costs = properties::cost_of_streaming(cap).into_iter().map(|cost| format!("- {cost}"));
+    [String::new(), "This gives up:".into()].into_iter().chain(costs).collect()
 }
 
 /// `schema` with these columns as its identifier fields, and required. The server checks the rest of what the spec asks of those.

@@ -116,7 +116,7 @@ fn mirror_facts(mirror: &Value) -> [(&'static str, String); 5] {
 /// Each problem of the table, with the command that helps.
 fn advice(table: &Value, argument: &str) -> Vec<String> {
     let is_mirror = !table["mirror"].is_null();
-    let worded = |Problem { text, remedy }| match remedy {
+    let worded = |Problem { text, remedy, .. }| match remedy {
         Remedy::Run(Job::Compaction) if is_mirror && table["mirror"]["restricted"] != true => {
             printable(&text)
         }

@@ -1,10 +1,14 @@
 """The console, in the machine's own Chromium."""
 
+import html
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import quote
 
+import requests
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 from support.access import Access
@@ -33,9 +37,11 @@ class Console:
     def __init__(self, page: Page, url: str) -> None:
         self.page, self.url = page, url
         self.faults: list[str] = []
+        self.hosts = (url,)
+        page.on("dialog", lambda dialog: self.faults.append(dialog.message))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda message: self._note(message.text, "Content Security" in message.text))
-        page.on("request", lambda request: self._note(request.url, not request.url.startswith(url)))
+        page.on("request", lambda request: self._note(request.url, not request.url.startswith(self.hosts)))
 
     def _note(self, text: str, is_fault: bool) -> None:
         if is_fault:
@@ -56,18 +62,37 @@ class Console:
         assert response
         return response.status
 
-    def follow(self, link: str) -> None:
-        self._go(self.page.locator("main").get_by_role("link", name=link, exact=True))
+    def follow(self, link: str, row: str = "") -> None:
+        self._go(self._within(row).get_by_role("link", name=link, exact=True).first)
 
-    def press(self, button: str) -> None:
-        self._go(self.button(button))
+    def press(self, button: str, row: str = "") -> None:
+        """`row` is a text of the row that has the button, where several have one."""
+        self._go(
+            self._within(row).get_by_role("button", name=button, exact=True) if row else self.button(button)
+        )
+
+    def field(self, label: str) -> Locator:
+        return self.page.get_by_label(label, exact=True)
+
+    def said(self) -> str:
+        return self.text("[role=status]")
+
+    def refusal(self) -> str:
+        return self.text("[role=alert]")
+
+    def fits(self) -> bool:
+        """Whether the page is no wider than the screen."""
+        return bool(self.page.evaluate("document.documentElement.scrollWidth <= visualViewport.width"))
+
+    def _within(self, row: str) -> Locator:
+        return self.page.locator("tr", has_text=row) if row else self.page.locator("main")
 
     def button(self, name: str) -> Locator:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def _go(self, target: Locator) -> None:
         with self.page.expect_navigation():
-            target.dispatch_event("click")
+            target.press("Enter")
 
     def text(self, selector: str = "main") -> str:
         return self.page.locator(selector).inner_text()
@@ -75,6 +100,31 @@ class Console:
     def rows(self, section: str = "") -> list[list[str]]:
         """The cells under a heading, or of the whole page."""
         scope = self.page.locator(f"section:has(> h2:text-is('{section}'))" if section else "main")
-        return [
-            [cell.strip() for cell in row.split("\t")] for row in scope.locator("tbody tr").all_inner_texts()
-        ]
+        cells = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText.trim()))"
+        return list(scope.locator("tbody tr").evaluate_all(cells))
+
+
+def sign_in(access: Access, **fields: str) -> requests.Response:
+    form = {"key": access.access_key, "secret": access.secret_key} | fields
+    return requests.post(f"{access.url}/console/sign-in", form, allow_redirects=False)
+
+
+class Visitor:
+    """Someone who has signed in, without a browser."""
+
+    def __init__(self, access: Access) -> None:
+        self.url, self.cookies = access.url, sign_in(access).cookies
+        [self.token] = set(re.findall(r'name="token" value="(\w+)"', self.get("/console").text))
+
+    def get(self, at: str, **query: str) -> requests.Response:
+        return requests.get(self.url + at, query, cookies=self.cookies)
+
+    def post(self, at: str, headers: Any = None, files: Any = None, **form: str) -> requests.Response:
+        form = {"token": self.token} | form
+        return requests.post(self.url + at, form, cookies=self.cookies, headers=headers, files=files)
+
+    def names(self, at: str, **query: str) -> list[str]:
+        """The links in the first column."""
+        page = self.get(at, **query)
+        assert page.ok, page.text
+        return [html.unescape(name) for name in re.findall(r"<tr><td><a [^>]*>([^<]*)", page.text)]

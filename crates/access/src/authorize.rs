@@ -84,6 +84,18 @@ impl Authorizer {
         Ok(Error::unless_denied(self.verdict(caller, action, resource).await)?.is_some())
     }
 
+    /// Whether a search may show the table: the caller may list it, or may open it and is not denied listing.
+    pub async fn may_find(&self, caller: &Caller, table: &Table) -> Result<bool> {
+        caller.refuse_vended()?;
+        match self
+            .judge(caller, Action::ListTables, Resource::Namespace(&table.bucket, &table.namespace))
+            .await?
+        {
+            Decision::NotAllowed => self.may(caller, Action::GetTable, Resource::Table(table)).await,
+            decision => Ok(decision == Decision::Allowed),
+        }
+    }
+
     /// Whether the caller may append rows to a table that it may not write, and is not denied writing either.
     pub async fn may_only_append(&self, caller: &Caller, table: &Table) -> Result<bool> {
         let mut decisions = Vec::new();

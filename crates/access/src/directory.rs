@@ -82,8 +82,8 @@ pub(crate) struct Directory {
     protections: Cache<Uuid, Arc<Protection>>,
     /// Absence is remembered here, since a token may claim many roles that this server lacks.
     roles: Cache<String, Option<Arc<Role>>>,
-    /// The configured issuer, as policies name it.
-    issuer: Option<String>,
+    /// The configured issuers, as policies name them.
+    issuers: Vec<String>,
     /// By the digest of their token.
     web_identities: Cache<[u8; 32], Arc<WebIdentity>>,
     /// By the digest of their text, so these never go stale.
@@ -112,7 +112,7 @@ impl Directory {
             store: config.store.clone(),
             clock: config.clock.clone(),
             log: config.log.clone(),
-            issuer: config.oidc.as_ref().and_then(|oidc| oidc.issuer_name()).map(Into::into),
+            issuers: config.oidc.iter().filter_map(|oidc| oidc.issuer_name()).map(Into::into).collect(),
             vault,
             keys: Cache::new(CACHED_PRINCIPALS),
             identities: Cache::new(CACHED_PRINCIPALS),
@@ -168,7 +168,7 @@ impl Directory {
     /// dropped, since clients that read the policy back would fail on it.
     pub(crate) fn accept(&self, text: &str, kind: Kind) -> Result<(String, Arc<Policy>)> {
         let policy = self.compile(text, kind)?;
-        policy.check_restrictions(self.issuer.as_deref()).map_err(unusable)?;
+        policy.check_restrictions(&self.issuers).map_err(unusable)?;
         Ok((text.trim_start_matches('\u{feff}').into(), policy))
     }
 
@@ -260,7 +260,9 @@ impl Directory {
 
     /// Whom an unexpired token of the issuer speaks for.
     pub(crate) async fn web_identity(&self, issuer: &Issuer, token: &str) -> Result<Arc<WebIdentity>> {
-        let verify = |_| async { Ok(Some(Arc::new(issuer.verify(token, &self.clock).await?))) };
+        let verify = |_| async {
+            Ok(Some(Arc::new(issuer.verify(token, &issuer.settings.audiences, &self.clock).await?)))
+        };
         let identity = self.web_identities.get(&sha256(token.as_bytes()), verify).await?;
         Ok(identity.filter(|it| self.clock.now() < it.expires_at_ms).ok_or(AuthFailure::ExpiredToken)?)
     }

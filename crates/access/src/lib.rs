@@ -9,9 +9,11 @@ mod bootstrap;
 mod cache;
 mod caller;
 mod directory;
+pub mod grant;
 mod iam;
 mod permit;
 mod resource_policy;
+mod seen;
 mod sessions;
 mod stored;
 mod vault;
@@ -29,8 +31,10 @@ pub use permit::Permit;
 use records::log::ChangeLog;
 use records::{Clock, Result};
 pub use resource_policy::ResourcePolicy;
+pub use seen::Seen;
 pub use sessions::{
-    BearerToken, OidcSettings, ReplicationSource, RoleSession, SessionRequest, Sessions, Signed,
+    BearerToken, Detour, OidcClient, OidcSettings, ReplicationSource, RoleSession, SessionRequest, Sessions,
+    Signed,
 };
 use store::Store;
 pub use stored::account::lock as lock_account;
@@ -51,7 +55,7 @@ pub struct Config<'a> {
     pub retired_keys: &'a [MasterKey],
     /// How long bearer tokens and vended credentials last.
     pub credential_lifetime: Duration,
-    pub oidc: Option<OidcSettings>,
+    pub oidc: Vec<OidcSettings>,
 }
 
 /// The parts of access control.

@@ -30,7 +30,7 @@ pub(crate) fn new_id(prefix: &str) -> Result<String> {
     Ok(identifier(prefix, &random::<16>()?))
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     blob::fill_random(&mut bytes).map_err(|_| Error::Internal("The system gave no random bytes".into()))?;
     Ok(bytes)

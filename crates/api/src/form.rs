@@ -1,6 +1,6 @@
 //! Bodies of type `application/x-www-form-urlencoded`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 
 use axum::body::{Body, HttpBody};
@@ -36,7 +36,8 @@ pub(crate) async fn read(
 }
 
 /// The fields of a form.
-pub(crate) struct Form(HashMap<String, String>);
+#[derive(Default)]
+pub(crate) struct Form(pub BTreeMap<String, String>);
 
 impl Form {
     pub(crate) fn parse(bytes: &[u8]) -> Self {

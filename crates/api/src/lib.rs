@@ -47,6 +47,8 @@ pub struct App {
     /// The address by which clients reach the server, without a slash at its end.
     pub public_url: Option<Arc<str>>,
     pub audit: Option<AuditLog>,
+    /// The command that prints the root key on this machine.
+    pub env_command: Arc<str>,
     /// False on a node that only runs jobs, and answers only for its health and metrics.
     pub serves: bool,
 }

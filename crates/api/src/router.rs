@@ -37,6 +37,7 @@ impl Api {
             "lance" => Self::Lance,
             "floeberg" => Self::Admin,
             "console" if signing_name(request.uri(), request.headers()).is_none() => Self::Console,
+            "" if reads && is_browser(request) => Self::Console,
             _ if reads && matches!(path, "/healthz" | "/readyz" | "/metrics") => Self::Status,
             _ => Self::of_aws(request),
         }
@@ -99,6 +100,14 @@ impl Api {
             Self::S3 => Box::pin(s3::handle(&app.catalog, request)).await,
         })
     }
+}
+
+/// Whether a person has opened the server's bare address.
+fn is_browser(request: &Request) -> bool {
+    let (uri, headers) = (request.uri(), request.headers());
+    let wants_page =
+        headers.get(http::header::ACCEPT).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
+    wants_page && uri == "/" && !headers.contains_key(http::header::AUTHORIZATION)
 }
 
 /// These need no key, and so name nothing.

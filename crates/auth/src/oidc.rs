@@ -23,7 +23,7 @@ const LEEWAY_MS: i64 = 60_000;
 pub enum Error {
     #[error("it is not a signed JWT of at most {MAX_TOKEN_CHARS} characters")]
     Malformed,
-    #[error("its issuer is not the configured one")]
+    #[error("its issuer is not a configured one")]
     Issuer,
     #[error("its audience is not a configured one")]
     Audience,
@@ -111,6 +111,7 @@ impl KeySet {
 /// Whom a token speaks for.
 #[derive(Debug, Clone)]
 pub struct WebIdentity {
+    pub issuer: String,
     pub subject: String,
     /// The configured audience that the token names.
     pub audience: String,
@@ -118,6 +119,13 @@ pub struct WebIdentity {
     /// Each claim that is a scalar or a list of them, as text, by its name in lower case. A nested one has
     /// the names on its way, joined by dots.
     pub claims: BTreeMap<String, Vec<String>>,
+}
+
+/// The issuer that a token claims to be from.
+pub fn claimed_issuer(token: &str) -> Result<String, Error> {
+    let claims = token.split('.').nth(1).filter(|_| token.len() <= MAX_TOKEN_CHARS);
+    let claims: BTreeMap<String, Value> = decode(claims.ok_or(Error::Malformed)?)?;
+    claims.get("iss").and_then(Value::as_str).map(Into::into).ok_or(Error::Issuer)
 }
 
 /// A token whose claims are acceptable, and whose signature is still to be checked.
@@ -167,7 +175,7 @@ impl<'t> Unverified<'t> {
             header,
             signed,
             signature,
-            identity: WebIdentity { subject, audience, expires_at_ms, claims },
+            identity: WebIdentity { issuer: issuer.into(), subject, audience, expires_at_ms, claims },
         })
     }
 

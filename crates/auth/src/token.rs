@@ -26,6 +26,8 @@ pub enum Purpose {
     Session = 2,
     /// A scan plan or one of its tasks.
     Plan = 3,
+    /// A sign-in that waits for an OpenID Connect issuer.
+    Detour = 4,
 }
 
 /// Why a token was not accepted, or could not be made.

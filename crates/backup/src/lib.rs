@@ -2,7 +2,7 @@
 //!
 //! The database holds every blob's key, so a backup is a series of points, each a whole state of the records. A point
 //! is written after the blobs and chunks that it names, so whatever a kill leaves can be restored.
-//! `docs/backup-format.md` describes the files.
+//! `docs/reference/backup-format.md` describes the files.
 
 mod copy;
 mod epoch;

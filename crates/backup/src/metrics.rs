@@ -36,6 +36,12 @@ impl Metrics {
         self.covered.fetch_max(time, Ordering::Relaxed);
     }
 
+    /// How far the backup is behind, in milliseconds.
+    pub(crate) fn lag(&self) -> i64 {
+        let covered = self.covered.load(Ordering::Relaxed);
+        now() - if covered == 0 { self.started } else { covered }
+    }
+
     /// OpenMetrics text without its last line, so that more can follow.
     pub(crate) fn encode(&self, has_backup: bool, read_only: bool) -> Result<String, std::fmt::Error> {
         let (mut registry, mut text) = (Registry::with_prefix("floeberg"), String::new());
@@ -46,8 +52,7 @@ impl Metrics {
         };
         gauge("read_only", "Whether this server refuses writes", f64::from(read_only));
         if has_backup {
-            let covered = self.covered.load(Ordering::Relaxed);
-            let lag = now() - if covered == 0 { self.started } else { covered };
+            let (covered, lag) = (self.covered.load(Ordering::Relaxed), self.lag());
             gauge(
                 "backup_timestamp_seconds",
                 "Every change before this is in the backup",

@@ -27,6 +27,7 @@ use crate::{Error, Fault, Guards, Location, Result, ScrubReport};
 /// The time between two bases, where segments follow them and where none do.
 const INTERVAL: Duration = Duration::from_secs(3600);
 const SHARED_INTERVAL: Duration = Duration::from_secs(300);
+const USUAL_LAG: Duration = Duration::from_secs(60);
 /// How long a server that is stopping gets to ship its last changes.
 const STOP_TIME: Duration = Duration::from_secs(20);
 
@@ -107,6 +108,18 @@ impl Service {
                 .saturating_add(*retention / PRUNES_IN_RETENTION)
                 .saturating_add(interval.saturating_mul(2)),
         )
+    }
+
+    /// How far the continuous backup is behind, if there is one, and how far it may be when all is well.
+    pub fn lag(&self) -> Option<[Duration; 2]> {
+        let Shipper { metrics, guards, interval, .. } = &*self.0.continuous.as_ref()?.shipper;
+        let usual = if guards.store.is_shared() { interval.saturating_mul(2) } else { Duration::ZERO };
+        Some([Duration::from_millis(metrics.lag().max(0).unsigned_abs()), usual.saturating_add(USUAL_LAG)])
+    }
+
+    /// How often this node has found damage that it could not mend.
+    pub fn unrepaired(&self) -> u64 {
+        self.0.scrubber.metrics.unrepaired.get()
     }
 
     /// Why this server refuses writes, if it does.

@@ -9,6 +9,7 @@ use records::Queues;
 use records::log::ChangeLog;
 use store::Store;
 
+use crate::attention::Attention;
 use crate::aws::{AwsTables, Configuration};
 use crate::browse::Browser;
 use crate::copies::{Clones, Copier, Latest, Mirrors, Replication};
@@ -30,6 +31,7 @@ use crate::maintenance::MaintenanceQueue;
 use crate::space::Space;
 use crate::swap::TableWriter;
 use crate::trash::Trash;
+use crate::uploads::Uploads;
 use crate::views::ViewFormat;
 use crate::writers::Writers;
 use crate::{
@@ -77,6 +79,8 @@ pub struct Shared {
     pub replication: Arc<Replication>,
     pub erasures: Arc<Erasures>,
     pub trash: Arc<Trash>,
+    pub uploads: Arc<Uploads>,
+    pub attention: Arc<Attention>,
     pub space: Arc<Space>,
     pub feed: Arc<Feed>,
     pub maintenance: Arc<MaintenanceQueue>,
@@ -189,7 +193,7 @@ impl Shared {
         let configuration = Configuration::new(&services, &documents);
         let buckets = Buckets::new(&services, &configuration);
         let namespaces = Namespaces::new(&services);
-        let grants = Grants::new(&services);
+        let grants = Grants::new(&services, &iam);
         let copier = Copier::new(&services, &documents, &manifests);
         let mirrors = Mirrors::new(&services, &documents, &copier);
         let tables = Tables::new(&services, &formats, &mirrors);
@@ -207,13 +211,14 @@ impl Shared {
         let aws =
             AwsTables::new(&services, &documents, &namespaces, &tables, &iceberg, &configuration, &latest);
         let maintenance = MaintenanceQueue::new(&services, &documents, &guard, &commits, &latest);
-        let browser = Browser::new(&services, &manifests, &buckets, &formats);
+        let browser = Browser::new(&services, &manifests, &formats);
         let reclaimer = Reclaimer::new(&services, &datasets, &guard, &formats);
         let erasures = Erasures::new(&services, &mirrors, &maintenance, &reclaimer);
         let checker = Checker::new(&services, &formats);
         let operator = Operator::new(&services, &accounts);
         let (replication, trash) = (Replication::new(&services), Trash::new(&services));
         let (space, feed) = (Space::new(&services, &documents, &formats), Feed::new(&services, &iam));
+        let (uploads, attention) = (Uploads::new(&services), Attention::new(&services, &maintenance));
         let Services { authorizer, backlog, resolver, quotas, log, memory, metrics, settings, clock, .. } =
             services;
         Ok(Self {
@@ -242,6 +247,8 @@ impl Shared {
             replication,
             erasures,
             trash,
+            uploads,
+            attention,
             space,
             feed,
             maintenance,

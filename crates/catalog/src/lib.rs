@@ -4,6 +4,7 @@
 //! [`Resolver`] turn those into a permit, and hands the permit to whatever reads or changes the table. Every
 //! operation fails with the one [`Error`] enum.
 
+pub mod attention;
 pub mod aws;
 pub mod browse;
 mod buckets;
@@ -36,6 +37,7 @@ pub mod space;
 mod swap;
 mod tables;
 pub mod trash;
+pub mod uploads;
 mod views;
 mod weighed;
 mod when;
@@ -44,7 +46,7 @@ mod writers;
 pub use access::{self, AccessKey, Caller};
 pub use buckets::Buckets;
 pub use check::{CheckCursor, CheckReport, Checker, Fault};
-pub use grants::{Grants, PolicyHolder};
+pub use grants::{Grants, MAX_JUDGED, PolicyHolder, Reach};
 pub use iceberg::IcebergTables;
 pub use iceberg::commit::{Commits, Expected, Version};
 pub use iceberg::import::{Import, ImportUpdate, LinkedFile, MAX_LINKS_IN_A_CALL};
@@ -59,14 +61,14 @@ pub use objects::{Link, Sources};
 pub use operate::{NotReady, Operator, Rewrapped};
 pub use quotas::{Quota, Quotas};
 pub use reclaim::{Reclaimed, Reclaimer, Schedule};
-pub use records::audit::{AuditNotes, AuditScope};
-pub use records::log;
+pub use records::audit::{AuditNotes, AuditScope, detach};
 pub use records::{
     AuthFailure, Bucket, BucketName, BucketRecord, Clock, DEFAULT_BUCKET, Error, FIRST_ACCOUNT, Kind,
     Namespace, NamespaceRecord, Page, Paging, Result, State, Table, TableName,
 };
+pub use records::{dotted, log};
 pub use request::Request;
-pub use resolver::Resolver;
+pub use resolver::{Resolver, Shown};
 pub use settings::Settings;
 pub use tables::{TableRef, Tables};
 pub use views::Views;

@@ -5,7 +5,7 @@ use std::time::Duration;
 const MIB: u64 = 1 << 20;
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// The catalog's settings. `docs/settings.md` describes each.
+/// The catalog's settings. `docs/reference/settings.md` describes each.
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// The region of a table bucket that is named without one. The first start fixes it.
@@ -33,7 +33,7 @@ pub struct Settings {
     /// When background maintenance may commit.
     pub maintenance: crate::maintenance::Timing,
     /// The issuer whose tokens are accepted, if any.
-    pub oidc: Option<access::OidcSettings>,
+    pub oidc: Vec<access::OidcSettings>,
     /// Where linked files may be.
     pub sources: Option<std::sync::Arc<dyn objects::Sources>>,
 }
@@ -53,7 +53,7 @@ impl Default for Settings {
             memory_budget: 512 * MIB,
             disk_reserve: None,
             maintenance: crate::maintenance::Timing::default(),
-            oidc: None,
+            oidc: Vec::new(),
             sources: None,
         }
     }

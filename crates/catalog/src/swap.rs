@@ -27,6 +27,8 @@ pub(crate) struct Swap {
     pub inserts: bool,
     /// With the token of a stored `base`, nothing is written and that only has to stand.
     pub new: Table,
+    /// When it is made. Upkeep leaves the record's own time as it is.
+    pub now: i64,
     pub pointer: Pointer,
     /// The files that the server wrote to merge a commit, by key.
     pub files: Vec<(String, Staged)>,
@@ -61,6 +63,7 @@ impl Swap {
         Self {
             base,
             inserts: false,
+            now: new.modified_at,
             new,
             pointer: Pointer::Unchanged,
             files: Vec::new(),
@@ -147,7 +150,7 @@ impl Swap {
     /// The record is written first: S3 deletes hold it, so the files checked afterwards cannot go. All that an ordinary
     /// commit writes is sent before any answer is waited for.
     pub(crate) fn apply(&self, tx: &mut Tx) -> Result<()> {
-        let (new, now) = (&self.new, self.new.modified_at);
+        let (new, now) = (&self.new, self.now);
         let is_ordinary = |old: &&Table| {
             !self.changes_nothing() && table::only_advances(old, new) && self.unswept_since.is_none()
         };
@@ -227,7 +230,7 @@ impl Swap {
 
     /// Tells upkeep of the change, and lets go of the documents that have left the log.
     fn tidy_up(&self, tx: &mut Tx) -> Result<()> {
-        let Table { id, modified_at: now, .. } = self.new;
+        let (id, now) = (self.new.id, self.now);
         if self.needs_upkeep() {
             queue::mark_commit(tx, id, now, self.presses || self.is_adopted())?;
         }

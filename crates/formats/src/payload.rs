@@ -61,7 +61,8 @@ impl Payload {
         }
     }
 
-    fn inflated(&self, memory: usize) -> Result<Bytes> {
+    /// Its body, which takes at most `memory` once it is inflated.
+    pub fn inflated(&self, memory: usize) -> Result<Bytes> {
         let (mut body, most) = (self.body.clone(), memory.min(MAX_PAYLOAD_BYTES));
         if self.is_gzipped && body.len() <= MAX_PAYLOAD_BYTES {
             let mut plain = Vec::new();

@@ -29,5 +29,7 @@ mod worker;
 
 pub use erasure::Erase;
 pub use error::{Error, Result};
-pub use requests::{Health, History, Load, Loaded, Preview, Problem, Remedy, SnapshotFacts};
+pub use requests::{
+    Health, History, Load, Loaded, Preview, Problem, Proposal, Remedy, SnapshotFacts, Upload, removed_rows,
+};
 pub use worker::Worker;

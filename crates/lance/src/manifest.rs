@@ -93,6 +93,14 @@ impl Manifest {
         self.message.fragments.len()
     }
 
+    /// The number of rows that are not deleted, if every fragment records its own.
+    pub fn rows(&self) -> Option<u64> {
+        let mut counts = self.message.fragments.iter().map(|fragment| fragment.rows);
+        counts
+            .try_fold(0_u64, |sum, rows| sum.checked_add(rows).filter(|_| rows > 0))?
+            .checked_sub(self.deleted_rows())
+    }
+
     /// The number of rows that are marked as deleted.
     pub fn deleted_rows(&self) -> u64 {
         let files = self.message.fragments.iter().flat_map(|fragment| &fragment.deletions);

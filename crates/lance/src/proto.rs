@@ -57,6 +57,9 @@ pub(crate) struct Fragment {
     pub files: Vec<DataFile>,
     #[prost(message, optional, tag = "3")]
     pub deletions: Option<DeletionFile>,
+    /// With the deleted ones. Early writers left it 0.
+    #[prost(uint64, tag = "4")]
+    pub rows: u64,
 }
 
 #[derive(Clone, Message)]

@@ -1,7 +1,7 @@
 //! Iceberg table and view documents: parse, check, update, serialise. No I/O and no clock.
 //!
 //! The rules are those of Apache Iceberg's Java library, and so are the messages, because clients match on
-//! them. `docs/compatibility.md` lists where the two differ on purpose.
+//! them. `docs/reference/compatibility.md` lists where the two differ on purpose.
 
 mod error;
 mod json;

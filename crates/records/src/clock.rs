@@ -28,7 +28,7 @@ impl Clock {
     }
 
     /// A new id that starts with this clock's time, so that records under it age by this clock.
-    pub(crate) fn new_id(&self) -> Uuid {
+    pub fn new_id(&self) -> Uuid {
         let now = Duration::from_millis(self.now().unsigned_abs());
         Uuid::new_v7(Timestamp::from_unix(NoContext, now.as_secs(), now.subsec_nanos()))
     }

@@ -6,6 +6,7 @@ pub mod audit;
 pub mod aws_names;
 pub mod bucket;
 mod clock;
+pub mod dotted;
 mod error;
 pub mod former_name;
 pub mod lease;

@@ -385,13 +385,18 @@ pub fn listed(tx: &mut Tx, bucket: Uuid, paging: &Paging) -> Result<Page<Table>>
     Ok(span.page(tx.all(sql, params![bucket, namespace, name, span.rows], read)?, place))
 }
 
-/// The dropped tables of a bucket, by id. Saying that they have no name lets an index pass over the rest.
+/// The dropped tables of a bucket, the last dropped first. Saying that they have no name lets an index pass over the rest.
 pub fn dropped(tx: &mut Tx, bucket: Uuid, paging: &Paging) -> Result<Page<Table>> {
-    let sql =
-        select!("bucket = ?1 AND listed_in IS NULL AND state = 'dropped' AND id >= ?2 ORDER BY id LIMIT ?3");
+    let sql = select!(
+        "bucket = ?1 AND listed_in IS NULL AND state = 'dropped' AND (dropped_at, id) <= (?2, ?3) \
+         ORDER BY dropped_at DESC, id DESC LIMIT ?4"
+    );
     let span = paging.span("")?;
-    let rows = tx.all(sql, params![bucket, span.from, span.rows], read)?;
-    Ok(span.page(rows, |table| table.id.as_bytes().to_vec()))
+    let (at, id) =
+        span.from.split_first_chunk().map_or((i64::MAX, &[][..]), |(at, id)| (i64::from_be_bytes(*at), id));
+    let rows = tx.all(sql, params![bucket, at, id, span.rows], read)?;
+    Ok(span
+        .page(rows, |it| [&it.dropped_at.unwrap_or_default().to_be_bytes()[..], it.id.as_bytes()].concat()))
 }
 
 /// The named tables of one kind in all buckets of an account and region, by id.
@@ -408,6 +413,13 @@ pub fn in_region(
     let span = paging.span("")?;
     let rows = tx.all(sql, params![account, region, kind, span.from, span.rows], read)?;
     Ok(span.page(rows, |table| table.id.as_bytes().to_vec()))
+}
+
+/// The Iceberg tables of an account that were changed last.
+pub fn written_last(tx: &mut Tx, account: &str, count: usize) -> Result<Vec<Table>> {
+    let sql =
+        select!("account = ?1 AND kind = 'iceberg' AND state = 'live' ORDER BY modified_at DESC LIMIT ?2");
+    Ok(tx.all(sql, params![account, count], read)?)
 }
 
 pub fn insert(tx: &mut Tx, table: &Table) -> Result<()> {

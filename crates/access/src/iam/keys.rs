@@ -7,6 +7,7 @@ use store::Tx;
 use super::{EntityName, check_limit};
 use crate::EntityKind::User;
 use crate::stored::key;
+use crate::stored::text::{self, Family};
 use crate::{AccessKey, Action, Caller, Entity, Iam, KeyRecord};
 
 /// AWS allows two.
@@ -40,7 +41,7 @@ impl Iam {
         self.store.read(move |tx| Ok((user.clone(), key::of(tx, &user.id)?))).await
     }
 
-    /// Turns a key, and every token made from it, off or on.
+    /// Turns a key, and every token made from it, off or on. A sign-in with it stays ended.
     pub async fn set_access_key_active(
         &self,
         caller: &Caller,
@@ -48,7 +49,14 @@ impl Iam {
         id: &str,
         active: bool,
     ) -> Result<()> {
-        let change = move |tx: &mut Tx, id: &str, user: &str| key::set_active(tx, id, user, active);
+        let now = self.clock.now();
+        let change = move |tx: &mut Tx, id: &str, user: &str| {
+            if !active {
+                text::remove(tx, user, Family::Deactivated, id)?;
+                text::set(tx, user, Family::Deactivated, id, "", now)?;
+            }
+            key::set_active(tx, id, user, active)
+        };
         self.change_key(caller, (Action::UpdateAccessKey, Verb::UpdateKey), user, id, change).await
     }
 

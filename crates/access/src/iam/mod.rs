@@ -4,6 +4,7 @@ mod entities;
 mod keys;
 mod links;
 mod policies;
+mod removal;
 mod tags;
 
 pub use entities::{Described, NewEntity, Scope};
@@ -162,7 +163,16 @@ impl Iam {
     }
 }
 
-impl EntityName<'_> {
+impl<'a> EntityName<'a> {
+    /// The name of a group or a role, or else of a user.
+    pub fn of(entity: &'a Entity) -> Self {
+        match entity.kind {
+            EntityKind::Group => Self::Group(&entity.name),
+            EntityKind::Role => Self::Role(&entity.name),
+            _ => Self::User(&entity.name),
+        }
+    }
+
     fn kind(self) -> EntityKind {
         match self {
             Self::Caller | Self::User(_) => EntityKind::User,

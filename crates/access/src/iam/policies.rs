@@ -9,7 +9,7 @@ use super::{EntityName, check_count, check_name};
 use crate::EntityKind::{Group, Policy, Role, User};
 use crate::stored::entity;
 use crate::stored::text::{self, Family, version_name};
-use crate::{Action, Caller, Entity, Iam, Text};
+use crate::{Action, Caller, Entity, Iam, Seen, Text};
 
 const MAX_INLINE_POLICIES: u64 = 100;
 const MAX_INLINE_NAME_CHARS: usize = 128;
@@ -40,6 +40,17 @@ impl Iam {
         name: &str,
         document: &str,
     ) -> Result<()> {
+        self.replace_inline_policy(caller, holder, name, (Seen::default(), document)).await
+    }
+
+    /// The same, if the policy of that name is still the one that was `seen`.
+    pub async fn replace_inline_policy(
+        &self,
+        caller: &Caller,
+        holder: EntityName<'_>,
+        name: &str,
+        (seen, document): (Seen, &str),
+    ) -> Result<()> {
         use Action::{PutGroupPolicy, PutRolePolicy, PutUserPolicy};
         let actions = [(User, PutUserPolicy), (Group, PutGroupPolicy), (Role, PutRolePolicy)];
         let holder = self.authorized_entity(caller, &actions, holder).await?;
@@ -48,6 +59,7 @@ impl Iam {
         let (name, now) = (name.to_owned(), self.clock.now());
         let change = holder.change(caller.author(), Verb::PutPolicy).with("policy", &name);
         self.change_entity(change, holder, move |tx, holder| {
+            seen.check(text::get(tx, &holder.id, Family::Inline, &name)?.map(|it| it.value).as_deref())?;
             text::set(tx, &holder.id, Family::Inline, &name, &document, now)?;
             check_count(tx, &holder, Family::Inline, MAX_INLINE_POLICIES, "inline policies")
         })
@@ -73,6 +85,19 @@ impl Iam {
         let actions = [(User, ListUserPolicies), (Group, ListGroupPolicies), (Role, ListRolePolicies)];
         let holder = self.authorized_entity(caller, &actions, holder).await?;
         self.store.scan(move |tx| text::all(tx, &holder.id, Family::Inline)).await
+    }
+
+    /// The inline policies called `name` in the caller's account that it may read, each with its holder.
+    pub async fn inline_policies_named(&self, caller: &Caller, name: &str) -> Result<Vec<(Entity, Text)>> {
+        let (account, wanted) = (caller.account().to_owned(), name.to_owned());
+        let mut found = Vec::new();
+        for holder in self.store.scan(move |tx| entity::with_inline_policy(tx, &account, &wanted)).await? {
+            match self.get_inline_policy(caller, EntityName::of(&holder), name).await {
+                Err(Error::Denied(_) | Error::NotFound(_)) => {}
+                text => found.push((holder, text?)),
+            }
+        }
+        Ok(found)
     }
 
     /// Deletes an inline policy.

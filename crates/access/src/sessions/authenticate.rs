@@ -60,7 +60,7 @@ impl Sessions {
         self.resolve(key.ok_or(AuthFailure::WrongSecret)?.claims(id), origin, None).await
     }
 
-    /// The holder of a bearer token: one of ours, or a JWT from the configured issuer.
+    /// The holder of a bearer token: one of ours, or a JWT from a configured issuer.
     pub async fn authenticate_bearer(&self, token: &str, origin: Origin) -> Result<Caller> {
         if token.contains('.') {
             return Box::pin(self.authenticate_web_identity(token, origin)).await;

@@ -1,8 +1,9 @@
-//! The configured OpenID Connect issuer, and its keys as they rotate.
+//! A configured OpenID Connect issuer, and its keys as they rotate.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use auth::Secret;
 use auth::oidc::{KeySet, Unverified, WebIdentity};
 use parking_lot::RwLock;
 use records::{Clock, Error, Result};
@@ -27,11 +28,29 @@ pub struct OidcSettings {
     pub issuer: String,
     /// A token must be for one of these.
     pub audiences: Vec<String>,
-    /// A claim that lists a bearer's roles, by name or ARN.
-    pub role_claim: Option<String>,
-    /// The role of a bearer whose claim gives none.
+    /// The claims that list a bearer's roles, by name or ARN.
+    pub role_claims: Vec<String>,
+    /// The role of a bearer whose claims give none.
     pub role: Option<String>,
+    /// What the issuer knows the console as, if people sign in through it.
+    pub client: Option<OidcClient>,
 }
+
+#[derive(Debug, Clone)]
+pub struct OidcClient {
+    pub id: String,
+    /// `None` for a public client.
+    pub secret: Option<Secret>,
+}
+
+/// Where people sign in, and where their codes are redeemed.
+#[derive(Clone, Deserialize)]
+pub(super) struct Endpoints {
+    pub authorization_endpoint: String,
+    pub token_endpoint: String,
+}
+
+pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 impl OidcSettings {
     /// The URL without its scheme, which is how policies name the issuer.
@@ -43,7 +62,8 @@ impl OidcSettings {
 pub(crate) struct Issuer {
     pub settings: OidcSettings,
     pub name: String,
-    client: reqwest::Client,
+    pub(super) client: reqwest::Client,
+    endpoints: RwLock<Option<Endpoints>>,
     /// With the time when they were fetched.
     keys: RwLock<(Arc<KeySet>, i64)>,
     /// Held while fetching.
@@ -76,12 +96,18 @@ impl Issuer {
             .ok_or_else(|| Error::Invalid(format!("The OIDC issuer {url:?} is not an http(s) URL")))?;
         let client = reqwest::Client::builder().timeout(FETCH_TIMEOUT).https_only(url.starts_with("https:"));
         let client = client.build().map_err(|error| Error::Internal(format!("No HTTP client: {error}")))?;
-        Ok(Self { name: name.into(), client, keys: RwLock::default(), last_attempt: None.into(), settings })
+        let (keys, endpoints) = Default::default();
+        Ok(Self { name: name.into(), client, endpoints, keys, last_attempt: None.into(), settings })
     }
 
-    pub(crate) async fn verify(&self, token: &str, clock: &Clock) -> Result<WebIdentity> {
+    pub(crate) async fn verify(
+        &self,
+        token: &str,
+        audiences: &[String],
+        clock: &Clock,
+    ) -> Result<WebIdentity> {
         let (settings, arrived) = (&self.settings, Instant::now());
-        let token = Unverified::parse(token, &settings.issuer, &settings.audiences, clock.now())?;
+        let token = Unverified::parse(token, &settings.issuer, audiences, clock.now())?;
         if self.keys.read().1 < clock.before(REFRESH_AFTER)
             && let Ok(mut last) = self.last_attempt.try_lock()
             && last.as_ref().is_none_or(|it| it.began.elapsed() >= it.pause())
@@ -98,6 +124,15 @@ impl Issuer {
         self.fetch_since(arrived, clock).await?;
         let keys = self.keys.read().0.clone();
         Ok(token.verify(&keys)?)
+    }
+
+    pub(super) async fn endpoints(&self, clock: &Clock) -> Result<Endpoints> {
+        if self.endpoints.read().is_none() {
+            self.fetch_since(Instant::now(), clock).await?;
+        }
+        let lacking =
+            || Error::Unavailable(format!("The OIDC issuer {} names no page to sign in at", self.name));
+        self.endpoints.read().clone().ok_or_else(lacking)
     }
 
     /// Waits for a fetch that began after `arrived`. All who wait share one.
@@ -124,29 +159,35 @@ impl Issuer {
         noted.outcome.insert(outcome).clone()
     }
 
-    async fn fetch(&self) -> Result<KeySet, Box<dyn std::error::Error + Send + Sync>> {
+    async fn fetch(&self) -> Result<KeySet, Failure> {
         #[derive(Deserialize)]
         struct Discovery {
             issuer: String,
             jwks_uri: String,
+            #[serde(flatten)]
+            endpoints: Option<Endpoints>,
         }
         let url = format!("{}/.well-known/openid-configuration", self.settings.issuer.trim_end_matches('/'));
-        let Discovery { issuer, jwks_uri } = serde_json::from_slice(&self.get(&url).await?)?;
+        let Discovery { issuer, jwks_uri, endpoints } = serde_json::from_slice(&self.get(&url).await?)?;
         if issuer != self.settings.issuer {
             return Err(format!("{url} is the configuration of another issuer, {issuer}").into());
         }
+        *self.endpoints.write() = endpoints;
         Ok(KeySet::parse(&self.get(&jwks_uri).await?)?)
     }
 
-    async fn get(&self, url: &str) -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>> {
-        let mut response = self.client.get(url).send().await?.error_for_status()?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_DOCUMENT_BYTES {
-                return Err(format!("{url} is over {MAX_DOCUMENT_BYTES} bytes").into());
-            }
-        }
-        Ok(body)
+    async fn get(&self, url: &str) -> Result<Vec<u8>, Failure> {
+        read(self.client.get(url).send().await?.error_for_status()?).await
     }
+}
+
+pub(super) async fn read(mut response: reqwest::Response) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_DOCUMENT_BYTES {
+            return Err(format!("{} is over {MAX_DOCUMENT_BYTES} bytes", response.url()).into());
+        }
+    }
+    Ok(body)
 }

@@ -2,6 +2,7 @@
 
 mod authenticate;
 mod delegate;
+mod detour;
 mod issuer;
 mod roles;
 mod sign_in;
@@ -14,8 +15,9 @@ use auth::sigv4::SigningKeys;
 use auth::token::TokenKey;
 pub use authenticate::Signed;
 pub use delegate::ReplicationSource;
+pub use detour::Detour;
 pub(crate) use issuer::Issuer;
-pub use issuer::OidcSettings;
+pub use issuer::{OidcClient, OidcSettings};
 use records::{Clock, Result};
 pub use roles::{RoleSession, SessionRequest};
 use store::Store;
@@ -33,7 +35,7 @@ pub struct Sessions {
     authorizer: Arc<Authorizer>,
     tokens: TokenKey,
     signing_keys: SigningKeys,
-    issuer: Option<Issuer>,
+    issuers: Vec<Issuer>,
     credential_lifetime: Duration,
 }
 
@@ -50,7 +52,7 @@ impl Sessions {
             authorizer,
             tokens: TokenKey::new(&config.master_key.derive("floeberg tokens v1")),
             signing_keys: SigningKeys::default(),
-            issuer: config.oidc.clone().map(Issuer::new).transpose()?,
+            issuers: config.oidc.iter().cloned().map(Issuer::new).collect::<Result<_>>()?,
             credential_lifetime: config.credential_lifetime,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use auth::oidc::WebIdentity;
+use auth::oidc::{self, WebIdentity};
 use auth::policy::{Decision, Guard, Key, Kind, Policies, Request, Requester, Value, claim_name};
 use auth::token::Credentials;
 use records::{AuthFailure, Error, Result, audit};
@@ -70,14 +70,14 @@ impl Sessions {
         self.start_session(&role.entity, request, longest, &caller.0.claims).await
     }
 
-    /// Starts a session for the holder of a token from the configured issuer.
+    /// Starts a session for the holder of a token from a configured issuer.
     pub async fn assume_role_with_web_identity(
         &self,
         token: &str,
         origin: Origin,
         request: &SessionRequest,
     ) -> Result<(RoleSession, Arc<WebIdentity>)> {
-        let issuer = self.issuer()?;
+        let issuer = self.issuer_of(token.trim())?;
         let identity = self.directory.web_identity(issuer, token.trim()).await?;
         let trusts = |role: &Arc<Role>| self.trusts(role, issuer, &identity, &request.name, origin);
         let Some(role) = self.requested_role(request).await?.filter(trusts) else {
@@ -91,38 +91,54 @@ impl Sessions {
 
     /// The bearer of an issuer's token, as the first of its roles that trusts it.
     pub(super) async fn authenticate_web_identity(&self, token: &str, origin: Origin) -> Result<Caller> {
-        let issuer = self.issuer()?;
+        let issuer = self.issuer_of(token)?;
         let identity = self.directory.web_identity(issuer, token).await?;
-        let symbols = identity.subject.chars().map(|it| if is_name_symbol(it) { it } else { '-' });
-        let name: String = symbols.take(MAX_NAME_CHARS).collect();
-        let claim =
-            issuer.settings.role_claim.as_ref().and_then(|it| identity.claims.get(&it.to_lowercase()));
-        for role in claim.into_iter().flatten().take(MAX_CLAIMED_ROLES).chain(&issuer.settings.role) {
-            let role = self
-                .directory
-                .role(role)
-                .await?
-                .filter(|it| self.trusts(it, issuer, &identity, &name, origin));
-            if let Some(role) = role {
-                let issued_at = identity.claims.get("iat").and_then(|it| it.first()?.parse::<i64>().ok());
-                let (issued_at, expires_at) =
-                    (issued_at.unwrap_or(0).saturating_mul(1000), identity.expires_at_ms);
-                let session =
-                    Some(SessionClaims { name, issued_at, expires_at, policy: None, managed: vec![] });
-                let claims = Claims { principal: role.entity.id.clone(), session, ..Claims::default() };
-                return self.resolve(claims, origin, None).await;
+        let (role, name) = self.role_of(issuer, &identity, &[&identity.subject], origin).await?;
+        let issued_at = identity.claims.get("iat").and_then(|it| it.first()?.parse::<i64>().ok());
+        let (issued_at, expires_at) = (issued_at.unwrap_or(0).saturating_mul(1000), identity.expires_at_ms);
+        let session = Some(SessionClaims { name, issued_at, expires_at, policy: None, managed: vec![] });
+        self.resolve(Claims { principal: role.entity.id.clone(), session, ..Claims::default() }, origin, None)
+            .await
+    }
+
+    /// The first of an identity's roles that trusts it, and the first of `names` that the role takes for its session.
+    pub(super) async fn role_of(
+        &self,
+        issuer: &Issuer,
+        identity: &WebIdentity,
+        names: &[&String],
+        origin: Origin,
+    ) -> Result<(Arc<Role>, String)> {
+        let legal = |name: &&String| {
+            String::from_iter(
+                name.chars().map(|it| if is_name_symbol(it) { it } else { '-' }).take(MAX_NAME_CHARS),
+            )
+        };
+        let claimed =
+            issuer.settings.role_claims.iter().filter_map(|it| identity.claims.get(&it.to_lowercase()));
+        let wanted = Vec::from_iter(claimed.flatten().take(MAX_CLAIMED_ROLES).chain(&issuer.settings.role));
+        for role in wanted {
+            if let Some(role) = self.directory.role(role).await?
+                && let Some(name) =
+                    names.iter().map(legal).find(|name| self.trusts(&role, issuer, identity, name, origin))
+            {
+                return Ok((role, name));
             }
         }
-        Err(Error::Denied(format!("The token of {:?} maps to no role that trusts it", identity.subject)))
+        let who = names.first().copied().unwrap_or(&identity.subject);
+        Err(Error::Denied(format!("The token of {who:?} maps to no role that trusts it")))
     }
 
     async fn requested_role(&self, request: &SessionRequest) -> Result<Option<Arc<Role>>> {
         Ok(self.directory.role(&request.role_arn).await?.filter(|role| role.arn == request.role_arn))
     }
 
-    fn issuer(&self) -> Result<&Issuer> {
-        let unset = || AuthFailure::InvalidToken("this server has no OIDC issuer configured".into()).into();
-        self.issuer.as_ref().ok_or_else(unset)
+    fn issuer_of(&self, token: &str) -> Result<&Issuer> {
+        if self.issuers.is_empty() {
+            return Err(AuthFailure::InvalidToken("this server has no OIDC issuer configured".into()).into());
+        }
+        let claimed = oidc::claimed_issuer(token)?;
+        Ok(self.issuers.iter().find(|it| it.settings.issuer == claimed).ok_or(oidc::Error::Issuer)?)
     }
 
     fn trusts(&self, role: &Role, issuer: &Issuer, who: &WebIdentity, session: &str, origin: Origin) -> bool {

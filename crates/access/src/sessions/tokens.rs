@@ -109,7 +109,7 @@ impl Sessions {
             return Err(AuthFailure::InvalidToken("the key that it was made from is revoked".into()).into());
         }
         if let Some(sign_in) = claims.sign_in {
-            Box::pin(self.check_sign_in(claims.signed_in_as(), sign_in)).await?;
+            Box::pin(self.check_sign_in(&claims, sign_in)).await?;
         }
         Ok(claims)
     }
@@ -153,10 +153,10 @@ impl Caller {
     }
 }
 
-fn nonce() -> u64 {
+pub(super) fn nonce() -> u64 {
     Uuid::new_v4().as_u64_pair().1
 }
 
-fn unsealable(error: token::Error) -> Error {
+pub(super) fn unsealable(error: token::Error) -> Error {
     Error::TooLarge(format!("No token can be made: {error}"))
 }

@@ -152,6 +152,15 @@ pub(crate) fn list(
     Ok(span.page(rows, |entity| fold(&entity.name)))
 }
 
+/// Those of `account` that have an inline policy called `name`.
+pub(crate) fn with_inline_policy(tx: &mut Tx, account: &str, name: &str) -> Result<Vec<Entity>> {
+    let sql = select!(
+        "account = ?1 AND EXISTS (SELECT 1 FROM entity_texts t WHERE t.entity = entities.id AND t.family = 'inline' \
+         AND t.name = ?2) ORDER BY kind, folded"
+    );
+    Ok(tx.all(sql, params![account, name.as_bytes()], read)?)
+}
+
 /// Says `false` if the name is taken.
 pub(crate) fn insert(tx: &mut Tx, entity: &Entity) -> Result<bool> {
     let sql = "INSERT INTO entities (id, account, kind, name, folded, path, description, created_at, \

@@ -14,6 +14,8 @@ stored_enum! {
         Tag = "tag",
         /// The ids of sign-ins that were ended, each dated when it would have expired.
         SignedOut = "signed-out",
+        /// The ids of access keys, each dated when it was last deactivated. That ended its sign-ins for good.
+        Deactivated = "deactivated",
     }
 }
 

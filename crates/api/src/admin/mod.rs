@@ -90,6 +90,8 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
         }
         ("GET", [name, "quota"]) => quota::get(catalog, call, bucket(name)).await,
         ("PUT", [name, "quota"]) => quota::put(catalog, call, bucket(name)).await,
+        ("DELETE", ["users", user]) => done(catalog.iam.remove_user(&call.caller, user).await?),
+        ("DELETE", ["groups", group]) => done(catalog.iam.remove_group(&call.caller, group).await?),
         ("GET", ["accounts"]) => access::list_accounts(catalog, call).await,
         ("POST", ["accounts"]) => access::create_account(catalog, call).await,
         ("POST", ["accounts", account, "key"]) => access::reset_key(catalog, call, account).await,
@@ -98,6 +100,10 @@ async fn dispatch(app: &App, call: &Call) -> Result<Response> {
         (_, ["backup", rest @ ..]) => backup::dispatch(app, call, rest).await,
         _ => Err(Failure::no_route(&call.parts)),
     }
+}
+
+fn done((): ()) -> Result<Response> {
+    Ok(reply::json(StatusCode::OK, &json!({})))
 }
 
 fn parsed<T: std::str::FromStr>(text: &str, what: &str) -> Result<T> {

@@ -1,9 +1,9 @@
 //! The calls on one table whose answer is a JSON object: its past, its trash, its copies and erasure.
 
 use axum::response::Response;
-use catalog::TableName;
 use catalog::aws::Subject;
 use catalog::trash::Wanted;
+use catalog::{Reach, TableName};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
@@ -25,6 +25,11 @@ pub(super) async fn dispatch(app: &App, call: &Call, table: TableName, route: &[
     let body = match (call.parts.method.as_str(), route) {
         ("GET", ["history"]) => json!(app.worker.history(caller, &table, call.flag("all")?).await?),
         ("GET", ["health"]) => json!(app.worker.health(caller, &table).await?),
+        ("GET", ["readers"]) => {
+            let found = catalog.grants.readers(caller, &table).await?;
+            let principal = |Reach { entity, level }: &Reach| json!({"name": entity.name, "kind": entity.kind.as_str(), "arn": entity.arn(), "access": level.name()});
+            json!({"principals": Vec::from_iter(found.iter().map(principal))})
+        }
         ("POST", ["rollback"]) => {
             json!(catalog.iceberg.roll_back(call.request()?, table, &call.json().await?).await?)
         }

@@ -25,7 +25,10 @@ struct Dropped {
 pub(super) async fn list(catalog: &Catalog, call: &Call, bucket: BucketName) -> Result<Response> {
     let token = call.query("pageToken").map(Into::into);
     let paging = Paging { token, limit: Some(PAGE_SIZE), ..Paging::default() };
-    let page = catalog.tables.inventory(&call.caller, &bucket, call.flag("dropped")?, paging).await?;
+    let page = match (call.flag("usable")?, call.flag("dropped")?) {
+        (true, dropped) => catalog.tables.usable(&call.caller, &bucket, dropped, paging).await?,
+        (false, dropped) => catalog.tables.inventory(&call.caller, &bucket, dropped, paging).await?,
+    };
     let tables: Vec<Value> = page.items.iter().map(summary).collect();
     Ok(reply::json(StatusCode::OK, &json!({"tables": tables, "next-page-token": page.next})))
 }

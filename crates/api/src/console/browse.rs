@@ -1,58 +1,29 @@
-//! Table buckets, namespaces, and the search of both.
+//! Table buckets and namespaces.
 
-use catalog::PolicyHolder;
-use catalog::browse::{MAX_MATCHES, Match};
-use catalog::{BucketName, BucketRecord, DEFAULT_BUCKET, Error, Namespace, NamespaceRecord, Result, Table};
+use catalog::{BucketName, Error, Namespace, NamespaceRecord, PolicyHolder, Result, Table, dotted};
 use maud::{Markup, html};
 
 use super::layout::Page;
-use super::links::{self, Link};
 use super::widgets::{self, pager, part, rows, section};
-use super::{Visit, connect, dropped, format, no_page, policy};
+use super::{Done, Visit, connect, dropped, fields, format, grants, links, no_page, policy, search};
 
 const BUCKET_TABS: [(&str, &str); 4] =
     [("", "Namespaces"), ("dropped", "Dropped tables"), ("policy", "Policy"), ("connect", "Connect")];
+const NAMESPACE_TABS: [(&str, &str); 2] = [("", "Contents"), ("access", "Access")];
 
-pub(super) async fn home(visit: &Visit<'_>) -> Result<Page> {
-    let listed = visit.catalog.buckets.list_buckets(&visit.caller, visit.paging("page")).await;
-    let Some(page) = Error::unless_denied(listed)? else {
-        let body = html! {
-            p { "You may not list the table buckets. To open a table that you have been granted, give its whole name." }
-            form.inline action="/console/search" {
-                label { "Table bucket" input name="bucket" value=(DEFAULT_BUCKET) required; }
-                label { "Table" input name="q" placeholder="namespace.table" required; }
-                button.primary { "Find" }
-            }
-        };
-        return Ok(Page::new("Table buckets", body));
-    };
-    let row = |BucketRecord { bucket, created_at }: &BucketRecord| {
-        html! { tr {
-            td { (links::bucket(&links::short_name(visit, bucket))) }
-            td { code { (bucket.arn()) } }
-            td { (format::time(*created_at)) }
-        } }
-    };
-    let none =
-        html! { "There is no table bucket. Make one with " code { "floeberg bucket create NAME" } "." };
-    let body = html! {
-        (rows(&["Name", "ARN", "Created"], page.items.iter().map(row), none))
-        (pager(visit, "page", page.next.as_deref()))
-    };
-    Ok(Page::new("Table buckets", body))
-}
-
-pub(super) async fn bucket(visit: &Visit<'_>, name: &BucketName, tab: &str) -> Result<Page> {
+pub(super) async fn bucket(visit: &Visit, name: &BucketName, tab: &str) -> Result<Page> {
     visit.catalog.buckets.probe_bucket(&visit.caller, name).await?;
     let content = match tab {
-        "" => namespaces(visit, name, &Namespace::default()).await.map(|listing| {
-            listing.unwrap_or_else(|| {
-                widgets::empty(html! {
-                    "There is no namespace yet. " a href={ (links::bucket(name).url) "/connect" } { "Connect a client" }
-                    ", or run " code { "floeberg namespace create NAME" } "."
-                })
-            })
-        }),
+        "" => match namespaces(visit, name, &Namespace::default()).await {
+            Err(refusal @ Error::Denied(_)) => usable(visit, name, "", refusal).await,
+            listing => listing.map(|listing| {
+                let form = visit.fields("namespace");
+                html! {
+                    (listing.unwrap_or_else(|| how_to_begin("There is no namespace yet.", name, &Namespace::default())))
+                    (form.form("inline", html! { (form.text("Namespace", "name", "")) (fields::button("Create namespace", "create")) }))
+                }
+            }),
+        },
         "dropped" => dropped::list(visit, name).await,
         "policy" => policy::show(visit, PolicyHolder::Bucket(name)).await,
         "connect" => Ok(connect::snippets(visit, name, None)),
@@ -64,9 +35,47 @@ pub(super) async fn bucket(visit: &Visit<'_>, name: &BucketName, tab: &str) -> R
     Ok(Page { trail, kind: Some("Table bucket"), ..Page::new(&name.name, body) })
 }
 
-pub(super) async fn namespace(visit: &Visit<'_>, bucket: &BucketName, name: &Namespace) -> Result<Page> {
-    let Visit { catalog, caller, .. } = visit;
+pub(super) async fn create_namespace(visit: &Visit, bucket: &BucketName) -> Result<Done> {
+    let name = Namespace(dotted::split(visit.typed("name").unwrap_or_default()).map_err(Error::Invalid)?);
+    visit.catalog.namespaces.create_namespace(&visit.request()?, bucket, &name, &[].into()).await?;
+    Ok(Done::Said(
+        format!("Created the namespace {}.", dotted::join(&name.0)),
+        Some(links::namespace(bucket, &name).url),
+    ))
+}
+
+pub(super) async fn namespace(
+    visit: &Visit,
+    bucket: &BucketName,
+    name: &Namespace,
+    tab: &str,
+) -> Result<Page> {
     let (title, outer) = name.0.split_last().ok_or_else(no_page)?;
+    let content = match tab {
+        "" => match contents(visit, bucket, name).await {
+            Err(refusal @ Error::Denied(_)) => usable(visit, bucket, &format!("{name}."), refusal).await?,
+            contents => contents?,
+        },
+        "access" => grants::show(visit, &grants::On::namespace(visit, bucket, name).await?).await,
+        _ => return Err(no_page()),
+    };
+    let body = html! { (widgets::tabs(&links::namespace(bucket, name).url, &NAMESPACE_TABS, tab)) (content) };
+    let offer = html! { a.button href=(links::upload(bucket, name)) { "Upload a file" } };
+    Ok(Page { trail: links::trail(bucket, outer), kind: Some("Namespace"), offer, ..Page::new(title, body) })
+}
+
+/// For someone who may not list a place: what they may use there, if anything.
+async fn usable(visit: &Visit, bucket: &BucketName, text: &str, refusal: Error) -> Result<Markup> {
+    let found = visit.catalog.browser.search(&visit.caller, Some(bucket), text).await?;
+    if found.is_empty() {
+        Err(refusal)
+    } else {
+        Ok(section("What you may use", search::matches(visit, &found, "")))
+    }
+}
+
+async fn contents(visit: &Visit, bucket: &BucketName, name: &Namespace) -> Result<Markup> {
+    let Visit { catalog, caller, .. } = visit;
     let page = catalog.browser.list_contents(caller, bucket, name, visit.paging("page")).await?;
     let inner = Error::unless_denied(namespaces(visit, bucket, name).await)?.flatten();
     let loaded = Error::unless_denied(catalog.namespaces.load_namespace(caller, bucket, name).await)?;
@@ -78,22 +87,26 @@ pub(super) async fn namespace(visit: &Visit<'_>, bucket: &BucketName, name: &Nam
             td { (format::time(table.created_at)) }
         } }
     };
-    let none = html! {
-        "There is no table here yet. " a href={ (links::bucket(bucket).url) "/connect" } { "Connect a client" } " to make one."
-    };
-    let body = html! {
-        (section("Tables and views", rows(&["Name", "Kind", "Changed", "Created"], page.items.iter().map(row), none)))
+    Ok(html! {
+        @if page.items.is_empty() { (how_to_begin("There is no table here yet.", bucket, name)) }
+        @else { (section("Tables and views", rows(&["Name", "Kind", "Changed", "Created"], page.items.iter().map(row), ""))) }
         (pager(visit, "page", page.next.as_deref()))
         @if let Some(inner) = inner { (section("Namespaces", inner)) }
         @if let Some(loaded) = loaded.filter(|it| !it.properties.is_empty()) {
             (section("Properties", widgets::pairs(&loaded.properties, "")))
         }
-    };
-    Ok(Page { trail: links::trail(bucket, outer), kind: Some("Namespace"), ..Page::new(title, body) })
+    })
+}
+
+fn how_to_begin(lack: &str, bucket: &BucketName, namespace: &Namespace) -> Markup {
+    widgets::empty(html! {
+        (lack) " To make a table, " a href=(links::upload(bucket, namespace)) { "upload a file" } " or "
+        a href={ (links::bucket(bucket).url) "/connect" } { "connect a client" } "."
+    })
 }
 
 /// The namespaces directly inside `parent`, if there are any.
-async fn namespaces(visit: &Visit<'_>, bucket: &BucketName, parent: &Namespace) -> Result<Option<Markup>> {
+async fn namespaces(visit: &Visit, bucket: &BucketName, parent: &Namespace) -> Result<Option<Markup>> {
     let (_, page) = visit
         .catalog
         .namespaces
@@ -112,36 +125,4 @@ async fn namespaces(visit: &Visit<'_>, bucket: &BucketName, parent: &Namespace) 
             (pager(visit, "namespaces", page.next.as_deref()))
         }
     }))
-}
-
-pub(super) async fn search(visit: &Visit<'_>) -> Result<Page> {
-    let (text, bucket) =
-        (visit.query.required("q")?.trim(), visit.query.get("bucket").map(BucketName::parse));
-    let found = visit.catalog.browser.search(&visit.caller, bucket.as_ref(), text).await?;
-    let row = |found: &Match| {
-        let (link, kind, bucket) = match found {
-            Match::Bucket(bucket) => {
-                (links::bucket(&links::short_name(visit, bucket)), "Table bucket", bucket)
-            }
-            Match::Namespace(bucket, name) => {
-                let link = links::namespace(&links::short_name(visit, bucket), name);
-                (Link { text: name.to_string(), ..link }, "Namespace", bucket)
-            }
-            Match::Table(table) => {
-                let name = links::name_of(visit, table);
-                (
-                    Link { text: name.to_string(), ..links::table(&name) },
-                    format::kind(table.kind),
-                    &table.bucket,
-                )
-            }
-        };
-        html! { tr { td { (link) } td { (kind) } td { (bucket.name) } } }
-    };
-    let none = "Nothing that you may see has that in its name.";
-    let body = html! {
-        (rows(&["Name", "Kind", "Table bucket"], found.iter().map(row), none))
-        @if found.len() == MAX_MATCHES { p.hint { "These are the first " (MAX_MATCHES) ". Type more of the name to narrow them." } }
-    };
-    Ok(Page::new(format!("Search for “{text}”"), body))
 }

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::format;
+use super::links::Link;
 
 const VIEW_BOX: &str = "0 0 360 170";
 /// The edges of the plot within the view box.
@@ -53,6 +54,24 @@ pub(super) fn bars(title: &str, classes: &[(String, u64)]) -> Markup {
                 text.middle x=(middle) y=(LABEL_LINE) { (class) }
             }
         }
+    };
+    figure(title, chart)
+}
+
+/// For each thing a bar of bytes, in parts by class.
+pub(super) fn stacked<const N: usize>(title: &str, classes: [&str; N], bars: &[(Link, [u64; N])]) -> Markup {
+    let most = bars.iter().map(|(_, parts)| parts.iter().sum::<u64>()).max().unwrap_or(0).max(1);
+    let percent = |bytes: u64| format!("{:.2}%", 100.0 * bytes as f64 / most as f64);
+    let chart = html! {
+        div.bars { @for (link, parts) in bars {
+            @let spoken = Vec::from_iter(classes.iter().zip(parts).map(|(class, bytes)| format!("{class} {}", format::bytes(*bytes))));
+            (link)
+            svg role="img" aria-label=(spoken.join(", ")) { @for (at, bytes) in parts.iter().enumerate() {
+                rect class={ "part" (at) } x=(percent(parts[..at].iter().sum())) width=(percent(*bytes)) height="100%" { title { (spoken[at]) } }
+            } }
+            span.number { (format::bytes(parts.iter().sum())) }
+        } }
+        p.legend { @for (at, class) in classes.iter().enumerate() { span class={ "part" (at) } { (class) } } }
     };
     figure(title, chart)
 }

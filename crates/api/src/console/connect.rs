@@ -8,6 +8,14 @@ use super::Visit;
 use super::widgets::{section, snippet};
 
 const KEY: &str = r#"key, secret = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]"#;
+const PYICEBERG_DEMO: &str = r#"
+import pyarrow
+
+rows = pyarrow.table({"id": [1]})
+catalog.create_namespace_if_not_exists("demo")
+table = catalog.create_table_if_not_exists("demo.from_pyiceberg", rows.schema)
+table.append(rows)
+print(table.scan().to_arrow())"#;
 const ICEBERG_VERSION: &str = "1.12.0";
 
 /// What a client is to open.
@@ -44,8 +52,9 @@ pub(super) fn snippets(visit: &Visit, bucket: &BucketName, table: Option<&Table>
     html! {
         p.hint {
             "These take your key from " code { "AWS_ACCESS_KEY_ID" } " and " code { "AWS_SECRET_ACCESS_KEY" }
-            ". On the server's machine, " code { "eval \"$(floeberg env)\"" } " sets both. "
+            ". On the server's machine, " code { "eval \"$(" (visit.env_command) ")\"" } " sets both to the root key. "
             "Where one says " code { "KEY" } " and " code { "SECRET" } ", fill them in."
+            @if table.is_none() { " The first three each make a small table in the namespace " code { "demo" } "." }
         }
         @for (client, text) in &clients { (section(client, snippet(text))) }
     }
@@ -54,7 +63,7 @@ pub(super) fn snippets(visit: &Visit, bucket: &BucketName, table: Option<&Table>
 impl Target<'_> {
     fn pyiceberg(&self, import: &str, read: &str) -> String {
         let (uri, warehouse) = (python(&self.uri), python(&self.warehouse));
-        let last = self.table.map_or("print(catalog.list_namespaces())".into(), |table| {
+        let last = self.table.map_or(PYICEBERG_DEMO.into(), |table| {
             format!("table = catalog.load_table(({}))\n{read}", path(table, ", ", python))
         });
         format!(
@@ -70,7 +79,8 @@ catalog = load_catalog("floeberg", uri=uri, warehouse={warehouse}, **oauth)
     }
 
     fn duckdb(&self) -> String {
-        let query = self.query("SHOW ALL TABLES", |table| two_parts(table, '"'));
+        let (make, read) = self.demo("db", "duckdb", "");
+        let query = self.query(&read, |table| two_parts(table, '"'));
         format!(
             r#"import os
 import duckdb
@@ -79,13 +89,14 @@ import duckdb
 {place}
 db = duckdb.connect()
 db.sql(f"ATTACH '{{warehouse}}' AS lake (TYPE iceberg, ENDPOINT '{{uri}}', CLIENT_ID '{{key}}', CLIENT_SECRET '{{secret}}')")
-db.sql({query}).show()"#,
+{make}db.sql({query}).show()"#,
             place = self.place()
         )
     }
 
     fn spark(&self) -> String {
-        let query = self.query("SHOW NAMESPACES IN lake", |table| path(table, ".", |part| quoted(part, '`')));
+        let (make, read) = self.demo("spark", "spark", " USING iceberg");
+        let query = self.query(&read, |table| path(table, ".", |part| quoted(part, '`')));
         format!(
             r#"import os
 from pyspark.sql import SparkSession
@@ -102,7 +113,7 @@ spark = SparkSession.builder.config(map={{
     "spark.sql.catalog.lake.warehouse": warehouse,
     "spark.sql.catalog.lake.credential": f"{{key}}:{{secret}}",
 }}).getOrCreate()
-spark.sql({query}).show()"#,
+{make}spark.sql({query}).show()"#,
             place = self.place()
         )
     }
@@ -173,6 +184,20 @@ print(db.open_table(name, namespace_path=namespace).head(10))"#;
             ("Lance", format!("import os\nimport lance\nimport lance_namespace\n\n{start}\n{pylance}")),
             ("LanceDB", format!("import os\nimport lancedb\n\n{start}\n{lancedb}")),
         ]
+    }
+
+    /// Without a table, the lines with which `session` makes one. Then the query that reads it.
+    fn demo(&self, session: &str, engine: &str, using: &str) -> (String, String) {
+        let name = format!("lake.demo.from_{engine}");
+        let statements = [
+            "CREATE SCHEMA IF NOT EXISTS lake.demo".into(),
+            format!("CREATE TABLE IF NOT EXISTS {name}{using} AS SELECT 1 AS id"),
+        ];
+        let lines = statements
+            .iter()
+            .filter(|_| self.table.is_none())
+            .map(|sql| format!("{session}.sql({})\n", python(sql)));
+        (lines.collect(), format!("SELECT * FROM {name}"))
     }
 
     fn place(&self) -> String {

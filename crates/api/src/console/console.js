@@ -2,6 +2,7 @@
 "use strict";
 
 const RELOAD_MS = 1500;
+const RESEND_MS = 30000;
 
 async function copy(button) {
   const code = button.parentElement.querySelector("code");
@@ -19,12 +20,27 @@ async function copy(button) {
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (button?.hasAttribute("data-copy")) copy(button);
-  if (button?.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
+});
+
+// The server does a form's work once. But a second click would drop the first answer, which alone has a new secret.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+  setTimeout(() => (form.ariaBusy = null), RESEND_MS);
+});
+
+addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
+
+document.addEventListener("change", ({ target }) => {
+  const { maxBytes, tooLarge } = target.dataset;
+  if (maxBytes) target.setCustomValidity(target.files[0]?.size > maxBytes ? tooLarge : "");
 });
 
 document.addEventListener("keydown", (event) => {
   const search = document.getElementById("search");
-  if (search && event.key === "/" && !event.target.matches("input, textarea")) {
+  if (search && event.key === "/" && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
     search.focus();
   }
@@ -43,11 +59,17 @@ function stackWideTables() {
 stackWideTables();
 addEventListener("resize", stackWideTables);
 
-// A page that shows work in progress waits while somebody is using it.
+// A page that shows work in progress reloads, except while somebody types, selects or sends. The focus stays where it was.
+const focusable = [...document.querySelectorAll("a, button")];
+focusable[sessionStorage.getItem("focus")]?.focus({ preventScroll: true });
+sessionStorage.removeItem("focus");
+
 if (document.body.hasAttribute("data-reloads")) {
   const timer = setInterval(() => {
-    if (document.hidden || document.activeElement !== document.body) return;
+    const isInUse = document.activeElement.matches("input") || !getSelection().isCollapsed || document.querySelector("[aria-busy]");
+    if (document.hidden || isInUse) return;
     clearInterval(timer);
+    sessionStorage.setItem("focus", focusable.indexOf(document.activeElement));
     location.reload();
   }, RELOAD_MS);
 }

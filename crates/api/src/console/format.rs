@@ -1,8 +1,12 @@
 //! Numbers, times and names, as people read them.
 
-use catalog::Kind;
+use std::time::Duration;
+
+use catalog::log::words::counted;
+use catalog::{Kind, TableName, dotted};
 use jiff::Timestamp;
 use maud::{Markup, html};
+use metadata::Properties;
 
 const BYTE_UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const COUNT_UNITS: [&str; 7] = ["", "k", "M", "B", "T", "Qa", "Qi"];
@@ -47,9 +51,45 @@ pub(super) fn time(millis: i64) -> Markup {
     html! { time datetime=(date(millis, "%FT%TZ")) { (date(millis, "%F %T UTC")) } }
 }
 
+pub(super) fn duration(time: Duration) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| time.as_secs() >= 2 * size).unwrap_or((1, "second"));
+    counted(time.as_secs() / size, unit)
+}
+
+pub(super) fn capital(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}
+
+/// As it is typed.
+pub(super) fn name(table: &TableName) -> String {
+    dotted::join(table.namespace.0.iter().chain([&table.name]))
+}
+
+/// A number in a snapshot's summary, where writers may put anything or nothing.
+pub(super) fn figure(summary: &Properties, name: &str) -> Option<u64> {
+    summary.get(name)?.parse().ok()
+}
+
+/// The rows that a summary records, if the snapshot has no deletes.
+pub(super) fn exact_rows(summary: &Properties) -> Option<u64> {
+    figure(summary, "total-records").filter(|_| figure(summary, "total-delete-files") == Some(0))
+}
+
+/// The rows of a snapshot as they were `counted` or, failing that, what its summary says, which ignores deletes.
+pub(super) fn rows(counted: Option<u64>, summary: &Properties) -> String {
+    match (counted.or(exact_rows(summary)), figure(summary, "total-records")) {
+        (Some(rows), _) => count(rows),
+        (None, Some(total)) => format!("at most {}", count(total)),
+        (None, None) => "Unknown".into(),
+    }
+}
+
 /// An ARN without its account.
 pub(super) fn principal(arn: &str) -> &str {
-    arn.splitn(6, ':').last().unwrap_or(arn)
+    arn.splitn(6, ':').last().unwrap_or(arn).trim_start_matches("assumed-")
 }
 
 pub(super) fn kind(kind: Kind) -> &'static str {

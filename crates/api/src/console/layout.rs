@@ -7,7 +7,7 @@ use http::{HeaderValue, StatusCode};
 use maud::{DOCTYPE, Markup, html};
 
 use super::links::{HOME, Link};
-use super::{Visit, widgets};
+use super::{Visit, fields, widgets};
 use crate::iceberg::Failure;
 
 /// Tables' files share this origin, but none is served without a signature, or as another type than its own.
@@ -38,6 +38,8 @@ pub(super) struct Page {
     pub title: String,
     /// What kind of thing the title names.
     pub kind: Option<&'static str>,
+    /// Beside the title.
+    pub offer: Markup,
     pub notice: Markup,
     pub body: Markup,
     /// Whether it shows work in progress.
@@ -52,6 +54,7 @@ impl Page {
             trail: Vec::new(),
             title: title.into(),
             kind: None,
+            offer: Markup::default(),
             notice: Markup::default(),
             body,
             reloads: false,
@@ -59,19 +62,19 @@ impl Page {
     }
 
     pub(super) fn reply(self, visit: &Visit) -> Response {
-        let who = visit.caller.principal();
+        let who = visit.caller.arn();
         let menu = html! {
             nav aria-label="Main" {
-                @for (section, text, url) in MENU.into_iter().filter(|it| it.0 != Section::Audit || visit.caller.is_operator()) {
+                @for (section, text, url) in MENU {
                     a href=(url) aria-current=[(section == self.section).then_some("true")] { (text) }
                 }
             }
             form role="search" action="/console/search" {
-                input #search type="search" name="q" value=[visit.query.get("q")] required
+                input #search type="search" name="q" value=[visit.query.get("q").filter(|_| visit.route() == ["search"])] required
                     aria-label="Search" placeholder="Search tables (press /)";
             }
             form.who method="post" action="/console/sign-out" {
-                (widgets::token(visit))
+                (fields::stamp(&visit.form_token))
                 a href="/console/keys" title=(who) { (super::format::principal(who)) }
                 button { "Sign out" }
             }
@@ -102,7 +105,7 @@ impl Page {
                         @if !self.trail.is_empty() {
                             nav.trail aria-label="Breadcrumbs" { @for link in &self.trail { (link) } }
                         }
-                        div.title { h1 { (self.title) } @if let Some(kind) = self.kind { span.badge { (kind) } } }
+                        div.title { h1 { (self.title) } @if let Some(kind) = self.kind { span.badge { (kind) } } (self.offer) }
                         (self.notice)
                         (self.body)
                     }

@@ -6,14 +6,18 @@ use catalog::{Result, TableName};
 use maud::{Markup, html};
 
 use super::layout::{Page, Section};
-use super::widgets::{self, rows, section};
-use super::{Done, Visit, format, links};
+use super::widgets::{rows, section};
+use super::{Done, Visit, format, links, no_action};
 
-pub(super) async fn jobs(visit: &Visit<'_>) -> Result<Page> {
+/// How often a question looks whether its dry run has ended, and for how long.
+const POLL: std::time::Duration = std::time::Duration::from_millis(100);
+const POLLS: u32 = 100;
+
+pub(super) async fn jobs(visit: &Visit) -> Result<Page> {
     let activity = visit.catalog.maintenance.activity(&visit.caller).await?;
     let row = |it: &Activity| {
         let name = links::name_of(visit, &it.table);
-        html! { tr { td { a href={ (links::table(&name).url) "/maintenance" } { (name) } } (run_cells(it)) } }
+        html! { tr { td { a href={ (links::table(&name).url) "/maintenance" } { (format::name(&name)) } } (run_cells(it)) } }
     };
     let none =
         "Nothing is running. Maintenance starts by itself after a table changes, or from the table's page.";
@@ -22,51 +26,97 @@ pub(super) async fn jobs(visit: &Visit<'_>) -> Result<Page> {
 }
 
 /// A table's part, and whether it shows a run that has not ended.
-pub(super) async fn of_table(visit: &Visit<'_>, name: &TableName) -> Result<(Markup, bool)> {
+pub(super) async fn of_table(visit: &Visit, name: &TableName) -> Result<(Markup, bool)> {
     let Visit { catalog, caller, .. } = visit;
     let ((_, states), runs) = (
         catalog.configuration.job_states(caller, name).await?,
         catalog.maintenance.runs_of(caller, name).await?,
     );
     let offered = catalog.maintenance.may_maintain(caller, name).await;
-    let buttons = html! { button.primary { "Run now" } (widgets::button("Dry run", "dry-run", None)) };
+    let offer = |job: Job| html! { @if offered { (visit.lone_button(&format!("Run {}", self::name(job).to_lowercase()), "run", &[("job", job.label())])) } };
+    let job_rows =
+        states.iter().map(|(job, status)| html! { tr { (state_cells(*job, status)) td { (offer(*job)) } } });
     let run_rows = runs.iter().map(|run| html! { tr { (run_cells(run)) } });
     let content = html! {
-        (rows(&["Job", "Status", "Last run", "Note"], states.iter().map(state_row), ""))
-        @if offered { (widgets::form(visit, "inline", buttons)) }
+        (rows(&["Job", "Status", "Last run", "Note", "Now"], job_rows, ""))
+        @if offered { (visit.lone_button("Dry run of all", "dry-run", &[])) }
         (section("Runs on request", rows(&["Requested", "State", "Result"], run_rows, "No run was requested lately.")))
     };
     Ok((content, is_busy(&runs)))
 }
 
-pub(super) async fn run_now(visit: &Visit<'_>, name: &TableName) -> Result<Done> {
-    let wish = Wish { dry_run: visit.form.get("action") == Some("dry-run"), ..Wish::default() };
-    visit.catalog.maintenance.request_run(&visit.caller, name, wish).await.map(|_| Done::Reload)
+pub(super) async fn run_now(visit: &Visit, table: &TableName) -> Result<Done> {
+    let request = |only, dry_run| {
+        visit.catalog.maintenance.request_run(&visit.caller, table, Wish { only, dry_run, ..Wish::default() })
+    };
+    let job = Job::ALL.into_iter().find(|job| visit.form.get("job") == Some(job.label()));
+    match (visit.action()?, job) {
+        ("dry-run", _) => {
+            request(None, true).await.map(|_| Done::said("Asked for a dry run, which changes nothing."))
+        }
+        ("run", Some(job)) if job == Job::Compaction || visit.has_agreed() => request(Some(job), false)
+            .await
+            .map(|_| Done::said(format!("Asked for {}.", name(job).to_lowercase()))),
+        ("run", Some(job)) => {
+            let foreseen = foresee(visit, table, &request(Some(job), true).await?.to_string()).await?;
+            let what = html! {
+                p { @match job {
+                    Job::SnapshotManagement => "Snapshots past the table's retention go, even if expiry is switched off. Nobody can travel or roll back to them afterwards.",
+                    Job::RecordExpiration => "Rows past the table's retention are deleted.",
+                    _ => "Files that no snapshot names, and that are old enough, go to the trash.",
+                } }
+                @if foreseen.is_empty() { p { "A dry run has not ended yet. To see its result first, cancel, and look under Runs on request." } }
+                @for report in &foreseen { p { "A dry run has just found this. " strong { (outcome(report)) } } }
+            };
+            Ok(Done::ask(
+                format!("Run {} on {}?", name(job).to_lowercase(), format::name(table)),
+                "Run it",
+                what,
+            ))
+        }
+        _ => Err(no_action()),
+    }
+}
+
+/// The reports of a dry run, if it ends soon.
+async fn foresee(visit: &Visit, table: &TableName, run: &str) -> Result<Vec<JobReport>> {
+    for _ in 0..POLLS {
+        let report = visit.catalog.maintenance.run_report(&visit.caller, table, run).await?;
+        if report.done {
+            return Ok(report.jobs);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(Vec::new())
 }
 
 fn is_busy(activity: &[Activity]) -> bool {
     activity.iter().any(|it| !it.report.done)
 }
 
-fn state_row((job, status): (&Job, &JobStatus)) -> Markup {
+fn state_cells(job: Job, status: &JobStatus) -> Markup {
     let (class, text) = match status.state {
         JobState::NotYetRun => ("", "Not yet run"),
         JobState::Successful => ("good", "Successful"),
+        JobState::Failed if status.is_skipped => ("warn", "Skipped"),
         JobState::Failed => ("bad", "Failed"),
         JobState::Disabled => ("", "Disabled"),
     };
-    html! { tr {
-        td { (name(*job)) }
+    html! {
+        td { (name(job)) }
         td { span class={ "badge " (class) } { (text) } }
         td { @if let Some(at) = status.last_run_at { (format::time(at)) } }
-        td { (status.message.as_deref().unwrap_or_default()) }
-    } }
+        td { (status.message.as_deref().unwrap_or_default().trim_start_matches("Skipped: ")) }
+    }
 }
 
 fn run_cells(Activity { requested_at, started, report, dry_run, .. }: &Activity) -> Markup {
     let failed = report.jobs.iter().any(|it| matches!(it.outcome, Outcome::Failed(_)));
     let (class, state) = match (report.done, started) {
         (true, _) if failed => ("bad", "Failed"),
+        (true, _) if report.jobs.iter().any(|it| matches!(it.outcome, Outcome::Skipped(_))) => {
+            ("warn", "Skipped")
+        }
         (true, _) => ("good", "Done"),
         (false, true) => ("busy", "Running"),
         (false, false) => ("", "Waiting"),

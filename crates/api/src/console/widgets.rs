@@ -1,9 +1,14 @@
 //! The pieces that pages are made of. All text passes through `maud`, which escapes it.
 
+use catalog::log::words::cell;
 use catalog::{Error, Result};
 use maud::{Markup, Render, html};
+use serde_json::{Map, Value};
 
-use super::{Visit, links};
+use super::Visit;
+
+/// So much of a value is shown.
+const MAX_CELL_BYTES: usize = 500;
 
 pub(super) fn section(title: &str, content: impl Render) -> Markup {
     html! { section { h2 { (title) } (content) } }
@@ -72,27 +77,32 @@ pub(super) fn tabs(base: &str, tabs: &[(&str, &str)], current: &str) -> Markup {
 pub(super) fn pager(visit: &Visit, parameter: &str, next: Option<&str>) -> Markup {
     html! {
         p.pager {
-            @if visit.query.get(parameter).is_some() { a.button href="?" { "First page" } }
-            @if let Some(next) = next { a.button href={ "?" (parameter) "=" (links::encoded(next)) } { "Next page" } }
+            @if visit.query.get(parameter).is_some() { a.button href=(visit.url_with(parameter, None)) { "First page" } }
+            @if next.is_some() { a.button href=(visit.url_with(parameter, next)) { "Next page" } }
         }
+    }
+}
+
+/// A table's rows, from JSON lines. It scrolls sideways, also by keyboard.
+pub(super) fn data(lines: &str, otherwise: &str) -> Markup {
+    let rows = Vec::from_iter(lines.lines().flat_map(serde_json::from_str::<Map<String, Value>>));
+    let Some(first) = rows.first() else { return empty(otherwise) };
+    let text = |value: &Value| {
+        let text = cell(value);
+        let end = text.floor_char_boundary(MAX_CELL_BYTES);
+        html! { (text[..end]) @if end < text.len() { span.hint { "…" } } }
+    };
+    html! {
+        div.card.data role="region" aria-label="Rows" tabindex="0" { table {
+            thead { tr { @for name in first.keys() { th.number[rows.iter().any(|row| row.get(name).is_some_and(Value::is_number))] scope="col" { (name) } } } }
+            tbody { @for row in &rows { tr { @for value in row.values() {
+                td.number[value.is_number()] { @if value.is_null() { i.hint { "null" } } @else { (text(value)) } }
+            } } } }
+        } }
     }
 }
 
 /// Text to copy.
 pub(super) fn snippet(text: &str) -> Markup {
     html! { div.card.snippet { pre { code { (text) } } button type="button" data-copy { "Copy" } } }
-}
-
-pub(super) fn token(visit: &Visit) -> Markup {
-    html! { input type="hidden" name="token" value=(visit.form_token); }
-}
-
-/// A form that posts to its own page.
-pub(super) fn form(visit: &Visit, class: &str, fields: Markup) -> Markup {
-    html! { form class=(class) method="post" { (token(visit)) (fields) } }
-}
-
-/// A button that asks for `action`. With a `question`, the browser asks that first.
-pub(super) fn button(text: &str, action: &str, question: Option<&str>) -> Markup {
-    html! { button.danger[question.is_some()] name="action" value=(action) data-confirm=[question] { (text) } }
 }

@@ -138,7 +138,7 @@ pub(super) async fn put_maintenance(scope: Scope<'_>, subject: &Subject, job: &s
 
 pub(super) async fn job_status(scope: Scope<'_>, name: &TableName) -> Result<Response> {
     let (arn, jobs) = scope.catalog.configuration.job_states(scope.caller, name).await?;
-    let show = |JobStatus { state, last_run_at, message }| {
+    let show = |JobStatus { state, last_run_at, message, .. }| {
         let at = last_run_at.map(super::time);
         json!({"status": state, "lastRunTimestamp": at, "failureMessage": message})
     };

@@ -32,7 +32,7 @@ pub(crate) async fn assume_role_with_web_identity(
     Ok(encode(&session)
         .text("SubjectFromWebIdentityToken", &identity.subject)
         .text("Audience", &identity.audience)
-        .optional("Provider", catalog.settings().oidc.as_ref().map(|oidc| &oidc.issuer)))
+        .text("Provider", &identity.issuer))
 }
 
 fn decode(form: &Form) -> Result<SessionRequest> {

@@ -70,17 +70,21 @@ struct Negatable<T> {
 }
 
 impl Policy {
-    /// Refuses a policy with a restriction that can never apply. `issuer` is the configured one, without its scheme.
-    pub fn check_restrictions(&self, issuer: Option<&str>) -> Result<(), Error> {
+    /// Refuses a policy with a restriction that can never apply. `issuers` are the configured ones, without schemes.
+    pub fn check_restrictions(&self, issuers: &[String]) -> Result<(), Error> {
         self.futile.clone().map_or(Ok(()), Err)?;
         let denials = self.statements.iter().filter(|statement| !statement.allows);
         let mut claims = denials.flat_map(|it| &it.conditions).filter_map(Condition::claim);
-        let Some(issuer) = issuer else { return Ok(()) };
-        claims.find(|key| claim_name(key, issuer).is_none()).map_or(Ok(()), |key| {
-            let problem =
-                format!("no token has {key:?}, so it restricts nothing: claims are named {issuer}:<claim>");
-            Err(Error { place: "a Deny's Condition".into(), problem })
-        })
+        let Some(issuer) = issuers.first() else { return Ok(()) };
+        claims.find(|key| issuers.iter().all(|issuer| claim_name(key, issuer).is_none())).map_or(
+            Ok(()),
+            |key| {
+                let problem = format!(
+                    "no token has {key:?}, so it restricts nothing: claims are named {issuer}:<claim>"
+                );
+                Err(Error { place: "a Deny's Condition".into(), problem })
+            },
+        )
     }
 
     /// The ARNs of the users, roles and sessions that the policy names as principals.

@@ -1,4 +1,4 @@
-//! The files at a backup location, as `docs/backup-format.md` describes them.
+//! The files at a backup location, as `docs/reference/backup-format.md` describes them.
 
 mod block;
 mod envelope;

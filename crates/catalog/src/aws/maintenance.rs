@@ -51,6 +51,8 @@ pub struct JobStatus {
     pub last_run_at: Option<i64>,
     /// Why the last run failed or did nothing.
     pub message: Option<String>,
+    /// AWS has no state for that, and calls it a failure.
+    pub is_skipped: bool,
 }
 
 impl JobStatus {
@@ -63,7 +65,9 @@ impl JobStatus {
             Some(Outcome::Skipped(reason)) => (JobState::Failed, Some(format!("Skipped: {reason}"))),
             Some(Outcome::Failed(cause)) => (JobState::Failed, Some(cause.clone())),
         };
-        Self { state, last_run_at: last.map(|last| last.at), message }
+        let is_skipped =
+            enabled && last.as_ref().is_some_and(|last| matches!(last.outcome, Outcome::Skipped(_)));
+        Self { state, last_run_at: last.map(|last| last.at), message, is_skipped }
     }
 }
 
@@ -157,7 +161,7 @@ impl Job {
 }
 
 impl Settings {
-    fn check(self, job: Job) -> Result<()> {
+    pub(super) fn check(self, job: Job) -> Result<()> {
         match (job, self) {
             (Job::Compaction, Self::Compaction { target_file_size_mb, .. }) => {
                 within("targetFileSizeMB", target_file_size_mb, FILE_SIZES_MB)

@@ -9,6 +9,7 @@ mod row_expiry;
 mod subject;
 mod tables;
 mod tags;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub(crate) use self::subject::Found;
 pub use self::subject::Subject;
 pub use self::tables::Described;
 pub use self::tags::Tags;
+pub use self::upkeep::Upkeep;
 use crate::catalog::Services;
 use crate::copies::Latest;
 use crate::documents::Documents;

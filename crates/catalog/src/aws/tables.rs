@@ -128,7 +128,8 @@ impl AwsTables {
     ) -> Result<Page<Described>> {
         let list =
             move |tx: &mut Tx, paging: &Paging| table::list_top_level(tx, bucket, Kind::Iceberg, paging);
-        let Page { items: tables, next } = self.resolver.listable_page(caller, paging, list).await?;
+        let Page { items: tables, next } =
+            self.resolver.listable_page((caller, crate::Shown::Listable), paging, list).await?;
         let describe = move |tx: &mut Tx| {
             let mut items = Vec::with_capacity(tables.len());
             for same in tables.chunk_by(|a, b| a.namespace == b.namespace) {

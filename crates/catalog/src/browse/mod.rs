@@ -5,7 +5,7 @@ mod sizes;
 
 use std::sync::Arc;
 
-use access::{Action, Authorizer};
+use access::{Action, Authorizer, Permit};
 use records::{namespace, table};
 use store::{Store, Tx};
 
@@ -17,7 +17,7 @@ use crate::format::Formats;
 use crate::iceberg::manifests::Manifests;
 use crate::swap::until_fresh;
 use crate::{
-    BucketName, Buckets, Caller, Kind, Memory, Namespace, Page, Paging, Reservation, Resolver, Result, Table,
+    BucketName, Caller, Kind, Memory, Namespace, Page, Paging, Reservation, Resolver, Result, Table,
     TableName,
 };
 
@@ -34,24 +34,17 @@ pub struct Browser {
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
     manifests: Arc<Manifests>,
-    buckets: Arc<Buckets>,
     formats: Arc<Formats>,
 }
 
 impl Browser {
-    pub(crate) fn new(
-        services: &Services,
-        manifests: &Arc<Manifests>,
-        buckets: &Arc<Buckets>,
-        formats: &Arc<Formats>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(services: &Services, manifests: &Arc<Manifests>, formats: &Arc<Formats>) -> Arc<Self> {
         Arc::new(Self {
             store: services.store.clone(),
             memory: services.memory.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
             manifests: manifests.clone(),
-            buckets: buckets.clone(),
             formats: formats.clone(),
         })
     }
@@ -75,6 +68,17 @@ impl Browser {
         self.store.scan(list).await
     }
 
+    /// The last document of a dropped table, if the caller may read its rows.
+    pub async fn open_dropped(&self, caller: &Caller, table: &Table) -> Result<Option<Opened>> {
+        self.open(caller, self.authorizer.permit(caller, Action::GetTableData, table.clone()).await?).await
+    }
+
+    async fn open(&self, caller: &Caller, table: Permit) -> Result<Option<Opened>> {
+        let reservation = self.memory.reserve(caller, table.document_size).await?;
+        let document = self.formats.of(&table).read_document(&reservation, &table).await?;
+        Ok(document.map(|document| Opened { document, _reservation: reservation }))
+    }
+
     /// The current document of a table or view. A Lance table, or one that is still empty, has none.
     pub async fn open_document(
         &self,
@@ -83,10 +87,7 @@ impl Browser {
         kind: Kind,
     ) -> Result<Option<Opened>> {
         until_fresh(|| async {
-            let table = self.resolver.table_to_read(caller, name, kind).await?;
-            let reservation = self.memory.reserve(caller, table.document_size).await?;
-            let document = self.formats.of(&table).read_document(&reservation, &table).await?;
-            Ok(document.map(|document| Opened { document, _reservation: reservation }))
+            self.open(caller, self.resolver.table_to_read(caller, name, kind).await?).await
         })
         .await
     }

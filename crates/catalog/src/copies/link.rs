@@ -213,6 +213,24 @@ pub(super) fn due(tx: &mut Tx, now: i64, limit: usize) -> Result<Vec<LinkId>> {
     Ok(tx.all(sql, params![now, limit], |row| Ok((row.take()?, row.take()?)))?)
 }
 
+/// The mirrors that do not follow, or the sources of replicas that were never filled, each with the cause.
+pub(crate) fn stopped(tx: &mut Tx, limit: usize) -> Result<Vec<(Uuid, String)>> {
+    let sql = select!(
+        "(failure IS NOT NULL OR NOT EXISTS (SELECT 1 FROM tables s WHERE s.id = source AND s.listed_in IS NOT NULL)) \
+         AND (table_id IS NULL OR EXISTS (SELECT 1 FROM tables t WHERE t.id = table_id AND t.listed_in IS NOT NULL \
+         AND t.mirror_of IS NOT NULL)) LIMIT ?1"
+    );
+    let links = tx.all(sql, params![limit], Link::from_row)?;
+    let cause = |link: Link| {
+        let link = link.with_tables(tx)?;
+        // The failure of a restricted mirror may name what it hides.
+        let failure = link.failure.as_deref().filter(|_| link.rule.is_none());
+        let cause = link.obstacle().or(failure).unwrap_or("Its page says why");
+        Ok((link.mirror_id.unwrap_or(link.id.0), cause.into()))
+    };
+    links.into_iter().map(cause).collect()
+}
+
 /// Keeps the other nodes' background from a link `until` then, and says whether this node was the first.
 pub(super) fn claim(tx: &mut Tx, (source, place): &LinkId, [due_by, until]: [i64; 2]) -> Result<bool> {
     let sql = "UPDATE mirrors SET due_at = ?4 WHERE source = ?1 AND place = ?2 AND due_at <= ?3";

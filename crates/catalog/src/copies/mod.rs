@@ -23,7 +23,7 @@ pub use rows::restrict::Amendment;
 
 pub use self::clones::{ClonedNamespace, Clones};
 pub(crate) use self::copier::Copier;
-pub(crate) use self::link::{enrol, forget, is_restricted, shares_files};
+pub(crate) use self::link::{enrol, forget, is_restricted, shares_files, stopped};
 pub use self::mirrors::{MirrorStatus, Mirrors, Standing};
 pub use self::replication::{Destination, Replication, ReplicationConfiguration};
 pub use self::restricted::{Step, StepWish};

@@ -1,5 +1,6 @@
 //! The change log, as users and webhooks read it.
 
+mod search;
 mod subscription;
 mod visibility;
 
@@ -12,6 +13,7 @@ use store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+pub use self::search::Filter;
 pub use self::subscription::Subscription;
 use self::visibility::Viewer;
 pub(crate) use self::visibility::is_open_to_readers;

@@ -80,6 +80,9 @@ impl Lease {
         let (mut swap, metadata) =
             maintenance.commits.prepare_own(&reservation, table, &Arc::new(change.into_upkeep())).await?;
         let is_write = !matches!(origin, Origin::Upkeep);
+        if !is_write {
+            swap.new.modified_at = swap.base.modified_at;
+        }
         swap.presses &= is_write;
         swap.changes_rows &= is_write;
         let (table, run, changes_rows, now) = (swap.result(), self.run_id(), swap.changes_rows, self.now());

@@ -107,6 +107,14 @@ pub(crate) fn last_runs(tx: &mut Tx, table: Uuid) -> Result<LastRuns> {
     tx.value::<Vec<u8>>(sql, params![table])?.map_or(Ok(LastRuns::new()), |json| decode(&json))
 }
 
+/// The same for the next tables after the id `after`.
+pub(crate) fn last_runs_after(tx: &mut Tx, after: Uuid) -> Result<Vec<(Uuid, LastRuns)>> {
+    let sql = "SELECT table_id, last_runs FROM upkeep WHERE table_id > ?1 AND last_runs IS NOT NULL \
+               ORDER BY table_id LIMIT 5000";
+    let rows: Vec<(Uuid, Vec<u8>)> = tx.all(sql, params![after], |row| Ok((row.take()?, row.take()?)))?;
+    rows.into_iter().map(|(id, json)| Ok((id, decode(&json)?))).collect()
+}
+
 /// Forgets the reports of jobs, which name files.
 pub(crate) fn forget_reports(tx: &mut Tx, table: Uuid) -> Result<()> {
     tx.execute("UPDATE upkeep SET last_runs = NULL WHERE table_id = ?1", params![table])?;

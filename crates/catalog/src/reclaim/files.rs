@@ -52,6 +52,12 @@ impl Reclaimer {
     }
 
     async fn sweep_table(&self, sweep: Sweep, id: Uuid, due: &[Due]) -> Result<u64> {
+        if id == crate::uploads::HOLDER {
+            let (due, now) = (due.to_vec(), self.clock.now());
+            let take =
+                move |tx: &mut Tx| due.iter().map(|due| sweep.take(tx, due, false, now).map(u64::from)).sum();
+            return self.store.write(take).await;
+        }
         // The files of a purged table go with it.
         let Some(table) = self.store.read(move |tx| records::table::by_id(tx, id)).await? else {
             return Ok(0);

@@ -10,7 +10,35 @@ use crate::{Caller, Page, Paging, Resolver, Result, Table};
 /// The tables that one transaction reads, once some have been left out of a page.
 const BATCH: u32 = 1000;
 
+/// Which tables a listing shows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shown {
+    /// Those in namespaces that the caller may list.
+    Listable,
+    /// Also those that it may only open.
+    Usable,
+}
+
 impl Resolver {
+    /// Those of `tables` that the caller is to see.
+    pub(crate) async fn shown(
+        &self,
+        caller: &Caller,
+        shown: Shown,
+        tables: Vec<Table>,
+    ) -> Result<Vec<Table>> {
+        if shown == Shown::Listable {
+            return self.listable(caller, tables).await;
+        }
+        let mut usable = Vec::new();
+        for table in tables {
+            if self.authorizer.may_find(caller, &table).await? {
+                usable.push(table);
+            }
+        }
+        Ok(usable)
+    }
+
     /// Those of `tables` whose namespaces the caller may list.
     pub(crate) async fn listable(&self, caller: &Caller, tables: Vec<Table>) -> Result<Vec<Table>> {
         let mut shown: Vec<Table> = Vec::with_capacity(tables.len());
@@ -32,7 +60,7 @@ impl Resolver {
     /// the name that follows the page, so this reads on until that is one that may be shown.
     pub(crate) async fn listable_page(
         &self,
-        caller: &Caller,
+        (caller, which): (&Caller, Shown),
         paging: Paging,
         list: impl Fn(&mut Tx, &Paging) -> Result<Page<Table>> + Copy + Send + Sync + 'static,
     ) -> Result<Page<Table>> {
@@ -41,7 +69,7 @@ impl Resolver {
         while let Some(paging) = batch.filter(|_| (shown.len() as u64) < span.rows) {
             let prefix = paging.prefix.clone();
             let Page { items, next } = self.store.scan(move |tx| list(tx, &paging)).await?;
-            shown.extend(self.listable(caller, items).await?);
+            shown.extend(self.shown(caller, which, items).await?);
             batch = next.map(|token| Paging { prefix, token: Some(token), limit: Some(BATCH) });
         }
         shown.truncate(usize::try_from(span.rows).unwrap_or(usize::MAX));

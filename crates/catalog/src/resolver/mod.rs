@@ -2,6 +2,8 @@
 
 mod listing;
 
+pub use self::listing::Shown;
+
 use std::sync::Arc;
 
 use access::{Action, Authorizer, Permit, Resource, WRITE_ROWS};

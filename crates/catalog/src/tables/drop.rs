@@ -100,6 +100,16 @@ impl Tables {
         Ok(Table { state: State::Live, namespace, name, dropped_at: None, lapses_at: None, ..new })
     }
 
+    /// The record of the table that a purge would end.
+    pub async fn describe_dropped(
+        &self,
+        caller: &Caller,
+        name: &TableName,
+        id: Option<Uuid>,
+    ) -> Result<Table> {
+        audit::as_read(self.dropped(caller, name, id)).await.map(Permit::into_table)
+    }
+
     async fn dropped(&self, caller: &Caller, name: &TableName, id: Option<Uuid>) -> Result<Permit> {
         let bucket = self.resolver.bucket(caller, &name.bucket).await?;
         let (bucket_id, wanted) = (bucket.id, name.clone());

@@ -11,14 +11,16 @@ use records::log::ChangeLog;
 use records::{namespace, table};
 use store::{Store, Tx};
 
+use uuid::Uuid;
+
 pub use self::credentials::TableRef;
 use crate::catalog::Services;
 use crate::copies::Mirrors;
 use crate::format::Formats;
 use crate::swap::TableWriter;
 use crate::{
-    Bucket, BucketName, Caller, Clock, Kind, Namespace, Page, Paging, Resolver, Result, Settings, Table,
-    TableName,
+    Bucket, BucketName, Caller, Clock, Kind, Namespace, Page, Paging, Resolver, Result, Settings, Shown,
+    Table, TableName,
 };
 
 /// Lists, renames, drops and restores tables of any format, and views.
@@ -80,7 +82,7 @@ impl Tables {
         self.store.scan(list).await
     }
 
-    /// The tables and views of a bucket, in no useful order: those that have a name, or the dropped ones.
+    /// The tables and views of a bucket that have a name or, the last dropped first, the dropped ones.
     pub async fn inventory(
         &self,
         caller: &Caller,
@@ -90,20 +92,60 @@ impl Tables {
     ) -> Result<Page<Table>> {
         let bucket = self.resolver.bucket(caller, bucket).await?;
         self.authorizer.authorize(caller, Action::ListTables, Resource::Bucket(&bucket)).await?;
-        let id = bucket.id;
+        self.page((caller, Shown::Listable), bucket.id, dropped, paging).await
+    }
+
+    /// The same for a caller that may use only some of the bucket. One that may use nothing there is refused.
+    pub async fn usable(
+        &self,
+        caller: &Caller,
+        bucket: &BucketName,
+        dropped: bool,
+        paging: Paging,
+    ) -> Result<Page<Table>> {
+        let (bucket, is_first) = (self.resolver.bucket(caller, bucket).await?, paging.token.is_none());
+        let (viewer, one) = ((caller, Shown::Usable), Paging { limit: Some(1), ..Paging::default() });
+        let page = self.page(viewer, bucket.id, dropped, paging).await?;
+        if is_first
+            && page.items.is_empty()
+            && self.page(viewer, bucket.id, false, one).await?.items.is_empty()
+        {
+            self.authorizer.authorize(caller, Action::ListTables, Resource::Bucket(&bucket)).await?;
+        }
+        Ok(page)
+    }
+
+    async fn page(
+        &self,
+        viewer: (&Caller, Shown),
+        id: Uuid,
+        dropped: bool,
+        mut paging: Paging,
+    ) -> Result<Page<Table>> {
         if !dropped {
             return self
                 .resolver
-                .listable_page(caller, paging, move |tx, paging| table::listed(tx, id, paging))
+                .listable_page(viewer, paging, move |tx, paging| table::listed(tx, id, paging))
                 .await;
         }
-        let page = self.store.scan(move |tx| table::dropped(tx, id, &paging)).await?;
-        let retention = self.settings.dropped_retention.and_then(|it| i64::try_from(it.as_millis()).ok());
-        let with_end = |table: Table| {
-            let end = table.dropped_at.zip(retention).map(|(at, retention)| at.saturating_add(retention));
-            Table { lapses_at: table.lapses_at.or(end), ..table }
+        let (items, next) = loop {
+            let asked = paging.clone();
+            let Page { items, next } = self.store.scan(move |tx| table::dropped(tx, id, &asked)).await?;
+            let items = self.resolver.shown(viewer.0, viewer.1, items).await?;
+            if !items.is_empty() || next.is_none() {
+                break (items, next);
+            }
+            paging.token = next;
         };
-        let items = self.resolver.listable(caller, page.items).await?;
-        Ok(Page { items: items.into_iter().map(with_end).collect(), next: page.next })
+        let with_end = |table: Table| Table { lapses_at: self.kept_until(&table), ..table };
+        Ok(Page { items: items.into_iter().map(with_end).collect(), next })
+    }
+
+    /// When a dropped table is destroyed, unless that waits for a purge.
+    pub fn kept_until(&self, dropped: &Table) -> Option<i64> {
+        let retention = self.settings.dropped_retention.and_then(|it| i64::try_from(it.as_millis()).ok());
+        dropped
+            .lapses_at
+            .or(dropped.dropped_at.zip(retention).map(|(at, retention)| at.saturating_add(retention)))
     }
 }

@@ -55,7 +55,8 @@ impl Setup {
         let trust = policy(json!({"Effect": "Allow", "Principal": provider, "Action": "sts:*"}));
         let role = Some(create(&first, EntityKind::Role, "web", Some(trust)).await);
         let (issuer, audiences) = (url.clone(), vec!["lake".into()]);
-        cluster.settings.oidc = Some(OidcSettings { issuer, audiences, role_claim: None, role });
+        cluster.settings.oidc =
+            vec![OidcSettings { issuer, audiences, role_claims: vec![], role, client: None }];
         Self { node: cluster.node().await, cluster, url, published }
     }
 
@@ -94,7 +95,7 @@ async fn known_keys_outlast_an_outage_for_an_hour() {
 async fn callers_who_hang_up_cannot_hurry_the_fetches() {
     let (mut setup, silent) = (Setup::new().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
     setup.url = format!("http://{}", silent.local_addr().unwrap());
-    setup.cluster.settings.oidc.as_mut().unwrap().issuer = setup.url.clone();
+    setup.cluster.settings.oidc[0].issuer = setup.url.clone();
     setup.node = setup.cluster.node().await;
     let began = std::time::Instant::now();
     for _ in 0..2 {

@@ -32,6 +32,9 @@ pub enum Remedy {
 pub struct Problem {
     pub text: String,
     pub remedy: Remedy,
+    /// Whether it is that a job is parked or failing, and not what the table holds.
+    #[serde(skip)]
+    pub is_of_a_job: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -56,7 +59,7 @@ impl Health {
     }
 
     fn note(&mut self, remedy: Remedy, text: String) {
-        self.problems.push(Problem { text, remedy });
+        self.problems.push(Problem { text, remedy, is_of_a_job: false });
     }
 
     fn look_at_upkeep(&mut self, Upkeep { last_runs, parked }: Upkeep) {
@@ -71,6 +74,7 @@ impl Health {
                 );
             }
         }
+        self.problems.iter_mut().for_each(|problem| problem.is_of_a_job = true);
     }
 
     fn look_at_history(&mut self, task: &Task, metadata: &TableMetadata) -> Result<()> {

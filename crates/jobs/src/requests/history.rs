@@ -13,8 +13,6 @@ use crate::{Error, Result};
 
 /// The most changes that are listed besides the snapshots.
 const MAX_OTHERS: usize = 10_000;
-/// The details of a commit that only adds or expires snapshots.
-const PLAIN_DETAILS: [&str; 3] = ["current-snapshot-id", "added-snapshots", "removed-snapshots"];
 
 /// What is known of a snapshot, beyond what the table's document says.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -85,7 +83,7 @@ impl History {
                         facts.committed_at_ms = Some(record.time);
                     }
                 }
-                if all && is_notable(&record) && self.changes.len() < MAX_OTHERS {
+                if all && !record.change.is_routine() && self.changes.len() < MAX_OTHERS {
                     self.changes.push(record);
                 }
             }
@@ -94,6 +92,11 @@ impl History {
         }
         Ok(())
     }
+}
+
+/// The rows that a snapshot removed, from the counts before and after it. A summary leaves out those that deletes remove.
+pub fn removed_rows(before: Option<u64>, added: u64, after: Option<u64>) -> Option<u64> {
+    before?.saturating_add(added).checked_sub(after?)
 }
 
 /// The rows of a snapshot, unless one of its files cannot be read.
@@ -109,12 +112,5 @@ fn upkeep(metadata: &TableMetadata, snapshot: &Snapshot) -> Option<&'static str>
         _ if metadata.is_own_undo(snapshot) => Some("undone compaction"),
         Some(Operation::Replace) => Some("compaction"),
         _ => metadata.is_own_upkeep(snapshot).then_some("row expiry"),
-    }
-}
-
-fn is_notable(Record { change, .. }: &Record) -> bool {
-    match &*change.kind {
-        "table.commit" => change.details.keys().any(|name| !PLAIN_DETAILS.contains(&name.as_str())),
-        kind => !matches!(kind, "table.stage" | "table.maintain"),
     }
 }

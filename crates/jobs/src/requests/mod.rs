@@ -4,6 +4,7 @@ mod health;
 mod history;
 mod mirror;
 mod preview;
+mod upload;
 mod write;
 
 use std::pin::pin;
@@ -23,8 +24,9 @@ use tokio::sync::{Semaphore, oneshot};
 use uuid::Uuid;
 
 pub use self::health::{Health, Problem, Remedy};
-pub use self::history::{History, SnapshotFacts};
+pub use self::history::{History, SnapshotFacts, removed_rows};
 pub use self::preview::Preview;
+pub use self::upload::{Proposal, Upload};
 use self::write::Writing;
 use crate::row_commit::BACKDATING_MS;
 use crate::task::{READ_MEMORY, Task};
@@ -37,10 +39,11 @@ const PREVIEW_TIME: Duration = Duration::from_secs(30);
 /// How long a report may count rows. What it has not counted by then, it leaves open.
 const REPORT_TIME: Duration = Duration::from_secs(5);
 
-/// How many commits of waiting rows, loads, steps of restricted mirrors and erasures a node works on at once. That bounds their memory.
+/// How many commits of waiting rows, loads, uploads, steps of restricted mirrors and erasures a node works on at once. That bounds their memory.
 pub(crate) struct Slots {
     flushes: Semaphore,
     loads: Semaphore,
+    uploads: Semaphore,
     steps: Semaphore,
     pub erasures: Semaphore,
 }
@@ -50,6 +53,7 @@ impl Default for Slots {
         Self {
             flushes: Semaphore::new(4),
             loads: Semaphore::new(2),
+            uploads: Semaphore::new(1),
             steps: Semaphore::new(2),
             erasures: Semaphore::new(1),
         }

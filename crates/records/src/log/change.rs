@@ -117,6 +117,15 @@ impl Change {
         Some((noun, store::Column::from_cell(store::Cell::Bytes(verb.into()))?))
     }
 
+    /// Whether it only adds or expires snapshots, or prepares for that.
+    pub fn is_routine(&self) -> bool {
+        const PLAIN_DETAILS: [&str; 3] = ["current-snapshot-id", "added-snapshots", "removed-snapshots"];
+        match &*self.kind {
+            "table.commit" => self.details.keys().all(|name| PLAIN_DETAILS.contains(&name.as_str())),
+            kind => matches!(kind, "table.stage" | "table.maintain"),
+        }
+    }
+
     /// Adds a detail.
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
         self.details.insert(name.into(), serde_json::json!(value));

@@ -4,9 +4,11 @@
 //! It ends applied or not applied, even when the store's answer is lost.
 
 mod change;
+mod claims;
 mod idempotency;
 mod order;
 mod read;
+pub mod words;
 
 use std::time::Duration;
 
@@ -17,6 +19,7 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 pub use self::change::{Author, Change, MAX_LISTED, Verb, name_list};
+pub use self::claims::Claim;
 pub use self::idempotency::{Answer, Receipt};
 pub use self::read::{About, Batch, Record};
 use crate::{Clock, Error, Queues, Result, audit};

@@ -119,6 +119,12 @@ impl ChangeLog {
         Ok(self.store.scan(move |tx| tx.all(sql, params![arn.as_bytes(), before, MAX_PAGE], record)).await?)
     }
 
+    /// The next records of any subject before the cursor `before` and the time `until`, the newest first.
+    pub async fn read_all_back(&self, before: i64, until: i64) -> Result<Vec<Record>> {
+        let sql = select!("ordinal > 0 AND ordinal < ?1 AND changed_at < ?2 ORDER BY ordinal DESC LIMIT ?3");
+        Ok(self.store.scan(move |tx| tx.all(sql, params![before, until, MAX_PAGE], record)).await?)
+    }
+
     /// Ends when there may be a record that was not there at this call.
     pub fn grown(&self) -> impl Future<Output = ()> {
         let (appended, is_shared) = (self.appended.notified(), self.store.is_shared());

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::console::widgets::{self, rows, section};
 use crate::console::{Visit, format};
 
-pub(super) async fn show(visit: &Visit<'_>, name: &TableName) -> Result<Markup> {
+pub(super) async fn show(visit: &Visit, name: &TableName) -> Result<Markup> {
     let found = visit.catalog.lance.describe_lance(&visit.caller, name, None, Detail::Manifest).await?;
     let row = |column: &Column| {
         html! { tr {
@@ -19,6 +19,7 @@ pub(super) async fn show(visit: &Visit<'_>, name: &TableName) -> Result<Markup> 
     Ok(html! {
         @if let Some(manifest) = &found.manifest {
             (widgets::totals([
+                ("Rows", manifest.rows().map_or("Unknown".into(), format::count)),
                 ("Version", manifest.version().to_string()),
                 ("Fragments", format::count(manifest.fragments() as u64)),
                 ("Deleted rows", format::count(manifest.deleted_rows())),

@@ -1,12 +1,15 @@
 //! An Iceberg table at a glance.
 
-use catalog::TableName;
+use std::collections::HashMap;
+
 use catalog::browse::{FileSizes, SIZE_BOUNDS};
+use catalog::{Result, Table, TableName};
+use jobs::{Health, History};
 use maud::{Markup, html};
 use metadata::{Properties, Snapshot, TableMetadata};
 
 use super::schema;
-use super::snapshots::figure;
+use crate::console::format::figure;
 use crate::console::widgets::{self, section};
 use crate::console::{Visit, charts, format, links};
 
@@ -14,20 +17,29 @@ use crate::console::{Visit, charts, format, links};
 const MAX_POINTS: usize = 300;
 const SIZES: &str = "Data files by size";
 
-pub(super) async fn show(visit: &Visit<'_>, name: &TableName, metadata: &TableMetadata) -> Markup {
+pub(super) async fn show(visit: &Visit, name: &TableName, table: &Table) -> Result<Markup> {
+    let (worker, url) = (&visit.app.worker, links::table(name).url);
+    // A table whose files cannot be read still shows the rest.
+    let health = worker.health(&visit.caller, name).await.unwrap_or_default();
+    let counted = worker.history(&visit.caller, name, false).await.ok();
+    let metadata = &super::open(visit, name).await?.0;
     let charts = match metadata.current_snapshot() {
         Some(current) => {
             let sizes = visit.catalog.browser.file_sizes(&visit.caller, name, current).await;
             let sizes =
                 sizes.map_or_else(|error| charts::figure(SIZES, widgets::problem(&error)), |it| by_size(&it));
-            html! { div.charts { (history(metadata, current)) (sizes) } }
+            html! { div.charts { (history(metadata, current, counted)) (sizes) } }
         }
-        None => widgets::empty(html! {
-            "Nothing has been written yet. " a href={ (links::table(name).url) "/connect" } { "Connect a client" } "."
-        }),
+        None => widgets::empty(
+            html! { "Nothing has been written yet. " a href={ (url) "/connect" } { "Connect a client" } "." },
+        ),
     };
-    html! {
-        (totals(metadata))
+    Ok(html! {
+        (standing(visit, table).await?)
+        @if !health.problems.is_empty() {
+            div.notice.warn { @for problem in &health.problems { p { (problem.text) } } a href={ (url) "/maintenance" } { "Go to maintenance" } }
+        }
+        (totals(metadata, &health))
         (charts)
         (section("Columns", schema::columns(metadata.current_schema())))
         div.halves {
@@ -35,16 +47,32 @@ pub(super) async fn show(visit: &Visit<'_>, name: &TableName, metadata: &TableMe
             (section("Sort order", schema::sort_order(metadata)))
         }
         (section("Properties", widgets::pairs(metadata.properties(), "It has no properties.")))
-    }
+    })
 }
 
-fn totals(metadata: &TableMetadata) -> Markup {
+/// Whom a mirror follows, and what keeps rows from arriving.
+async fn standing(visit: &Visit, table: &Table) -> Result<Markup> {
+    let mirror = visit.catalog.mirrors.status_of(&visit.caller, table).await?;
+    let stuck =
+        visit.catalog.ingest.channel_of(table).await?.and_then(|it| Some((it.waiting_rows, it.failure?)));
+    Ok(html! {
+        @if let Some((status, source)) = mirror {
+            div.notice.warn[status.failure.is_some()] {
+                "This is a read-only mirror" @if let Some(source) = source { " of " (format::name(&source)) } ". "
+                @if let Some(cause) = status.failure { "It has stopped following: " (cause) }
+            }
+        }
+        @if let Some((rows, cause)) = stuck { div.notice.warn { "Rows that wait and cannot be committed: " (rows) ". " (cause) } }
+    })
+}
+
+fn totals(metadata: &TableMetadata, health: &Health) -> Markup {
     let summary = metadata.current_snapshot().map(|it| metadata.summary(it.id).unwrap_or_default());
     let total = |name, show: fn(u64) -> String| {
         summary.as_ref().map_or(Some(0), |summary| figure(summary, name)).map_or("Unknown".into(), show)
     };
     widgets::totals([
-        ("Rows in data files", total("total-records", format::count)),
+        ("Rows", summary.as_ref().map_or("0".into(), |summary| format::rows(health.rows, summary))),
         ("Size", total("total-files-size", format::bytes)),
         ("Data files", total("total-data-files", format::count)),
         ("Delete files", total("total-delete-files", format::count)),
@@ -53,17 +81,27 @@ fn totals(metadata: &TableMetadata) -> Markup {
     ])
 }
 
-fn history(metadata: &TableMetadata, current: &Snapshot) -> Markup {
-    let stride = metadata.ancestors(current.id).count().div_ceil(MAX_POINTS).max(1);
+fn history(metadata: &TableMetadata, current: &Snapshot, counted: Option<History>) -> Markup {
+    let counted =
+        counted.into_iter().flat_map(|it| it.snapshots).filter_map(|it| Some((it.snapshot_id, it.rows?)));
+    let (counted, stride) = (
+        HashMap::<_, _>::from_iter(counted),
+        metadata.ancestors(current.id).count().div_ceil(MAX_POINTS).max(1),
+    );
     let sampled = metadata.ancestors(current.id).step_by(stride);
-    let summaries: Vec<(i64, Properties)> =
-        sampled.filter_map(|it| Some((it.timestamp_ms, metadata.summary(it.id)?))).collect();
-    let series = |name| -> Vec<(i64, u64)> {
-        summaries.iter().rev().filter_map(|(at, summary)| Some((*at, figure(summary, name)?))).collect()
+    let summaries: Vec<(&Snapshot, Properties)> =
+        sampled.filter_map(|it| Some((it, metadata.summary(it.id)?))).collect();
+    let series = |value: &dyn Fn(i64, &Properties) -> Option<u64>| -> Vec<(i64, u64)> {
+        summaries
+            .iter()
+            .rev()
+            .filter_map(|(it, summary)| Some((it.timestamp_ms, value(it.id, summary)?)))
+            .collect()
     };
+    let rows = series(&|id, summary| counted.get(&id).copied().or_else(|| format::exact_rows(summary)));
     html! {
-        (charts::over_time("Rows over time", &series("total-records"), format::rough_count))
-        (charts::over_time("Size over time", &series("total-files-size"), format::bytes))
+        (charts::over_time("Rows over time", &rows, format::rough_count))
+        (charts::over_time("Size over time", &series(&|_, summary| figure(summary, "total-files-size")), format::bytes))
     }
 }
 

@@ -1,13 +1,16 @@
 //! What a bucket or table carries with it, under its id: a resource policy, and a table's owner.
 
+mod readers;
+
 use std::sync::Arc;
 
-use access::{Action, Authorizer, ResourcePolicy};
+use access::{Action, Authorizer, Iam, ResourcePolicy, Seen, Sessions};
 use records::audit;
 use records::log::{Change, Verb};
 use store::{Store, Tx, params};
 use uuid::Uuid;
 
+pub use self::readers::{MAX_JUDGED, Reach};
 use crate::aws::Found;
 use crate::catalog::Services;
 use crate::{BucketName, Caller, Error, Resolver, Result, TableName};
@@ -25,14 +28,18 @@ pub struct Grants {
     store: Store,
     authorizer: Arc<Authorizer>,
     resolver: Arc<Resolver>,
+    sessions: Arc<Sessions>,
+    iam: Arc<Iam>,
 }
 
 impl Grants {
-    pub(crate) fn new(services: &Services) -> Arc<Self> {
+    pub(crate) fn new(services: &Services, iam: &Arc<Iam>) -> Arc<Self> {
         Arc::new(Self {
             store: services.store.clone(),
             authorizer: services.authorizer.clone(),
             resolver: services.resolver.clone(),
+            sessions: services.sessions.clone(),
+            iam: iam.clone(),
         })
     }
 
@@ -43,17 +50,32 @@ impl Grants {
         holder: PolicyHolder<'_>,
         document: &str,
     ) -> Result<()> {
-        let found = self
-            .policy_holder(caller, holder, [Action::PutTableBucketPolicy, Action::PutTablePolicy])
-            .await?;
-        let policy = self.authorizer.parse_policy(document)?;
-        let id = found.id();
-        self.authorizer
-            .write(found.change(caller, Verb::PutPolicy), move |tx| {
-                lock_resource(tx, id)?;
-                policy.store(tx, id)
-            })
-            .await
+        self.replace_resource_policy(caller, holder, Seen::default(), Some(document)).await
+    }
+
+    /// Gives a bucket or table this policy, or none, if the one that it has is still the one that was `seen`.
+    pub async fn replace_resource_policy(
+        &self,
+        caller: &Caller,
+        holder: PolicyHolder<'_>,
+        seen: Seen,
+        document: Option<&str>,
+    ) -> Result<()> {
+        let (actions, verb) = match document {
+            Some(_) => ([Action::PutTableBucketPolicy, Action::PutTablePolicy], Verb::PutPolicy),
+            None => ([Action::DeleteTableBucketPolicy, Action::DeleteTablePolicy], Verb::DeletePolicy),
+        };
+        let found = self.policy_holder(caller, holder, actions).await?;
+        let (id, policy) = (found.id(), document.map(|it| self.authorizer.parse_policy(it)).transpose()?);
+        let replace = move |tx: &mut Tx| {
+            lock_resource(tx, id)?;
+            seen.check(ResourcePolicy::read(tx, id)?.as_deref())?;
+            match &policy {
+                Some(policy) => policy.store(tx, id),
+                None => ResourcePolicy::remove(tx, id),
+            }
+        };
+        self.authorizer.write(found.change(caller, verb), replace).await
     }
 
     /// The policy of a bucket or table, as it was put.
@@ -67,15 +89,7 @@ impl Grants {
 
     /// Leaves a bucket or table without a policy, whether or not it had one.
     pub async fn delete_resource_policy(&self, caller: &Caller, holder: PolicyHolder<'_>) -> Result<()> {
-        let actions = [Action::DeleteTableBucketPolicy, Action::DeleteTablePolicy];
-        let found = self.policy_holder(caller, holder, actions).await?;
-        let id = found.id();
-        self.authorizer
-            .write(found.change(caller, Verb::DeletePolicy), move |tx| {
-                lock_resource(tx, id)?;
-                ResourcePolicy::remove(tx, id)
-            })
-            .await
+        self.replace_resource_policy(caller, holder, Seen::default(), None).await
     }
 
     /// The ARN of a table's owner: its creator, until [`Grants::set_table_owner`] names another.

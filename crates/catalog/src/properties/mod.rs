@@ -1,5 +1,9 @@
 //! Floeberg's own table properties. One that is set on a namespace is the default for the tables below it.
 
+mod typed;
+
+pub use self::typed::{STREAMING, check, check_name, cost_of_streaming};
+
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
