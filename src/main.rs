@@ -68,7 +68,7 @@ enum Command {
     Env(env::Options),
     /// List, make and delete table buckets
     Bucket(Family<bucket::Command>),
-    /// List, make, clone and drop namespaces
+    /// List, make, clone and drop namespaces, and set their properties
     Namespace(BucketFamily<namespace::Command>),
     /// List, show, roll back, clone, mirror, rename, drop and restore tables
     Table(BucketFamily<table::Command>),

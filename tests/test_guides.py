@@ -128,7 +128,7 @@ def test_control_access(shell, catalog):
     printed = shell.run(guide("control-access"))
     assert "2 US two@example.com 555-0102" in printed and "The user is refused." in printed
     assert re.search(r"id region email( [134] EU [0-9a-f]{32}){3}", printed)
-    assert "shared.customers starts afresh" in printed
+    assert "shared.customers starts afresh" in printed and "accountant user read support user read" in printed
     for name in ("shop.customers", "shared.customers"):
         assert read(catalog.load_table(name), "id") == [(4,)]
     assert "not authorized" in shell.run(". ./analyst.env; ! floeberg head shop.customers")

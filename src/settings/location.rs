@@ -22,7 +22,7 @@ pub struct Location {
     #[arg(value_parser = local_path())]
     pub data: PathBuf,
 
-    /// A file with the 64 hex digits of the master key [default: made in the data directory]
+    /// A file with the 64 hex digits of the master key [default: master.key in the data directory, which a first start makes]
     #[arg(long, env = "FLOEBERG_MASTER_KEY_FILE", value_name = "FILE")]
     pub master_key_file: Option<PathBuf>,
 

@@ -59,6 +59,7 @@ pub enum Command {
     Detach(Named),
     /// Change a table's properties, its key, or its upkeep
     #[command(
+        override_usage = "floeberg table set [OPTIONS] <NAMESPACE.TABLE> [KEY=VALUE]...",
         after_help = "Examples:\n  floeberg table set logs.events --streaming\n  floeberg table set sales.orders owner=finance --key id"
     )]
     Set(set::Options),

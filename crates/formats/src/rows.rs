@@ -7,7 +7,7 @@ use rows::{Column, DELETED, pack};
 
 use crate::builder::{Builder, Context, Members};
 use crate::error::invalid;
-use crate::scalar::{Scalar, boolean};
+use crate::scalar::{Scalar, declared_boolean};
 use crate::{Error, ErrorKind, Result};
 
 /// The size of the parts in which rows are given out.
@@ -108,7 +108,7 @@ impl<'a> Rows<'a> {
 
     /// Takes the text of the present row's [`DELETED`], unless that is null.
     pub(crate) fn set_deleted(&mut self, text: Option<&str>) -> Result<()> {
-        self.is_deleted = match text.map(boolean) {
+        self.is_deleted = match text.map(declared_boolean) {
             None => false,
             Some(_) if self.rules.key.is_empty() => {
                 return Err(invalid!("it is only for upserts").within(DELETED));

@@ -69,7 +69,7 @@ impl<'a> Scalar<'a> {
         match (kind, self) {
             (P::String, Self::Text(text) | Self::Cell(text)) => Some(Typed::Bytes(text.as_bytes().into())),
             (P::Boolean, Self::Boolean(value)) => Some(Typed::Integer(value.into())),
-            (P::Boolean, Self::Cell(text)) => boolean(text).map(|value| Typed::Integer(value.into())),
+            (P::Boolean, Self::Cell(text)) => declared_boolean(text).map(|value| Typed::Integer(value.into())),
             (P::Int | P::Long, Self::Integer(value)) => Some(Typed::Integer(value)),
             (P::Double, Self::Float(value)) => Some(Typed::Float(value)),
             (P::Float, Self::Float(value)) if f64::from(value as f32) == value || value.is_nan() => {
@@ -110,6 +110,11 @@ pub(crate) fn boolean(text: &str) -> Option<bool> {
         .into_iter()
         .find(|(word, _)| word.eq_ignore_ascii_case(text))
         .map(|it| it.1)
+}
+
+/// Where only a boolean can be meant, PostgreSQL's `t` and `f` are one too.
+pub(crate) fn declared_boolean(text: &str) -> Option<bool> {
+    boolean(text).or(["t", "f"].contains(&text).then_some(text == "t"))
 }
 
 fn parsed(kind: &P, text: &str) -> Option<Typed<'static>> {

@@ -17,7 +17,7 @@ pub struct Reach {
 }
 
 impl Grants {
-    /// The users and roles of the caller's account that can use a table now, from the server's own address.
+    /// The users and roles of the caller's account that can use a table now, from no particular address.
     pub async fn readers(&self, caller: &Caller, name: &TableName) -> Result<Vec<Reach>> {
         let table = self.resolver.table_of_any_kind(caller, name, Action::GetTablePolicy).await?;
         let mut all = Vec::new();

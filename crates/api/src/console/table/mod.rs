@@ -132,8 +132,8 @@ async fn access(visit: &Visit, name: &TableName, table: &Table) -> Markup {
         html! {
             (widgets::rows(&["Who", "Kind", "May"], readers.iter().map(row), "No user or role can."))
             p.hint {
-                "Every grant, group and policy is weighed, as for a request from the server's own machine now. "
-                "The account's root can too, and so can whoever of another account the policy of the table or its bucket names."
+                "Every grant, group and policy is weighed, as for a request that arrives now, from no particular address. "
+                "Root is not listed, and neither is anyone of another account whom a policy names."
             }
         }
     });

@@ -34,9 +34,9 @@ pub(super) async fn show(visit: &Visit, name: &TableName, table: &Table) -> Resu
         div.inline {
             (form.checkbox("Compact small files", "compacts", now.compacts))
             (number("Target file size in MB", "size", now.target_file_size_mb, Policy::TARGET_FILE_SIZE_MB.to_string()))
-            (number("Days to keep rows", "days", now.row_days, "for ever".into()))
         }
-        p.hint { "Where a " code { "history.expire." } " property is set too, the longer of the two holds." }
+        p.hint { "Where a " code { "history.expire." } " property is set too, the longer history is kept." }
+        div.inline { (number("Days to keep rows", "days", now.row_days, "for ever".into())) }
         div.inline { (primary("Save retention and upkeep", "upkeep")) }
     }))
 }
