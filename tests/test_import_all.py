@@ -205,3 +205,59 @@ def test_a_bucket_goes_out_as_a_warehouse_and_comes_back(new, start_server, tmp_
     outcomes, _ = migrate(new, tmp_path / "all")
     assert list(outcomes.values()) == ["imported"] * 5 and query_of(new) == "SELECT 1"
     assert iceberg.values(iceberg.catalog(new.access).load_table("shop.eu.vat")) == ["a"]
+
+
+def test_a_folder_that_a_dropped_table_has_used_is_not_taken_for_the_live_one(new, tmp_path):
+    old = sql_catalog(tmp_path)
+    old.create_namespace("shop")
+    for values in ("abc", "d"):
+        table = old.create_table("shop.again", iceberg.ARROW_SCHEMA)
+        for value in values:
+            table.append(iceberg.rows(value))
+        if values == "abc":
+            old.drop_table("shop.again")
+    outcomes, report = migrate(new, tmp_path / "warehouse")
+    assert outcomes == {"shop.again": "failed"} and "two tables" in report["tables"][0]["cause"]
+    for value in "efg":
+        table.append(iceberg.rows(value))
+    assert migrate(new, tmp_path / "warehouse")[0] == {"shop.again": "imported"}
+    assert iceberg.values(iceberg.catalog(new.access).load_table("shop.again")) == list("defg")
+
+
+def test_a_source_that_was_mended_arrives_and_what_it_lacks_is_named(new, tmp_path):
+    old, source = sql_catalog(tmp_path), tmp_path / "catalog.db"
+    fill(old)
+    table = old.load_table("shop.orders")
+    before = iceberg.data_files(table)
+    table.append(iceberg.rows("b"))
+    [newest] = map(local, iceberg.data_files(table) - before)
+    newest.rename(tmp_path / "hidden")
+    for outcome in ("imported", "unchanged"):
+        assert migrate(new, source, "--skip-broken-snapshots")[0]["shop.orders"] == outcome
+    (tmp_path / "hidden").rename(newest)
+    old.drop_table("shop.items")
+    outcomes, report = migrate(new, source)
+    assert outcomes["shop.orders"] == "updated"
+    assert iceberg.values(iceberg.catalog(new.access).load_table("shop.orders")) == ["a", "b"]
+    assert report["namespaces"][0]["notes"] == ["shop.items is here but not in the source, and stays"]
+
+
+def test_a_views_properties_follow_the_source_until_they_are_edited_here(new, start_server):
+    old, at = start_server(), "namespaces/shop/views/v"
+    there, here = Rest(old.access), Rest(new.access)
+    there.create_namespace("shop")
+    ok(there.post("namespaces/shop/views", view("SELECT 1")))
+
+    def change(rest, **update):
+        ok(rest.post(at, {"updates": [update]}))
+
+    def again():
+        outcomes, _ = migrate(new, f"{old.url}/iceberg", "--credential", old.access.credential)
+        return outcomes["shop.v"], ok(here.get(at))["metadata"].get("properties", {})
+
+    assert again() == ("imported", {"comment": "ids"})
+    change(there, action="remove-properties", removals=["comment"])
+    assert again() == ("updated", {})
+    change(here, action="set-properties", updates={"comment": "mine"})
+    change(there, action="set-properties", updates={"comment": "theirs"})
+    assert again() == ("kept", {"comment": "mine"})

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.table import StaticTable
 
@@ -210,3 +212,36 @@ def test_the_current_rows_are_exported_without_history_or_deleted_rows(server, l
         f"SELECT {columns} FROM {lake.in_spark} ORDER BY id"
     )
     assert "an earlier export" in refusal(server.access, "export", lake.name, tmp_path / "t", "--current")
+
+
+def test_files_without_field_ids_get_a_name_mapping(server, catalog, name, tmp_path):
+    source = sql_catalog(tmp_path / "bare")
+    source.create_namespace("n")
+    table = source.create_table("n.t", iceberg.ARROW_SCHEMA)
+    pq.write_table(iceberg.rows("a"), file := local(table.location()) / "bare.parquet")
+    table.add_files([f"file://{file}"])
+    table.update_schema().rename_column("s", "item").commit()
+    table.transaction().remove_properties("schema.name-mapping.default").commit_transaction()
+    assert (
+        "Added the property schema.name-mapping" in server.run("import", table.metadata_location, name).stdout
+    )
+    assert catalog.load_table(name).scan().to_arrow().to_pylist() == [{"id": 0, "item": "a"}]
+    assert server.run("head", name).stdout.split() == ["id", "item", "0", "a"]
+
+
+def test_the_current_rows_leave_out_a_dropped_column_and_need_an_empty_folder(
+    server, catalog, name, tmp_path
+):
+    rows, plain = (
+        pa.table({"id": [1], "gone": ["secret"]}),
+        {"write.parquet.compression-codec": "uncompressed"},
+    )
+    table = catalog.create_table(name, rows.schema, properties=plain)
+    table.append(rows)
+    table.update_schema().delete_column("gone").commit()
+    server.run("export", name, tmp_path / "t", "--current")
+    files = [it for it in (tmp_path / "t").rglob("*") if it.is_file()]
+    assert [pq.read_table(it).to_pylist() for it in files if it.suffix == ".parquet"] == [[{"id": 1}]]
+    assert not any(b"secret" in it.read_bytes() for it in files)
+    (tmp_path / "t" / "metadata" / "v1.metadata.json").unlink()
+    assert "not empty" in refusal(server.access, "export", name, tmp_path / "t", "--current")

@@ -104,3 +104,9 @@ def test_rows_count_against_the_quota(server, table_bucket):
     reply = space.child("t").send("create", arrow_stream(rows.schema, rows.to_batches()))
     assert not reply.ok and "quota" in reply.text
     assert ok(space.send("table/list"))["tables"] == []
+
+
+def test_a_name_that_lance_keeps_for_itself_is_refused(space):
+    rows = pa.table({"_rowid": [1]})
+    reply = space.child("t").send("create", arrow_stream(rows.schema, rows.to_batches()))
+    assert reply.status_code == 400 and "_rowid" in reply.text

@@ -108,8 +108,8 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn add_namespace(&mut self, name: &NamespaceName, outcome: Result<Outcome>) {
-        let done = Done::of(Some("namespace"), outcome.unwrap_or_else(Outcome::failed));
+    pub fn add_namespace(&mut self, name: &NamespaceName, outcome: Result<Outcome>, notes: Vec<String>) {
+        let done = Done { notes, ..Done::of(Some("namespace"), outcome.unwrap_or_else(Outcome::failed)) };
         self.namespaces.push(Line { name: name.to_string(), done });
     }
 

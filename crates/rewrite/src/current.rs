@@ -1,6 +1,7 @@
 //! The rows that a table has now, as a table of one snapshot without deletes.
 //!
-//! A data file that a delete applies to is written anew by the row engine, with its proof. The others are copied.
+//! A data file that a delete applies to, or that may hold a dropped column, is written anew by the row engine, with its
+//! proof. The others are copied.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -28,7 +29,7 @@ pub(crate) fn rewrite(transfer: &Transfer, document: &Document) -> Result<Rewrit
     let empty =
         TableMetadata::parse(repair::emptied(document, transfer.target.url())?.json().to_owned().into())?;
     let Some(head) = old.current_snapshot() else {
-        return Ok(Rewritten { json: empty.json().to_vec(), files: Vec::new(), notes: Vec::new() });
+        return Ok(Rewritten { json: empty.json().to_vec(), ..Rewritten::default() });
     };
     let (table, target) = (transfer.source.bucket(old.root()).clone(), transfer.target.clone());
     let files = Arc::new(Overlay { table, target, created: Default::default() });
@@ -52,7 +53,7 @@ pub(crate) fn rewrite(transfer: &Transfer, document: &Document) -> Result<Rewrit
         writer.write_manifests(&table, &Partitioning::new(&old, spec_id)?, &manifests, &replacements)?;
     }
     let json = writer.commit(head.timestamp_ms)?;
-    Ok(Rewritten { json, files: transfer.take_unchanged(), notes: Vec::new() })
+    Ok(Rewritten { json, files: transfer.take_unchanged(), ..Rewritten::default() })
 }
 
 fn apply_deletes(
@@ -66,10 +67,12 @@ fn apply_deletes(
     if let Some(fault) = deletes.unread.values().next() {
         return Err(Error::Invalid(fault.to_string()));
     }
+    let current = metadata.current_schema();
+    let has_dropped = current.all_fields().count() < usize::try_from(metadata.last_column_id()).unwrap_or(0);
     let mut inputs = Vec::new();
     listing.for_each_data_file(|data| {
         let applying = deletes.matching(&data);
-        inputs.extend((!applying.is_empty()).then(|| deletes.input(data, &applying)));
+        inputs.extend((has_dropped || !applying.is_empty()).then(|| deletes.input(data, &applying)));
         Ok(())
     })?;
     if inputs.is_empty() {

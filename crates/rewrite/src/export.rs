@@ -41,12 +41,12 @@ impl Transfer<'_> {
         if latest.as_ref().is_some_and(|(_, latest)| latest.uuid != document.uuid) {
             return Err(Error::Invalid(format!("{} holds another table", target.url())));
         }
-        let Rewritten { json, files, notes } = match extent {
+        let Rewritten { json, files, notes, .. } = match extent {
             Extent::History => self.rewrite(document, false)?,
-            Extent::Current if latest.is_none() => current::rewrite(self, document)?,
+            Extent::Current if self.present.is_empty() => current::rewrite(self, document)?,
             Extent::Current => {
                 return Err(Error::Invalid(format!(
-                    "{} holds an earlier export, whose rows would stay there: export the current rows to an empty folder",
+                    "{} is not empty, and the rows of an earlier export would stay there: export the current rows to an empty folder",
                     target.url()
                 )));
             }

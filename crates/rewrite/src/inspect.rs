@@ -1,6 +1,7 @@
 //! Checks a file that is to be copied as it is. One with another size than its writer recorded is judged by its own end.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use manifest::avro::Container;
@@ -22,6 +23,9 @@ pub(crate) struct Inspector<'a> {
     sized: Seen,
     /// What was read of the files that have another size than recorded.
     found: Mutex<HashMap<String, Layout>>,
+    /// Whether a Parquet file has been looked into, and whether one that was has no field ids.
+    has_sample: AtomicBool,
+    lacks_ids: AtomicBool,
 }
 
 impl<'a> Inspector<'a> {
@@ -30,7 +34,7 @@ impl<'a> Inspector<'a> {
         let sized = Seen::default();
         let _ = folder
             .map(|folder| files.main.place.list(folder, |key, size| _ = sized.insert(&entry(key, size))));
-        Self { files, sized, found: Mutex::default() }
+        Self { files, sized, found: Mutex::default(), has_sample: false.into(), lacks_ids: false.into() }
     }
 
     /// The file's size.
@@ -49,6 +53,9 @@ impl<'a> Inspector<'a> {
         }
         let size = self.size(key, recorded)?;
         if size == recorded {
+            if format.eq_ignore_ascii_case("parquet") && !self.has_sample.swap(true, Ordering::Relaxed) {
+                self.read_end(key, "parquet", size)?;
+            }
             return Ok(None);
         }
         let Some(layout) = self.read_end(key, &format.to_ascii_lowercase(), size)? else {
@@ -58,6 +65,11 @@ impl<'a> Inspector<'a> {
         let layout = Layout { size: size.cast_signed(), ..layout };
         self.found.lock().insert(key.into(), layout.clone());
         Ok(Some(layout))
+    }
+
+    /// Whether a data file names its columns without their ids. Only one file, and those that were corrected, are known.
+    pub fn lacks_ids(&self) -> bool {
+        self.lacks_ids.load(Ordering::Relaxed)
     }
 
     /// How many files were recorded wrongly.
@@ -79,6 +91,9 @@ impl<'a> Inspector<'a> {
                 };
                 let footer = ParquetMetaDataReader::decode_metadata(&read(start, size - 8)?).ok();
                 footer.and_then(|footer| {
+                    let fields = footer.file_metadata().schema().get_fields();
+                    self.lacks_ids
+                        .fetch_or(fields.iter().all(|it| !it.get_basic_info().has_id()), Ordering::Relaxed);
                     let mut chunks = footer.row_groups().iter().flat_map(|group| group.columns());
                     let lies_within =
                         chunks.all(|it| deletes::bytes_of(it).is_some_and(|bytes| bytes.end <= start));

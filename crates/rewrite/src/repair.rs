@@ -1,8 +1,8 @@
-//! Takes out of a document what cannot come along, and notes each loss.
+//! Takes out of a document what cannot come along, adds what readers need, and notes each change.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use metadata::{CommitContext, PATH_PROPERTIES, TableMetadata};
+use metadata::{CommitContext, Field, PATH_PROPERTIES, TableMetadata};
 use serde_json::{Map, Value, json};
 
 use crate::{Document, Error, Prefix, Result};
@@ -88,6 +88,43 @@ pub(crate) fn without_snapshots(
             log.drain(..log.iter().rposition(is_gone).map_or(0, |at| at + 1));
         }
     })
+}
+
+/// Adds the name mapping by which readers find the columns of files that have no field ids, unless the table has one.
+pub(crate) fn with_name_mapping(document: &Document, notes: &mut Vec<String>) -> Result<Option<Document>> {
+    const PROPERTY: &str = "schema.name-mapping.default";
+    fn mapped(fields: &[Field], table: &TableMetadata) -> Value {
+        let entry = |field: &Field| {
+            let former = table.schemas().filter_map(|it| Some(&it.field(field.id)?.name));
+            let names: BTreeSet<_> = former.chain([&field.name]).collect();
+            json!({"field-id": field.id, "names": names, "fields": mapped(field.field_type.children(), table)})
+        };
+        fields.iter().map(entry).collect()
+    }
+    /// Whether a name has stood for two of these fields, or for one that was dropped.
+    fn is_ambiguous(levels: &[&[Field]]) -> bool {
+        let (all, mut ids) = (Vec::from_iter(levels.iter().copied().flatten()), HashMap::new());
+        let inner = |id: &i32| {
+            Vec::from_iter(all.iter().filter(|it| it.id == *id).map(|it| it.field_type.children()))
+        };
+        all.iter().any(|it| *ids.entry(&it.name).or_insert(it.id) != it.id)
+            || ids.values().any(|id| is_ambiguous(&inner(id)))
+    }
+    let table = TableMetadata::parse(document.json().to_owned().into())?;
+    if table.property(PROPERTY).is_some() {
+        return Ok(None);
+    }
+    if is_ambiguous(&Vec::from_iter(table.schemas().map(|it| &it.fields[..]))) {
+        notes.push(format!(
+            "Some data files have no field ids, and a name has stood for two columns: set {PROPERTY} yourself"
+        ));
+        return Ok(None);
+    }
+    notes.push(format!("Added the property {PROPERTY}, since some data files have no field ids"));
+    let mapping = mapped(&table.current_schema().fields, &table).to_string();
+    let add =
+        |members: &mut Members| members.entry("properties").or_insert(Value::Null)[PROPERTY] = mapping.into();
+    document.edited(add).map(Some)
 }
 
 /// The same table without any snapshot, at `location`.

@@ -27,7 +27,7 @@ pub struct Unchanged {
 }
 
 /// What is left to do once the files that hold paths are written.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Rewritten {
     /// The document, which is written last.
     pub json: Vec<u8>,
@@ -35,6 +35,8 @@ pub struct Rewritten {
     pub files: Vec<Unchanged>,
     /// What was corrected or left out, in sentences.
     pub notes: Vec<String>,
+    /// Whether broken snapshots were left out.
+    pub is_partial: bool,
 }
 
 /// What a transfer has written, and what it found in place.
@@ -103,9 +105,15 @@ impl<'a> Transfer<'a> {
         if let count @ 1.. = inspector.corrected() {
             notes.push(format!("Corrected the sizes and counts that were recorded for {count} of its files"));
         }
+        let mapped = inspector
+            .lacks_ids()
+            .then(|| repair::with_name_mapping(document, &mut notes))
+            .transpose()?
+            .flatten();
+        let document = mapped.as_ref().unwrap_or(document);
         let json = document.rewrite(&Edit { from, to, totals, afresh: Some(&to.to_string()) })?;
         let json = if document.is_terse { repair::in_full(json)? } else { json };
-        Ok(Rewritten { json, files: self.take_unchanged(), notes })
+        Ok(Rewritten { json, files: self.take_unchanged(), notes, is_partial: mended.is_some() })
     }
 
     pub(crate) fn take_unchanged(&self) -> Vec<Unchanged> {

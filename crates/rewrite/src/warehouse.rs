@@ -3,42 +3,57 @@
 use std::collections::BTreeMap;
 
 use crate::prefix::file_name;
-use crate::{Error, Place, Result};
+use crate::{Document, Error, Place, Result};
 
 const SUFFIXES: [&str; 2] = [".metadata.json", ".metadata.json.gz"];
 
-/// The documents with the highest number in one `metadata` folder.
+/// The most documents that are read to see whether another table has used a folder.
+const MAX_RIVALS: usize = 20;
+
+/// The keys of the documents in one `metadata` folder, by their numbers.
 #[derive(Default)]
-struct Newest {
-    version: u64,
-    keys: Vec<String>,
+struct Versions(BTreeMap<u64, Vec<String>>);
+
+impl Versions {
+    /// A commit that lost a race leaves a document with the winner's number, and a table that was dropped leaves all of
+    /// its own. So where a run of numbers ends, another table may have been written later.
+    fn newest(mut self, place: &Place) -> Result<String> {
+        let (top, mut keys) = self.0.pop_last().unwrap_or_default();
+        keys.sort();
+        let unclear = |other: &str, how: &str| {
+            let (one, other) = (place.url().join(&keys[0]), file_name(other));
+            Error::Invalid(format!(
+                "{one} and {other} {how}, and only the table's catalog knows which is current: name that file"
+            ))
+        };
+        if let Some(other) = keys.get(1) {
+            return Err(unclear(other, "have the same number"));
+        }
+        let next =
+            |version: &u64| self.0.get(&(version + 1)).map_or(usize::from(version + 1 == top), Vec::len);
+        let ends = self.0.iter().rev().filter(|(version, same)| same.len() > next(version));
+        let rivals = Vec::from_iter(ends.flat_map(|(_, same)| same).take(MAX_RIVALS));
+        if let Some((uuid, time)) =
+            keys.first().filter(|_| !rivals.is_empty()).and_then(|key| identity(place, key))
+            && let Some(other) =
+                rivals.iter().find(|key| identity(place, key).is_some_and(|it| it.0 != uuid && it.1 > time))
+        {
+            return Err(unclear(other, "are of two tables that have used one folder"));
+        }
+        Ok(keys.concat())
+    }
 }
 
-impl Newest {
-    fn add(&mut self, key: &str, version: u64) {
-        if version > self.version {
-            *self = Self { version, keys: Vec::new() };
-        }
-        self.keys.extend((version == self.version).then(|| key.into()));
-    }
-
-    /// A commit that lost a race leaves a document with the winner's number.
-    fn sole(mut self, place: &Place) -> Result<String> {
-        self.keys.sort();
-        match &self.keys[..] {
-            [one, other, ..] => Err(Error::Invalid(format!(
-                "{} and {} have the same number, and only the table's catalog knows which is current: name that file",
-                place.url().join(one),
-                file_name(other)
-            ))),
-            _ => Ok(self.keys.concat()),
-        }
-    }
+/// A table's UUID and the time of its last change. Whatever is wrong with a document is told if that is imported.
+fn identity(place: &Place, key: &str) -> Option<(Option<String>, i64)> {
+    let document = Document::read(place, key).ok()?;
+    let members: serde_json::Value = serde_json::from_str(document.json()).ok()?;
+    Some((document.uuid, members["last-updated-ms"].as_i64()?))
 }
 
 /// Each folder below `place` that holds a table or a view, with the key of its newest document.
 pub fn tables_in(place: &Place) -> Result<Vec<(String, Result<String>)>> {
-    Ok(newest_below(place, "")?.into_iter().map(|(folder, newest)| (folder, newest.sole(place))).collect())
+    Ok(versions_below(place, "")?.into_iter().map(|(folder, all)| (folder, all.newest(place))).collect())
 }
 
 /// The key of the newest document, if `key` is that of a table's folder or of the `metadata` folder in one.
@@ -53,8 +68,8 @@ pub(crate) fn newest_document(place: &Place, key: &str) -> Result<Option<String>
         key
     };
     let folder = [table, "/metadata"].concat();
-    match newest_below(place, folder.trim_start_matches('/'))?.remove(table) {
-        Some(newest) => newest.sole(place).map(Some),
+    match versions_below(place, folder.trim_start_matches('/'))?.remove(table) {
+        Some(all) => all.newest(place).map(Some),
         None if place.stat(key).is_ok() => Ok(None),
         None => Err(Error::Invalid(format!(
             "{} is no file, and no folder with a metadata/*.metadata.json: for a folder of many tables, use import --all",
@@ -63,11 +78,11 @@ pub(crate) fn newest_document(place: &Place, key: &str) -> Result<Option<String>
     }
 }
 
-fn newest_below(place: &Place, folder: &str) -> Result<BTreeMap<String, Newest>> {
-    let mut found = BTreeMap::<String, Newest>::new();
+fn versions_below(place: &Place, folder: &str) -> Result<BTreeMap<String, Versions>> {
+    let mut found = BTreeMap::<String, Versions>::new();
     place.list(folder, |key, _| {
         if let Some((table, version)) = version_of(key) {
-            found.entry(table.into()).or_default().add(key, version);
+            found.entry(table.into()).or_default().0.entry(version).or_default().push(key.into());
         }
     })?;
     Ok(found)

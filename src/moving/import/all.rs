@@ -1,5 +1,6 @@
 //! `floeberg import --all`: every namespace, table and view of another catalog.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -9,7 +10,7 @@ use rewrite::{Document, Source};
 use serde_json::json;
 use tokio::runtime::Handle;
 
-use super::catalogs::{Catalog, Connection, Entry, Located};
+use super::catalogs::{Catalog, Connection, Contents, Entry, Located};
 use super::table::{Standing, TableImport};
 use crate::client::{Client, unless};
 use crate::moving::report::{Done, Jobs, Outcome, Report};
@@ -53,13 +54,16 @@ pub(super) async fn run(client: Client, options: super::Options) -> Result<()> {
     let catalog = Catalog::open(&options.metadata, &options.all.connection).await?;
     let mut contents = catalog.contents().await?;
     drop(spinner);
+    let strays = strays(&client, &options.within.bucket, &contents).await?;
     contents.keep_only(&options.all.only)?;
     ensure!(!contents.is_empty(), "the source has no namespace and no table");
     let (jobs, mut report) = (options.all.jobs, Report::default());
     let migration = Arc::new(Migration { client, options, catalog });
     for (namespace, properties) in contents.namespaces {
         let outcome = async { migration.bring_namespace(&namespace, properties?).await }.await;
-        report.add_namespace(&NamespaceName(namespace), outcome);
+        let own = strays.iter().filter(|it| it.namespace == namespace);
+        let notes = own.map(|it| format!("{it} is here but not in the source, and stays")).collect();
+        report.add_namespace(&NamespaceName(namespace), outcome, notes);
     }
     let (members, this) =
         (contents.members.into_iter().map(|it| (it.name, it.entry)).collect(), migration.clone());
@@ -69,6 +73,16 @@ pub(super) async fn run(client: Client, options: super::Options) -> Result<()> {
         super::upkeep_hint("NAMESPACE.TABLE") + "\nDo that after the last import, since it counts as a write."
     });
     report.finish(&migration.options.format, hint)
+}
+
+/// The tables and views here that the source lacks, as far as the caller may list them. It may have dropped or renamed them.
+async fn strays(client: &Client, bucket: &str, source: &Contents) -> Result<Vec<TableName>> {
+    let known = BTreeSet::from_iter(source.members.iter().map(|it| &it.name));
+    let here =
+        unless(StatusCode::FORBIDDEN, crate::table::all(client, bucket, false).await)?.unwrap_or_default();
+    let mut names = here.into_iter().map(serde_json::from_value).collect::<Result<Vec<TableName>, _>>()?;
+    names.retain(|name| !known.contains(name));
+    Ok(names)
 }
 
 impl Migration {
@@ -129,16 +143,23 @@ impl Migration {
             None => Outcome::Imported,
             Some(Standing::Behind) => Outcome::Updated,
             Some(Standing::Level) => Outcome::Unchanged,
-            Some(Standing::WrittenHere) => {
-                Outcome::kept("it was written here since its import, and the source has changed too")
-            }
-            Some(Standing::Unrelated) => Outcome::kept("another table has this name here"),
+            Some(Standing::WrittenHere) => Outcome::kept(
+                "it was written here since its import, and may lack what the source has now. To take the source's, drop it here",
+            ),
+            Some(Standing::Unrelated) => Outcome::kept(
+                "another table has this name here. To take the source's, rename or drop that one",
+            ),
         };
         if !matches!(outcome, Outcome::Imported | Outcome::Updated) {
             return Ok(Done::of_table(outcome));
         }
         let others = super::sources_at(self.options.from.iter(), aws)?;
         let brought = import.bring(&source, &others, &document, existing.as_ref())?;
-        Ok(Done { sent: brought.sent, notes: brought.notes, ..Done::of_table(outcome) })
+        let is_same = existing.is_some_and(|it| it.metadata_location == brought.location);
+        Ok(Done {
+            sent: brought.sent,
+            notes: brought.notes,
+            ..Done::of_table(if is_same { Outcome::Unchanged } else { outcome })
+        })
     }
 }

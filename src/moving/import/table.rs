@@ -34,7 +34,7 @@ pub(super) struct Brought {
 
 /// The table that has the name here.
 pub(super) struct Existing {
-    metadata_location: String,
+    pub metadata_location: String,
     metadata: TableMetadata,
 }
 
@@ -50,7 +50,7 @@ pub(super) enum Standing {
 
 impl Existing {
     pub fn standing(&self, source: &Document) -> Result<Standing> {
-        let key = document_key(source);
+        let key = document_key(source.json().as_bytes());
         let mut documents = self.metadata.metadata_log().chain([self.metadata_location.as_str()]);
         Ok(if self.metadata.uuid() != uuid_of(source)? {
             Standing::Unrelated
@@ -65,8 +65,8 @@ impl Existing {
 }
 
 /// The name holds a digest of the source's document, so a later run sees whether that has changed.
-fn document_key(source: &Document) -> String {
-    let digest = sha256(source.json().as_bytes());
+fn document_key(json: &[u8]) -> String {
+    let digest = sha256(json);
     format!("{FIRST}{}.metadata.json", Uuid::from_slice(&digest[..16]).unwrap_or_default())
 }
 
@@ -112,15 +112,18 @@ impl TableImport<'_> {
 
         let target = Place::open(location, &self.client.variables())?;
         let transfer = Transfer::begin(source, others, &target, self.progress)?;
-        let Rewritten { json, files, notes } =
+        let Rewritten { json, files, notes, is_partial } =
             transfer.rewrite(document, skip_broken_snapshots).map_err(|it| self.with_cure(it))?;
         let (linked, copied): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| link && file.keeps_key);
         transfer.copy(&copied)?;
         self.link(import, &linked)?;
-        let key = document_key(document);
+        // A table that lacks snapshots is not level with its source, which may yet be mended.
+        let key = document_key(if is_partial { &json } else { document.json().as_bytes() });
         transfer.write(&key, &json)?;
         let location = target.url().join(&key);
-        self.register(&location, behind)?;
+        if behind.is_none_or(|it| it.metadata_location != location) {
+            self.register(&location, behind)?;
+        }
         Ok(Brought { location, sent: transfer.sent(), linked: linked.len(), notes })
     }
 

@@ -1,10 +1,12 @@
 //! Imports a view: its current version, and its properties.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use auth::sigv4::sha256_hex;
 use http::{Method, StatusCode};
 use metadata::PATH_PROPERTIES;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::client::{Client, encoded, unless};
 use crate::moving::report::Outcome;
@@ -14,6 +16,8 @@ use crate::table_name::TableName;
 /// In the summary of a version that an import made, a digest of what it brought. An engine that replaces the view
 /// writes a summary of its own.
 const MARK: &str = "floeberg.imported";
+/// Beside it, a digest of the properties alone. They can be edited without a new version.
+const PROPERTIES_MARK: &str = "floeberg.imported-properties";
 
 /// `document` is the view's in the source.
 pub(super) async fn bring(
@@ -37,6 +41,7 @@ pub(super) async fn bring(
     let mark = json!(sha256_hex(parts.to_string().as_bytes()));
     let mut summary = version["summary"].as_object().cloned().unwrap_or_default();
     summary.insert(MARK.into(), mark.clone());
+    summary.insert(PROPERTIES_MARK.into(), digest(&properties));
     version["summary"] = summary.into();
 
     let views = format!("{}/views", name.namespace_route(bucket));
@@ -48,11 +53,16 @@ pub(super) async fn bring(
     };
     let here = &loaded["metadata"];
     let is_marked = |it: &Value| it["summary"][MARK] == mark;
+    let own = here["properties"].as_object().cloned().unwrap_or_default();
     match current_version(here) {
         Some(current) if is_marked(current) => return Ok(Outcome::Unchanged),
-        Some(current) if current["summary"][MARK].is_string() => {}
+        Some(current) if current["summary"][PROPERTIES_MARK] == digest(&own) => {}
         _ if items(&here["versions"]).iter().any(is_marked) => return Ok(Outcome::Unchanged),
-        _ => return Ok(Outcome::kept("the view here was not made by an import, or was replaced since")),
+        _ => {
+            return Ok(Outcome::kept(
+                "the view here was not made by an import, or was changed since. To take the source's, drop it here",
+            ));
+        }
     }
     (version["schema-id"], version["timestamp-ms"]) = (json!(-1), json!(catalog::Clock::default().now()));
     let body = json!({
@@ -61,10 +71,15 @@ pub(super) async fn bring(
             {"action": "add-schema", "schema": schema},
             {"action": "add-view-version", "view-version": version},
             {"action": "set-current-view-version", "view-version-id": -1},
+            {"action": "remove-properties", "removals": Vec::from_iter(own.keys().filter(|it| !properties.contains_key(*it)))},
             {"action": "set-properties", "updates": properties},
         ],
     });
     client.call_at(Method::POST, &route, Some(&body)).await.map(|_| Outcome::Updated)
+}
+
+fn digest(properties: &Map<String, Value>) -> Value {
+    sha256_hex(json!(BTreeMap::from_iter(properties)).to_string().as_bytes()).into()
 }
 
 fn current_version(document: &Value) -> Option<&Value> {

@@ -15,6 +15,8 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 const MAX_FIELDS: usize = 50_000;
 /// Flatbuffers can share a string among fields, so the stream's length is no bound on their text.
 const MAX_TEXT_BYTES: usize = 8 << 20;
+const RESERVED: [&str; 5] =
+    ["_rowid", "_rowaddr", "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"];
 const EXTENSION: &str = "ARROW:extension:name";
 const PRIMARY_KEY: &str = "lance-schema:unenforced-primary-key";
 
@@ -84,6 +86,9 @@ impl Flattened {
                 return Err(Error::Invalid(format!(
                     "The field name {name:?} is empty, is used twice, or has a dot at the top level"
                 )));
+            }
+            if depth == 0 && RESERVED.contains(&name) {
+                return Err(Error::Invalid(format!("Lance keeps the field name {name} for itself")));
             }
             self.add(field, name, parent_id, depth)?;
         }

@@ -41,7 +41,7 @@ impl Pages<'_> {
             _ => (
                 buffers
                     .leaf(array)
-                    .ok_or_else(|| unfit("rows with a map, a dictionary or a list of nulls"))?,
+                    .ok_or_else(|| unfit("rows with a map, a dictionary, or a fixed-size list of anything but fixed-width values"))?,
                 Vec::new(),
             ),
         };
