@@ -97,15 +97,18 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
         Command::Write(grant) => put(client, bucket, &grant, Level::Write).await?,
         Command::Append(grant) => put(client, bucket, &grant, Level::Append).await?,
         Command::Revoke { grant, name } => {
-            let name = match name {
-                Some(name) => name,
-                None => grant.scope(client, bucket).await?.0.policy_name(),
+            let (name, shown) = match name {
+                Some(name) => (name.clone(), name),
+                None => grant
+                    .scope(client, bucket)
+                    .await
+                    .map(|(scope, on)| (scope.policy_name(), format!("the grant on {on}")))?,
             };
             let (user, (_, flag)) = (&grant.holder.user, grant.holder.kind());
             let (action, field) = grant.holder.action("Delete", "Policy");
             let deleted = client.iam_change(&action, &[(&field, user), ("PolicyName", &name)]).await;
             deleted.with_context(|| format!("nothing was revoked (see floeberg grant list {user}{flag})"))?;
-            Output::done(format!("Revoked {name} from {user}"))
+            Output::done(format!("Revoked {shown} from {user}"))
         }
         Command::List(holder) => list(client, &holder).await?,
         Command::Who { table } => {

@@ -33,7 +33,9 @@ pub enum Command {
     #[command(after_help = "Examples:\n  floeberg trash restore sales.orders data/part-0.parquet\n  \
                             floeberg trash restore sales.orders --since 2h")]
     #[command(group = clap::ArgGroup::new("which").required(true))]
-    #[command(override_usage = "floeberg trash restore [OPTIONS] <NAMESPACE.TABLE> <KEY...|--since <TIME>|--all>")]
+    #[command(
+        override_usage = "floeberg trash restore [OPTIONS] <NAMESPACE.TABLE> <KEY...|--since <TIME>|--all>"
+    )]
     Restore {
         #[arg(value_name = "NAMESPACE.TABLE")]
         table: TableName,

@@ -43,8 +43,12 @@ def test_a_group_is_made_granted_and_deleted(console, server, namespace, orders)
     console.press("Grant")
     assert who(server, f"{namespace}.orders")[user.name] == "write"
 
+    console.field("Table or namespace").fill(f"{namespace}.orders")
+    console.press("Grant")
+    assert console.said().endswith("That replaces the grant to read and write it.")
+
     console.press("Delete group")
-    assert f"The grant to read and write table {namespace}.orders" in console.text()
+    assert f"The grant to read table {namespace}.orders" in console.text()
     console.press("Delete for good")
     with pytest.raises(ForbiddenError):
         iceberg.catalog(user.access).load_table(orders.name())

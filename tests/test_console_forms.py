@@ -134,6 +134,9 @@ def test_the_console_works_behind_tls(open_console, start_server, tmp_path):
     console.field("Namespace").fill("secure")
     console.press("Create namespace")
     assert console.said() == "Created the namespace secure."
+    console.press("Delete namespace")
+    console.press("Delete it")
+    assert "There is no namespace yet" in console.text()
     assert [cookie["secure"] for cookie in console.page.context.cookies()] == [True]
 
 

@@ -15,6 +15,7 @@ def test_the_operator_sees_what_needs_attention_and_what_fills_the_disk(open_con
     for namespace in ("big", "small"):
         catalog.create_namespace(namespace)
     crumbs = catalog.create_table("big.crumbs", iceberg.ARROW_SCHEMA)
+    server.run("table", "set", "big.crumbs", "--disable", "compaction")
     for number in range(55):
         crumbs.append(iceberg.rows(str(number)))
     odd = catalog.create_table(
@@ -37,6 +38,9 @@ def test_the_operator_sees_what_needs_attention_and_what_fills_the_disk(open_con
     assert [row[:2] for row in console.rows("Needs attention")] == wanted
     console.follow("small.mirror")
     assert "It has stopped following: The source was dropped" in console.text()
+    server.run("table", "set", "big.crumbs", "--enable", "compaction")
+    console.open("/console")
+    assert "Unhealthy table" not in console.text()
     console.open("/console/space")
     by_namespace, by_table = (
         chart.locator("a").all_inner_texts() for chart in console.page.locator(".bars").all()
@@ -69,6 +73,9 @@ def test_the_audit_page_outlasts_a_restart_and_is_filtered_and_paged(open_consol
     console.press("Filter")
     assert [row[1:4] for row in console.rows()] == [["user/writer", "table.create", "warehouse/open.t"]]
     console.field("Who").fill("")
+    console.field("Type").fill("put-policy")
+    console.press("Filter")
+    assert console.rows()[0][4].startswith("grant: write namespace open in warehouse;")
     console.field("Type").fill("namespace.")
     console.press("Filter")
     names = [row[3] for row in console.rows()]

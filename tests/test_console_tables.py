@@ -1,6 +1,7 @@
 """A table's rows, history and settings, in the console."""
 
 import json
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -27,6 +28,10 @@ def test_rows_are_filtered_and_shown_as_they_were(console, at, orders):
     console.field("As of").fill(str(orders.snapshots()[0].snapshot_id))
     console.press("Show")
     assert console.rows() == [["1", "b"]]
+    for when in ("now", time.strftime("%F %T UTC", time.gmtime(time.time() + 2))):
+        console.field("As of").fill(when)
+        console.press("Show")
+        assert len(console.rows()) == 3
     console.field("Where").fill("nope = 1")
     console.press("Show")
     assert "nope" in console.refusal() and console.field("Where").input_value() == "nope = 1"
@@ -154,9 +159,30 @@ def test_retention_asks_before_it_keeps_less_and_notices_another_edit(console, a
 
     console.field("Days to keep rows").fill("30")
     console.press(save)
-    assert "over 30 days old is deleted" in console.text()
-    console.press("Save it")
     assert "floeberg.retention.column" in console.refusal()
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_row_expiry_says_first_how_many_rows_will_go(console, server, duckdb, namespace, kind):
+    duckdb.sql(f"CREATE TABLE lake.{namespace}.t (seen {kind})")
+    duckdb.sql(f"INSERT INTO lake.{namespace}.t VALUES ('2001-01-01'), ('2002-01-01'), ('2999-01-01')")
+    server.run("table", "set", f"{namespace}.t", "floeberg.retention.column=seen")
+    console.sign_in(server.access, path(namespace, table="t", tab="settings"))
+    console.field("Days to keep rows").fill("30")
+    console.press("Save retention and upkeep")
+    assert "whose seen is over 30 days old is deleted. Today that is 2 rows." in console.text()
+    console.press("Save it")
+    console.follow("Maintenance")
+    assert "Row expiry" in [row[0] for row in console.rows()]
+
+
+def test_a_mirror_shows_its_rule_and_its_source_names_it(console, at, server, namespace):
+    server.run(
+        "table", "mirror", f"{namespace}.orders", f"{namespace}.some", "--where", "id > 1", "--hide", "s"
+    )
+    at("access")
+    console.follow(f"{namespace}.some")
+    assert "It has only the rows where id > 1. It hides s." in console.text()
 
 
 def test_properties_are_checked_set_and_removed(console, at, orders):

@@ -85,6 +85,9 @@ def test_a_file_that_cannot_be_read_says_why_and_is_read_again(console, server, 
     assert f"{namespace}.sales" not in server.run("table", "list", "--dropped").stdout
 
     console.field("Type of city").select_option("string")
+    console.field("Values that are null (--null)").fill("NA")
+    console.press("Create table")
+    assert "No table was made yet" in console.text() and types(console)[1] == "string"
     catalog.create_table((namespace, "sales"), iceberg.ARROW_SCHEMA)
     console.press("Create table")
     assert "already exists" in console.refusal()

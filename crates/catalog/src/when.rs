@@ -20,7 +20,8 @@ impl<'a> Moment<'a> {
     /// What `when` means at the time `now`.
     pub fn find(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<Self> {
         let snapshot = snapshot_at(metadata, when.trim(), now).map_err(Error::Invalid)?;
-        let is_branch = metadata.refs().get(when.trim()).is_some_and(|it| it.kind == RefKind::Branch);
+        let is_now = when.trim().eq_ignore_ascii_case("now");
+        let is_branch = metadata.refs().get(when.trim()).map_or(is_now, |it| it.kind == RefKind::Branch);
         let schema_id = snapshot.schema_id.filter(|id| !is_branch && metadata.schema(*id).is_some());
         Ok(Self { snapshot, schema_id })
     }
@@ -30,8 +31,13 @@ fn snapshot_at<'a>(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<
     if let Some(id) = metadata.refs().get(when).map(|it| it.snapshot_id).or_else(|| when.parse().ok()) {
         return metadata.snapshot(id).ok_or_else(|| format!("The table has no snapshot {id}"));
     }
+    if let Some(head) = metadata.current_snapshot().filter(|_| when.eq_ignore_ascii_case("now")) {
+        return Ok(head);
+    }
+    // As the console and the commands print a time.
+    let zoned = when.strip_suffix(" UTC").map_or_else(|| when.into(), |time| format!("{time}Z"));
     let age = || Some(now.saturating_sub(duration(when)?.as_millis().try_into().ok()?));
-    let time = when.parse().ok().map(jiff::Timestamp::as_millisecond).or_else(age).ok_or_else(|| {
+    let time = zoned.parse().ok().map(jiff::Timestamp::as_millisecond).or_else(age).ok_or_else(|| {
         format!(
             "{when:?} is no snapshot, branch or tag of the table, no time with its zone such as 2026-03-02T09:30:00Z, \
              and no age such as 2h"

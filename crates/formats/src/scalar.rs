@@ -69,7 +69,9 @@ impl<'a> Scalar<'a> {
         match (kind, self) {
             (P::String, Self::Text(text) | Self::Cell(text)) => Some(Typed::Bytes(text.as_bytes().into())),
             (P::Boolean, Self::Boolean(value)) => Some(Typed::Integer(value.into())),
-            (P::Boolean, Self::Cell(text)) => declared_boolean(text).map(|value| Typed::Integer(value.into())),
+            (P::Boolean, Self::Cell(text)) => {
+                declared_boolean(text).map(|value| Typed::Integer(value.into()))
+            }
             (P::Int | P::Long, Self::Integer(value)) => Some(Typed::Integer(value)),
             (P::Double, Self::Float(value)) => Some(Typed::Float(value)),
             (P::Float, Self::Float(value)) if f64::from(value as f32) == value || value.is_nan() => {

@@ -1,7 +1,7 @@
 //! The documents of identity policies: inline ones, and the versions of managed ones.
 
 use auth::policy::Kind;
-use records::log::Verb;
+use records::log::{Change, Verb};
 use records::{Error, Result};
 use store::Tx;
 
@@ -9,7 +9,7 @@ use super::{EntityName, check_count, check_name};
 use crate::EntityKind::{Group, Policy, Role, User};
 use crate::stored::entity;
 use crate::stored::text::{self, Family, version_name};
-use crate::{Action, Caller, Entity, Iam, Seen, Text};
+use crate::{Action, Caller, Entity, Iam, Seen, Text, grant};
 
 const MAX_INLINE_POLICIES: u64 = 100;
 const MAX_INLINE_NAME_CHARS: usize = 128;
@@ -57,7 +57,7 @@ impl Iam {
         check_name("policy", name, MAX_INLINE_NAME_CHARS)?;
         let (document, _) = self.directory.accept(document, Kind::Identity)?;
         let (name, now) = (name.to_owned(), self.clock.now());
-        let change = holder.change(caller.author(), Verb::PutPolicy).with("policy", &name);
+        let change = with_policy(holder.change(caller.author(), Verb::PutPolicy), &name, &document);
         self.change_entity(change, holder, move |tx, holder| {
             seen.check(text::get(tx, &holder.id, Family::Inline, &name)?.map(|it| it.value).as_deref())?;
             text::set(tx, &holder.id, Family::Inline, &name, &document, now)?;
@@ -110,7 +110,13 @@ impl Iam {
         use Action::{DeleteGroupPolicy, DeleteRolePolicy, DeleteUserPolicy};
         let actions = [(User, DeleteUserPolicy), (Group, DeleteGroupPolicy), (Role, DeleteRolePolicy)];
         let (holder, name) = (self.authorized_entity(caller, &actions, holder).await?, name.to_owned());
-        let change = holder.change(caller.author(), Verb::DeletePolicy).with("policy", &name);
+        let (id, wanted) = (holder.id.clone(), name.clone());
+        let text = self.store.read(move |tx| text::get(tx, &id, Family::Inline, &wanted)).await?;
+        let change = with_policy(
+            holder.change(caller.author(), Verb::DeletePolicy),
+            &name,
+            text.as_ref().map_or("", |it| &it.value),
+        );
         self.change_entity(change, holder, move |tx, holder| remove(tx, &holder, Family::Inline, &name)).await
     }
 
@@ -184,6 +190,12 @@ impl Iam {
     async fn authorized_policy(&self, caller: &Caller, action: Action, arn: &str) -> Result<Entity> {
         self.authorized_entity(caller, &[(Policy, action)], EntityName::Policy(arn)).await
     }
+}
+
+/// A grant's name does not tell what it is for, so its record does.
+fn with_policy(change: Change, name: &str, document: &str) -> Change {
+    let grant = grant::read(name, document).map(|(level, on)| format!("{} {on}", level.name()));
+    change.with_names("grant", grant).with("policy", name)
 }
 
 fn existing(tx: &mut Tx, entity: &Entity, family: Family, name: &str) -> Result<Text> {

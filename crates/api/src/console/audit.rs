@@ -57,8 +57,8 @@ async fn found(visit: &Visit) -> Result<Markup> {
             td { (format::time(record.time)) }
             td { (words::author(&json)) }
             td { code { (change.kind) } }
-            td title=(change.subject) { (subject) }
-            td { (words::describe(&json)) }
+            td.anywhere title=(change.subject) { (subject) }
+            td.anywhere { (words::describe(&json)) }
         } }
     };
     let none = if next.is_some() {

@@ -44,6 +44,16 @@ pub(super) async fn create_namespace(visit: &Visit, bucket: &BucketName) -> Resu
     ))
 }
 
+pub(super) async fn delete_namespace(visit: &Visit, bucket: &BucketName, name: &Namespace) -> Result<Done> {
+    let shown = dotted::join(&name.0);
+    if !visit.has_agreed() {
+        let what = html! { p { "Its properties go. Grants on it stay, and apply to any namespace that gets its name." } };
+        return Ok(Done::ask(format!("Delete the namespace {shown}?"), "Delete it", what));
+    }
+    visit.catalog.namespaces.drop_namespace(&visit.request()?, bucket, name).await?;
+    Ok(Done::Said(format!("Deleted the namespace {shown}."), Some(links::bucket(bucket).url)))
+}
+
 pub(super) async fn namespace(
     visit: &Visit,
     bucket: &BucketName,
@@ -60,7 +70,11 @@ pub(super) async fn namespace(
         _ => return Err(no_page()),
     };
     let body = html! { (widgets::tabs(&links::namespace(bucket, name).url, &NAMESPACE_TABS, tab)) (content) };
-    let offer = html! { a.button href=(links::upload(bucket, name)) { "Upload a file" } };
+    let may_create = match visit.catalog.namespaces.load_namespace(&visit.caller, bucket, name).await {
+        Ok(loaded) => visit.may_create_in(&loaded.bucket, name).await,
+        Err(_) => false,
+    };
+    let offer = html! { @if may_create { a.button href=(links::upload(bucket, name)) { "Upload a file" } } };
     Ok(Page { trail: links::trail(bucket, outer), kind: Some("Namespace"), offer, ..Page::new(title, body) })
 }
 
@@ -82,7 +96,7 @@ async fn contents(visit: &Visit, bucket: &BucketName, name: &Namespace) -> Resul
     let row = |table: &Table| {
         html! { tr {
             td { (links::table(&links::name_of(visit, table))) }
-            td { (format::kind(table.kind)) }
+            td { (format::kind(table)) }
             td { (format::time(table.modified_at)) }
             td { (format::time(table.created_at)) }
         } }
@@ -91,6 +105,7 @@ async fn contents(visit: &Visit, bucket: &BucketName, name: &Namespace) -> Resul
         @if page.items.is_empty() { (how_to_begin("There is no table here yet.", bucket, name)) }
         @else { (section("Tables and views", rows(&["Name", "Kind", "Changed", "Created"], page.items.iter().map(row), ""))) }
         (pager(visit, "page", page.next.as_deref()))
+        @if page.items.is_empty() && inner.is_none() { (visit.lone_button("Delete namespace", "delete", &[])) }
         @if let Some(inner) = inner { (section("Namespaces", inner)) }
         @if let Some(loaded) = loaded.filter(|it| !it.properties.is_empty()) {
             (section("Properties", widgets::pairs(&loaded.properties, "")))

@@ -27,7 +27,7 @@ pub(super) async fn list(visit: &Visit, bucket: &BucketName) -> Result<Markup> {
             (catalog.tables.may_undrop(caller, table).await, contents(visit, table).await);
         rows.push(html! { tr {
             td { (format::name(&table.full_name())) }
-            td { (format::kind(table.kind)) }
+            td { (format::kind(table)) }
             td.number { (count) }
             td.number { (size) }
             td { (format::time(table.modified_at)) " by " (format::principal(&table.modified_by)) }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use catalog::log::words::counted;
-use catalog::{Kind, TableName, dotted};
+use catalog::{Kind, Table, TableName, dotted};
 use jiff::Timestamp;
 use maud::{Markup, html};
 use metadata::Properties;
@@ -92,8 +92,9 @@ pub(super) fn principal(arn: &str) -> &str {
     arn.splitn(6, ':').last().unwrap_or(arn).trim_start_matches("assumed-")
 }
 
-pub(super) fn kind(kind: Kind) -> &'static str {
-    match kind {
+pub(super) fn kind(table: &Table) -> &'static str {
+    match table.kind {
+        _ if table.mirror_of.is_some() => "Mirror",
         Kind::Iceberg => "Iceberg table",
         Kind::View => "View",
         Kind::Lance => "Lance table",

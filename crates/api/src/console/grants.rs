@@ -72,17 +72,18 @@ impl On {
     /// Grants the level and the scope that the form has chosen, and says so.
     pub async fn grant(&self, visit: &Visit, holder: EntityName<'_>, name: &str) -> Result<String> {
         let (level, Offer { scope, words, .. }) = self.chosen(visit)?;
-        visit
-            .catalog
-            .iam
-            .put_inline_policy(
-                &visit.caller,
-                holder,
-                &scope.policy_name(),
-                &scope.policy(level, words).to_string(),
-            )
+        let (iam, policy) = (&visit.catalog.iam, scope.policy_name());
+        let before = iam
+            .get_inline_policy(&visit.caller, holder, &policy)
+            .await
+            .ok()
+            .and_then(|it| grant::read(&policy, &it.value));
+        iam.put_inline_policy(&visit.caller, holder, &policy, &scope.policy(level, words).to_string())
             .await?;
-        Ok(format!("{name} may now {} {words}.", level.verb()))
+        let replaced = before
+            .filter(|(old, _)| *old != level)
+            .map(|(old, _)| format!(" That replaces the grant to {} it.", old.verb()));
+        Ok(format!("{name} may now {} {words}.{}", level.verb(), replaced.unwrap_or_default()))
     }
 
     fn chosen(&self, visit: &Visit) -> Result<(Level, &Offer)> {

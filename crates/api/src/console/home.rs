@@ -18,6 +18,14 @@ pub(super) async fn show(visit: &Visit) -> Result<Page> {
     let has_tables = usable.iter().any(|it| matches!(it, Match::Table(_)));
     let most = if buckets.is_some() { SHOWN } else { MAX_MATCHES };
     let has_more = usable.len() >= most;
+    let mut upload = buckets.as_ref().map(|_| "/console/upload".to_owned());
+    for found in &usable {
+        if let (None, Match::Namespace(bucket, name)) = (&upload, found)
+            && visit.may_create_in(bucket, name).await
+        {
+            upload = Some(links::upload(&links::short_name(visit, bucket), name));
+        }
+    }
     usable.truncate(most);
     let of_operator = match caller.is_operator() {
         true => Some(tokio::join!(operator::attention(visit), space::brief(visit))),
@@ -47,7 +55,7 @@ pub(super) async fn show(visit: &Visit) -> Result<Page> {
             (pager(visit, "page", page.next.as_deref()))
         }
     };
-    let offer = html! { @if has_tables { a.button href="/console/upload" { "Upload a file" } } };
+    let offer = html! { @if let Some(url) = upload.filter(|_| has_tables || buckets.is_none()) { a.button href=(url) { "Upload a file" } } };
     Ok(Page { offer, ..Page::new("Tables", body) })
 }
 

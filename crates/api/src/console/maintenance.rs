@@ -1,8 +1,8 @@
 //! Maintenance: how it stands for one table, and what runs in the account.
 
-use catalog::aws::{JobState, JobStatus};
+use catalog::aws::{JobState, JobStatus, Subject};
 use catalog::maintenance::{Activity, Change, Job, JobReport, Outcome, Tally, Wish};
-use catalog::{Result, TableName};
+use catalog::{Error, Result, Table, TableName};
 use maud::{Markup, html};
 
 use super::layout::{Page, Section};
@@ -26,14 +26,23 @@ pub(super) async fn jobs(visit: &Visit) -> Result<Page> {
 }
 
 /// A table's part, and whether it shows a run that has not ended.
-pub(super) async fn of_table(visit: &Visit, name: &TableName) -> Result<(Markup, bool)> {
+pub(super) async fn of_table(visit: &Visit, name: &TableName, table: &Table) -> Result<(Markup, bool)> {
     let Visit { catalog, caller, .. } = visit;
-    let ((_, states), runs) = (
+    let ((_, mut states), runs) = (
         catalog.configuration.job_states(caller, name).await?,
         catalog.maintenance.runs_of(caller, name).await?,
     );
+    let rows_job = Error::unless_denied(
+        catalog.configuration.row_expiry_status(caller, &Subject::Table(name.clone())).await,
+    )?;
+    states.extend(
+        rows_job.filter(|it| it.job.state != JobState::Disabled).map(|it| (Job::RecordExpiration, it.job)),
+    );
+    // A mirror that shares its source's files is compacted with that.
+    let is_idle =
+        |job| table.mirror_of.is_some() && states.get(&job).is_some_and(|it| it.state == JobState::Disabled);
     let offered = catalog.maintenance.may_maintain(caller, name).await;
-    let offer = |job: Job| html! { @if offered { (visit.lone_button(&format!("Run {}", self::name(job).to_lowercase()), "run", &[("job", job.label())])) } };
+    let offer = |job: Job| html! { @if offered && !is_idle(job) { (visit.lone_button(&format!("Run {}", self::name(job).to_lowercase()), "run", &[("job", job.label())])) } };
     let job_rows =
         states.iter().map(|(job, status)| html! { tr { (state_cells(*job, status)) td { (offer(*job)) } } });
     let run_rows = runs.iter().map(|run| html! { tr { (run_cells(run)) } });

@@ -119,6 +119,9 @@ async fn change(visit: &Visit) -> Result<Done> {
         ["buckets", bucket, "policy"] => {
             policy::change(visit, PolicyHolder::Bucket(&BucketName::parse(bucket))).await
         }
+        ["buckets", bucket, "namespaces", path] => {
+            browse::delete_namespace(visit, &BucketName::parse(bucket), &Namespace::from_path(path)).await
+        }
         ["buckets", bucket, "namespaces", path, "access"] => {
             let on =
                 grants::On::namespace(visit, &BucketName::parse(bucket), &Namespace::from_path(path)).await?;

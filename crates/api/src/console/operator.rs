@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use catalog::attention::Concern;
+use catalog::aws::{Job, Subject};
 use catalog::{Result, Table};
+use jobs::{Problem, Remedy};
 use maud::{Markup, html};
 use tokio::time::{Instant, timeout_at};
 
@@ -39,8 +41,10 @@ pub(super) async fn attention(visit: &Visit) -> Result<Markup> {
             break;
         };
         // One that a policy closes, or that has just gone, does not hide the others.
-        let problems =
-            health.map(|it| it.problems).unwrap_or_default().into_iter().filter(|it| !it.is_of_a_job);
+        let is_looked_after = is_looked_after(visit, table).await;
+        let needs_someone =
+            |it: &Problem| !(it.is_of_a_job || is_looked_after && it.remedy == Remedy::Run(Job::Compaction));
+        let problems = health.map(|it| it.problems).unwrap_or_default().into_iter().filter(needs_someone);
         all.extend(
             problems.map(|problem| of_table(visit, "Unhealthy table", table, "/maintenance", &problem.text)),
         );
@@ -49,9 +53,17 @@ pub(super) async fn attention(visit: &Visit) -> Result<Markup> {
     Ok(html! {
         (rows(&["What", "Where", "Why"], all, "Nothing does."))
         @if examined < tables.len() || examined == EXAMINED {
-            p.hint { "The files of the " (examined) " tables that were written last were looked at. Each table's page shows its own health." }
+            p.hint { "This covers the health of only the " (examined) " most recently written tables. Each table's page shows its own health." }
         }
     })
+}
+
+/// Whether compaction will come by itself. A mirror is compacted with its source.
+async fn is_looked_after(visit: &Visit, table: &Table) -> bool {
+    let upkeep = visit.catalog.configuration.upkeep(&visit.caller, &Subject::Table(table.full_name())).await;
+    let patience = visit.catalog.settings().maintenance.patience.as_millis().try_into().unwrap_or(i64::MAX);
+    table.mirror_of.is_some()
+        || (upkeep.is_ok_and(|it| it.compacts) && visit.catalog.now() - table.modified_at < patience)
 }
 
 fn of_backup(visit: &Visit) -> Vec<Markup> {

@@ -31,7 +31,7 @@ pub(super) fn matches(visit: &Visit, found: &[Match], otherwise: &str) -> Markup
                 (Link { text: dotted::join(&name.0), ..link }, "Namespace", bucket)
             }
             Match::Table(table) if table.is_listed() => {
-                (links::dotted_table(visit, table), format::kind(table.kind), &table.bucket)
+                (links::dotted_table(visit, table), format::kind(table), &table.bucket)
             }
             Match::Table(table) => {
                 let name = links::name_of(visit, table);

@@ -21,17 +21,22 @@ use crate::form::Form;
 const USUAL_NAMESPACE: &str = "uploads";
 /// Before a column's name, in the field that has the type which was chosen for it.
 const TYPE: &str = "type.";
-const TYPES: [&str; 10] = [
+const TYPES: [&str; 15] = [
     "string",
     "int",
     "long",
+    "float",
     "double",
     "decimal(18, 2)",
+    "decimal(38, 9)",
     "boolean",
     "date",
     "time",
     "timestamp",
     "timestamptz",
+    "timestamp_ns",
+    "timestamptz_ns",
+    "uuid",
 ];
 /// The label, the name and a hint of each option. They are named as in `floeberg load`, whose messages speak of them.
 const OPTIONS: [(&str, &str, &str); 7] = [
@@ -46,7 +51,7 @@ const OPTIONS: [(&str, &str, &str); 7] = [
 
 pub(super) fn too_large() -> String {
     format!(
-        "The console takes a file of at most {} MiB, also once it is inflated. `floeberg load` takes any.",
+        "The console takes a file of at most {} MiB, also once it is inflated. The command floeberg load takes any.",
         MAX_PAYLOAD_BYTES >> 20
     )
 }
@@ -57,7 +62,7 @@ pub(super) fn choose(visit: &Visit) -> Result<Page> {
     let content = html! {
         label { "File" input type="file" name="file" required data-max-bytes=(MAX_PAYLOAD_BYTES) data-too-large=(too_large()); }
         p.hint { "CSV, TSV, JSON lines or Parquet, gzipped or not. " (too_large()) }
-        (form.optional("Table", "table", "", &format!("{namespace}. and the file's name")))
+        (form.optional("Table", "table", "", &format!("{namespace}.name_of_the_file")))
         (form.text("Table bucket", "bucket", filled(&visit.query, "bucket").unwrap_or(DEFAULT_BUCKET)))
         div.inline { (primary("Show the columns", "upload")) }
     };
@@ -84,7 +89,7 @@ pub(super) async fn receive(visit: &Visit) -> Result<Done> {
         &format!("/console/upload/{id}"),
         [("file", &*file_name), ("bucket", bucket), ("table", &format::name(&name))],
     );
-    Ok(Done::Said(format!("Received {file_name}. No table is made until you agree below."), Some(url)))
+    Ok(Done::Said(format!("Received {file_name}."), Some(url)))
 }
 
 /// A name that needs no quotes in any engine.
@@ -105,6 +110,7 @@ pub(super) async fn propose(visit: &Visit, id: &str) -> Result<Page> {
     let is_ready = proposal.as_ref().is_ok_and(|it| it.rows.is_ok());
     let has_options = OPTIONS.iter().any(|(_, name, _)| filled(query, name).is_some());
     let content = html! {
+        @if query.get("again").is_some() { p.notice { "No table was made yet. You changed how the file is read, so check its columns again." } }
         @match &proposal {
             Ok(proposal) => (described(visit, &form, proposal)),
             Err(error) => (widgets::problem(error)),
@@ -149,7 +155,7 @@ fn described(
     html! {
         @match read {
             Ok((count, sample)) => (section(&format!("Rows: {}", format::count(*count)), widgets::data(sample, "The file has no rows."))),
-            Err(error) => { (widgets::problem(error)) p { "Choose another type for that column, or say how the file is written, and read it again." } },
+            Err(error) => { (widgets::problem(error)) p { "Below, you can say how the file is written, such as its encoding, or choose other types. Then read it again." } },
         }
         @if let Some(line) = header_line { p.hint { "Line " (line) " is taken to be the header, and what is above it is left out." } }
         (section("Columns", rows(&["Name", "Type"], schema.fields.iter().map(column), "")))
@@ -161,14 +167,14 @@ pub(super) async fn create(visit: &Visit, id: &str) -> Result<Done> {
     // Other options may give other columns, which the person has not seen.
     let is_as_shown = OPTIONS.iter().all(|(_, name, _)| filled(form, name) == filled(query, name));
     if visit.action()? != "create" || !is_as_shown {
-        let is_kept = |name: &str| {
-            name == "table"
-                || OPTIONS.iter().any(|it| it.1 == name)
-                || (name.starts_with(TYPE) && is_as_shown)
-        };
+        let is_kept =
+            |name: &str| name == "table" || OPTIONS.iter().any(|it| it.1 == name) || name.starts_with(TYPE);
         let typed = submit::pairs(form).filter(|(name, value)| is_kept(name) && !value.is_empty());
         let given = ["file", "bucket"].map(|name| (name, query.get(name).unwrap_or_default()));
-        return Ok(Done::Look(links::with_query(&visit.path, given.into_iter().chain(typed))));
+        return Ok(Done::Look(links::with_query(
+            &visit.path,
+            given.into_iter().chain(typed).chain((visit.action()? == "create").then_some(("again", ""))),
+        )));
     }
     let bucket = BucketName::parse(filled(query, "bucket").unwrap_or(DEFAULT_BUCKET));
     let name = visit.typed_table(

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use catalog::access::{Action, Resource};
-use catalog::{Caller, Catalog, Error, Namespace, Paging, Result, Table, TableName, dotted};
+use catalog::{Bucket, Caller, Catalog, Error, Namespace, Paging, Result, Table, TableName, dotted};
 use formats::MAX_PAYLOAD_BYTES;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -108,6 +108,11 @@ impl Visit {
     /// Whether to offer what takes `action`. If that cannot be told, the attempt will say why.
     pub async fn may(&self, action: Action, table: &Table) -> bool {
         self.catalog.authorizer.may(&self.caller, action, Resource::Table(table)).await.unwrap_or(true)
+    }
+
+    pub async fn may_create_in(&self, bucket: &Bucket, namespace: &Namespace) -> bool {
+        let name = Resource::NewTable(bucket, namespace, "*");
+        self.catalog.authorizer.may(&self.caller, Action::CreateTable, name).await.unwrap_or(true)
     }
 
     pub fn action(&self) -> Result<&str> {

@@ -129,6 +129,17 @@ impl Mirrors {
         self.log.once::<Vec<Uuid>>(receipt, until_fresh(attempt)).await.map(drop)
     }
 
+    /// Those of a table's mirrors that the caller may find.
+    pub async fn of_source(&self, caller: &Caller, source: &Table) -> Result<Vec<Table>> {
+        let id = source.id;
+        let read = move |tx: &mut Tx| {
+            link::of_source(tx, id)?.iter().map(|it| Link::get(tx, it)).collect::<Result<Vec<_>>>()
+        };
+        let all = self.store.read(read).await?.into_iter().filter_map(|link| link?.mirror);
+        let following = all.filter(|it| it.is_listed() && it.mirror_of.is_some()).collect();
+        self.resolver.shown(caller, crate::Shown::Usable, following).await
+    }
+
     /// How a table stands, if it is a mirror, and the name of its source if the caller may know that.
     pub async fn status_of(
         &self,

@@ -71,7 +71,8 @@ impl Header {
         let (names, mut seen) = (Vec::from_iter(cells.iter().enumerate().map(name)), HashSet::new());
         if let Some(again) = names.iter().find(|name| !seen.insert(name.to_lowercase())) {
             let cause = invalid!(
-                "the header names {} twice; if it is not the header, give --skip-lines or --header",
+                "the header names {} twice: rename one, or give all names with --header and pass over this line with \
+                 --skip-lines",
                 excerpt(again)
             );
             return Err(cause.at("line", *line));

@@ -1,6 +1,7 @@
 //! A table's history: who made each snapshot, how many rows it has, and what else was changed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use catalog::log::{Author, Record};
 use metadata::{Operation, Snapshot, TableMetadata};
@@ -36,18 +37,24 @@ pub struct History {
     pub snapshots: Vec<SnapshotFacts>,
     /// The records of schema and property changes, rollbacks and the like, the newest first.
     pub changes: Vec<Record>,
+    /// The version that all this is of.
+    #[serde(skip)]
+    pub metadata: Arc<TableMetadata>,
 }
 
 impl History {
     /// Gives what it has found when the task is stopped. `all` asks for the other changes too.
-    pub(super) fn of(task: &Task, metadata: &TableMetadata, all: bool) -> Result<Self> {
+    pub(super) fn of(task: &Task, metadata: &Arc<TableMetadata>, all: bool) -> Result<Self> {
         let facts = |snapshot: &Snapshot| SnapshotFacts {
             snapshot_id: snapshot.id,
             upkeep: upkeep(metadata, snapshot).map(Into::into),
             ..SnapshotFacts::default()
         };
-        let mut history =
-            Self { snapshots: metadata.snapshots().rev().map(facts).collect(), changes: Vec::new() };
+        let mut history = Self {
+            snapshots: metadata.snapshots().rev().map(facts).collect(),
+            changes: Vec::new(),
+            metadata: metadata.clone(),
+        };
         let (table, worker) = (task.table(metadata), &task.worker);
         let mut counter = RowCounter::new(&table, &worker.row_counts, &worker.targets);
         let mut count = |facts: &mut SnapshotFacts| {

@@ -175,14 +175,22 @@ impl Worker {
 
     /// A table's number of rows, and what is wrong with it.
     pub async fn health(&self, caller: &Caller, name: &TableName) -> catalog::Result<Health> {
-        self.report(caller, name, Health::of).await
+        self.report(caller, name, |task, metadata| Health::of(task, metadata)).await
+    }
+
+    /// Both of those, for one version.
+    pub async fn overview(&self, caller: &Caller, name: &TableName) -> catalog::Result<(Health, History)> {
+        self.report(caller, name, |task, metadata| {
+            Ok((Health::of(task, metadata)?, History::of(task, metadata, false)?))
+        })
+        .await
     }
 
     async fn report<T: Send + 'static>(
         &self,
         caller: &Caller,
         name: &TableName,
-        make: impl FnOnce(&Task, &TableMetadata) -> Result<T> + Send + 'static,
+        make: impl FnOnce(&Task, &Arc<TableMetadata>) -> Result<T> + Send + 'static,
     ) -> catalog::Result<T> {
         let Reader { lease, reservation: _reservation } =
             self.catalog.maintenance.open_rows(caller, name, READ_MEMORY as u64).await?;

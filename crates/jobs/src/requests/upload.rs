@@ -7,7 +7,7 @@ use catalog::ingest::Part;
 use catalog::{Caller, Error, Kind, Request, Result, TableName};
 use formats::file::{GZIP, Reading, RowFile};
 use formats::new_table::format_version;
-use formats::{ErrorKind, Format, MAX_PAYLOAD_BYTES, Payload, Rows, Rules, Style};
+use formats::{ErrorKind, Format, Guess, MAX_PAYLOAD_BYTES, Payload, Rows, Rules, Style};
 use metadata::{NewTable, PartitionSpec, Schema, SortOrder, Type};
 use rows::{Column, Packed};
 use tokio::sync::mpsc;
@@ -80,6 +80,8 @@ impl Worker {
         let _slot = self.slots.uploads.acquire().await;
         let (catalog, id, request) = (&self.catalog, upload.id, Request::new(caller.clone(), None, &[])?);
         let (file, schema) = self.open_upload(caller, upload).await?;
+        let check = move || read(&file, &schema, |_, _| Ok(())).map(|_| (file, schema));
+        let (file, schema) = spawn_blocking(check).await??;
         let new = NewTable {
             name: name.name.clone(),
             stage_create: false,
@@ -137,7 +139,10 @@ impl Worker {
         let bytes = self.catalog.uploads.read(caller, upload.id).await?;
         let open = move || {
             let file = RowFile::open(&upload.file_name, Arc::new(bytes), &upload.reading)?;
-            let schema = file.guess()?.into_schema(&upload.types)?;
+            // Other options may have given the file other columns since the types were chosen.
+            let (guess, mut types) = (file.guess()?, upload.types);
+            types.retain(|(column, _)| matches!(&guess, Guess::Struct(all) if all.iter().any(|(name, _)| name == column)));
+            let schema = guess.into_schema(&types)?;
             Ok((file, schema))
         };
         spawn_blocking(open).await?.map_err(refusal)

@@ -38,7 +38,7 @@ struct View<'a> {
 pub(super) async fn show(visit: &Visit, name: &TableName, table: &Table) -> Result<Markup> {
     let history = visit.app.worker.history(&visit.caller, name, true).await?;
     let may_roll_back = visit.may(Action::UpdateTableMetadataLocation, table).await;
-    let (metadata, _opened) = &super::open(visit, name).await?;
+    let metadata = &history.metadata;
     let main = metadata.current_snapshot().into_iter().flat_map(|head| metadata.ancestors(head.id));
     let view = View {
         visit,

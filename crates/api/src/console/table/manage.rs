@@ -1,6 +1,7 @@
 //! Cloning, renaming and dropping.
 
 use catalog::access::Action;
+use catalog::lance::Detail;
 use catalog::log::words::counted;
 use catalog::{Kind, Result, State, Table, TableName, dotted};
 use maud::{Markup, html};
@@ -63,7 +64,13 @@ pub(super) async fn change(visit: &Visit, name: &TableName, table: &Table) -> Re
 
 async fn what_a_drop_takes(visit: &Visit, name: &TableName, table: &Table) -> Markup {
     let mut contents = None;
-    if table.kind == Kind::Iceberg {
+    if table.kind == Kind::Lance {
+        let found = visit.catalog.lance.describe_lance(&visit.caller, name, None, Detail::Manifest).await;
+        contents = found
+            .ok()
+            .and_then(|it| it.manifest?.rows())
+            .map(|rows| format!("Rows: {}.", format::count(rows)));
+    } else if table.kind == Kind::Iceberg {
         let rows = visit.app.worker.health(&visit.caller, name).await.ok().and_then(|it| it.rows);
         contents = super::open(visit, name).await.ok().map(|(metadata, _)| {
             let summary =
@@ -77,7 +84,8 @@ async fn what_a_drop_takes(visit: &Visit, name: &TableName, table: &Table) -> Ma
         });
     }
     html! {
-        p { "Queries and jobs that use it fail from then on, and its mirrors stop following." }
+        p { "Queries and jobs that use it fail from then on." }
+        (super::mirrors(visit, table, "These mirrors stop following it: ").await)
         @if let Some(contents) = contents { p { strong { (contents) } } }
         p { @match (table.state, visit.catalog.settings().dropped_retention) {
             (State::Empty, _) => "It has no metadata, so it goes for good.",

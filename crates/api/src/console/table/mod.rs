@@ -13,7 +13,7 @@ mod upkeep;
 use std::sync::Arc;
 
 use catalog::browse::{Document, Opened};
-use catalog::{Error, Kind, PolicyHolder, Reach, Result, Table, TableName};
+use catalog::{Error, Kind, PolicyHolder, Reach, Result, State, Table, TableName};
 use maud::{Markup, html};
 use metadata::{TableMetadata, ViewMetadata};
 
@@ -33,6 +33,7 @@ const TABS: [(&str, &str); 9] = [
     ("policy", "Policy"),
     ("connect", "Connect"),
 ];
+const UNWRITTEN: &str = "This table has a name and a location, but no client has written its metadata yet.";
 const ONLY_ICEBERG: [&str; 4] = ["rows", "snapshots", "schema", "maintenance"];
 
 pub(super) async fn show(visit: &Visit, name: &TableName, tab: &str) -> Result<Page> {
@@ -52,10 +53,11 @@ pub(super) async fn show(visit: &Visit, name: &TableName, tab: &str) -> Result<P
     let mut reloads = false;
     let content = match (tab, table.kind) {
         _ if tabs.iter().all(|(path, _)| *path != tab) => return Err(no_page()),
+        ("" | "rows" | "snapshots" | "schema", Kind::Iceberg) if table.state == State::Empty => Ok(widgets::empty(UNWRITTEN)),
         ("rows", _) => Ok(rows::show(visit, name).await),
         ("snapshots", _) => history::show(visit, name, &table).await,
         ("schema", _) => open(visit, name).await.map(|(metadata, _)| schema::with_history(&metadata)),
-        ("maintenance", _) => maintenance::of_table(visit, name).await.map(|(content, busy)| {
+        ("maintenance", _) => maintenance::of_table(visit, name, &table).await.map(|(content, busy)| {
             reloads = busy;
             content
         }),
@@ -74,7 +76,7 @@ pub(super) async fn show(visit: &Visit, name: &TableName, tab: &str) -> Result<P
         (part(content))
         @if tab.is_empty() { (section("Details", details(&table))) }
     };
-    let kind = Some(if table.mirror_of.is_some() { "Mirror" } else { format::kind(table.kind) });
+    let kind = Some(format::kind(&table));
     Ok(Page { trail, kind, reloads, ..Page::new(table.name, body) })
 }
 
@@ -92,7 +94,7 @@ pub(super) async fn change(visit: &Visit, name: &TableName, tab: &str) -> Result
         ("maintenance", _) => maintenance::run_now(visit, name).await,
         ("access", _) => grants::change(visit, &On::table(visit, &table)).await,
         ("snapshots", "roll-back") => rollback::change(visit, name).await,
-        ("settings", "upkeep") => upkeep::change(visit, name).await,
+        ("settings", "upkeep") => upkeep::change(visit, name, &table).await,
         ("settings", "clone" | "rename" | "drop") => manage::change(visit, name, &table).await,
         ("settings", _) => properties::change(visit, name).await,
         _ => Err(no_action()),
@@ -106,8 +108,7 @@ async fn open(visit: &Visit, name: &TableName) -> Result<(Arc<TableMetadata>, Op
     let metadata = opened.as_ref().and_then(|it| {
         if let Document::Table(metadata) = &it.document { Some(metadata.clone()) } else { None }
     });
-    let empty = "This table has a name and a location, but no client has written its metadata yet.";
-    metadata.zip(opened).ok_or_else(|| Error::NotFound(empty.into()))
+    metadata.zip(opened).ok_or_else(|| Error::NotFound(UNWRITTEN.into()))
 }
 
 /// Holds a form to this table, and not to whichever has its name when the form arrives.
@@ -137,7 +138,14 @@ async fn access(visit: &Visit, name: &TableName, table: &Table) -> Markup {
             }
         }
     });
-    html! { (section("Who can use it", part(readers))) (grants::show(visit, &On::table(visit, table)).await) }
+    html! { (section("Who can use it", html! { (part(readers)) (mirrors(visit, table, "Whoever may read one of its mirrors sees rows of it too: ").await) })) (grants::show(visit, &On::table(visit, table)).await) }
+}
+
+/// The table's mirrors after these words, if it has any that the caller may see.
+async fn mirrors(visit: &Visit, table: &Table, words: &str) -> Markup {
+    part(visit.catalog.mirrors.of_source(&visit.caller, table).await.map(|all| {
+        html! { @if !all.is_empty() { p { (words) @for (at, it) in all.iter().enumerate() { @if at > 0 { ", " } (links::dotted_table(visit, it)) } "." } } }
+    }))
 }
 
 fn view(metadata: &ViewMetadata) -> Markup {

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use catalog::browse::{FileSizes, SIZE_BOUNDS};
+use catalog::copies::Amendment;
+use catalog::log::words::cell;
 use catalog::{Result, Table, TableName};
 use jobs::{Health, History};
 use maud::{Markup, html};
 use metadata::{Properties, Snapshot, TableMetadata};
+use serde_json::json;
 
 use super::schema;
 use crate::console::format::figure;
@@ -19,16 +22,14 @@ const SIZES: &str = "Data files by size";
 
 pub(super) async fn show(visit: &Visit, name: &TableName, table: &Table) -> Result<Markup> {
     let (worker, url) = (&visit.app.worker, links::table(name).url);
-    // A table whose files cannot be read still shows the rest.
-    let health = worker.health(&visit.caller, name).await.unwrap_or_default();
-    let counted = worker.history(&visit.caller, name, false).await.ok();
-    let metadata = &super::open(visit, name).await?.0;
+    let (health, counted) = worker.overview(&visit.caller, name).await?;
+    let metadata = &counted.metadata;
     let charts = match metadata.current_snapshot() {
         Some(current) => {
             let sizes = visit.catalog.browser.file_sizes(&visit.caller, name, current).await;
             let sizes =
                 sizes.map_or_else(|error| charts::figure(SIZES, widgets::problem(&error)), |it| by_size(&it));
-            html! { div.charts { (history(metadata, current, counted)) (sizes) } }
+            html! { div.charts { (history(&counted, current)) (sizes) } }
         }
         None => widgets::empty(
             html! { "Nothing has been written yet. " a href={ (url) "/connect" } { "Connect a client" } "." },
@@ -59,11 +60,22 @@ async fn standing(visit: &Visit, table: &Table) -> Result<Markup> {
         @if let Some((status, source)) = mirror {
             div.notice.warn[status.failure.is_some()] {
                 "This is a read-only mirror" @if let Some(source) = source { " of " (format::name(&source)) } ". "
+                @if let Some(rule) = &status.rule { (restriction(rule)) }
+                @else if status.is_restricted { "It hides some rows or columns. " }
                 @if let Some(cause) = status.failure { "It has stopped following: " (cause) }
             }
         }
         @if let Some((rows, cause)) = stuck { div.notice.warn { "Rows that wait and cannot be committed: " (rows) ". " (cause) } }
     })
+}
+
+fn restriction(Amendment { filter, hide, mask, .. }: &Amendment) -> Markup {
+    let masks = Vec::from_iter(mask.iter().map(|(name, how)| format!("{name}={}", cell(&json!(how)))));
+    html! {
+        @if let Some(filter) = filter { "It has only the rows where " code { (filter) } ". " }
+        @if !hide.is_empty() { "It hides " code { (hide.join(", ")) } ". " }
+        @if !masks.is_empty() { "It masks " code { (masks.join(", ")) } ". " }
+    }
 }
 
 fn totals(metadata: &TableMetadata, health: &Health) -> Markup {
@@ -81,9 +93,8 @@ fn totals(metadata: &TableMetadata, health: &Health) -> Markup {
     ])
 }
 
-fn history(metadata: &TableMetadata, current: &Snapshot, counted: Option<History>) -> Markup {
-    let counted =
-        counted.into_iter().flat_map(|it| it.snapshots).filter_map(|it| Some((it.snapshot_id, it.rows?)));
+fn history(History { snapshots, metadata, .. }: &History, current: &Snapshot) -> Markup {
+    let counted = snapshots.iter().filter_map(|it| Some((it.snapshot_id, it.rows?)));
     let (counted, stride) = (
         HashMap::<_, _>::from_iter(counted),
         metadata.ancestors(current.id).count().div_ceil(MAX_POINTS).max(1),

@@ -29,7 +29,7 @@ pub(super) async fn change(visit: &Visit, name: &TableName) -> Result<Done> {
         schema_id: None,
     };
     let history = visit.app.worker.history(&visit.caller, name, false).await?;
-    let metadata = super::open(visit, name).await?.0;
+    let metadata = history.metadata.clone();
     // Upkeep changes no row, so it is nobody's edit.
     let head = metadata
         .current_snapshot()

@@ -13,11 +13,8 @@ const LIMITS: [usize; 3] = [50, 200, 1000];
 pub(super) async fn show(visit: &Visit, name: &TableName) -> Markup {
     let typed = |name| filled(&visit.query, name);
     let limit = LIMITS.into_iter().find(|it| typed("limit") == Some(&it.to_string())).unwrap_or(LIMITS[0]);
-    let columns = typed("columns")
-        .into_iter()
-        .flat_map(|list| list.split(','))
-        .map(|name| name.trim().into())
-        .collect();
+    let names = typed("columns").into_iter().flat_map(|list| list.split(',')).map(str::trim);
+    let columns = names.filter(|name| !["", "*"].contains(name)).map(Into::into).collect();
     let preview = Preview {
         limit,
         filter: typed("where").map(Into::into),
@@ -39,12 +36,13 @@ pub(super) async fn show(visit: &Visit, name: &TableName) -> Markup {
     };
     html! {
         form.inline.filter {
-            (field("wide", "Where", "where", "city = 'Oslo' AND total > 10"))
+            (field("wide", "Where", "where", "city = 'Oslo' AND \"Order total\" > 10"))
             (field("", "Columns", "columns", "all"))
             (field("", "As of", "at", "now, or 2h, a tag, a time"))
             label { "At most" select name="limit" aria-label="At most" { @for it in LIMITS { option selected[it == limit] { (it) } } } }
             button.primary { "Show" }
         }
+        @if rows.is_err() && typed("where").is_some() { p.hint { "Text goes in single quotes, and the name of a column that has spaces in double quotes." } }
         (widgets::part(rows))
     }
 }

@@ -1,18 +1,21 @@
 //! How long a table keeps its history and its rows, and which jobs look after it.
 
 use catalog::access::Action;
-use catalog::aws::{Policy, Subject, Upkeep};
+use catalog::aws::{Policy, Subject, Upkeep, retention_column};
 use catalog::log::words::counted;
 use catalog::{Error, Result, Table, TableName};
+use formats::Style;
+use jobs::Preview;
 use maud::{Markup, html};
-use metadata::TableMetadata;
+use metadata::{PrimitiveType, TableMetadata};
 use serde_json::json;
 
 use crate::console::fields::{self, primary};
-use crate::console::{Done, Visit};
+use crate::console::{Done, Visit, format};
 
 const AGE_PROPERTY: &str = "history.expire.max-snapshot-age-ms";
 const COUNT_PROPERTY: &str = "history.expire.min-snapshots-to-keep";
+const MAX_COUNTED: usize = 10_000;
 const HOUR_MS: i64 = 3_600_000;
 
 pub(super) async fn show(visit: &Visit, name: &TableName, table: &Table) -> Result<Markup> {
@@ -48,7 +51,10 @@ fn words(it: Upkeep) -> String {
     );
     let history = match it.expires_snapshots {
         true => {
-            format!("Snapshots expire after {}, but the last {least} stay.", counted(hours.into(), "hour"))
+            format!(
+                "Snapshots expire after {}, and the table keeps at least {least}.",
+                counted(hours.into(), "hour")
+            )
         }
         false => "Snapshots do not expire.".into(),
     };
@@ -63,7 +69,7 @@ fn words(it: Upkeep) -> String {
     format!("{history} {files} Rows are kept {rows}.")
 }
 
-pub(super) async fn change(visit: &Visit, name: &TableName) -> Result<Done> {
+pub(super) async fn change(visit: &Visit, name: &TableName, table: &Table) -> Result<Done> {
     let (configuration, subject) = (&visit.catalog.configuration, Subject::Table(name.clone()));
     let number = |field, what| {
         let parse = |text: &str| {
@@ -88,7 +94,11 @@ pub(super) async fn change(visit: &Visit, name: &TableName) -> Result<Done> {
         let (metadata, now) = (super::open(visit, name).await?.0, visit.catalog.now());
         let ([old_age, old_count], [age, count]) = (retention(&metadata, old), retention(&metadata, new));
         let keeps_fewer_rows = new.row_days.filter(|days| old.row_days.is_none_or(|old| *days < old));
-        if age < old_age || count < old_count || keeps_fewer_rows.is_some() {
+        let lost_rows = match keeps_fewer_rows {
+            Some(days) => Some(lost_rows(visit, (name, table), &metadata, days).await?),
+            None => None,
+        };
+        if age < old_age || count < old_count || lost_rows.is_some() {
             let due = metadata
                 .snapshots()
                 .rev()
@@ -101,13 +111,51 @@ pub(super) async fn change(visit: &Visit, name: &TableName) -> Result<Done> {
                     @if age < old_age || count < old_count {
                         p { "Of the table's " (metadata.snapshots().len()) " snapshots, up to " strong { (due.count()) } " expire at the next upkeep, and later ones sooner than before. Nobody can travel or roll back to them then." }
                     }
-                    @if let Some(days) = keeps_fewer_rows { p { "Every row that is over " strong { (counted(days.into(), "day")) } " old is deleted, from now on." } }
+                    @if let Some(rows) = &lost_rows { (rows) }
                 },
             ));
         }
     }
     configuration.set_upkeep(&visit.caller, &subject, new).await?;
     Ok(Done::said(format!("Saved. {}", words(new))))
+}
+
+/// Says which rows are older than `days`.
+async fn lost_rows(
+    visit: &Visit,
+    (name, table): (&TableName, &Table),
+    metadata: &TableMetadata,
+    days: u32,
+) -> Result<Markup> {
+    let defaults = visit.catalog.ingest.defaults(table).await?;
+    let (column, kind) = retention_column(metadata, &defaults).map_err(Error::Invalid)?;
+    let pattern = match kind {
+        PrimitiveType::Date => "%F",
+        PrimitiveType::Timestamp | PrimitiveType::TimestampNs => "%FT%T",
+        _ => "%FT%T+00:00",
+    };
+    let cutoff = format::date(visit.catalog.now().saturating_sub(i64::from(days) * 24 * HOUR_MS), pattern);
+    let filter = Some(format!("\"{}\" < '{cutoff}'", column.name.replace('"', "\"\"")));
+    let preview = Preview {
+        limit: MAX_COUNTED,
+        filter,
+        columns: vec![column.name.clone()],
+        at: None,
+        style: Style::Json,
+    };
+    let found = visit
+        .app
+        .worker
+        .preview(&visit.caller, name, preview)
+        .await
+        .map(|lines| lines.iter().filter(|it| **it == b'\n').count());
+    Ok(html! { p {
+        "From now on, every row whose " code { (column.name) } " is over " (counted(days.into(), "day")) " old is deleted. "
+        @match found {
+            Ok(count) => { "Today that is " strong { @if count == MAX_COUNTED { "at least " } (counted(count as u64, "row")) } "." },
+            Err(_) => "Those that are so old today could not be counted.",
+        }
+    } })
 }
 
 /// The age in milliseconds, and the number, of the snapshots that are kept.
