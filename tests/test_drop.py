@@ -42,8 +42,8 @@ def test_any_drop_can_be_undone(server, rest, catalog, namespace, query, is_kept
     location = filled(catalog, name).location()
     ok(rest.delete(f"namespaces/{namespace}/tables/t{query}"), 204)
     assert listed(server, name) == []
-    ((_, kind, id_, _, kept_until),) = listed(server, name, "--dropped")
-    assert (kind, id_ in location, kept_until == "purged") == ("iceberg", True, is_kept)
+    ((_, kind, id_, _, *kept_until),) = listed(server, name, "--dropped")
+    assert (kind, id_ in location, " ".join(kept_until) == "someone purges it") == ("iceberg", True, is_kept)
 
     server.run("table", "undrop", name)
     assert iceberg.values(catalog.load_table(name)) == ["a", "b"]

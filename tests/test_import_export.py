@@ -51,8 +51,13 @@ def test_maintenance_of_an_imported_table_is_off_until_it_is_switched_on(server,
 
 
 def kill_at_a_data_file(server, proxy, method, *args):
-    """Runs a command until it waits for the reply to a request for a data file, and kills it there."""
-    proxy.lose_replies("stall", matches=lambda it: it.method == method and "/data/" in it.path)
+    """Runs a command until it waits for the reply to its copy of a data file, and kills it there."""
+
+    def is_copy(it):
+        is_from_start = it.headers.get("Range", "bytes=0-").startswith("bytes=0-")
+        return it.method == method and "/data/" in it.path and is_from_start
+
+    proxy.lose_replies("stall", matches=is_copy)
     env = environment(server.access.at(proxy.url).env())
     with subprocess.Popen([required_env("FLOEBERG_BIN"), *args], env=env) as command:
         try:

@@ -70,12 +70,17 @@ pub(crate) fn newest_document(place: &Place, key: &str) -> Result<Option<String>
     let folder = [table, "/metadata"].concat();
     match versions_below(place, folder.trim_start_matches('/'))?.remove(table) {
         Some(all) => all.newest(place).map(Some),
-        None if place.stat(key).is_ok() => Ok(None),
+        None if place.stat(key).is_ok() || is_empty(place, key)? => Ok(None),
         None => Err(Error::Invalid(format!(
             "{} is no file, and no folder with a metadata/*.metadata.json: for a folder of many tables, use import --all",
             place.url().join(key)
         ))),
     }
+}
+
+fn is_empty(place: &Place, folder: &str) -> Result<bool> {
+    let mut is_empty = true;
+    place.list(folder, |_, _| is_empty = false).map(|()| is_empty)
 }
 
 fn versions_below(place: &Place, folder: &str) -> Result<BTreeMap<String, Versions>> {
