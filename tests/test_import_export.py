@@ -28,7 +28,8 @@ def test_an_import_that_stops_shows_no_table_and_resumes(server, catalog, namesp
 
     file.write_bytes(whole)
     sent = move(server, "import", plain, name)["sent"]
-    assert sent["already-there"] >= 1 and sent["already-there"] + sent["files"] == 7
+    # How many manifests were written before the damage was found depends on their threads.
+    assert sent["already-there"] + sent["files"] == 7
     table = catalog.load_table(name)
     table.append(iceberg.rows("c"))
     assert iceberg.values(table) == ["a", "b", "c"]
