@@ -52,7 +52,7 @@ pub use iceberg::commit::{Commits, Expected, Version};
 pub use iceberg::import::{Import, ImportUpdate, LinkedFile, MAX_LINKS_IN_A_CALL};
 pub use iceberg::load::Load;
 pub use iceberg::planning::ScanPlans;
-pub use iceberg::rollback::{Rollback, RolledBack};
+pub use iceberg::rollback::{Rollback, RolledBack, columns_beyond};
 pub use loader::Loaded;
 pub use memory::{Buffer, Holder, Memory, Reservation};
 pub use metrics::Metrics;

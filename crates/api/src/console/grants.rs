@@ -2,15 +2,13 @@
 
 use catalog::access::grant::{self, Level, Scope};
 use catalog::access::{Action, EntityKind, EntityName, NewEntity};
-use catalog::{BucketName, Error, Namespace, Paging, Result, Table};
+use catalog::{BucketName, Error, Namespace, Result, Table};
 use maud::{Markup, html};
 
 use super::fields::{Fields, button, primary};
 use super::widgets::{part, rows, section};
 use super::{Done, Visit, access, links, no_action};
 
-/// The most users, groups and roles that are offered, of each.
-const MAX_OFFERED: u32 = 1000;
 const LEVELS: [(&str, &str); 3] =
     [("read", "Read"), ("write", "Read and write"), ("append", "Only send new rows")];
 
@@ -119,11 +117,9 @@ pub(super) async fn show(visit: &Visit, on: &On) -> Markup {
 
 /// Those to whom the caller could grant something, as options.
 async fn holders(visit: &Visit) -> Vec<(String, String)> {
-    let (iam, mut all) = (&visit.catalog.iam, Vec::new());
+    let mut all = Vec::new();
     for kind in [EntityKind::User, EntityKind::Group, EntityKind::Role] {
-        let paging = Paging { limit: Some(MAX_OFFERED), ..Paging::default() };
-        let listed = iam.list_entities(&visit.caller, (kind, catalog::access::Scope::Own), "/", paging).await;
-        let names = listed.into_iter().flat_map(|page| page.items).map(|it| it.entity.name);
+        let names = access::offered(visit, kind).await.map(|it| it.name);
         all.extend(
             names.map(|name| (format!("{}s/{name}", kind.as_str()), format!("{name} ({})", kind.as_str()))),
         );

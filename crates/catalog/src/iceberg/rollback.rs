@@ -70,6 +70,7 @@ impl IcebergTables {
     }
 }
 
-fn columns_beyond(schema: &Schema, other: &Schema) -> Vec<String> {
+/// The names of the fields that `schema` has and `other` lacks.
+pub fn columns_beyond(schema: &Schema, other: &Schema) -> Vec<String> {
     schema.all_fields().filter(|it| other.field(it.id).is_none()).map(|it| it.name.clone()).collect()
 }

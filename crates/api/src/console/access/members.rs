@@ -1,14 +1,12 @@
 //! Who is in which group.
 
-use catalog::access::{Action, Entity, EntityKind, EntityName, Scope};
-use catalog::{Paging, Result};
+use catalog::Result;
+use catalog::access::{Action, Entity, EntityKind, EntityName};
 use maud::{Markup, html};
 
 use crate::console::fields::{button, hidden};
 use crate::console::widgets::rows;
 use crate::console::{Done, Visit, links};
-
-const MAX_OFFERED: u32 = 1000;
 
 pub(super) async fn of_group(visit: &Visit, group: &str, members: &[Entity]) -> Markup {
     show(visit, ("group", group), (EntityKind::User, "User"), members, "It has no members.").await
@@ -31,13 +29,8 @@ async fn show(
     let group = EntityName::Group(if kind == EntityKind::User { own.1 } else { "*" });
     let may = |action| iam.may_manage(&visit.caller, action, group);
     let (may_add, may_remove) = (may(Action::AddUserToGroup).await, may(Action::RemoveUserFromGroup).await);
-    let paging = Paging { limit: Some(MAX_OFFERED), ..Paging::default() };
-    let all = iam
-        .list_entities(&visit.caller, (kind, Scope::Own), "/", paging)
-        .await
-        .into_iter()
-        .flat_map(|page| page.items);
-    let others = all.map(|it| it.entity).filter(|it| linked.iter().all(|linked| linked.id != it.id));
+    let others =
+        super::offered(visit, kind).await.filter(|it| linked.iter().all(|linked| linked.id != it.id));
     let options = Vec::from_iter(others.map(|it| (it.name.clone(), it.name)));
     let row = |it: &Entity| {
         html! { tr { td { (links::entity(it)) } td { @if may_remove { (visit.lone_button("Remove", "remove-member", &[own, (other, &it.name)])) } } } }

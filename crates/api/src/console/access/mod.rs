@@ -15,6 +15,7 @@ use super::links::{self, Link};
 use super::widgets::{self, part, rows, section, snippet};
 use super::{Done, PAGE_SIZE, Visit, format, no_action, no_page, policy, visit};
 
+const MAX_OFFERED: u32 = 1000;
 const BASE: &str = "/console/access";
 const TABS: [(&str, &str); 4] =
     [("users", "Users"), ("groups", "Groups"), ("roles", "Roles"), ("policies", "Policies")];
@@ -130,6 +131,13 @@ pub(super) async fn own_keys(visit: &Visit) -> Result<Page> {
     };
     let body = html! { p { code { (visit.caller.arn()) } } (part(keys)) };
     Ok(Page { section: Section::Access, ..Page::new("Your access keys", body) })
+}
+
+/// The users, groups or roles that a form offers to pick from. Someone who may not list them is offered none.
+pub(super) async fn offered(visit: &Visit, kind: EntityKind) -> impl Iterator<Item = Entity> {
+    let paging = Paging { limit: Some(MAX_OFFERED), ..Paging::default() };
+    let listed = visit.catalog.iam.list_entities(&visit.caller, (kind, Scope::Own), "/", paging).await;
+    listed.into_iter().flat_map(|page| page.items).map(|it| it.entity)
 }
 
 fn entities(all: &[Entity], otherwise: &str) -> Markup {

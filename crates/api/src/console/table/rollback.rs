@@ -1,7 +1,7 @@
 //! Returning a table to an earlier state.
 
 use catalog::log::words::counted;
-use catalog::{Moment, Result, Rollback, Table, TableName};
+use catalog::{Moment, Result, Rollback, Table, TableName, columns_beyond};
 use maud::{Markup, html};
 use metadata::{Schema, TableMetadata};
 
@@ -73,12 +73,7 @@ pub(super) async fn change(visit: &Visit, name: &TableName) -> Result<Done> {
 /// What becomes of the columns that differ between now and `then`.
 fn columns(metadata: &TableMetadata, then: Option<&Schema>, are_restored: bool) -> Markup {
     let Some(then) = then else { return Markup::default() };
-    let beyond = |schema: &Schema, other: &Schema| {
-        Vec::from_iter(
-            schema.all_fields().filter(|it| other.field(it.id).is_none()).map(|it| it.name.as_str()),
-        )
-        .join(", ")
-    };
+    let beyond = |schema, other| columns_beyond(schema, other).join(", ");
     let (lost, dropped) = (beyond(metadata.current_schema(), then), beyond(then, metadata.current_schema()));
     html! {
         @if are_restored && !lost.is_empty() { p { "These columns go: " strong { (lost) } "." } }
