@@ -1,13 +1,14 @@
-"""A Flink job resumes from a retained checkpoint, whatever maintenance did while it was stopped."""
+"""Flink, from the manual's SQL and in streaming jobs, beside upkeep."""
 
 from contextlib import closing
 
+import pyarrow as pa
 import pytest
 from pyiceberg.manifest import DataFileContent
 
-from support import iceberg
+from support import eventually, iceberg, manual
 from support.files import live_files
-from support.flink import Flink, UpsertJob
+from support.flink import Flink, UpsertJob, sql
 from support.maintenance import maintain
 from support.rest import Rest
 from support.server import URGENT
@@ -19,6 +20,23 @@ pytestmark = pytest.mark.xdist_group("flink")
 def flink(server):
     with closing(Flink(server.access)) as running:
         yield running
+
+
+def test_the_sql_of_the_manual_writes_and_upserts(start_server):
+    access = start_server(env=URGENT).access
+    catalog = iceberg.catalog(access)
+    catalog.create_namespace("demo")
+    visits = catalog.create_table("demo.visits", pa.schema([("writer", pa.string())]))
+    [snippet] = manual.snippets(manual.section("clients", "Flink"), "sql")
+
+    printed = sql(access, f"{snippet} SELECT * FROM lake.demo.visits; SELECT * FROM lake.demo.stock;")
+
+    assert sorted(printed) == ["+I[Flink]", "+I[apples, 2]", "+I[pears, 5]"]
+    assert visits.refresh().scan().to_arrow().to_pylist() == [{"writer": "Flink"}]
+    stock = catalog.load_table("demo.stock")
+    eventually(lambda: not live_files(stock.refresh(), DataFileContent.EQUALITY_DELETES))
+    found = stock.scan().to_arrow().sort_by("item").to_pydict()
+    assert found == {"item": ["apples", "pears"], "amount": [2, 5]}
 
 
 @pytest.mark.parametrize(("sink", "version"), [("FlinkSink", 2), ("IcebergSink", 3)])

@@ -9,7 +9,7 @@
 
   <properties>
     <iceberg.version>1.12.0</iceberg.version>
-    <flink.version>2.1.3</flink.version>
+    <flink.version>2.1.1</flink.version>
     <hadoop.version>3.4.2</hadoop.version>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
@@ -26,13 +26,11 @@
       <groupId>org.apache.flink</groupId>
       <artifactId>flink-table-runtime</artifactId>
       <version>${flink.version}</version>
-      <exclusions>
-        <!-- The DataStream API does without it. -->
-        <exclusion>
-          <groupId>org.apache.flink</groupId>
-          <artifactId>flink-table-api-java-bridge</artifactId>
-        </exclusion>
-      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-table-planner-loader</artifactId>
+      <version>${flink.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.flink</groupId>

@@ -14,6 +14,20 @@ OPENS = [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("ut
 PATIENCE_SECONDS = 300
 
 
+def _command(main_class: str, *arguments: str) -> list[str]:
+    return java.command(main_class, *arguments, project=PROJECT, options=["-Xmx1g", *OPENS])
+
+
+def sql(access: Access, script: str) -> list[str]:
+    """Runs statements that are written as in the manual, and returns the rows of the queries as Flink prints them."""
+    script = script.replace("http://127.0.0.1:8181", access.url).replace("KEY:SECRET", access.credential)
+    command = _command("floeberg.Statements", *filter(None, map(str.strip, script.split(";"))))
+    env = os.environ | {"AWS_ENDPOINT_URL": access.url}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
 class Flink:
     """Runs one job at a time."""
 
@@ -25,10 +39,9 @@ class Flink:
             "AWS_REGION": access.region,
             "AWS_ENDPOINT_URL": access.url,
         }
-        command = java.command("floeberg.Upserts", project=PROJECT, options=["-Xmx1g", *OPENS])
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, env=os.environ | settings, text=True
+            _command("floeberg.Upserts"), stdin=pipe, stdout=pipe, env=os.environ | settings, text=True
         )
 
     def ask(self, *words: str | Path) -> None:

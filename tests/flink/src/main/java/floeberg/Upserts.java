@@ -63,13 +63,7 @@ public final class Upserts {
   }
 
   private static JobClient start(String sink, String table, Path folder, String checkpoint) throws Exception {
-    Configuration settings = new Configuration();
-    for (String address : List.of("rest.address", "rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host")) {
-      settings.setString(address, "127.0.0.1");
-    }
-    settings.setString("parallelism.default", "1");
-    settings.setString("restart-strategy.type", "none");
-    settings.setString("classloader.check-leaked-classloader", "false");
+    Configuration settings = LocalCluster.settings();
     settings.setString("execution.checkpointing.interval", "500 ms");
     settings.setString("execution.checkpointing.dir", folder.resolve("checkpoints").toUri().toString());
     settings.setString("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
