@@ -1,4 +1,4 @@
-//! Writes a file so that the disk works while more bytes arrive, and a large one does not fill the page cache.
+//! Writes a file so that the disk works while more bytes arrive.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -9,21 +9,15 @@ use std::thread::{self, JoinHandle};
 /// Unsynced bytes at which a sync starts in the background, unless one is running. With more the disk idles at the start
 /// of an upload, and with fewer each sync's fixed cost shows.
 const EARLY_SYNC_BYTES: u64 = 1 << 20;
-/// A file up to this size stays in the page cache. A larger one gives its pages back as they reach the disk, and so is
-/// written through the same few: finding new ones can cost more than hashing and encrypting together.
-const CACHED_FILE_BYTES: u64 = 8 << 20;
-/// The end of a larger file stays too, since Parquet is read from there.
-const CACHED_TAIL_BYTES: u64 = 1 << 20;
 
 /// A new file that is only appended to.
 pub(crate) struct WriteBehind {
     shared: Arc<Shared>,
     written: u64,
-    evicted: u64,
     syncer: Option<JoinHandle<io::Result<()>>>,
 }
 
-/// The counts only time the early syncs and the evictions. Durability rests on neither.
+/// The counts only time the early syncs. Durability does not rest on them.
 struct Shared {
     file: File,
     /// How far the background is to sync.
@@ -34,7 +28,7 @@ struct Shared {
 impl WriteBehind {
     pub(crate) fn new(file: File) -> Self {
         let shared = Arc::new(Shared { file, wanted: 0.into(), synced: 0.into() });
-        Self { shared, written: 0, evicted: 0, syncer: None }
+        Self { shared, written: 0, syncer: None }
     }
 
     /// Appends bytes. It also fails if a sync in the background has.
@@ -48,7 +42,6 @@ impl WriteBehind {
             self.syncer =
                 Some(thread::Builder::new().name("blob-sync".into()).spawn(move || shared.catch_up())?);
         }
-        self.evict();
         Ok(())
     }
 
@@ -57,7 +50,6 @@ impl WriteBehind {
         self.shared.wanted.store(0, Ordering::Relaxed);
         self.shared.file.sync_data().and(self.join_syncer())?;
         self.shared.synced.store(self.written, Ordering::Relaxed);
-        self.evict();
         Ok(())
     }
 
@@ -65,19 +57,6 @@ impl WriteBehind {
     fn join_syncer(&mut self) -> io::Result<()> {
         let Some(syncer) = self.syncer.take() else { return Ok(()) };
         syncer.join().unwrap_or_else(|_| Err(ErrorKind::Other.into()))
-    }
-
-    fn evict(&mut self) {
-        if self.written <= CACHED_FILE_BYTES {
-            return;
-        }
-        // The kernel keeps a run of pages that a range covers only in part, so ranges meet at round offsets.
-        let end = self.shared.synced.load(Ordering::Relaxed).min(self.written - CACHED_TAIL_BYTES);
-        let end = end - end % CACHED_TAIL_BYTES;
-        if end > self.evicted {
-            uncache(&self.shared.file, self.evicted, end - self.evicted);
-            self.evicted = end;
-        }
     }
 }
 
@@ -98,40 +77,14 @@ impl Shared {
     }
 }
 
-/// This only affects speed, so a refusal is no error.
-#[cfg(target_os = "linux")]
-fn uncache(file: &File, offset: u64, len: u64) {
-    let _ = rustix::fs::fadvise(file, offset, std::num::NonZero::new(len), rustix::fs::Advice::DontNeed);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn uncache(_file: &File, _offset: u64, _len: u64) {}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const MIB: u64 = 1 << 20;
-
-    fn holding(len: u64) -> WriteBehind {
-        let mut file = WriteBehind::new(tempfile::tempfile().unwrap());
-        vec![7; len as usize].chunks(300_000).for_each(|chunk| file.write(chunk).unwrap());
-        file
-    }
-
-    #[test]
-    fn only_a_large_file_leaves_the_cache_and_its_end_stays() {
-        for (len, evicted) in [(0, 0), (8 * MIB, 0), (8 * MIB + 1, 7 * MIB), (12 * MIB - 1, 10 * MIB)] {
-            let mut file = holding(len);
-            file.sync().unwrap();
-            assert_eq!((file.shared.file.metadata().unwrap().len(), file.evicted), (len, evicted));
-        }
-    }
-
     #[test]
     fn a_failed_early_sync_is_reported_although_later_ones_succeed() {
         let failing = || {
-            let mut file = holding(1);
+            let mut file = WriteBehind::new(tempfile::tempfile().unwrap());
             let syncer = thread::spawn(|| Err(ErrorKind::StorageFull.into()));
             while !syncer.is_finished() {
                 thread::yield_now();
