@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from bench.cases import cpu_seconds
 from support import ROOT
 from support.backups import Backup, new_table
 from support.cluster import metrics, new_key
@@ -64,11 +65,6 @@ def load(server: Server, workload: str, home: Path, options: argparse.Namespace)
             done.set()
         sampler.result()
     return lags
-
-
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def unchanged(home: Path, options: argparse.Namespace) -> Iterator[tuple[str, str]]:

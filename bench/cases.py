@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -18,6 +19,11 @@ def disable_compaction(server: Server, name: str) -> None:
     table = {"tableBucketARN": BUCKET, "namespace": "bench", "name": name}
     api = aws.client(server.access, "s3tables")
     api.put_table_maintenance_configuration(**table, type="icebergCompaction", value={"status": "disabled"})
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all threads, those that have ended included. The number is Linux's id for a process's CPU clock."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def main(description: str | None, make_parts: Callable[[Path, int], Parts]) -> None:

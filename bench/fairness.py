@@ -15,7 +15,7 @@ from http.client import HTTPConnection
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bench.backup import cpu_seconds
+from bench.cases import cpu_seconds
 from support import aws, hogs
 from support.access import Access
 from support.cluster import metrics

@@ -38,6 +38,7 @@ GROUPS = {
     "copies": ["backup"],
     "spark": ["rewrite_path", "compaction"],
     "streams": ["stream", "amplification", "first_delete"],
+    "scans": ["scan_sources"],
     "rows": ["batches", "bulk", "upserts"],
     "clones": ["clone", "mirror"],
     "privacy": ["erasure", "restricted"],
@@ -232,7 +233,7 @@ def measure(home: Path, options: argparse.Namespace) -> bool:
         print(f"### {part.replace('_', ' ').capitalize()} beside Spark\n")
         outcomes.append(beside_spark(part, home, options))
         print()
-    for group in ("streams", "rows", "clones", "privacy", "nodes"):
+    for group in ("streams", "scans", "rows", "clones", "privacy", "nodes"):
         if parts := [part for part in chosen(group) if part != "postgres"]:
             print(f"### {group.capitalize()}\n")
             arguments = ["--dir", home, "--server", options.server, "--shrink", options.shrink]

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 from pyiceberg.table import Table
 
 from bench import cases
-from bench.cases import Figures
+from bench.cases import Figures, cpu_seconds
 from support import aws, duck, iceberg
 from support.clickhouse import ClickHouse
 from support.cluster import metrics
@@ -141,11 +141,6 @@ def amplification(server: Server, appends: int, rows: int) -> Figures:
     return [(f"Written by upkeep during {appends:,} appends to {size}", result)]
 
 
-def cpu_seconds(server: Server) -> float:
-    """Of all threads, those that have ended included. The number is Linux's id for a process's CPU clock."""
-    return time.clock_gettime(~server.process.pid << 3 | 2)
-
-
 def first_delete(server: Server, snapshots: int) -> Figures:
     """A delete has to know the table's live files, and after a start nothing is known."""
     db = duck.connect(server.access)
@@ -158,9 +153,9 @@ def first_delete(server: Server, snapshots: int) -> Figures:
         made, s3 = count, aws.client(server.restart().access)
         s3.put_object(Bucket=bucket, Key="unused", Body=b"")
         time.sleep(3)
-        before = cpu_seconds(server)
+        before = cpu_seconds(server.process.pid)
         s3.delete_object(Bucket=bucket, Key="unused")
-        costs.append(cpu_seconds(server) - before)
+        costs.append(cpu_seconds(server.process.pid) - before)
     result = f"{costs[0]:.2f} s and {costs[1]:.2f} s of CPU; {costs[1] / costs[0]:.1f}x"
     return [(f"First S3 delete after {snapshots // 10:,} and {snapshots:,} commits", result)]
 

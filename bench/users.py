@@ -131,9 +131,23 @@ def inserts(writes: int, system: Peer) -> float:
     return statistics.median(times)
 
 
-def scans(files: list[Path], answer: Rows, rounds: int, system: Peer) -> float:
-    table = new_table(system, SCHEMA)
+def scanned_files(folder: Path, shrink: int) -> list[Path]:
+    files = [folder / f"{number}.parquet" for number in range(SCANNED_FILES)]
+    with ThreadPoolExecutor(2) as pool:
+        bodies = list(
+            pool.map(partial(parquet, rows=max(1, ROWS_IN_A_FILE // shrink)), range(DISTINCT_FILES))
+        )
+    for file, body in zip(files, cycle(bodies)):
+        file.write_bytes(body)
+    os.sync()
+    return files
 
+
+def megabytes(files: list[Path]) -> str:
+    return f"{sum(file.stat().st_size for file in files) / 1e6:,.0f} MB"
+
+
+def append_files(table: Table, files: list[Path]) -> None:
     def upload(file: Path) -> DataFile:
         location = f"{table.location()}/data/{file.name}"
         with table.io.new_output(location).create(overwrite=True) as output:
@@ -145,6 +159,11 @@ def scans(files: list[Path], answer: Rows, rounds: int, system: Peer) -> float:
     with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
         for file in files:
             append.append_data_file(upload(file))
+
+
+def scans(files: list[Path], answer: Rows, rounds: int, system: Peer) -> float:
+    table = new_table(system, SCHEMA)
+    append_files(table, files)
     os.sync()
     seconds, answers = best_scan(partial(attach, system), f"lake.bench.{table.name()[-1]}", rounds)
     if any(it != answer for it in answers):
@@ -176,15 +195,10 @@ def duckdb_insert(settings: Settings) -> Timing:
 
 
 def duckdb_scan(settings: Settings) -> Timing:
-    files = [settings.home / f"{number}.parquet" for number in range(SCANNED_FILES)]
-    rows = max(1, ROWS_IN_A_FILE // settings.shrink)
-    with ThreadPoolExecutor(2) as pool:
-        bodies = list(pool.map(partial(parquet, rows=rows), range(DISTINCT_FILES)))
-    size = sum(file.write_bytes(body) for file, body in zip(files, cycle(bodies)))
-    os.sync()
+    files = scanned_files(settings.home, settings.shrink)
     source = f"read_parquet({quoted(str(settings.home / '*.parquet'))})"
     local, answers = best_scan(new_duckdb, source, settings.rounds)
-    title = f"DuckDB scans {size / 1e6:,.0f} MB (from local files, {duration(local)})"
+    title = f"DuckDB scans {megabytes(files)} (from local files, {duration(local)})"
     return Timing(title, partial(scans, files, answers[0], settings.rounds))
 
 

@@ -75,6 +75,11 @@ def test_the_fairness_parts_run(tmp_path):
     assert len(cells) == 7 and all(FIGURE.fullmatch(cell) for cell in cells.values()), cells
 
 
+def test_the_scans_part_runs(tmp_path):
+    cells = column(benchmark(tmp_path, "scans", "--peers", "none"), "Result")
+    assert "1.00x" in cells["Local files"] and "in the server" in cells["Floeberg, just after the upload"]
+
+
 def test_the_backup_part_runs(tmp_path):
     output = benchmark(tmp_path, "backup", "--peers", "none")
     assert output.count("at p99") == 4 and "A second backup of an unchanged database" in output, output

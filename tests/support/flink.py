@@ -19,7 +19,7 @@ def _command(main_class: str, *arguments: str) -> list[str]:
 
 
 def sql(access: Access, script: str) -> list[str]:
-    """Runs statements that are written as in the manual, and returns the rows of the queries as Flink prints them."""
+    """Runs statements that are written as in the manual. Returns the queries' rows as Flink prints them."""
     script = script.replace("http://127.0.0.1:8181", access.url).replace("KEY:SECRET", access.credential)
     command = _command("floeberg.Statements", *filter(None, map(str.strip, script.split(";"))))
     env = os.environ | {"AWS_ENDPOINT_URL": access.url}
