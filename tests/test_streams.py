@@ -1,6 +1,7 @@
 """A table that is never quiet is looked after all the same, with default settings."""
 
 import itertools
+import json
 from contextlib import closing
 
 import pytest
@@ -106,6 +107,39 @@ def test_beyond_the_cap_a_restore_point_stays_and_no_snapshot_gets_another_paren
     assert kept.items() <= parents.items() and kept.keys() >= set(list(parents)[-10:])
     assert iceberg.values(table, next(iter(parents))) == ["0"]
     assert_whole(server.access, "n.t")
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_duckdb_gets_old_snapshots_of_a_capped_table_without_their_counters(start_server, version):
+    server = start_server()
+    rest, db = Rest(server.access), duck.connect(server.access)
+    rest.create_namespace("n")
+    table = rest.create_table("n", properties={"format-version": version})
+    for step in range(103):
+        db.execute(f"INSERT INTO lake.n.t VALUES ({step}, 'a')")
+    stored = table.metadata()["snapshots"]
+
+    def summaries_in_duckdb():
+        [(text,)] = db.execute(
+            "SELECT metadata::JSON FROM iceberg_load_table_response('lake.n.t')"
+        ).fetchall()
+        return [it["summary"] for it in json.loads(text)["snapshots"]]
+
+    whole = [it["summary"] for it in stored]
+    assert summaries_in_duckdb() == whole
+    server.run("namespace", "set", "n", f"{CAP}=1000")
+    assert summaries_in_duckdb() == 3 * [{"operation": "append"}] + whole[3:]
+    assert table.metadata()["snapshots"] == stored
+
+    old = stored[1]["snapshot-id"]
+    count = "SELECT count(*) FROM lake.n.t"
+    assert db.execute(f"{count} AT (VERSION => {old})").fetchall() == [(2,)]
+    moment = f"make_timestamp_ms({stored[1]['timestamp-ms']})"
+    assert db.execute(f"{count} AT (TIMESTAMP => {moment})").fetchall() == [(2,)]
+    # DuckDB adds to the totals of the snapshot that is current, however old it is.
+    iceberg.catalog(server.access).load_table("n.t").manage_snapshots().rollback_to_snapshot(old).commit()
+    db.execute("INSERT INTO lake.n.t VALUES (1000, 'b')")
+    assert table.metadata()["snapshots"][-1]["summary"]["total-records"] == "3"
 
 
 def test_a_document_near_its_limit_loses_its_oldest_snapshots_after_a_warning(start_server):

@@ -7,6 +7,7 @@ use axum::extract::Request;
 use bytes::Bytes;
 use catalog::{Caller, Catalog, Error, Result};
 use formats::{Format, Payload};
+use http::header::USER_AGENT;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
 
@@ -111,6 +112,11 @@ impl Call {
         let Some(text) = self.query(name) else { return Ok(false) };
         let invalid = |_| Error::Invalid(format!("{name} must be true or false, not {text:?}"));
         text.to_ascii_lowercase().parse().map_err(invalid)
+    }
+
+    /// Empty if the client gives none.
+    pub(crate) fn user_agent(&self) -> &str {
+        self.parts.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or_default()
     }
 
     /// The items of a header that holds a list.

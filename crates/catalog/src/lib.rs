@@ -50,7 +50,7 @@ pub use grants::{Grants, MAX_JUDGED, PolicyHolder, Reach};
 pub use iceberg::IcebergTables;
 pub use iceberg::commit::{Commits, Expected, Version};
 pub use iceberg::import::{Import, ImportUpdate, LinkedFile, MAX_LINKS_IN_A_CALL};
-pub use iceberg::load::Load;
+pub use iceberg::load::{History, Load};
 pub use iceberg::planning::ScanPlans;
 pub use iceberg::rollback::{Rollback, RolledBack, columns_beyond};
 pub use loader::Loaded;

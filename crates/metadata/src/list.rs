@@ -160,15 +160,12 @@ impl<T> List<T> {
         out.bytes.push(b']');
     }
 
-    /// A copy of `document`, the list's own, that lacks some elements.
-    pub fn document_with(&self, document: &[u8], mut keep: impl FnMut(&T) -> bool) -> Option<Vec<u8>> {
-        let (Text::Stored(first), Text::Stored(last)) = (&self.0.first()?.text, &self.0.last()?.text) else {
-            return None;
-        };
-        let kept: Vec<_> =
-            self.0.iter().filter(|item| keep(&item.value)).map(|item| item.text(document)).collect();
-        (kept.len() < self.0.len())
-            .then(|| [&document[..first.start], &kept.join(&b','), &document[last.end..]].concat())
+    /// Where the elements lie in the list's document.
+    pub fn span(&self) -> Option<Range<usize>> {
+        match (&self.0.first()?.text, &self.0.last()?.text) {
+            (Text::Stored(first), Text::Stored(last)) => Some(first.start..last.end),
+            _ => None,
+        }
     }
 }
 

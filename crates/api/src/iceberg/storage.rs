@@ -15,6 +15,8 @@ use super::{Result, Scope, path};
 use crate::call::Call;
 use crate::reply::{Pieces, push_string};
 
+/// The header in which a client says how it can reach the files.
+pub(super) const DELEGATION: &str = "x-iceberg-access-delegation";
 const MAX_SIGNED_HEADERS: usize = 200;
 /// Room for the usual storage settings.
 const CONFIG_BYTES: usize = 1024;
@@ -27,7 +29,7 @@ pub(super) enum Delegation {
 impl Delegation {
     /// Signing costs a round trip for each file, so it is for clients that take nothing else.
     pub(super) fn asked(call: &Call) -> Self {
-        let asked = |what: &str| call.header_items("x-iceberg-access-delegation").any(|item| item == what);
+        let asked = |what: &str| call.header_items(DELEGATION).any(|item| item == what);
         if asked("remote-signing") && !asked("vended-credentials") {
             Self::Signing
         } else {

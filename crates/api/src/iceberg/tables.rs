@@ -1,14 +1,16 @@
 //! Tables, and the calls that are the same for views.
 
 use axum::response::{IntoResponse, Response};
-use catalog::{Error, Kind, Load, Namespace, TableName};
+use catalog::{Error, History, Kind, Load, Namespace, TableName};
 use http::StatusCode;
 use metadata::{Identifier, NewTable, TableChange};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::loaded::{etag, reply};
+use super::storage::DELEGATION;
 use super::{Result, Scope, no_content};
+use crate::call::Call;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -63,22 +65,27 @@ pub(super) async fn register(scope: &Scope<'_>, namespace: &str) -> Result<Respo
 }
 
 pub(super) async fn load(scope: &Scope<'_>, name: &TableName) -> Result<Response> {
-    let referenced_only = match scope.call.query("snapshots").map(|mode| mode.to_ascii_lowercase()).as_deref()
-    {
-        None | Some("all") => false,
-        Some("refs") => true,
+    let history = match scope.call.query("snapshots").map(|mode| mode.to_ascii_lowercase()).as_deref() {
+        None if is_duckdb_catalog(&scope.call) => History::Brief,
+        None | Some("all") => History::Whole,
+        Some("refs") => History::Referenced,
         Some(other) => {
             return Err(Error::Invalid(format!("snapshots must be all or refs, not {other:?}")).into());
         }
     };
     let tags = scope.call.header_items("if-none-match");
     let known = tags.map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned()).collect();
-    let loaded =
-        scope.catalog.iceberg.load_table(&scope.call.caller, name, &Load { referenced_only, known }).await?;
+    let loaded = scope.catalog.iceberg.load_table(&scope.call.caller, name, &Load { history, known }).await?;
     if loaded.json.is_empty() {
         return Ok((StatusCode::NOT_MODIFIED, etag(&loaded)).into_response());
     }
     reply(scope, loaded).await
+}
+
+/// DuckDB 1.5 takes every summary apart several times in each statement, and then uses only the current one. Without the
+/// header, the request may be a user's `read_json` of this route.
+fn is_duckdb_catalog(call: &Call) -> bool {
+    call.user_agent().starts_with("duckdb/v1.5.") && call.parts.headers.contains_key(DELEGATION)
 }
 
 pub(super) async fn exists(scope: &Scope<'_>, name: &TableName, kind: Kind) -> Result<Response> {

@@ -13,7 +13,6 @@ use axum::extract::Request;
 use axum::response::Response;
 use catalog::{Caller, Catalog, Page, Paging, Result};
 use http::StatusCode;
-use http::header::USER_AGENT;
 use serde_json::{Value, json};
 
 use crate::aws_json::{self, Protocol};
@@ -49,11 +48,10 @@ impl Scope<'_> {
     fn paging(self, size: &str) -> Result<Paging> {
         let wish = self.call.query(size).map(|text| text.parse().unwrap_or_default());
         let limit = aws_json::page_size(size, wish, MAX_PAGE_SIZE)?;
-        let agent = self.call.parts.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok());
         Ok(Paging {
             prefix: self.call.query("prefix").unwrap_or_default().into(),
             token: self.call.query("continuationToken").map(Into::into),
-            limit: agent.is_none_or(|agent| !agent.contains(CANNOT_PAGE)).then_some(limit),
+            limit: (!self.call.user_agent().contains(CANNOT_PAGE)).then_some(limit),
         })
     }
 }

@@ -2,18 +2,33 @@
 
 use access::Permit;
 use bytes::Bytes;
+use metadata::TableMetadata;
 use records::audit;
 
 use crate::documents::offload;
 use crate::maintenance::queue;
+use crate::properties::{Defaults, MAX_SNAPSHOTS};
 use crate::swap::until_fresh;
-use crate::{Caller, IcebergTables, Kind, Loaded, Result, TableName};
+use crate::{Caller, IcebergTables, Kind, Loaded, Result, Table, TableName};
+
+/// How many of the newest snapshots [`History::Brief`] leaves whole.
+const WHOLE_SNAPSHOTS: usize = 100;
+
+/// How much of a table's history a load gives.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum History {
+    #[default]
+    Whole,
+    /// Every snapshot. If the table's history has a cap, the older ones come without the counters of their summaries.
+    Brief,
+    /// The snapshots that a branch or tag points at.
+    Referenced,
+}
 
 /// How to load a table.
 #[derive(Debug, Clone, Default)]
 pub struct Load {
-    /// Leave out the snapshots that no branch or tag points at.
-    pub referenced_only: bool,
+    pub history: History,
     /// The [`Loaded::tag`] of each version that the caller holds.
     pub known: Vec<String>,
 }
@@ -34,14 +49,16 @@ impl IcebergTables {
                 table = self.latest.of(table).await?;
             }
             let mut loaded = self.loader.loaded(caller, table.clone(), Bytes::new())?;
-            if how.referenced_only {
-                loaded.tag.push_str("-refs");
-            }
+            loaded.tag.push_str(match how.history {
+                History::Whole => "",
+                History::Brief => "-brief",
+                History::Referenced => "-refs",
+            });
             if !how.known.contains(&loaded.tag) {
-                loaded.json = if how.referenced_only {
-                    Box::pin(self.referenced_json(&table)).await?
-                } else {
-                    self.loader.admitted_json(&table).await?
+                loaded.json = match how.history {
+                    History::Whole => self.loader.admitted_json(&table).await?,
+                    History::Brief => Box::pin(self.brief_json(&table)).await?,
+                    History::Referenced => Box::pin(self.referenced_json(&table)).await?,
                 };
             }
             Ok(loaded)
@@ -58,6 +75,27 @@ impl IcebergTables {
                 tracing::debug!(%error, "a scan could not be noted");
             }
         }
+    }
+
+    async fn brief_json(&self, table: &Permit) -> Result<Bytes> {
+        let reservation = self.memory.reserve(table, 2 * table.document_size).await?;
+        let metadata = self.documents.document(&reservation, table).await?;
+        let json = if metadata.snapshots().len() > WHOLE_SNAPSHOTS && self.has_cap(table, &metadata).await? {
+            offload(table.document_size, move || Ok(metadata.json_with_brief_snapshots(WHOLE_SNAPSHOTS)?))
+                .await?
+        } else {
+            metadata.json().clone()
+        };
+        Ok(reservation.shrink_around(json))
+    }
+
+    async fn has_cap(&self, table: &Table, metadata: &TableMetadata) -> Result<bool> {
+        if metadata.property(MAX_SNAPSHOTS).is_some() {
+            return Ok(true);
+        }
+        let table = table.clone();
+        let defaults = self.store.read(move |tx| Defaults::of(tx, &table)).await?;
+        Ok(defaults.get(metadata, MAX_SNAPSHOTS).is_some())
     }
 
     /// The document without the snapshots that no branch or tag points at.

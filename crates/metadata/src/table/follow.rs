@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use bytes::Bytes;
 use uuid::Uuid;
 
 use super::log::{MetadataLogEntry, check_order, log_document, metadata_log_limit};
@@ -20,22 +19,6 @@ impl TableMetadata {
         let is_missing = |id: &i64| copy.is_none_or(|copy| copy.snapshot(*id).is_none());
         let newest = self.snapshots().rev().map(|snapshot| snapshot.id).take_while(is_missing);
         newest.chain(self.referenced_snapshots().filter(is_missing)).collect()
-    }
-
-    /// The text with only those snapshots that are among `ids`, or that a branch or tag names.
-    pub fn json_with_snapshots(&self, ids: &BTreeSet<i64>) -> Bytes {
-        let named: BTreeSet<i64> = self.referenced_snapshots().collect();
-        let snapshots = &self.state.history.snapshots;
-        let shorter =
-            snapshots.document_with(&self.json, |it| ids.contains(&it.id) || named.contains(&it.id));
-        shorter.map_or_else(|| self.json.clone(), Bytes::from)
-    }
-
-    fn referenced_snapshots(&self) -> impl Iterator<Item = i64> {
-        self.refs()
-            .values()
-            .map(|reference| reference.snapshot_id)
-            .chain(self.state.history.current_snapshot_id)
     }
 
     /// The document after `base` of the copy `uuid`, or `None` if `base` is up to date. `source` has the copy's paths.

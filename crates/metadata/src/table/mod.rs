@@ -1,5 +1,6 @@
 //! A table's metadata document.
 
+mod abridged;
 mod append;
 mod attachment;
 mod change;
@@ -18,7 +19,7 @@ mod state;
 mod succession;
 mod total_size;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -78,11 +79,6 @@ impl TableMetadata {
     /// The parts of the text that a commit took unchanged from its base's, each with where it starts there.
     pub fn copied(&self) -> &[(Range<usize>, usize)] {
         &self.copied
-    }
-
-    /// The text without the snapshots that no branch or tag names, for `snapshots=refs`.
-    pub fn json_with_referenced_snapshots(&self) -> Bytes {
-        self.json_with_snapshots(&BTreeSet::new())
     }
 
     /// An estimate of the memory that this holds, the text included.

@@ -14,6 +14,8 @@ use crate::list::Item;
 /// The branch that holds a table's current snapshot.
 pub const MAIN_BRANCH: &str = "main";
 
+const OPERATION: &str = "operation";
+
 /// What older writers put in place of a snapshot id to say that there is none.
 pub(super) const NO_SNAPSHOT: i64 = -1;
 
@@ -48,6 +50,20 @@ pub enum Operation {
     Replace,
     Overwrite,
     Delete,
+}
+
+impl Operation {
+    const ALL: [Self; 4] = [Self::Append, Self::Replace, Self::Overwrite, Self::Delete];
+
+    /// As a summary has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Append => "append",
+            Self::Replace => "replace",
+            Self::Overwrite => "overwrite",
+            Self::Delete => "delete",
+        }
+    }
 }
 
 /// All of a snapshot, as it is written.
@@ -87,13 +103,8 @@ impl Summary<'_> {
     }
 
     fn operation(&self) -> Option<Operation> {
-        match &*self.0.iter().rfind(|(name, _)| name == "operation")?.1 {
-            "append" => Some(Operation::Append),
-            "replace" => Some(Operation::Replace),
-            "overwrite" => Some(Operation::Overwrite),
-            "delete" => Some(Operation::Delete),
-            _ => None,
-        }
+        let (_, given) = self.0.iter().rfind(|(name, _)| name == OPERATION)?;
+        Operation::ALL.into_iter().find(|operation| operation.name() == given)
     }
 }
 
@@ -144,6 +155,24 @@ impl<'a> SnapshotJson<'a> {
     /// An item of a request holds its own text, so it needs no document.
     pub fn of_request(item: &'a Item<Arc<Snapshot>>) -> Result<Self> {
         Json::checked(item.text(&[]))?.read()
+    }
+
+    /// What is known of `snapshot` without its text. `None` if its operation or its manifest list is not.
+    pub fn brief(snapshot: &Snapshot) -> Option<Self> {
+        Some(Self {
+            sequence_number: Some(snapshot.sequence_number),
+            snapshot_id: snapshot.id,
+            parent_snapshot_id: snapshot.parent_id,
+            timestamp_ms: snapshot.timestamp_ms,
+            summary: Summary(vec![(OPERATION.into(), snapshot.operation?.name().into())]),
+            manifest_list: Some(snapshot.manifest_list.clone()?),
+            manifests: None,
+            schema_id: snapshot.schema_id,
+            first_row_id: snapshot.first_row_id,
+            added_rows: snapshot.added_rows,
+            key_id: None,
+            unknown: Unknown::default(),
+        })
     }
 
     pub fn rebased(mut self, rebase: &Rebase) -> Self {

@@ -70,6 +70,32 @@ fn only_named_snapshots_are_referenced() {
 }
 
 #[test]
+fn old_snapshots_that_no_ref_names_can_be_brief() {
+    for version in 1..=3 {
+        let mut metadata = table(version);
+        for id in 1..=6 {
+            let operation =
+                ["append", "overwrite", "delete", "replace", "unheard-of", "append"][id as usize - 1];
+            let more = json!({
+                "summary": {"operation": operation, "total-records": "7"}, "first-row-id": 10 * id, "added-rows": 3,
+            });
+            let sequence = json!({"sequence-number": if version == 1 { 0 } else { id }});
+            metadata = changed(&metadata, json!([add(id, with(more, sequence)), set_ref("main", id)]));
+        }
+        let metadata = changed(&metadata, json!([set_ref("old", 2), set_ref("main", 3)]));
+        let brief = TableMetadata::parse(metadata.json_with_brief_snapshots(1).unwrap()).unwrap();
+
+        assert!(brief.snapshots().eq(metadata.snapshots()));
+        let is_whole = |id: &i64| brief.summary(*id) == metadata.summary(*id);
+        assert_eq!((1..=6).filter(is_whole).collect::<Vec<_>>(), [2, 3, 5, 6]);
+        assert_eq!(value(&brief)["snapshots"][3]["summary"], json!({"operation": "replace"}));
+        let rest = |it| with(value(it), json!({"snapshots": []}));
+        assert_eq!(rest(&brief), rest(&metadata));
+        assert_eq!(metadata.json_with_brief_snapshots(6).unwrap(), metadata.json());
+    }
+}
+
+#[test]
 fn the_oldest_form_of_version_1_is_read_and_brought_up_to_date() {
     let old = json!({
         "format-version": 1, "table-uuid": UUID, "location": LOCATION, "last-updated-ms": NOW, "last-column-id": 2,
