@@ -2,6 +2,7 @@
 
 use catalog::{BucketName, Error, Namespace, NamespaceRecord, PolicyHolder, Result, Table, dotted};
 use maud::{Markup, html};
+use metadata::Properties;
 
 use super::layout::Page;
 use super::widgets::{self, pager, part, rows, section};
@@ -61,8 +62,10 @@ pub(super) async fn namespace(
     tab: &str,
 ) -> Result<Page> {
     let (title, outer) = name.0.split_last().ok_or_else(no_page)?;
+    let loaded =
+        Error::unless_denied(visit.catalog.namespaces.load_namespace(&visit.caller, bucket, name).await)?;
     let content = match tab {
-        "" => match contents(visit, bucket, name).await {
+        "" => match contents(visit, bucket, name, loaded.as_ref().map(|it| &it.properties)).await {
             Err(refusal @ Error::Denied(_)) => usable(visit, bucket, &format!("{name}."), refusal).await?,
             contents => contents?,
         },
@@ -70,9 +73,9 @@ pub(super) async fn namespace(
         _ => return Err(no_page()),
     };
     let body = html! { (widgets::tabs(&links::namespace(bucket, name).url, &NAMESPACE_TABS, tab)) (content) };
-    let may_create = match visit.catalog.namespaces.load_namespace(&visit.caller, bucket, name).await {
-        Ok(loaded) => visit.may_create_in(&loaded.bucket, name).await,
-        Err(_) => false,
+    let may_create = match &loaded {
+        Some(loaded) => visit.may_create_in(&loaded.bucket, name).await,
+        None => false,
     };
     let offer = html! { @if may_create { a.button href=(links::upload(bucket, name)) { "Upload a file" } } };
     Ok(Page { trail: links::trail(bucket, outer), kind: Some("Namespace"), offer, ..Page::new(title, body) })
@@ -88,11 +91,15 @@ async fn usable(visit: &Visit, bucket: &BucketName, text: &str, refusal: Error) 
     }
 }
 
-async fn contents(visit: &Visit, bucket: &BucketName, name: &Namespace) -> Result<Markup> {
+async fn contents(
+    visit: &Visit,
+    bucket: &BucketName,
+    name: &Namespace,
+    properties: Option<&Properties>,
+) -> Result<Markup> {
     let Visit { catalog, caller, .. } = visit;
     let page = catalog.browser.list_contents(caller, bucket, name, visit.paging("page")).await?;
     let inner = Error::unless_denied(namespaces(visit, bucket, name).await)?.flatten();
-    let loaded = Error::unless_denied(catalog.namespaces.load_namespace(caller, bucket, name).await)?;
     let row = |table: &Table| {
         html! { tr {
             td { (links::table(&links::name_of(visit, table))) }
@@ -107,8 +114,8 @@ async fn contents(visit: &Visit, bucket: &BucketName, name: &Namespace) -> Resul
         (pager(visit, "page", page.next.as_deref()))
         @if page.items.is_empty() && inner.is_none() { (visit.lone_button("Delete namespace", "delete", &[])) }
         @if let Some(inner) = inner { (section("Namespaces", inner)) }
-        @if let Some(loaded) = loaded.filter(|it| !it.properties.is_empty()) {
-            (section("Properties", widgets::pairs(&loaded.properties, "")))
+        @if let Some(properties) = properties.filter(|it| !it.is_empty()) {
+            (section("Properties", widgets::pairs(properties, "")))
         }
     })
 }
