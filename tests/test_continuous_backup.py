@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -25,6 +26,7 @@ from support.backups import (
     stored,
 )
 from support.cluster import metrics, new_key, upstream
+from support.console import Visitor
 from support.iceberg import ARROW_SCHEMA, rows, values
 from support.identities import READ, allow, create_user
 from support.rest import Rest, error, ok
@@ -145,6 +147,18 @@ def test_only_what_changed_is_sent(backup):
     caught_up(server)
     caught_up(server)
     assert backup.files() == quiet, "an idle server writes nothing"
+
+
+@on_s3
+def test_the_console_tells_of_a_backup_that_is_a_minute_behind(backup):
+    with closing(Link()) as link:
+        link.up = False
+        operator = Visitor(backup.serve(endpoint=link.url).access)
+        assert "Backup lags" not in operator.get("/console").text
+        time.sleep(60)
+        eventually(lambda: "Backup lags" in operator.get("/console").text)
+        link.up = True
+        eventually(lambda: "Backup lags" not in operator.get("/console").text)
 
 
 @on_s3

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from support import aws, eventually, iceberg
 from support.cluster import metrics
+from support.console import Visitor
 from support.iceberg import ARROW_SCHEMA, data_files, rows
 from support.maintenance import maintain
 
@@ -83,6 +84,7 @@ def test_a_job_is_parked_after_three_deaths_and_released_by_a_run(start_server):
     eventually(lambda: parked(server))
     table_id = log_lines(server, "a job is parked")[0].partition("table_id=")[2].split()[0]
     assert parked(server) == [f'parked_jobs{{table_id="{table_id}",job_type="compaction"}}']
+    assert "kept dying, and is parked" in Visitor(server.access).get("/console").text
 
     server.stop()
     server.wrapper, offset = [], server.log_file.stat().st_size

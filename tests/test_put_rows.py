@@ -17,6 +17,7 @@ import pyarrow as pa
 import pytest
 
 from support import aws, duck, eventually, iceberg, lance_api
+from support.console import Visitor
 from support.files import parquet
 from support.identities import create_user
 from support.ingest import Channel, lines, partitioned, schema
@@ -342,6 +343,7 @@ def test_a_full_buffer_gives_429_and_rows_that_cannot_land_are_kept(start_server
     waiting = 40 * [it.status_code for it in replies].count(200)
     assert (state["state"], state["approximateNumberOfBufferedRows"]) == ("failing", waiting)
     assert state["errorMessage"] in server.run("table", "show", channel.name).stdout
+    assert "Rows stuck" in Visitor(server.access).get("/console").text
     assert ok(channel.rest.delete(f"{channel.route}/channel")) == {"discarded-rows": waiting}
 
     channel.send(*TWO)

@@ -17,6 +17,7 @@ store::on_both_stores!(
     a_staged_table_lapses_three_days_after_its_last_write,
     only_a_drop_with_purge_ends_by_itself,
     idle_uploads_and_old_commits_go,
+    a_file_that_became_no_table_goes_after_an_hour,
 );
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -153,4 +154,17 @@ async fn idle_uploads_and_old_commits_go(backend: Backend) {
     assert_eq!(pass(&cluster, &node, 2 * HOUR).await, Reclaimed { commits, ..Default::default() });
     assert_eq!(pass(&cluster, &node, DAY).await, Reclaimed::default());
     assert_eq!(pass(&cluster, &node, DAY).await, Reclaimed { uploads: 1, ..Default::default() });
+}
+
+async fn a_file_that_became_no_table_goes_after_an_hour(backend: Backend) {
+    let (cluster, node) = start(backend).await;
+    let (root, rows) = (Caller::root(), noise(LARGE, 0));
+    let id = node.uploads.keep(&root, &name("t"), rows.clone().into()).await.unwrap();
+    pass(&cluster, &node, HOUR - MINUTE).await;
+    assert_eq!(node.uploads.read(&root, id).await.unwrap(), rows);
+
+    pass(&cluster, &node, 2 * MINUTE).await;
+    assert!(matches!(node.uploads.read(&root, id).await, Err(Error::NotFound(_))));
+    pass(&cluster, &node, 2 * HOUR).await;
+    assert_eq!(cluster.blob_files(), 0);
 }
