@@ -59,6 +59,42 @@ def test_a_delete_and_an_update_follow_appends_and_leave_their_rows(race, server
     assert race.rows() == [(0, "a"), (1, "late"), (1, "new"), (2, "new"), (3, "d"), (4, "e"), (5, "f")]
 
 
+MATCHED, NOT_MATCHED = (
+    "WHEN MATCHED THEN UPDATE SET s = 'x'",
+    "WHEN NOT MATCHED THEN INSERT VALUES (new.id, 'x')",
+)
+MERGE = "MERGE INTO {0} t USING (VALUES (1), (10), (11)) new(id) ON t.id = new.id"
+TEN, ELEVEN = "INSERT INTO {0} VALUES (10, 'x')", "INSERT INTO {0} VALUES (11, 'x')"
+UPDATE = "UPDATE {0} SET s = 'x' WHERE id = 1"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"{MERGE} {MATCHED} {NOT_MATCHED}",
+        f"{MERGE} {NOT_MATCHED} {MATCHED}",
+        f"BEGIN; {TEN}; {UPDATE}; {ELEVEN}; COMMIT",
+    ],
+)
+def test_rebased_rows_get_ids_that_no_other_row_has(race, statement):
+    race.create(STREAMING | {"format-version": "3"})
+    race.run(statement, "INSERT INTO {} SELECT range, 'rival' FROM range(20, 30)")
+    ids = dict(race.rival.execute(f"SELECT id, _row_id FROM lake.{race.name}").fetchall())
+    assert len(race.rows()) == len(set(ids.values())) == 16
+    assert [ids[it] for it in range(4)] == [0, 1, 2, 3]
+
+
+def test_an_update_of_rows_just_inserted_loses_their_ids_to_a_writer_but_not_to_upkeep(race, server):
+    race.create(STREAMING | {"format-version": "3"})
+    statement = f"BEGIN; {TEN}; {ELEVEN}; UPDATE {{0}} SET s = 'y' WHERE id = 10; COMMIT"
+    with pytest.raises(duckdb_module.Error, match="row ids"):
+        race.run(statement, INSERT)
+    race.run(statement, lambda: maintain(server, race.name, "--only", "compaction"))
+    race.rival.execute(f"INSERT INTO lake.{race.name} SELECT range, 'later' FROM range(20, 30)")
+    ids = race.rival.execute(f"SELECT DISTINCT _row_id FROM lake.{race.name}").fetchall()
+    assert (10, "y") in race.rows() and len(race.rows()) == len(ids) == 17
+
+
 @pytest.mark.parametrize("version", ["2", "3"])
 @pytest.mark.parametrize("compacts", [False, True])
 def test_two_commits_that_touch_one_row_conflict(race, server, version, compacts):

@@ -149,6 +149,7 @@ impl Edits {
         now_ms: i64,
     ) -> Result<RebasedChange> {
         self.check_rivals(metadata, manifests)?;
+        self.check_row_ids(metadata)?;
         let gives_way =
             self.inherit_numbers() || named.is_none_or(|named| self.touches_compacted(metadata, &named));
         let Self {
@@ -196,14 +197,49 @@ impl Edits {
         Ok(())
     }
 
+    /// The lowest row id that the client took for free. DuckDB numbers its files from there, in another order than its
+    /// snapshots.
+    fn first_row_id(&self) -> Option<i64> {
+        self.lists.contest.snapshots.first()?.first_row_id
+    }
+
+    /// An update copies the ids of its rows into its files, where they cannot be changed. Those of rows that the client
+    /// has itself just inserted may since have gone to another writer's.
+    fn check_row_ids(&self, metadata: &TableMetadata) -> Result<()> {
+        let Some(first) = self.first_row_id() else { return Ok(()) };
+        let took_ids = |it: &Snapshot| it.first_row_id >= Some(first) && it.added_rows > Some(0);
+        if !metadata.snapshots().any(|it| took_ids(it) && !metadata.is_own_compaction(it)) {
+            return Ok(());
+        }
+        let mut own = HashSet::new();
+        for edit in &self.own {
+            let targets = edit.added_files().filter_map(|file| file.referenced_data_file.as_ref());
+            let mut changed =
+                targets.map(|path| data_file(metadata, path)).chain(edit.removed.iter().cloned());
+            let adds_rows = edit.added_files().any(|file| file.content == FileContent::Data);
+            if adds_rows && changed.any(|name| own.contains(&name)) {
+                return Err(unfit!(
+                    "it updates rows that it also writes, and another writer has taken their row ids"
+                ));
+            }
+            own.extend(
+                edit.added
+                    .iter()
+                    .filter(|(_, (_, it))| it.file.content == FileContent::Data)
+                    .map(|(name, _)| name),
+            );
+        }
+        Ok(())
+    }
+
     /// Lets the client's new files take their sequence numbers and row ids from their new snapshots. Says whether any
     /// has an older sequence number, and so depends on the deletes that its parent had.
     fn inherit_numbers(&mut self) -> bool {
-        let mut has_older = false;
+        let (first_row_id, mut has_older) = (self.first_row_id(), false);
         for (edit, snapshot) in self.own.iter_mut().zip(&self.lists.contest.snapshots) {
             for (_, entry) in edit.added.values_mut() {
                 entry.sequence_number.take_if(|number| *number >= snapshot.sequence_number);
-                entry.file.first_row_id.take_if(|first| Some(*first) >= snapshot.first_row_id);
+                entry.file.first_row_id.take_if(|first| Some(*first) >= first_row_id);
                 has_older |= entry.sequence_number.is_some();
             }
         }
