@@ -3,6 +3,7 @@
 import itertools
 import json
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
@@ -97,16 +98,24 @@ def test_beyond_the_cap_a_restore_point_stays_and_no_snapshot_gets_another_paren
     catalog = iceberg.catalog(server.access)
     catalog.update_namespace_properties("n", updates={CAP: "10"})
     table = catalog.load_table("n.t")
-    parents = {}
+    parents, times = {}, []
     for step in range(24):
         table.append(rows(str(step)))
         parents[table.current_snapshot().snapshot_id] = table.current_snapshot().parent_snapshot_id
+        times.append(datetime.fromtimestamp(table.current_snapshot().timestamp_ms / 1000, UTC).isoformat())
     # Upkeep looks at every eighth snapshot. The few after its last look wait for quiet.
     eventually(lambda: len(table.refresh().snapshots()) < 16)
     kept = {it.snapshot_id: it.parent_snapshot_id for it in table.snapshots()}
     assert kept.items() <= parents.items() and kept.keys() >= set(list(parents)[-10:])
     assert iceberg.values(table, next(iter(parents))) == ["0"]
     assert_whole(server.access, "n.t")
+
+    lost = next(time for time, snapshot in zip(times, parents, strict=True) if snapshot not in kept)
+    for command in "table rollback n.t --to", "table clone n.t n.clone --at", "head n.t --at":
+        refusal = server.run(*command.split(), lost, check=False).stderr
+        assert "has expired" in refusal and any(str(it) in refusal for it in kept), refusal
+    server.run("table", "rollback", "n.t", "--to", times[0])
+    assert iceberg.values(table.refresh()) == ["0"]
 
 
 @pytest.mark.parametrize("version", ["2", "3"])

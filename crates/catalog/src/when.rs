@@ -50,8 +50,21 @@ fn snapshot_at<'a>(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<
         .snapshot_log()
         .rfind(|entry| entry.timestamp_ms <= time)
         .and_then(|it| metadata.snapshot(it.snapshot_id));
-    // The log ends at the cap on history, and the restore points lie before that.
-    let restore_point =
-        || metadata.snapshots().filter(|it| it.timestamp_ms <= time).max_by_key(|it| it.timestamp_ms);
-    logged.or_else(restore_point).ok_or_else(|| format!("The table has no snapshot as old as {when}"))
+    logged.map_or_else(|| before_the_log(metadata, when, time), Ok)
+}
+
+/// The log ends at the cap on history. Before that lie tags and restore points, and one of them was the table's state at
+/// `time` only if what followed it is known.
+fn before_the_log<'a>(metadata: &'a TableMetadata, when: &str, time: i64) -> Result<&'a Snapshot, String> {
+    let nearest = metadata.snapshots().filter(|it| it.timestamp_ms <= time).max_by_key(|it| it.timestamp_ms);
+    let nearest = nearest.ok_or_else(|| format!("The table has no snapshot as old as {when}"))?;
+    let has_child = metadata.snapshots().any(|it| it.parent_id == Some(nearest.id));
+    if has_child || nearest.timestamp_ms == time || metadata.current_snapshot() == Some(nearest) {
+        return Ok(nearest);
+    }
+    let made = jiff::Timestamp::from_millisecond(nearest.timestamp_ms).unwrap_or_default();
+    Err(format!(
+        "The table's state at {when} has expired. The nearest earlier snapshot is {}, of {made}: give its id to use it",
+        nearest.id
+    ))
 }
