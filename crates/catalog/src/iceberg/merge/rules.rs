@@ -67,7 +67,11 @@ fn rivals<'a>(
     let mut rivals = Vec::new();
     for rival in metadata.ancestors(head.id).take_while(|it| Some(it.id) != first.parent_id) {
         if !metadata.is_own_compaction(rival) && !may_precede(rival) {
-            refuse!("another writer's snapshot {} came first", rival.id);
+            let operation = rival.operation.map_or("unknown", Operation::name);
+            refuse!(
+                "another writer's snapshot {} ({operation}) came first, so run the statement again",
+                rival.id
+            );
         }
         rivals.push(rival);
     }
