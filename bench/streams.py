@@ -179,10 +179,9 @@ def first_delete(server: Server, snapshots: int) -> Figures:
             insert(db, "long", at, 1)
         made, s3 = count, aws.client(server.restart().access)
         s3.put_object(Bucket=bucket, Key="unused", Body=b"")
-        time.sleep(3)
-        before = cpu_seconds(server.process.pid)
         s3.delete_object(Bucket=bucket, Key="unused")
-        costs.append(cpu_seconds(server.process.pid) - before)
+        # From the start on, since upkeep may have done the delete's work for it.
+        costs.append(cpu_seconds(server.process.pid))
     result = f"{costs[0]:.2f} s and {costs[1]:.2f} s of CPU; {costs[1] / costs[0]:.1f}x"
     return [(f"First S3 delete after {snapshots // 10:,} and {snapshots:,} commits", result)]
 
