@@ -1,6 +1,5 @@
 """A table that is written without a pause. `docs/design/benchmark.md` gives the method."""
 
-import multiprocessing
 import random
 import statistics
 import time
@@ -16,7 +15,6 @@ from pyiceberg.table import Table
 from bench import cases
 from bench.cases import Figures, cpu_seconds
 from support import aws, duck, iceberg
-from support.access import Access
 from support.clickhouse import ClickHouse
 from support.cluster import metrics
 from support.server import Server
@@ -25,10 +23,6 @@ from support.spark import Spark
 ROWS_PER_MB = 47_000
 TOTALS = "SELECT count(*), sum(id), sum(version) FROM {}"
 QUERY = "SELECT kind, count(*), sum(version) FROM lake.bench.stream GROUP BY kind"
-STATEMENTS = ("insert", "update", "query")
-
-# By the kind of statement, and the period in which it ran.
-Times = defaultdict[tuple[str, int], list[float]]
 
 
 def insert(db: DuckDBPyConnection, name: str, first: int, count: int) -> None:
@@ -46,10 +40,10 @@ def create(server: Server, db: DuckDBPyConnection, name: str, rows: int) -> Tabl
     return table
 
 
-def reopened(access: Access, db: DuckDBPyConnection) -> DuckDBPyConnection:
+def reopened(server: Server, db: DuckDBPyConnection) -> DuckDBPyConnection:
     """DuckDB 1.5 keeps the vended credentials of every statement, and searches them all for each file."""
     db.close()
-    return duck.connect(access)
+    return duck.connect(server.access)
 
 
 def live_files(table: Table) -> int:
@@ -74,23 +68,22 @@ def assert_engines_agree(server: Server, spark: Spark, table: Table, expected: t
     assert all(tuple(map(int, it)) == expected for it in answers.values()), (expected, answers)
 
 
-def write(access: Access, seconds: range, period: int, rows: int) -> tuple[Times, int]:
-    """Three inserts and one update a second, in a DuckDB that has no storage secret and never retries.
-
-    Returns the times, and the most live files.
-    """
-    db, source, most_files = duck.connect(access), random.Random(seconds.start), 0
-    table, times = iceberg.catalog(access).load_table("bench.stream"), Times(list)
+def stream(server: Server, spark: Callable[[], Spark], seconds: int, rows: int) -> Figures:
+    """Three inserts and one update a second, in a DuckDB that has no storage secret and never retries."""
+    db, source, most_files = duck.connect(server.access), random.Random(0), 0
+    table, period = create(server, db, "stream", rows), max(1, seconds // 20)
+    size, times = size_of(table), defaultdict[tuple[str, int], list[float]](list)
+    server.run("table", "set", "bench.stream", "--streaming")
 
     def timed(kind: str, second: int, work: Callable[..., object], *arguments: object) -> None:
         start = time.perf_counter()
         work(*arguments)
         times[kind, second // period].append(time.perf_counter() - start)
 
-    began = time.monotonic() - seconds.start
-    for second in seconds:
+    began = time.monotonic()
+    for second in range(seconds):
         if second % period == 0:
-            db = reopened(access, db)
+            db = reopened(server, db)
         for quarter in range(4):
             time.sleep(max(0, began + second + quarter / 4 - time.monotonic()))
             if quarter < 3:
@@ -104,40 +97,20 @@ def write(access: Access, seconds: range, period: int, rows: int) -> tuple[Times
         if second % min(period, 3) == 0:
             timed("query", second, db.execute, QUERY)
             most_files = max(most_files, live_files(table))
-    return times, most_files
-
-
-def stream(server: Server, spark: Callable[[], Spark], seconds: int, rows: int) -> Figures:
-    with duck.connect(server.access) as db:
-        table, period = create(server, db, "stream", rows), max(1, seconds // 20)
-    size, end = size_of(table), seconds + period
-    server.run("table", "set", "bench.stream", "--streaming")
-
-    began = time.monotonic()
-    times, most_files = write(server.access, range(seconds), period, rows)
     took = time.monotonic() - began
-    # An old process is slower by itself, so a new one shows what the table alone adds.
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        anew, _ = pool.apply(write, (server.access, range(seconds, end), period, rows + 3 * seconds))
-    rows += 3 * end
-    assert_engines_agree(server, spark(), table, (rows, rows * (rows - 1) // 2, end))
+    assert_engines_agree(server, spark(), table, (rows, rows * (rows - 1) // 2, seconds))
 
-    def change(kind: str, later: list[float]) -> str:
-        early, late = (1000 * statistics.median(it) for it in (times[kind, 1], later))
+    def change(kind: str) -> str:
+        early, late = (1000 * statistics.median(times[kind, at]) for at in (1, (seconds - 1) // period))
         return f"{early:.0f} ms, then {late:.0f} ms; {late / early:.2f}x"
 
-    last = (seconds - 1) // period
     slowest = max(it for (kind, _), all_times in times.items() if kind != "query" for it in all_times)
     return [
         ("Stream", f"{4 * seconds:,} commits in {took:.0f} s to {size}; none failed; four engines agree"),
         ("Most live files", str(most_files)),
         ("Snapshots at the end", f"{len(table.snapshots()):,}"),
         ("Compactions that gave way", f"{metrics(server)['undone_compactions_total']:.0f}"),
-        *((f"Median {it}, early and at the end", change(it, times[it, last])) for it in STATEMENTS),
-        (
-            "Median insert, early and then from a new process",
-            change("insert", anew["insert", seconds // period]),
-        ),
+        *((f"Median {kind}, early and at the end", change(kind)) for kind in ("insert", "update", "query")),
         ("Slowest write", f"{slowest:.2f} s"),
     ]
 
@@ -150,7 +123,7 @@ def amplification(server: Server, appends: int, rows: int) -> Figures:
     server.run("maintain", "bench.tiers", "--only", "compaction")
     size, loaded, appended, written = size_of(table), len(table.refresh().snapshots()), 0, 0
     for at in range(appends):
-        db = db if at % 100 else reopened(server.access, db)
+        db = db if at % 100 else reopened(server, db)
         insert(db, "tiers", rows + 1000 * at, 1000)
         time.sleep(0.05)
     for snapshot in sorted(table.refresh().snapshots(), key=lambda it: it.sequence_number or 0)[loaded:]:
@@ -175,7 +148,7 @@ def first_delete(server: Server, snapshots: int) -> Figures:
     costs, made = [], 1
     for count in (snapshots // 10, snapshots):
         for at in range(made, count):
-            db = db if at % 100 else reopened(server.access, db)
+            db = db if at % 100 else reopened(server, db)
             insert(db, "long", at, 1)
         made, s3 = count, aws.client(server.restart().access)
         s3.put_object(Bucket=bucket, Key="unused", Body=b"")

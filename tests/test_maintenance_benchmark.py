@@ -2,7 +2,6 @@
 
 import runpy
 
-from bench import streams
 from support import ROOT
 from support.server import URGENT
 
@@ -14,10 +13,10 @@ def test_the_benchmark_runs_at_a_small_size(start_server, spark):
 
 
 def test_the_benchmark_of_streams_runs_at_a_small_size(start_server, spark):
-    server = start_server(env=URGENT)
+    parts, server = runpy.run_path(str(ROOT / "bench" / "streams.py")), start_server(env=URGENT)
     server.run("namespace", "create", "bench")
-    assert "four engines agree" in dict(streams.stream(server, lambda: spark, seconds=3, rows=50))["Stream"]
-    [(name, _)] = streams.amplification(server, appends=3, rows=50)
+    assert "four engines agree" in dict(parts["stream"](server, lambda: spark, seconds=3, rows=50))["Stream"]
+    [(name, _)] = parts["amplification"](server, appends=3, rows=50)
     assert "during 3 appends" in name
-    [(name, _)] = streams.first_delete(server, snapshots=20)
+    [(name, _)] = parts["first_delete"](server, snapshots=20)
     assert "after 2 and 20 commits" in name
