@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use catalog::maintenance::{Head, Origin};
 use manifest::ManifestFile;
+use metadata::Operation;
 use rows::{DeleteIndex, DeleteWriter, Listing, LiveFile, Removal, Table};
 use snapshot::{NewSnapshot, list_key, new_snapshot_id, path_of, write_list};
 
@@ -79,12 +80,12 @@ impl<'a> RowCommit<'a> {
         let Edit { added, removed, .. } = self.edit;
         let operation =
             match (added.data.count, added.deletes.count + removed.data.count + removed.deletes.count) {
-                (_, 0) => "append",
-                (0, _) => "delete",
-                _ => "overwrite",
+                (_, 0) => Operation::Append,
+                (0, _) => Operation::Delete,
+                _ => Operation::Overwrite,
             };
         let parent = metadata.current_snapshot().map(|it| metadata.summary(it.id).unwrap_or_default());
-        let mut summary = Totals::summary_after(parent.as_ref(), operation, &added, &removed);
+        let mut summary = Totals::summary_after(parent.as_ref(), operation.name(), &added, &removed);
         mark.into_iter().for_each(|mark| summary[mark] = id.to_string().into());
 
         self.edit.take_in_unfit(&self.manifests, &BTreeSet::new());
