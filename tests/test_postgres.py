@@ -15,7 +15,7 @@ from support import aws, eventually, iceberg
 from support.cluster import metrics, readiness
 from support.iceberg import ARROW_SCHEMA, rows, values
 from support.ingest import Channel
-from support.postgres import OwnPostgres, at_port, port_of, psql
+from support.postgres import OwnPostgres, at_port, is_leased, port_of, psql
 from support.relay import Relay
 from support.rest import Rest, ok
 from support.server import URGENT, floeberg
@@ -212,6 +212,18 @@ def test_one_node_reclaims_for_all(cluster):
     eventually(lambda: any(metrics(node)["reclaim_timestamp_seconds"] for node in nodes))
     time.sleep(6)
     assert sum(metrics(node)["reclaim_timestamp_seconds"] > 0 for node in nodes) == 1
+
+
+def test_a_node_that_stops_in_a_pass_of_reclaim_gives_its_lease_back(cluster):
+    node = cluster.node("--reclaim-interval", "200ms")
+    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'commits'::regclass AND NOT granted"
+    with subprocess.Popen(["psql", "-Xq", "-d", cluster.database], stdin=subprocess.PIPE) as holder:
+        holder.stdin.write(b"BEGIN; LOCK TABLE commits;\n")
+        holder.stdin.flush()
+        eventually(lambda: psql(cluster.database, waiting) != "0")
+        assert is_leased(cluster.database)
+        assert node.stop() == 0
+    assert not is_leased(cluster.database)
 
 
 def test_a_node_stops_before_it_writes_to_a_newer_schema(cluster):

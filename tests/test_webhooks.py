@@ -11,6 +11,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from support import commits, eventually
 from support.changes import Receiver, changes, end
 from support.cluster import metrics
+from support.postgres import is_leased
 from support.rest import Rest, ok
 from support.server import floeberg
 
@@ -105,6 +106,20 @@ def test_two_nodes_post_each_change_once_and_one_takes_over(cluster, receiver):
     first.kill()
     Rest(second.access).create_namespace("last")
     assert_delivered(receiver, second, start)
+
+
+def test_a_node_that_stops_in_a_post_gives_its_lease_back(cluster, receiver):
+    receiver.gate.clear()
+    node = cluster.node("--webhook", receiver.url)
+    start = end(node.access)
+    Rest(node.access).create_namespace("n")
+    eventually(lambda: receiver.posts)
+    assert is_leased(cluster.database)
+    assert node.stop() == 0 and not is_leased(cluster.database)
+    receiver.gate.set()
+    node.start()
+    eventually(lambda: metrics(node)["webhook_deliveries_total"])
+    assert_delivered(receiver, node, start)
 
 
 @pytest.mark.parametrize("form", ["whsec_{}\n", "{}", "\ufeff whsec_{}\r\n"])

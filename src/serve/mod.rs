@@ -4,6 +4,7 @@ mod connections;
 mod logs;
 mod private;
 mod repoll;
+mod stopping;
 mod tls;
 mod webhooks;
 
@@ -24,6 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::connections::MAX_CONNECTIONS;
 use self::connections::Site;
 pub use self::private::serve_view;
+use self::stopping::{Stop, Stopping};
 use self::webhooks::Webhook;
 use crate::data_dir::DataDir;
 use crate::env::shell_word;
@@ -57,9 +59,10 @@ pub async fn run(settings: Settings) -> Result<()> {
     if let Err(error) = data.note_address(&url, catalog.region()) {
         tracing::warn!("`floeberg env` may be out of date: {error:#}");
     }
-    start_webhooks(&settings, &data, &receivers, (&catalog, &backup)).await?;
+    let stopping = Stopping::default();
+    start_webhooks(&settings, &data, &receivers, (&catalog, &backup, &stopping)).await?;
     announce(&settings, listener.local_addr()?, &url, &backup);
-    let worker = start_upkeep(&settings, &catalog, &backup);
+    let worker = start_upkeep(&settings, &catalog, &backup, &stopping);
     let app = App {
         catalog: catalog.clone(),
         backup: backup.clone(),
@@ -76,17 +79,27 @@ pub async fn run(settings: Settings) -> Result<()> {
             reason = outdated(&catalog), if shares_database => Err(reason),
         };
         catalog.feed.close();
-        worker.shut_down().await;
+        let _ = tokio::join!(worker.shut_down(), tokio::time::timeout(CLOSING, stopping.ask()));
         reason
     };
     let ended = connections::serve(listener, tls, Site { app, idle: settings.idle_timeout }, stop).await;
     backup.stop().await;
-    let _ = tokio::time::timeout(CLOSING, store.close()).await;
+    if tokio::time::timeout(CLOSING, store.close()).await.is_err() {
+        // The thread of a transaction would panic if the runtime ended under it.
+        let cause = ended.err().map(|error| format!("{error:#}"));
+        tracing::warn!(cause, "stopped with a transaction that the database has not answered");
+        std::process::exit(cause.is_some().into());
+    }
     ended
 }
 
 /// Work in the background writes, so it runs only while this server is the primary.
-fn start_upkeep(settings: &Settings, catalog: &Catalog, backup: &Service) -> jobs::Worker {
+fn start_upkeep(
+    settings: &Settings,
+    catalog: &Catalog,
+    backup: &Service,
+    stopping: &Stopping,
+) -> jobs::Worker {
     let worker = jobs::Worker::new(catalog.clone(), settings.maintenance_threads);
     let (reclaimed, working, scrubbed) = (catalog.clone(), worker.clone(), backup.clone());
     if settings.role == Role::Requests {
@@ -94,7 +107,9 @@ fn start_upkeep(settings: &Settings, catalog: &Catalog, backup: &Service) -> job
         return worker;
     }
     let schedule = Schedule { pause: settings.reclaim_interval, stray_pause: settings.stray_interval };
-    tokio::spawn(backup.clone().while_primary(move || reclaim_forever(reclaimed.clone(), schedule)));
+    let stopping = stopping.clone();
+    let reclaim = move || reclaim(reclaimed.clone(), schedule, stopping.subscribe());
+    tokio::spawn(backup.clone().while_primary(reclaim));
     tokio::spawn(backup.clone().while_primary(move || working.clone().run()));
     tokio::spawn(backup.clone().while_primary(move || scrubbed.scrub_forever()));
     worker
@@ -105,7 +120,7 @@ async fn start_webhooks(
     settings: &Settings,
     data: &DataDir,
     urls: &[Url],
-    (catalog, backup): (&Catalog, &Service),
+    (catalog, backup, stopping): (&Catalog, &Service, &Stopping),
 ) -> Result<()> {
     if urls.is_empty() {
         return Ok(());
@@ -119,7 +134,8 @@ async fn start_webhooks(
             webhook.subscribe().await?;
         }
         if settings.role != Role::Requests {
-            tokio::spawn(backup.clone().while_primary(move || webhook.clone().run()));
+            let stopping = stopping.clone();
+            tokio::spawn(backup.clone().while_primary(move || webhook.clone().run(stopping.subscribe())));
         }
     }
     Ok(())
@@ -183,15 +199,15 @@ async fn open(
     Ok((catalog, Service::start(guards, master_key, copy).await?, database))
 }
 
-async fn reclaim_forever(catalog: Catalog, schedule: Schedule) {
-    tokio::time::sleep(schedule.pause.min(FIRST_RECLAIM)).await;
-    loop {
-        match catalog.reclaimer.reclaim_in_turn(schedule).await {
+async fn reclaim(catalog: Catalog, schedule: Schedule, mut stop: Stop) {
+    stop.pause(schedule.pause.min(FIRST_RECLAIM)).await;
+    while !stop.is_asked() {
+        match catalog.reclaimer.reclaim_in_turn(schedule, stop.asked()).await {
             Ok(Some(freed)) if freed != Reclaimed::default() => tracing::info!(?freed, "reclaimed"),
             Ok(_) => {}
             Err(error) => tracing::warn!(cause = ?error.to_string(), "a step of reclaim failed"),
         }
-        tokio::time::sleep(schedule.pause).await;
+        stop.pause(schedule.pause).await;
     }
 }
 

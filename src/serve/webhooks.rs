@@ -15,6 +15,8 @@ use reqwest::{Url, redirect};
 use ring::hmac;
 use serde_json::json;
 
+use super::stopping::Stop;
+
 /// How long a receiver may take over one record.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long records are posted before the cursor is saved. A kill has those posted again.
@@ -53,11 +55,11 @@ impl Webhook {
         self.catalog.feed.subscribe(&format!("webhook:{}", sha256_hex(self.url.as_str().as_bytes()))).await
     }
 
-    /// Posts records for as long as it is polled. One that is not taken holds up those after it.
-    pub async fn run(self: Arc<Self>) {
+    /// Posts records until the server stops. One that is not taken holds up those after it.
+    pub async fn run(self: Arc<Self>, mut stop: Stop) {
         let (mut pause, mut subscription) = (PAUSES.0, None);
-        loop {
-            match self.take_turn(&mut subscription).await {
+        while !stop.is_asked() {
+            match self.take_turn(&mut subscription, &mut stop).await {
                 Ok(()) => pause = PAUSES.0,
                 Err(error) => {
                     let (receiver, cause) = (self.url.origin().ascii_serialization(), format!("{error:#}"));
@@ -66,23 +68,26 @@ impl Webhook {
                         ?cause,
                         "a change could not be posted, and is tried again in {pause:?}"
                     );
-                    tokio::time::sleep(pause).await;
+                    stop.pause(pause).await;
                     pause = (pause * 2).min(PAUSES.1);
                 }
             }
         }
     }
 
-    async fn take_turn(&self, subscription: &mut Option<Subscription>) -> Result<()> {
+    async fn take_turn(&self, subscription: &mut Option<Subscription>, stop: &mut Stop) -> Result<()> {
         let subscription = match subscription {
             Some(known) => known,
             None => subscription.insert(self.subscribe().await?),
         };
-        let records = subscription.next().await?;
+        let Some(records) = subscription.next(stop.asked()).await? else { return Ok(()) };
         let (began, mut delivered, mut outcome) = (Instant::now(), 0, Ok(()));
         while let Some(record) = records.get(delivered).filter(|_| outcome.is_ok() && began.elapsed() < TURN)
         {
-            outcome = self.post(record).await;
+            tokio::select! {
+                posted = self.post(record) => outcome = posted,
+                () = stop.asked() => break,
+            }
             delivered += usize::from(outcome.is_ok());
         }
         subscription.acknowledge(&records[..delivered], outcome.is_err()).await?;

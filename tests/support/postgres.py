@@ -31,6 +31,11 @@ def drop_database(url: str) -> None:
     psql(required_env("FLOEBERG_TEST_POSTGRES"), f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
+def is_leased(url: str) -> bool:
+    """Whether a node holds reclaim or a webhook, or did when it died."""
+    return psql(url, "SELECT count(*) FROM leases WHERE held_until > 0") != "0"
+
+
 class OwnPostgres:
     """A server for one test, to crash or to configure. With `primary`, its synchronous standby."""
 

@@ -1,5 +1,6 @@
 //! A reader of the whole log whose cursor the server keeps. One node serves it at a time.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,9 +37,9 @@ impl Feed {
 }
 
 impl Subscription {
-    /// Waits for records that are not acknowledged, and for this node's turn.
-    pub async fn next(&self) -> Result<Vec<Record>> {
-        let Feed { store, clock, log, .. } = &*self.feed;
+    /// Waits for records that are not acknowledged, and for this node's turn. `None` if `stop` ends first.
+    pub async fn next(&self, stop: impl Future) -> Result<Option<Vec<Record>>> {
+        let (Feed { store, clock, log, .. }, mut stop) = (&*self.feed, pin!(stop));
         loop {
             let (grown, position) = (log.grown(), self.position().await?);
             let Batch { mut records, more, .. } = self.read(position).await?;
@@ -46,13 +47,19 @@ impl Subscription {
                 let (name, holder, term) = (self.name.clone(), self.holder, [clock.now(), clock.after(TERM)]);
                 if let Some(position) = store.write(move |tx| lease::take(tx, &name, holder, term)).await? {
                     records.retain(|record| record.cursor > position);
-                    return Ok(records);
+                    return Ok(Some(records));
                 }
             }
-            if !more || !records.is_empty() {
-                grown.await;
+            let pause = async {
+                if !more || !records.is_empty() {
+                    grown.await;
+                }
+                tokio::time::sleep(PACE).await;
+            };
+            tokio::select! {
+                () = pause => {}
+                _ = &mut stop => return Ok(None),
             }
-            tokio::time::sleep(PACE).await;
         }
     }
 

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const PASS: &str = "reclaim";
 const SEARCH: &str = "strays";
 /// How long a node that has died keeps others from the next pass.
-const LEASE: Duration = Duration::from_secs(60);
+const LEASE: Duration = Duration::from_secs(15);
 
 /// How often reclaim works.
 #[derive(Debug, Clone, Copy)]
@@ -24,8 +24,9 @@ pub struct Schedule {
 }
 
 impl Reclaimer {
-    /// Makes a pass, unless another node is making one or has within the pause.
-    pub async fn reclaim_in_turn(&self, schedule: Schedule) -> Result<Option<Reclaimed>> {
+    /// Makes a pass, unless another node is making one or has within the pause. If `stop` ends first, the pass
+    /// is given up, and any node may begin it again at once.
+    pub async fn reclaim_in_turn(&self, schedule: Schedule, stop: impl Future) -> Result<Option<Reclaimed>> {
         let (holder, is_shared) = (Uuid::new_v4(), self.store.is_shared());
         let (now, since) = (self.clock.now(), self.clock.before(schedule.pause));
         // The only node must not wait for the lease of its own last run.
@@ -50,6 +51,9 @@ impl Reclaimer {
         let pass = tokio::select! {
             pass = self.pass(searches) => pass,
             lost = self.renew(holder) => return Err(lost),
+            _ = stop => {
+                return self.store.write(move |tx| lease::release(tx, PASS, holder, 0, 0)).await.map(|()| None);
+            }
         };
         // What could not be deleted is a stray now.
         let searched = match &pass {
