@@ -45,7 +45,7 @@ def scan(db: DuckDBPyConnection, source: str, server_pid: int) -> tuple[Scan, us
     def clocks() -> tuple[float, ...]:
         return time.perf_counter(), time.process_time(), cpu_seconds(server_pid)
 
-    with db.execute("SET enable_progress_bar = false"):
+    with users.without_progress(db):
         before = clocks()
         answer = db.execute(users.SCAN.format(source)).fetchall()
         return Scan(*(end - start for start, end in zip(before, clocks(), strict=True))), answer

@@ -64,9 +64,13 @@ def new_table(system: Peer, schema: pa.Schema) -> Table:
     return table
 
 
+def without_progress(db: DuckDBPyConnection) -> DuckDBPyConnection:
+    """A progress bar would be printed into the Markdown."""
+    return db.execute("SET enable_progress_bar = false")
+
+
 def new_duckdb() -> DuckDBPyConnection:
-    """One that prints no progress into the Markdown."""
-    return duck.with_extensions().execute("SET enable_progress_bar = false")
+    return without_progress(duck.with_extensions())
 
 
 def attach(system: Peer) -> DuckDBPyConnection:

@@ -57,8 +57,7 @@ impl IcebergTables {
             if !how.known.contains(&loaded.tag) {
                 loaded.json = match how.history {
                     History::Whole => self.loader.admitted_json(&table).await?,
-                    History::Brief => Box::pin(self.brief_json(&table)).await?,
-                    History::Referenced => Box::pin(self.referenced_json(&table)).await?,
+                    less => Box::pin(self.abridged_json(&table, less)).await?,
                 };
             }
             Ok(loaded)
@@ -77,14 +76,19 @@ impl IcebergTables {
         }
     }
 
-    async fn brief_json(&self, table: &Permit) -> Result<Bytes> {
-        let reservation = self.memory.reserve(table, 2 * table.document_size).await?;
+    async fn abridged_json(&self, table: &Permit, history: History) -> Result<Bytes> {
+        let size = table.document_size;
+        let reservation = self.memory.reserve(table, 2 * size).await?;
         let metadata = self.documents.document(&reservation, table).await?;
-        let json = if metadata.snapshots().len() > WHOLE_SNAPSHOTS && self.has_cap(table, &metadata).await? {
-            offload(table.document_size, move || Ok(metadata.json_with_brief_snapshots(WHOLE_SNAPSHOTS)?))
-                .await?
-        } else {
-            metadata.json().clone()
+        let is_long = metadata.snapshots().len() > WHOLE_SNAPSHOTS;
+        let json = match history {
+            History::Referenced => {
+                offload(size, move || Ok(metadata.json_with_referenced_snapshots())).await?
+            }
+            History::Brief if is_long && self.has_cap(table, &metadata).await? => {
+                offload(size, move || Ok(metadata.json_with_brief_snapshots(WHOLE_SNAPSHOTS)?)).await?
+            }
+            History::Brief | History::Whole => metadata.json().clone(),
         };
         Ok(reservation.shrink_around(json))
     }
@@ -96,14 +100,5 @@ impl IcebergTables {
         let table = table.clone();
         let defaults = self.store.read(move |tx| Defaults::of(tx, &table)).await?;
         Ok(defaults.get(metadata, MAX_SNAPSHOTS).is_some())
-    }
-
-    /// The document without the snapshots that no branch or tag points at.
-    async fn referenced_json(&self, table: &Permit) -> Result<Bytes> {
-        let reservation = self.memory.reserve(table, 2 * table.document_size).await?;
-        let metadata = self.documents.document(&reservation, table).await?;
-        let json =
-            offload(table.document_size, move || Ok(metadata.json_with_referenced_snapshots())).await?;
-        Ok(reservation.shrink_around(json))
     }
 }

@@ -19,7 +19,10 @@ impl TableMetadata {
         let named: BTreeSet<i64> = self.referenced_snapshots().collect();
         let snapshots = &self.state.history.snapshots;
         let kept = snapshots.0.iter().filter(|it| ids.contains(&it.value.id) || named.contains(&it.value.id));
-        self.json_around(&kept.map(|item| item.text(&self.json)).collect::<Vec<_>>().join(&b','))
+        match kept.map(|item| item.text(&self.json)).collect::<Vec<_>>() {
+            all if all.len() == snapshots.0.len() => self.json.clone(),
+            some => self.json_around(&some.join(&b',')),
+        }
     }
 
     /// The text with every snapshot. Only the `newest` ones, and those that a branch or tag names, are whole: the others
