@@ -93,11 +93,12 @@ def test_a_streaming_read_of_spark_goes_on_across_all_upkeep(start_server, spark
     eventually(lambda: len(table.metadata()["snapshots"]) < 42)
 
 
-def test_beyond_the_cap_a_restore_point_stays_and_no_snapshot_gets_another_parent(start_server):
-    server, _ = start(start_server)
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_beyond_the_cap_a_restore_point_stays_and_no_snapshot_gets_another_parent(start_server, version):
+    server = start_server(env=URGENT)
     catalog = iceberg.catalog(server.access)
-    catalog.update_namespace_properties("n", updates={CAP: "10"})
-    table = catalog.load_table("n.t")
+    catalog.create_namespace("n", {CAP: "10"})
+    table = catalog.create_table("n.t", iceberg.ARROW_SCHEMA, properties={"format-version": version})
     parents, times = {}, []
     for step in range(24):
         table.append(rows(str(step)))
@@ -111,11 +112,20 @@ def test_beyond_the_cap_a_restore_point_stays_and_no_snapshot_gets_another_paren
     assert_whole(server.access, "n.t")
 
     lost = next(time for time, snapshot in zip(times, parents, strict=True) if snapshot not in kept)
-    for command in "table rollback n.t --to", "table clone n.t n.clone --at", "head n.t --at":
-        refusal = server.run(*command.split(), lost, check=False).stderr
-        assert "has expired" in refusal and any(str(it) in refusal for it in kept), refusal
+
+    def assert_refused():
+        for command in "table rollback n.t --to", "table clone n.t n.clone --at", "head n.t --at":
+            refusal = server.run(*command.split(), lost, check=False).stderr
+            assert "has expired" in refusal and any(str(it) in refusal for it in kept), refusal
+
+    assert_refused()
     server.run("table", "rollback", "n.t", "--to", times[0])
     assert iceberg.values(table.refresh()) == ["0"]
+    assert_refused()
+    table.append(rows("after"))
+    assert_refused()
+    server.run("maintain", "n.t", "--only", "expiry")
+    assert_refused()
 
 
 @pytest.mark.parametrize("version", ["2", "3"])

@@ -54,12 +54,21 @@ fn snapshot_at<'a>(metadata: &'a TableMetadata, when: &str, now: i64) -> Result<
 }
 
 /// The log ends at the cap on history. Before that lie tags and restore points, and one of them was the table's state at
-/// `time` only if what followed it is known.
+/// `time` only if nothing between it and the next snapshot has expired.
 fn before_the_log<'a>(metadata: &'a TableMetadata, when: &str, time: i64) -> Result<&'a Snapshot, String> {
     let nearest = metadata.snapshots().filter(|it| it.timestamp_ms <= time).max_by_key(|it| it.timestamp_ms);
     let nearest = nearest.ok_or_else(|| format!("The table has no snapshot as old as {when}"))?;
-    let has_child = metadata.snapshots().any(|it| it.parent_id == Some(nearest.id));
-    if has_child || nearest.timestamp_ms == time || metadata.current_snapshot() == Some(nearest) {
+    let next = metadata.snapshots().filter(|it| it.timestamp_ms > time).min_by_key(|it| it.timestamp_ms);
+    let (is_followed, last_number) = match next {
+        Some(next) => (next.parent_id == Some(nearest.id), next.sequence_number.saturating_sub(1)),
+        None => (metadata.current_snapshot() == Some(nearest), metadata.last_sequence_number()),
+    };
+    // After a rollback it has a child again, or is the head. Format v1 has no numbers that would show the gap.
+    let was_restored = match metadata.format_version() {
+        1 => metadata.snapshot_log().any(|it| it.snapshot_id == nearest.id && it.timestamp_ms > time),
+        _ => last_number > nearest.sequence_number,
+    };
+    if nearest.timestamp_ms == time || (is_followed && !was_restored) {
         return Ok(nearest);
     }
     let made = jiff::Timestamp::from_millisecond(nearest.timestamp_ms).unwrap_or_default();
