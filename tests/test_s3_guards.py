@@ -106,6 +106,7 @@ def test_an_unsupported_operation_is_never_taken_for_another(server, s3, table):
         {"Tagging": "a=b"},
         {"StorageClass": "GLACIER"},
         {"ObjectLockLegalHoldStatus": "ON"},
+        {"WebsiteRedirectLocation": "/elsewhere"},
     ],
 )
 def test_options_that_would_not_be_honoured_are_refused(table, option):
@@ -129,6 +130,33 @@ def test_a_condition_that_is_not_enforced_deletes_nothing(table):
     upload = table.s3.create_multipart_upload(**at)["UploadId"]
     with refused(400, "InvalidArgument", "no size or time"):
         table.s3.abort_multipart_upload(**at, UploadId=upload, IfMatchInitiatedTime=when)
+    assert aws.read(table.s3, f"{table.location}/f") == b"kept"
+
+
+LONG_AGO = "Mon, 01 Jan 2001 00:00:00 GMT"
+
+
+@pytest.mark.parametrize(
+    ("method", "target", "header", "value"),
+    [
+        ("DELETE", "/f", "If-Unmodified-Since", LONG_AGO),
+        ("DELETE", "/f", "If-Modified-Since", LONG_AGO),
+        ("DELETE", "/f", "If-None-Match", "*"),
+        ("POST", "?delete=", "If-Match", '"other"'),
+        ("POST", "/f?uploads=", "If-None-Match", "*"),
+        ("PUT", "/f", "If-Modified-Since", "Fri, 01 Jan 2100 00:00:00 GMT"),
+        ("PUT", "/f", "If-Unmodified-Since", "2001-01-01T00:00:00Z"),
+        ("PUT", "/f", "x-amz-copy-source-if-unmodified-since", "2001-01-01T00:00:00Z"),
+        ("PUT", "/f", "Content-Range", "bytes 1-3/10"),
+    ],
+)
+def test_a_change_with_a_header_that_would_be_ignored_is_refused(
+    server, table, method, target, header, value
+):
+    table.put("f", b"kept")
+    body = b"<Delete><Object><Key>f</Key></Object></Delete>" if "delete" in target else b""
+    reply = Wire(server.access, method, f"/{table.bucket}{target}", {header: value}).send(body)
+    assert reply.error == (400, "InvalidArgument") and header.lower().encode() in reply.body
     assert aws.read(table.s3, f"{table.location}/f") == b"kept"
 
 

@@ -5,13 +5,14 @@ use http::request::Parts;
 use http::{HeaderValue, Method};
 
 use super::error::{Result, S3Error};
+use super::headers::{CONDITIONS, COPY_CONDITIONS};
 use super::request::Call;
 
 const ONE_KEY: &str = "every file is encrypted under the server's own key (AES256)";
 const TABLE_POLICY: &str = "access is granted on the table";
 
 /// The start of a header's name, the values that ask for nothing special, and why others are refused.
-const HEADERS: [(&str, &[&str], &str); 10] = [
+const HEADERS: [(&str, &[&str], &str); 12] = [
     ("x-amz-server-side-encryption-", &["false"], ONE_KEY),
     ("x-amz-server-side-encryption", &["AES256"], ONE_KEY),
     ("x-amz-copy-source-server-side-encryption", &[], ONE_KEY),
@@ -22,6 +23,8 @@ const HEADERS: [(&str, &[&str], &str); 10] = [
     ("x-amz-tagging", &["", "COPY", "REPLACE"], "files have no tags"),
     ("x-amz-write-offset-bytes", &[], "files cannot be appended to"),
     ("x-amz-if-match-", &[], "a condition can name an ETag, but no size or time"),
+    ("x-amz-website-redirect-location", &[], "files are not served as a website"),
+    ("content-range", &[], "a file is written whole, or in the parts of an upload"),
 ];
 
 /// Checks what any operation may carry.
@@ -38,7 +41,33 @@ pub(super) fn check(call: &Call) -> Result<()> {
             return Err(S3Error::invalid(format!("This value of {name} is not supported: {reason}")));
         }
     }
+    if !matches!(call.method, Method::GET | Method::HEAD) {
+        check_conditions(call)?;
+    }
     call.param("versionId").map_or(Ok(()), check_version)
+}
+
+/// HTTP lets a server ignore a condition that it cannot use, but that would change a file that was meant to stay.
+fn check_conditions(call: &Call) -> Result<()> {
+    let enforced: &[&str] = match (&call.method, call.subresource()) {
+        (&Method::PUT, None) | (&Method::POST, Some("uploadId")) => {
+            &["if-match", "if-none-match", "if-unmodified-since"]
+        }
+        (&Method::DELETE, None) => &["if-match"],
+        _ => &[],
+    };
+    let mut given = CONDITIONS.into_iter().filter(|name| call.headers.contains_key(*name));
+    if let Some(name) = given.find(|name| !enforced.contains(name)) {
+        return Err(S3Error::invalid(format!("The condition {name} is not supported on this operation")));
+    }
+    let mut times =
+        [CONDITIONS, COPY_CONDITIONS].into_iter().flatten().filter(|name| name.ends_with("-since"));
+    match times.find(|name| call.headers.contains_key(*name) && call.time(name).is_none()) {
+        Some(name) => {
+            Err(S3Error::invalid(format!("{name} must be a date such as Mon, 02 Mar 2026 09:30:00 GMT")))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Checks the accounts that the request expects its buckets to belong to.

@@ -17,6 +17,14 @@ use super::request::{Call, decode};
 use crate::reply::quoted;
 
 pub(super) const COPY_SOURCE: &str = "x-amz-copy-source";
+pub(super) const CONDITIONS: [&str; 4] =
+    ["if-match", "if-none-match", "if-modified-since", "if-unmodified-since"];
+pub(super) const COPY_CONDITIONS: [&str; 4] = [
+    "x-amz-copy-source-if-match",
+    "x-amz-copy-source-if-none-match",
+    "x-amz-copy-source-if-modified-since",
+    "x-amz-copy-source-if-unmodified-since",
+];
 pub(super) const CHECKSUM_ALGORITHM: &str = "x-amz-checksum-algorithm";
 pub(super) const CHECKSUM_TYPE: &str = "x-amz-checksum-type";
 pub(super) const AWS_CHUNKED: &str = "aws-chunked";
@@ -98,15 +106,14 @@ pub(super) fn parse_range(text: &str) -> Option<ByteRange> {
 }
 
 impl Call<'_> {
-    /// The conditions on a read.
+    /// The conditions on the file that the request names.
     pub(super) fn conditions(&self) -> Conditions {
-        self.conditions_in(["if-match", "if-none-match", "if-modified-since", "if-unmodified-since"])
+        self.conditions_in(CONDITIONS)
     }
 
     /// The key to write, and the conditions on writing it.
     pub(super) fn new_file(&self) -> NewFile {
-        let conditions = Conditions { if_modified_since: None, ..self.conditions() };
-        NewFile { name: self.file.clone(), conditions }
+        NewFile { name: self.file.clone(), conditions: self.conditions() }
     }
 
     pub(super) fn copy_source(&self) -> Result<CopySource> {
@@ -118,12 +125,7 @@ impl Call<'_> {
             path.strip_prefix('/').unwrap_or(&path).split_once('/').filter(|(_, key)| !key.is_empty());
         let (bucket, key) =
             parts.ok_or_else(|| S3Error::invalid(format!("{COPY_SOURCE} must be bucket/key")))?;
-        let conditions = self.conditions_in([
-            "x-amz-copy-source-if-match",
-            "x-amz-copy-source-if-none-match",
-            "x-amz-copy-source-if-modified-since",
-            "x-amz-copy-source-if-unmodified-since",
-        ]);
+        let conditions = self.conditions_in(COPY_CONDITIONS);
         Ok(CopySource { name: FileName { bucket: bucket.into(), key: key.into() }, conditions })
     }
 
@@ -178,18 +180,20 @@ impl Call<'_> {
         md5.map(Some).ok_or_else(|| S3Error::new(400, "InvalidDigest", "Content-MD5 is not an MD5 in base64"))
     }
 
-    /// A date that does not parse is no condition, as HTTP has it.
+    /// The seconds since the epoch that a header gives as a date.
+    pub(super) fn time(&self, name: &str) -> Option<i64> {
+        let time = httpdate::parse_http_date(self.header(name)?).ok()?;
+        i64::try_from(time.duration_since(UNIX_EPOCH).ok()?.as_secs()).ok()
+    }
+
+    /// On a read, a date that does not parse is no condition, as HTTP has it.
     fn conditions_in(&self, [matching, not_matching, modified, unmodified]: [&str; 4]) -> Conditions {
         let tags = |name| self.headers.get(name).map(|tags| String::from_utf8_lossy(tags.as_bytes()).into());
-        let time = |name| {
-            let time = httpdate::parse_http_date(self.header(name)?).ok()?;
-            i64::try_from(time.duration_since(UNIX_EPOCH).ok()?.as_secs()).ok()
-        };
         Conditions {
             if_match: tags(matching),
             if_none_match: tags(not_matching),
-            if_modified_since: time(modified),
-            if_unmodified_since: time(unmodified),
+            if_modified_since: self.time(modified),
+            if_unmodified_since: self.time(unmodified),
         }
     }
 }
