@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::bucket;
 use crate::client::{Client, unless};
-use crate::output::{Output, cell, items};
+use crate::output::{Output, cell, items, printable};
 use crate::table_name::{NamespaceName, TableName};
 
 #[derive(clap::Subcommand)]
@@ -99,15 +99,16 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
         Command::Revoke { grant, name } => {
             let (name, shown) = match name {
                 Some(name) => (name.clone(), name),
-                None => grant
-                    .scope(client, bucket)
-                    .await
-                    .map(|(scope, on)| (scope.policy_name(), format!("the grant on {on}")))?,
+                None => {
+                    let (scope, on) = grant.scope(client, bucket).await?;
+                    (scope.policy_name(), format!("the grant on {on}"))
+                }
             };
             let (user, (_, flag)) = (&grant.holder.user, grant.holder.kind());
             let (action, field) = grant.holder.action("Delete", "Policy");
             let deleted = client.iam_change(&action, &[(&field, user), ("PolicyName", &name)]).await;
             deleted.with_context(|| format!("nothing was revoked (see floeberg grant list {user}{flag})"))?;
+            grant.tell_of_other(client, bucket).await;
             Output::done(format!("Revoked {shown} from {user}"))
         }
         Command::List(holder) => list(client, &holder).await?,
@@ -121,6 +122,10 @@ pub async fn run(client: &Client, bucket: &str, command: Command) -> Result<Outp
 }
 
 async fn put(client: &Client, bucket: &str, grant: &Grant, level: Level) -> Result<Output> {
+    // A mistyped name grants nothing.
+    if let Some(table) = grant.table.as_ref().filter(|_| grant.by_name) {
+        table_scope(client, bucket, table, false).await?;
+    }
     let (scope, shown) = grant.scope(client, bucket).await?;
     let (name, policy) = (scope.policy_name(), scope.policy(level, &shown));
     let (user, (action, field)) = (&grant.holder.user, grant.holder.action("Put", "Policy"));
@@ -130,30 +135,33 @@ async fn put(client: &Client, bucket: &str, grant: &Grant, level: Level) -> Resu
             &[(&field, user), ("PolicyName", &name), ("PolicyDocument", &policy.to_string())],
         )
         .await?;
+    grant.tell_of_other(client, bucket).await;
     Ok(Output { text: format!("{user} may now {} {shown}", level.verb()), json: entry(&name, policy) })
 }
 
 async fn list(client: &Client, holder: &Holder) -> Result<Output> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Stored {
-        policy_document: String,
-    }
-    let ((list, field), (get, _)) = (holder.action("List", "Policies"), holder.action("Get", "Policy"));
+    let (list, field) = holder.action("List", "Policies");
     let names = client.iam_list::<String>(&list, &[(&field, &holder.user)]).await?;
     let mut grants = Vec::new();
     for name in names.iter().filter(|name| name.starts_with(NAME_PREFIX)) {
-        let stored: Stored = client.iam(&get, &[(&field, &holder.user), ("PolicyName", name)]).await?;
-        grants.push(entry(
-            name,
-            serde_json::from_str(&percent_decode_str(&stored.policy_document).decode_utf8()?)?,
-        ));
+        grants.push(stored(client, holder, name).await?);
     }
     mark_dead(client, &mut grants).await?;
     Ok(Output::list(grants, ["ACCESS", "GRANTED ON", "NAME"], |it| {
         let mark = if it["dead"] == true { " (dead: that table is gone)" } else { "" };
         [cell(&it["access"]), cell(&it["granted-on"]) + mark, cell(&it["name"])]
     }))
+}
+
+async fn stored(client: &Client, holder: &Holder, name: &str) -> Result<Value> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Stored {
+        policy_document: String,
+    }
+    let (get, field) = holder.action("Get", "Policy");
+    let stored: Stored = client.iam(&get, &[(&field, &holder.user), ("PolicyName", name)]).await?;
+    Ok(entry(name, serde_json::from_str(&percent_decode_str(&stored.policy_document).decode_utf8()?)?))
 }
 
 /// A grant by ARN is dead once its table is dropped. That stays unknown in a bucket that the caller may not list.
@@ -182,19 +190,26 @@ fn entry(name: &str, policy: Value) -> Value {
 }
 
 impl Grant {
-    /// Finds the table or namespace, and words it. A mistyped name grants nothing.
+    /// A grant on a table and one on its name stand side by side, so changing one may not have the effect that was meant.
+    /// The change has been made by now, and nothing here can fail it.
+    async fn tell_of_other(&self, client: &Client, bucket: &str) {
+        if let Some(table) = &self.table
+            && let Ok(scope) = table_scope(client, bucket, table, !self.by_name).await
+            && let Ok(other) = stored(client, &self.holder, &scope.policy_name()).await
+        {
+            let (user, (_, flag)) = (&self.holder.user, self.holder.kind());
+            let [access, on, name] = ["access", "granted-on", "name"].map(|key| cell(&other[key]));
+            let revoke = format!("floeberg grant revoke {user}{flag} --name {name}");
+            let text = format!("{user} keeps the {access} grant on {on}. To take it back: {revoke}");
+            eprintln!("warning: {}", printable(&text));
+        }
+    }
+
+    /// Finds the table or namespace, and words it.
     async fn scope(&self, client: &Client, bucket: &str) -> Result<(Scope, String)> {
         let (scope, parts) = match (&self.table, &self.namespace) {
             (Some(name), _) => {
-                let table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
-                let scope = match self.by_name {
-                    true => Scope::Name {
-                        bucket_arn: bucket::arn(client, bucket).await?,
-                        namespace: Namespace(name.namespace.clone()),
-                        table: name.name.clone(),
-                    },
-                    false => Scope::Table { arn: cell(&table["arn"]) },
-                };
+                let scope = table_scope(client, bucket, name, self.by_name).await?;
                 (scope, Vec::from_iter(name.namespace.iter().chain([&name.name])))
             }
             (None, Some(name)) => {
@@ -211,4 +226,13 @@ impl Grant {
         let words = scope.describe(parts, bucket);
         Ok((scope, words))
     }
+}
+
+async fn table_scope(client: &Client, bucket: &str, name: &TableName, by_name: bool) -> Result<Scope> {
+    if by_name {
+        let (namespace, table) = (Namespace(name.namespace.clone()), name.name.clone());
+        return Ok(Scope::Name { bucket_arn: bucket::arn(client, bucket).await?, namespace, table });
+    }
+    let table = client.call(Method::GET, &name.route(bucket, ""), None).await?;
+    Ok(Scope::Table { arn: cell(&table["arn"]) })
 }

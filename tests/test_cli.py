@@ -265,6 +265,22 @@ def test_a_grant_by_name_outlasts_a_rebuild_and_the_other_is_marked_dead(server,
         own.load_table(name)
 
 
+def test_a_change_of_one_grant_on_a_table_tells_of_the_other(server, catalog, namespace):
+    catalog.create_table((namespace, "t"), iceberg.ARROW_SCHEMA)
+    (user, _), on = new_user(server), ("--table", f"{namespace}.t")
+    assert server.run("grant", "write", user, *on, "--by-name").stderr == ""
+    for change in "read", "revoke":
+        warning = server.run("grant", change, user, *on).stderr
+        assert f"keeps the write grant on any table named {namespace}.t" in warning
+    (kept,) = reported(server, "grant", "list", user)
+    assert f"grant revoke {user} --name {kept['name']}" in warning
+
+    catalog.drop_table((namespace, "t"))
+    assert "does not exist" in failure(server.run("grant", "read", user, *on, "--by-name", check=False))
+    server.run("grant", "revoke", user, *on, "--by-name")
+    assert reported(server, "grant", "list", user) == []
+
+
 def test_a_grant_on_a_namespace_stops_there(server, catalog, namespace):
     # In a policy with variables, this name would stand for the next one.
     user, access = new_user(server)
