@@ -207,6 +207,40 @@ def test_a_bucket_goes_out_as_a_warehouse_and_comes_back(new, start_server, tmp_
     assert iceberg.values(iceberg.catalog(new.access).load_table("shop.eu.vat")) == ["a"]
 
 
+def test_odd_names_come_back_from_an_export_as_they_were(new, start_server, tmp_path):
+    source = start_server()
+    old, rest = iceberg.catalog(source.access), Rest(source.access)
+    tables = [("y", name) for name in ("a/b", "a%2Fb", ".dot", "100%", "t", "t.db")] + [("y.db", "t")]
+    for namespace in "y", "y.db":
+        old.create_namespace((namespace,))
+    for name in tables:
+        old.create_table(name, iceberg.ARROW_SCHEMA).append(iceberg.rows(repr(name)))
+    for name in "w/x", "w%2Fx":
+        ok(rest.post("namespaces/y/views", view("SELECT 1") | {"name": name}))
+    source.run("export", "--all", tmp_path / "all")
+
+    assert list(migrate(new, tmp_path / "all")[0].values()) == ["imported"] * 9
+    lake = iceberg.catalog(new.access)
+    assert [iceberg.values(lake.load_table(name)) for name in tables] == [[repr(it)] for it in tables]
+    assert sorted(lake.list_views("y")) == [("y", "w%2Fx"), ("y", "w/x")]
+
+
+def test_a_current_export_of_a_view_has_no_earlier_version(new, start_server, tmp_path):
+    source = start_server()
+    iceberg.catalog(source.access).create_namespace("shop")
+    ok(Rest(source.access).post("namespaces/shop/views", view("SELECT 'earlier'")))
+    ok(Rest(source.access).post("namespaces/shop/views/v", replacing("SELECT 2")))
+    for folder, flags in ("history", []), ("current", ["--current"]):
+        source.run("export", "--all", tmp_path / folder, *flags)
+        (document,) = (tmp_path / folder).rglob("*.json")
+        assert ("earlier" in document.read_text()) == (folder == "history")
+    assert (
+        list(migrate(new, tmp_path / "current")[0].values()) == ["imported"] and query_of(new) == "SELECT 2"
+    )
+    again = source.run("export", "--all", tmp_path / "history", "--current", check=False)
+    assert again.returncode == 1 and "is not empty" in again.stdout
+
+
 def test_a_folder_that_a_dropped_table_has_used_is_not_taken_for_the_live_one(new, tmp_path):
     old = sql_catalog(tmp_path)
     old.create_namespace("shop")

@@ -9,10 +9,11 @@ use rewrite::{Exported, Extent, Place, Progress, Source, Transfer};
 use serde_json::Value;
 use tokio::runtime::Handle;
 
+use super::folder_name;
 use super::report::{Done, Jobs, Outcome, Report};
 use crate::bucket::Within;
 use crate::client::{Client, encoded, unless};
-use crate::output::{Format, Output, cell, printable};
+use crate::output::{Format, Output, cell, items, printable};
 use crate::table_name::{NamespaceName, TableName};
 
 #[derive(clap::Args)]
@@ -117,7 +118,7 @@ impl Exporter {
         progress: Progress<'_>,
     ) -> Result<Done> {
         let folders =
-            Vec::from_iter(name.namespace.iter().chain([&name.name]).map(|level| folder_name(level)));
+            Vec::from_iter(name.namespace.iter().chain([&name.name]).map(|level| folder_name::of(level)));
         let url = format!("{}/{}", warehouse.trim_end_matches('/'), folders.join("/"));
         if kind == Kind::View.as_str() {
             let route = format!("{}/views/{}", name.namespace_route(&self.bucket), encoded(&name.name));
@@ -126,7 +127,10 @@ impl Exporter {
                     .take();
             let target = Place::open(&url, &super::remote_variables(&[&url])?)?;
             document["location"] = target.url().to_string().into();
-            rewrite::export_view(document.to_string().as_bytes(), &target)?;
+            if self.extent == Extent::Current {
+                drop_history(&mut document);
+            }
+            rewrite::export_view(document.to_string().as_bytes(), &target, self.extent)?;
             return Ok(Done::of_view(Outcome::Exported));
         } else if kind == Kind::Lance.as_str() {
             return Ok(Done::of_table(Outcome::Skipped(
@@ -153,8 +157,14 @@ impl Exporter {
     }
 }
 
-/// A name that would not be one folder is percent-encoded.
-fn folder_name(level: &str) -> String {
-    let is_plain = !level.starts_with('.') && !level.contains(|c: char| c == '/' || c.is_control());
-    if is_plain { level.into() } else { encoded(level).replace('.', "%2E") }
+/// Leaves a view with its current version and that version's schema.
+fn drop_history(view: &mut Value) {
+    let keep = |view: &mut Value, list: &str, key: &str, id: &Value| {
+        view[list] = items(&view[list]).iter().filter(|it| it[key] == *id).cloned().collect();
+    };
+    let version = view["current-version-id"].clone();
+    keep(view, "versions", "version-id", &version);
+    keep(view, "version-log", "version-id", &version);
+    let schema = view["versions"][0]["schema-id"].clone();
+    keep(view, "schemas", "schema-id", &schema);
 }

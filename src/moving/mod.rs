@@ -1,6 +1,7 @@
 //! The commands that move tables, and what they share.
 
 pub mod export;
+mod folder_name;
 pub mod import;
 mod report;
 pub mod rewrite_path;

@@ -44,12 +44,7 @@ impl Transfer<'_> {
         let Rewritten { json, files, notes, .. } = match extent {
             Extent::History => self.rewrite(document, false)?,
             Extent::Current if self.present.is_empty() => current::rewrite(self, document)?,
-            Extent::Current => {
-                return Err(Error::Invalid(format!(
-                    "{} is not empty, and the rows of an earlier export would stay there: export the current rows to an empty folder",
-                    target.url()
-                )));
-            }
+            Extent::Current => return Err(not_empty(target)),
         };
         self.copy(&files)?;
         let version = match latest {
@@ -65,14 +60,22 @@ impl Transfer<'_> {
 }
 
 /// Writes a view's document as the newest in `target`, unless it is that already, and gives its URL.
-pub fn export_view(json: &[u8], target: &Place) -> Result<String> {
+pub fn export_view(json: &[u8], target: &Place, extent: Extent) -> Result<String> {
     let mut keys = Vec::new();
     target.list("metadata", |key, _| keys.push(key.to_owned()))?;
     let key = match latest(keys.iter().map(String::as_str)) {
         Some((_, key)) if target.read(key)? == json => return Ok(target.url().join(key)),
+        Some(_) if extent == Extent::Current => return Err(not_empty(target)),
         latest => document_key(latest.map_or(1, |(version, _)| version + 1)),
     };
     target.write(&key, json).map(|()| target.url().join(&key))
+}
+
+fn not_empty(target: &Place) -> Error {
+    Error::Invalid(format!(
+        "{} is not empty, and what an earlier export wrote would stay there: export the current state to an empty folder",
+        target.url()
+    ))
 }
 
 fn latest<'k>(keys: impl Iterator<Item = &'k str>) -> Option<(u64, &'k str)> {

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use rewrite::Place;
 
 use super::{Contents, Entry, Member};
+use crate::moving::folder_name;
 use crate::table_name::TableName;
 
 /// For the tables that lie at the top.
@@ -14,11 +15,11 @@ pub(super) fn contents(url: &str) -> Result<Contents> {
     for (folder, document) in rewrite::tables_in(&place)? {
         ensure!(!folder.is_empty(), "{url} is one table: import it without --all, and give it a name");
         let (above, name) = folder.rsplit_once('/').unwrap_or((NO_NAMESPACE, &folder));
-        // Hive, and PyIceberg before 0.10, add this to a namespace's folder.
-        let namespace =
-            above.split('/').map(|level| level.strip_suffix(".db").unwrap_or(level).into()).collect();
+        let namespace = above.split('/').map(folder_name::namespace).collect();
         let entry = Entry::Document(document.map(|key| place.url().join(&key)).map_err(Into::into));
-        contents.members.push(Member { name: TableName { namespace, name: name.into() }, entry });
+        contents
+            .members
+            .push(Member { name: TableName { namespace, name: folder_name::table(name) }, entry });
     }
     ensure!(
         !contents.is_empty(),
